@@ -4,7 +4,12 @@ use std::sync::LazyLock;
 
 use regex::RegexSet;
 
-use super::{BUILT_IN, Format, Parsed, Reading, Source, line};
+use super::error::Unreadable;
+use super::format::Format;
+use super::known::KNOWN;
+use super::line;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::Level;
 
 pub const ANY: Format =
@@ -18,7 +23,7 @@ pub const TESTS: Format = Format::new(
 );
 
 static SIGNS: LazyLock<(Vec<&Format>, RegexSet)> = LazyLock::new(|| {
-    let formats: Vec<&Format> = BUILT_IN.iter().filter(|format| !format.sign.is_empty()).collect();
+    let formats: Vec<&Format> = KNOWN.iter().filter(|format| !format.sign.is_empty()).collect();
     let by_line = line::PRESETS.values().filter(|format| format.auto).map(|format| format.pattern.as_str());
     let signs =
         RegexSet::new(formats.iter().map(|format| format.sign).chain(by_line)).expect("literal patterns");
@@ -45,7 +50,10 @@ fn read(source: &Source, tests_first: bool) -> Reading {
 
     let mut parsed = Parsed::default();
     for (format, _) in found().filter(|(format, span)| format.tests && !printed_by_test(*span)) {
-        parsed.absorb((format.read)(source).map_err(|cause| format!("as {} output, {cause}", format.name))?);
+        parsed.absorb(
+            (format.read)(source)
+                .map_err(|cause| Unreadable::As { format: format.name, cause: Box::new(cause) })?,
+        );
     }
     if tests_first && parsed.tests.is_some_and(|tests| tests.passed + tests.failed > 0) {
         return Ok(parsed);

@@ -3,7 +3,11 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Format, Parsed, Reading, Source, group, number};
+use super::captures::{group, number};
+use super::error::Unreadable;
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::{Category, Finding, Level};
 use crate::text::re;
 
@@ -93,7 +97,7 @@ fn read(source: &Source) -> Reading {
             }));
         }
     } else if !finished && findings.is_empty() {
-        return Err("it holds no report".into());
+        return Err(Unreadable::HoldsNo("report"));
     }
     let mut parsed = Parsed::of(findings)?;
     parsed.claims_failures(claimed);

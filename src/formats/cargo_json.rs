@@ -2,7 +2,11 @@
 
 use serde::Deserialize;
 
-use super::{Format, Parsed, Reading, Source, rustc};
+use super::error::Unreadable;
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::rustc;
+use super::source::Source;
 use crate::record::{Finding, Level};
 
 pub const FORMAT: Format =
@@ -87,8 +91,8 @@ fn read(source: &Source) -> Reading {
     })?;
     let has_error = parsed.findings.iter().any(|finding| finding.level == Level::Error);
     match success {
-        None if !has_error => Err("the build did not finish".into()),
-        Some(false) if !has_error => Err("the build failed outside the compiler".into()),
+        None if !has_error => Err(Unreadable::BuildUnfinished),
+        Some(false) if !has_error => Err(Unreadable::BuildFailed),
         _ => Ok(parsed),
     }
 }

@@ -2,8 +2,13 @@
 
 use indexmap::IndexMap;
 
-use super::failure::{Case, Excerpt, NO_SUMMARY};
-use super::{Format, Parsed, Reading, Source, group, number, tally};
+use super::captures::{group, number};
+use super::error::NO_SUMMARY;
+use super::failure::{Case, Excerpt};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
+use super::summary::tally;
 use crate::record::TestCounts;
 use crate::text::re;
 
@@ -124,5 +129,5 @@ fn read(source: &Source) -> Reading {
         }
     })?;
     open.into_iter().for_each(|suite| suite.abandon(&mut parsed, source));
-    if parsed.tests.is_some() { Ok(parsed) } else { Err(NO_SUMMARY.into()) }
+    if parsed.tests.is_some() { Ok(parsed) } else { Err(NO_SUMMARY) }
 }

@@ -1,6 +1,9 @@
 //! Checkstyle XML, which many linters write.
 
-use super::{Format, Parsed, Reading, Source, xml};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
+use super::xml;
 use crate::record::{Category, Finding, Level};
 
 pub const FORMAT: Format =

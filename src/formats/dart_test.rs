@@ -5,8 +5,11 @@ use std::collections::HashMap;
 use indexmap::IndexMap;
 use serde_json::Value;
 
+use super::error::NO_SUMMARY;
 use super::failure::{Case, Excerpt};
-use super::{Format, Parsed, Reading, Source};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::TestCounts;
 
 pub const FORMAT: Format =
@@ -51,7 +54,7 @@ fn read(source: &Source) -> Reading {
             _ => {}
         }
     })?;
-    let success = success.ok_or("the run did not finish")?;
+    let success = success.ok_or(NO_SUMMARY)?;
     let mut parsed = Parsed { tests: Some(TestCounts::default()), ..Parsed::default() };
     for Test { mut case, printed, failed, done } in tests.into_values() {
         let done = done.unwrap_or_default();

@@ -1,6 +1,9 @@
 //! A formatter's diff: each hunk is a finding at its first changed line.
 
-use super::{Format, Parsed, Reading, Source, number};
+use super::captures::number;
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::{Finding, Level};
 use crate::text::re;
 

@@ -2,7 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::{Parsed, Source, group, number};
+use super::captures::{group, number};
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::{Category, Finding, Level, TestInfo, TestKey};
 use crate::text::{self, re};
 
@@ -234,7 +236,7 @@ impl Parsed {
     }
 
     /// Takes the runner's own totals, for output that names only some of its tests.
-    pub(super) fn summarised(mut self, mut totals: crate::record::TestCounts) -> super::Reading {
+    pub(super) fn summarised(mut self, mut totals: crate::record::TestCounts) -> Reading {
         let named = *self.counts();
         totals.failed = totals.failed.max(named.failed);
         self.claims_failures(totals.failed);
@@ -248,5 +250,3 @@ impl Parsed {
         Ok(self)
     }
 }
-
-pub const NO_SUMMARY: &str = "it has no summary, so the run did not finish";

@@ -3,8 +3,11 @@
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::failure::{Case, Excerpt, NO_SUMMARY};
-use super::{Format, Parsed, Reading, Source};
+use super::error::{NO_SUMMARY, Unreadable};
+use super::failure::{Case, Excerpt};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::TestCounts;
 use crate::text::re;
 
@@ -139,8 +142,8 @@ fn json(source: &Source) -> Reading {
         }
     })?;
     match packages.iter().find(|(_, package)| package.started) {
-        _ if events == 0 => Err("it holds no test events".into()),
-        Some((name, _)) => Err(format!("it is cut short: {name} has no result")),
+        _ if events == 0 => Err(Unreadable::HoldsNo("test events")),
+        Some((name, _)) => Err(Unreadable::NoResult(name.clone())),
         None => Ok(parsed),
     }
 }
@@ -172,5 +175,5 @@ fn text(source: &Source) -> Reading {
             keep(running.unwrap_or(&mut package.output), line);
         }
     })?;
-    if finished { Ok(parsed) } else { Err(NO_SUMMARY.into()) }
+    if finished { Ok(parsed) } else { Err(NO_SUMMARY) }
 }

@@ -1,7 +1,11 @@
 //! Jest's text.
 
-use super::failure::{Case, Excerpt, NO_SUMMARY};
-use super::{Format, Parsed, Reading, Source, tally};
+use super::error::NO_SUMMARY;
+use super::failure::{Case, Excerpt};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
+use super::summary::tally;
 use crate::record::TestCounts;
 use crate::text::re;
 

@@ -2,8 +2,11 @@
 
 use serde::Deserialize;
 
+use super::error::Unreadable;
 use super::failure::Case;
-use super::{Format, Parsed, Reading, Source};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::TestCounts;
 
 pub const FORMAT: Format = Format::new("jest-json", "`jest --json` and `vitest --reporter=json`", read)
@@ -55,7 +58,7 @@ fn read(source: &Source) -> Reading {
     let mut all = Parsed { tests: Some(TestCounts::default()), ..Parsed::default() };
     for report in source.json::<Report>()? {
         if report.was_interrupted {
-            return Err("the run was interrupted".into());
+            return Err(Unreadable::Interrupted);
         }
         let mut parsed = Parsed::default();
         let unsuccessful = report.success == Some(false) && !report.test_results.is_empty();

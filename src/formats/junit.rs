@@ -1,8 +1,10 @@
 //! JUnit XML, in the dialects of the common runners.
 
 use super::failure::Case;
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use super::xml::{self, Element};
-use super::{Format, Parsed, Reading, Source};
 use crate::record::TestCounts;
 
 pub const FORMAT: Format =

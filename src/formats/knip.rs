@@ -3,7 +3,9 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::{Format, Parsed, Reading, Source};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::{Finding, Level};
 
 pub const FORMAT: Format = Format::new("knip", "`knip --reporter json`", read).document().exits(&[1]);

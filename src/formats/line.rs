@@ -7,13 +7,15 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Parsed, Reading, Source};
+use super::error::{BadPattern, Unreadable};
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::{Category, Finding, Level};
 use crate::text;
 
 /// More matches than this mean that the pattern is too loose, and would fill the memory.
 const MOST_FINDINGS: usize = 500_000;
-const GROUPS: &[&str] = &["file", "line", "column", "col", "level", "rule", "message", "suggestion"];
+const GROUPS: &[&str] = &["file", "line", "column", "level", "rule", "message", "suggestion"];
 
 pub static PRESETS: LazyLock<IndexMap<String, LineFormat>> = LazyLock::new(|| {
     toml::from_str(include_str!("../../presets/line-formats.toml")).expect("a valid preset")
@@ -27,7 +29,6 @@ pub struct LineFormat {
     #[serde(default)]
     pub description: String,
     /// A regular expression with any of the named groups `file`, `line`, `column`, `level`, `rule`, `message` and `suggestion`.
-    #[serde(alias = "regex")]
     pub pattern: String,
     /// The level where the pattern captures none.
     #[serde(default)]
@@ -52,17 +53,18 @@ pub struct LineFormat {
 }
 
 impl LineFormat {
-    /// On failure, the mistake and how to mend it.
-    pub fn compile(&self) -> Result<Regex, (String, Option<String>)> {
-        let pattern = Regex::new(&self.pattern).map_err(|error| (text::regex_fault(&error), None))?;
+    pub fn compile(&self) -> Result<Regex, BadPattern> {
+        let pattern = Regex::new(&self.pattern)?;
         match pattern.capture_names().flatten().find(|name| !GROUPS.contains(name)) {
-            Some(name) => Err((format!("unknown group `{name}`"), Some(text::suggest(name, GROUPS)))),
+            Some(name) => {
+                Err(BadPattern::UnknownGroup { name: name.to_owned(), help: text::suggest(name, GROUPS) })
+            }
             None => Ok(pattern),
         }
     }
 
     pub(super) fn read(&self, source: &Source) -> Reading {
-        let pattern = self.compile().map_err(|(mistake, _)| mistake)?;
+        let pattern = self.compile()?;
         let mut findings = Vec::new();
         source.each_line(|line| {
             let Some(found) = pattern.captures(line).filter(|_| findings.len() <= MOST_FINDINGS) else {
@@ -80,18 +82,14 @@ impl LineFormat {
             let message = part("message").or(self.message.as_deref()).unwrap_or(line.trim());
             findings.push(
                 Finding::new(level, text::clip(message, Finding::DETAIL_BYTES))
-                    .at(
-                        &source.file(part("file").unwrap_or_default()),
-                        number("line"),
-                        number("column").or(number("col")),
-                    )
+                    .at(&source.file(part("file").unwrap_or_default()), number("line"), number("column"))
                     .rule(part("rule").or(self.rule.as_deref()))
                     .suggestion(part("suggestion"))
                     .category(self.category),
             );
         })?;
         if findings.len() > MOST_FINDINGS {
-            return Err(format!("it is over the limit of {MOST_FINDINGS} findings"));
+            return Err(Unreadable::OverLimit { most: MOST_FINDINGS, unit: "findings" });
         }
         Parsed::of(findings)
     }

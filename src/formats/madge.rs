@@ -1,6 +1,8 @@
 //! `madge --circular`, as text or JSON. A cycle is one finding.
 
-use super::{Format, Parsed, Reading, Source};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::{Category, Finding, Level};
 use crate::text::re;
 

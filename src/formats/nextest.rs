@@ -2,8 +2,12 @@
 
 use indexmap::IndexMap;
 
-use super::failure::{Case, Excerpt, NO_SUMMARY};
-use super::{Format, Parsed, Reading, Source, tally};
+use super::error::NO_SUMMARY;
+use super::failure::{Case, Excerpt};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
+use super::summary::tally;
 use crate::text::re;
 
 pub const FORMAT: Format = Format::new("nextest", "`cargo nextest run`", read)

@@ -1,7 +1,12 @@
 //! The `spec` reporter of `node --test`, its default from Node 23 on.
 
-use super::failure::{Case, Excerpt, NO_SUMMARY};
-use super::{Format, Parsed, Reading, Source, number, tally};
+use super::captures::number;
+use super::error::NO_SUMMARY;
+use super::failure::{Case, Excerpt};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
+use super::summary::tally;
 use crate::text::re;
 
 pub const FORMAT: Format = Format::new("node-test", "the `spec` reporter of `node --test`", read)

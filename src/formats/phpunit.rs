@@ -1,7 +1,10 @@
 //! PHPUnit's text.
 
-use super::failure::{Case, Excerpt, NO_SUMMARY};
-use super::{Format, Parsed, Reading, Source};
+use super::error::NO_SUMMARY;
+use super::failure::{Case, Excerpt};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::TestCounts;
 use crate::text::re;
 

@@ -1,7 +1,12 @@
 //! The summary that Playwright's `list`, `line` and `dot` reporters share.
 
-use super::failure::{Case, Excerpt, NO_SUMMARY};
-use super::{Format, Parsed, Reading, Source, number, tally};
+use super::captures::{group, number};
+use super::error::NO_SUMMARY;
+use super::failure::{Case, Excerpt};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
+use super::summary::tally;
 use crate::record::TestCounts;
 use crate::text::re;
 
@@ -29,7 +34,7 @@ fn read(source: &Source) -> Reading {
         } else if heading == "failed"
             && let Some(test) = re!(r"^    (\[.+?\] › )?(.+?):([0-9]+):[0-9]+ › (.+)$").captures(title)
         {
-            let name = format!("{}{}", super::group(&test, 1), &test[4]).replace('›', ">");
+            let name = format!("{}{}", group(&test, 1), &test[4]).replace('›', ">");
             let error = errors.iter().find(|(known, _)| known == title.trim()).map(|(_, text)| text.text());
             let case = Case { line: number(&test, 3), ..Case::in_file(&name, &source.file(&test[2])) };
             parsed.fail(case.text(error.unwrap_or_default()), source);

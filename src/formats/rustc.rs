@@ -1,6 +1,9 @@
 //! rustc's and clippy's diagnostics as text.
 
-use super::{Format, Parsed, Reading, Source, group, number};
+use super::captures::{group, number};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::{Category, Finding, Level};
 use crate::text::re;
 

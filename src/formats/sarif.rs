@@ -5,7 +5,10 @@ use std::collections::HashMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Format, Parsed, Reading, Source};
+use super::error::Unreadable;
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::{Category, Finding, Level};
 use crate::text::re;
 
@@ -24,13 +27,11 @@ fn list(value: &Value) -> &[Value] {
 fn read(source: &Source) -> Reading {
     let runs: Vec<Value> = source.json::<Log>()?.into_iter().flat_map(|log| log.runs).collect();
     if runs.is_empty() {
-        return Err("it holds no run".into());
+        return Err(Unreadable::HoldsNo("run"));
     }
     let mut findings = Vec::new();
     for run in &runs {
-        let results = run["results"]
-            .as_array()
-            .ok_or("a run has no list of results, which means that the tool did not finish")?;
+        let results = run["results"].as_array().ok_or(Unreadable::Unfinished("list of results"))?;
         let components = std::iter::once(&run["tool"]["driver"]).chain(list(&run["tool"]["extensions"]));
         let rules = components.flat_map(|component| list(&component["rules"]));
         let rules: HashMap<&str, &Value> =

@@ -7,7 +7,8 @@ use std::path::Path;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::de::DeserializeOwned;
 
-use super::Locator;
+use super::error::Unreadable;
+use super::locate::Locator;
 use crate::text::{self, MIB};
 
 const LARGEST_DOCUMENT: u64 = 256 * MIB;
@@ -26,7 +27,7 @@ impl Source<'_> {
     }
 
     /// Streams the lines, without colour and line ends.
-    pub(super) fn each_line(&self, mut take: impl FnMut(&str)) -> Result<(), String> {
+    pub(super) fn each_line(&self, mut take: impl FnMut(&str)) -> Result<(), Unreadable> {
         let mut stream = || -> std::io::Result<()> {
             let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(self.path)?);
             let mut reader = BufReader::with_capacity(1 << 16, decoded);
@@ -44,16 +45,16 @@ impl Source<'_> {
             }
             Ok(())
         };
-        stream().map_err(|error| error.to_string())
+        Ok(stream()?)
     }
 
-    pub(super) fn text(&self) -> Result<String, String> {
-        let text = text::read(self.path, LARGEST_DOCUMENT).map_err(|error| error.to_string())?;
-        if text.trim().is_empty() { Err("it is empty".into()) } else { Ok(text) }
+    pub(super) fn text(&self) -> Result<String, Unreadable> {
+        let text = text::read(self.path, LARGEST_DOCUMENT)?;
+        if text.trim().is_empty() { Err(Unreadable::Empty) } else { Ok(text) }
     }
 
     /// Each JSON document of the right shape that starts a line, past any banner or other noise.
-    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<Vec<T>, String> {
+    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<Vec<T>, Unreadable> {
         let text = self.text()?;
         let text = text::plain(&text);
         let (mut documents, mut fault, mut at) = (Vec::new(), None, 0);
@@ -68,32 +69,34 @@ impl Source<'_> {
                     at = start.start() + stream.byte_offset();
                     match serde_json::from_str(raw.get()) {
                         Ok(document) => documents.push(document),
-                        Err(error) => fault = Some(format!("its JSON has another shape: {error}")),
+                        Err(error) => fault = Some(Unreadable::JsonShape(error)),
                     }
                 }
-                Some(Err(error)) if error.is_eof() => return Err("its JSON is cut short".into()),
+                Some(Err(error)) if error.is_eof() => return Err(Unreadable::JsonCutShort),
                 other => {
                     // Go on after the damage: a list within a broken document is not a document.
                     let line = other.and_then(Result::err).map_or(1, |error| error.line());
+                    let invalid =
+                        || Unreadable::JsonInvalid(line + text[..start.start()].matches('\n').count());
                     if !documents.is_empty() || line > 1 {
-                        return Err(format!(
-                            "its JSON is not valid at line {}",
-                            line + text[..start.start()].matches('\n').count()
-                        ));
+                        return Err(invalid());
                     }
                     at = start.start() + rest.find('\n').unwrap_or(rest.len());
-                    fault = Some("its JSON is not valid".into());
+                    fault.get_or_insert_with(invalid);
                 }
             }
         }
         match documents.is_empty() {
-            true => Err(fault.unwrap_or_else(|| "it holds no JSON".into())),
+            true => Err(fault.unwrap_or(Unreadable::HoldsNo("JSON"))),
             false => Ok(documents),
         }
     }
 
     /// Streams the lines that are JSON of the right shape, and gives how many there were.
-    pub(super) fn each_json<T: DeserializeOwned>(&self, mut take: impl FnMut(T)) -> Result<usize, String> {
+    pub(super) fn each_json<T: DeserializeOwned>(
+        &self,
+        mut take: impl FnMut(T),
+    ) -> Result<usize, Unreadable> {
         let mut count = 0;
         self.each_line(|line| {
             if let Some(Ok(item)) = line.starts_with('{').then(|| serde_json::from_str(line)) {

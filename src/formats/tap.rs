@@ -1,8 +1,12 @@
 //! The Test Anything Protocol. A test point whose subtests are announced with `# Subtest` is a suite,
 //! and they count in its place. Other subtests are steps of their parent, and show only when they fail.
 
+use super::captures::{group, number};
+use super::error::Unreadable;
 use super::failure::{Case, Excerpt};
-use super::{Format, Parsed, Reading, Source, group, number};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::{Category, Finding, Level, TestCounts};
 use crate::text::re;
 
@@ -137,8 +141,8 @@ fn read(source: &Source) -> Reading {
     parsed.claims_failures(claimed);
     let fault = match planned {
         Some(planned) if planned == seen => return Ok(parsed),
-        Some(planned) => format!("it plans {planned} tests but reports {seen}"),
-        None => "it has no plan, so the run did not finish".to_owned(),
+        Some(planned) => Unreadable::PlanDiffers { planned, reported: seen },
+        None => Unreadable::Unfinished("plan"),
     };
     if parsed.findings.iter().all(|finding| finding.level != Level::Error) {
         return Err(fault);

@@ -1,7 +1,11 @@
 //! vitest's text. Failures go to stderr and the summary to stdout, so they may come in any order.
 
-use super::failure::{Case, Excerpt, NO_SUMMARY};
-use super::{Format, Parsed, Reading, Source, tally};
+use super::error::{NO_SUMMARY, Unreadable};
+use super::failure::{Case, Excerpt};
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
+use super::summary::tally;
 use crate::record::TestCounts;
 use crate::text::re;
 
@@ -38,7 +42,7 @@ struct Output {
     runs: Vec<Option<(TestCounts, u64)>>,
 }
 
-fn scan(source: &Source) -> Result<Output, String> {
+fn scan(source: &Source) -> Result<Output, Unreadable> {
     let mut output = Output::default();
     let (mut section, mut open, mut files_failed) = (None, false, None);
     source.each_line(|line| {

@@ -2,7 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::{Format, Parsed, Reading, Source, auto, number};
+use super::auto;
+use super::captures::number;
+use super::error::Unreadable;
+use super::format::Format;
+use super::parsed::{Parsed, Reading};
+use super::source::Source;
 use crate::record::{Category, Finding, Level};
 use crate::text::{self, re};
 
@@ -51,7 +56,7 @@ fn place(source: &Source, line: &str) -> Option<(String, Option<u32>, Option<u32
     Some((source.file(&found[1]), number(&found, 2), number(&found, 3)))
 }
 
-fn read(source: &Source) -> Result<Vec<Finding>, String> {
+fn read(source: &Source) -> Result<Vec<Finding>, Unreadable> {
     let warning = |message: &str| {
         Finding::new(Level::Warning, text::clip(message, Finding::DETAIL_BYTES)).category(Category::Build)
     };

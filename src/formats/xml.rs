@@ -3,7 +3,8 @@
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion, escape};
 
-use super::Source;
+use super::error::Unreadable;
+use super::source::Source;
 use crate::text;
 
 const DEEPEST: usize = 128;
@@ -53,28 +54,28 @@ impl Element {
 }
 
 /// The documents in the output, past any banner. Each root must be one of `roots`.
-pub fn read(source: &Source, roots: &[&str]) -> Result<Vec<Element>, String> {
+pub fn read(source: &Source, roots: &[&'static str]) -> Result<Vec<Element>, Unreadable> {
     let text = source.text()?;
     let start = roots.iter().filter_map(|root| text.find(&format!("<{root}"))).min();
-    let start = start.ok_or_else(|| format!("it holds no <{}> element", roots[0]))?;
+    let start = start.ok_or(Unreadable::NoElement(roots[0]))?;
     let mut reader = Reader::from_str(&text[start..]);
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().allow_dangling_amp = true;
     let mut open = vec![Element::default()];
     loop {
         let event = reader.read_event();
-        let fault = |error: quick_xml::Error| {
+        let fault = |cause: quick_xml::Error| {
             let line = 1 + text
                 .bytes()
                 .take(start + reader.error_position() as usize)
                 .filter(|byte| *byte == b'\n')
                 .count();
-            format!("its XML is cut short or not valid at line {line}: {error}")
+            Unreadable::XmlInvalid { line, cause }
         };
         let depth = open.len() - 1;
         match event.map_err(fault)? {
             Event::Start(_) if depth >= DEEPEST => {
-                return Err(format!("its XML is over the limit of {DEEPEST} levels"));
+                return Err(Unreadable::XmlTooDeep(DEEPEST));
             }
             Event::Start(tag) => open.push(Element::open(&tag).map_err(fault)?),
             Event::End(_) if depth > 0 => {
@@ -87,12 +88,12 @@ pub fn read(source: &Source, roots: &[&str]) -> Result<Vec<Element>, String> {
                 let written = format!("&{};", &*name);
                 open[depth].text.push_str(&escape::unescape(&written).unwrap_or(written.as_str().into()));
             }
-            Event::Eof if depth > 0 => return Err("its XML is cut short".into()),
+            Event::Eof if depth > 0 => return Err(Unreadable::XmlCutShort),
             Event::Eof => break,
             _ => {}
         }
     }
     let documents: Vec<Element> =
         open.remove(0).children.into_iter().filter(|root| roots.contains(&root.name.as_str())).collect();
-    if documents.is_empty() { Err(format!("it holds no <{}> element", roots[0])) } else { Ok(documents) }
+    if documents.is_empty() { Err(Unreadable::NoElement(roots[0])) } else { Ok(documents) }
 }

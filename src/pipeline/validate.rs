@@ -316,13 +316,8 @@ impl Validator<'_> {
             self.globs(&["projects", name, "exclude"], &kind.exclude);
         }
         for (name, format) in &pipeline.formats {
-            if let Err((mistake, help)) = format.compile() {
-                let key = if self.loaded.definition["formats"][name]["regex"].is_null() {
-                    "pattern"
-                } else {
-                    "regex"
-                };
-                self.fault(&["formats", name, key], mistake, help);
+            if let Err(mistake) = format.compile() {
+                self.fault(&["formats", name, "pattern"], mistake.to_string(), mistake.help());
             }
         }
         for (name, report) in &pipeline.reports {

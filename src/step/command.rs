@@ -253,7 +253,7 @@ impl Attempt {
             .any(|finding| finding.level == Level::Error);
         let found_no_tests = own.parsed.tests.is_none_or(|tests| tests.passed + tests.failed == 0)
             && own.about_tests
-            && re!(r"(?im)^(=+ )?(no tests ran|[0-9]+ deselected) in |^(error: )?no tests? (files )?(were )?(found|to run|executed)").is_match(&output);
+            && crate::formats::says_no_tests(&output);
         self.reading.absorb(own);
         parts.into_iter().for_each(|(stage, part)| self.parts.entry(stage).or_default().absorb(part));
 

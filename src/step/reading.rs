@@ -179,7 +179,9 @@ impl Wanted {
             {
                 return Err("it is empty".into());
             }
-            parsed.absorb(self.reader.read(&Source { path: &path, locator })?);
+            parsed.absorb(
+                self.reader.read(&Source { path: &path, locator }).map_err(|cause| cause.to_string())?,
+            );
         }
         if let Some(sources) = &self.sources {
             sources.narrow(parsed.coverage.get_or_insert_default(), locator)?;

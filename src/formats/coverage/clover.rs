@@ -1,5 +1,10 @@
-use super::{Coverage, Format, Reading, Source};
+use super::records;
+use crate::formats::error::Unreadable;
+use crate::formats::format::Format;
+use crate::formats::parsed::Reading;
+use crate::formats::source::Source;
 use crate::formats::xml;
+use crate::record::Coverage;
 
 pub const FORMAT: Format = Format::new("clover", "Clover XML coverage, as from PHPUnit", read).document();
 
@@ -9,15 +14,18 @@ fn read(source: &Source) -> Reading {
     for file in
         reports.iter().flat_map(|report| report.named("project")).flat_map(|project| project.find_all("file"))
     {
-        let name = file.get("path").or(file.get("name")).ok_or("a file has no name")?;
-        let covered = coverage.file(&super::file(source, name));
+        let name = file
+            .get("path")
+            .or(file.get("name"))
+            .ok_or(Unreadable::Incomplete { part: "a file", lacks: "name" })?;
+        let covered = coverage.file(&records::file(source, name));
         for line in file.named("line").filter(|line| line.get("type") != Some("method")) {
             let counts = ["count", "truecount", "falsecount"];
             covered.add(
-                line.number("num").ok_or("a line has no number")?,
-                counts.iter().any(|count| line.get(count).and_then(super::ran) == Some(true)),
+                line.number("num").ok_or(Unreadable::Incomplete { part: "a line", lacks: "number" })?,
+                counts.iter().any(|count| line.get(count).and_then(records::ran) == Some(true)),
             );
         }
     }
-    super::done(coverage)
+    records::done(coverage)
 }

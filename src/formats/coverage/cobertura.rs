@@ -1,5 +1,10 @@
-use super::{Coverage, Format, Reading, Source};
+use super::records;
+use crate::formats::error::Unreadable;
+use crate::formats::format::Format;
+use crate::formats::parsed::Reading;
+use crate::formats::source::Source;
 use crate::formats::xml;
+use crate::record::Coverage;
 
 pub const FORMAT: Format =
     Format::new("cobertura", "Cobertura XML coverage, as from coverage.py", read).document();
@@ -9,20 +14,22 @@ fn read(source: &Source) -> Reading {
     for report in xml::read(source, &["coverage"])? {
         let folders = report.find_all("source");
         for class in report.find_all("class") {
-            let name = class.get("filename").ok_or("a class has no file name")?;
+            let name = class
+                .get("filename")
+                .ok_or(Unreadable::Incomplete { part: "a class", lacks: "file name" })?;
             let mut within = folders.iter().map(|folder| format!("{}/{name}", folder.text.trim()));
             let file = within
                 .find_map(|path| source.locator.find(&path))
-                .unwrap_or_else(|| super::file(source, name));
+                .unwrap_or_else(|| records::file(source, name));
             let file = coverage.file(&file);
             for line in class.find_all("line") {
                 let (row, ran) = line
                     .number("number")
-                    .zip(line.get("hits").and_then(super::ran))
-                    .ok_or("a line has no number or hits")?;
+                    .zip(line.get("hits").and_then(records::ran))
+                    .ok_or(Unreadable::Incomplete { part: "a line", lacks: "number or hits" })?;
                 file.add(row, ran);
             }
         }
     }
-    super::done(coverage)
+    records::done(coverage)
 }

@@ -1,5 +1,10 @@
-use super::{Coverage, Format, Reading, Source};
+use super::records;
+use crate::formats::error::Unreadable;
+use crate::formats::format::Format;
+use crate::formats::parsed::Reading;
+use crate::formats::source::Source;
 use crate::formats::xml;
+use crate::record::Coverage;
 
 pub const FORMAT: Format = Format::new("jacoco", "JaCoCo XML coverage", read).document();
 
@@ -7,7 +12,8 @@ fn read(source: &Source) -> Reading {
     let mut coverage = Coverage::default();
     for package in xml::read(source, &["report"])?.iter().flat_map(|report| report.find_all("package")) {
         for file in package.named("sourcefile") {
-            let name = file.get("name").ok_or("a source file has no name")?;
+            let name =
+                file.get("name").ok_or(Unreadable::Incomplete { part: "a source file", lacks: "name" })?;
             let path = crate::repo::paths::join(package.get("name").unwrap_or_default(), name);
             // It may be another module's, and Kotlin files need not lie in their package's folder.
             let found = source
@@ -18,11 +24,11 @@ fn read(source: &Source) -> Reading {
             let covered = coverage.file(&found.unwrap_or_else(|| source.file(&path)));
             for line in file.named("line") {
                 covered.add(
-                    line.number("nr").ok_or("a line has no number")?,
-                    line.get("ci").and_then(super::ran) == Some(true),
+                    line.number("nr").ok_or(Unreadable::Incomplete { part: "a line", lacks: "number" })?,
+                    line.get("ci").and_then(records::ran) == Some(true),
                 );
             }
         }
     }
-    super::done(coverage)
+    records::done(coverage)
 }

@@ -1,4 +1,9 @@
-use super::{Coverage, Format, Reading, Source};
+use super::records;
+use crate::formats::error::Unreadable;
+use crate::formats::format::Format;
+use crate::formats::parsed::Reading;
+use crate::formats::source::Source;
+use crate::record::Coverage;
 use crate::text::re;
 
 pub const FORMAT: Format = Format::new("lcov", "lcov coverage", read).document();
@@ -32,13 +37,13 @@ fn read(source: &Source) -> Reading {
     source.each_line(|line| {
         number += 1;
         match line.trim().split_once(':') {
-            Some(("SF", path)) => coverage.file(open.insert(super::file(source, path))).totals = None,
+            Some(("SF", path)) => coverage.file(open.insert(records::file(source, path))).totals = None,
             Some(("DA", record)) => {
                 let mut fields = record.split(',');
                 match (
                     &open,
                     fields.next().and_then(|row| row.trim().parse().ok()),
-                    fields.next().and_then(super::ran),
+                    fields.next().and_then(records::ran),
                 ) {
                     (Some(file), Some(row), Some(ran)) => coverage.file(file).add(row, ran),
                     _ => drop(fault.get_or_insert(number)),
@@ -49,9 +54,9 @@ fn read(source: &Source) -> Reading {
         }
     })?;
     match (fault, open) {
-        (Some(number), _) => Err(format!("line {number} is not a valid record")),
-        (_, Some(_)) => Err("it is cut short: its last record has no end".into()),
-        _ if coverage.files.is_empty() => Err("it holds no lcov record".into()),
-        _ => super::done(coverage),
+        (Some(number), _) => Err(Unreadable::BadRecord(number)),
+        (_, Some(_)) => Err(Unreadable::RecordCutShort),
+        _ if coverage.files.is_empty() => Err(Unreadable::HoldsNo("lcov record")),
+        _ => records::done(coverage),
     }
 }

@@ -6,7 +6,12 @@ use std::collections::{BTreeMap, HashMap};
 
 use serde::Deserialize;
 
-use super::{Coverage, Format, Reading, Source};
+use super::records;
+use crate::formats::error::Unreadable;
+use crate::formats::format::Format;
+use crate::formats::parsed::Reading;
+use crate::formats::source::Source;
+use crate::record::Coverage;
 
 pub const FORMAT: Format =
     Format::new("v8-coverage", "a file that Node writes into `NODE_V8_COVERAGE`", read).document();
@@ -56,14 +61,16 @@ struct SourceMap {
 
 impl Script {
     /// Whether each unit of the script ran. An inner range overrules those around it.
-    fn ran(&self) -> Result<Vec<bool>, String> {
+    fn ran(&self) -> Result<Vec<bool>, Unreadable> {
         let mut ranges: Vec<&Range> = self.functions.iter().flat_map(|function| &function.ranges).collect();
         ranges.sort_by_key(|range| (range.start_offset, Reverse(range.end_offset)));
         let length = ranges.iter().map(|range| range.end_offset).max().unwrap_or(0);
         let mut ran = vec![false; length.min(LONGEST_SCRIPT)];
         for range in ranges {
             let units = ran.get_mut(range.start_offset..range.end_offset);
-            units.ok_or_else(|| format!("a range of {} is not valid", self.url))?.fill(range.count > 0);
+            units
+                .ok_or_else(|| Unreadable::BadCoverage { part: "range", file: self.url.clone() })?
+                .fill(range.count > 0);
         }
         Ok(ran)
     }
@@ -147,13 +154,16 @@ fn read(source: &Source) -> Reading {
                 report.maps.get(&script.url)
             {
                 let mapped = through_map(source, map, lengths, &ran);
-                coverage.merge(mapped.ok_or_else(|| format!("the source map of {file} is not valid"))?);
+                coverage.merge(
+                    mapped
+                        .ok_or_else(|| Unreadable::BadCoverage { part: "source map", file: file.clone() })?,
+                );
                 continue;
             }
             // Node may keep a BOM, and it adds a comment to a file whose types it has blanked out.
             let comment = units(&format!("\n\n//# sourceURL={}", script.url));
             if !(units(&text)..=units(&text) + comment + 1).contains(&ran.len()) {
-                return Err(format!("{file} was transformed before it ran, with no source map"));
+                return Err(Unreadable::NoSourceMap(file));
             }
             let (lines, bom) = (coverage.file(&file), usize::from(ran.len() == units(&text) + 1));
             tokens(&text)
@@ -161,5 +171,5 @@ fn read(source: &Source) -> Reading {
                 .for_each(|(row, (_, at))| lines.add(row, ran.get(at + bom) == Some(&true)));
         }
     }
-    super::done(coverage)
+    records::done(coverage)
 }
