@@ -3,7 +3,7 @@ use serde::Deserialize;
 use super::{Exit, complain, print};
 use crate::pipeline::{Diagnostic, Diagnostics, Pipeline, Ship};
 use crate::record::{Run, store};
-use crate::repo::commit::Committer;
+use crate::repo::commit::{Committer, Obstacle};
 use crate::repo::globs::Globs;
 use crate::repo::{Repo, paths};
 use crate::{expr, report, text};
@@ -57,6 +57,47 @@ fn objection(
     Ok(Some(Diagnostic::new(format!("cannot ship: {message}")).help(help)))
 }
 
+fn obstructed(obstacle: &Obstacle, pipeline: &str) -> Diagnostic {
+    let fix = match obstacle {
+        Obstacle::Private(_) => "list each in .gitignore, or commit it yourself if it holds no secret",
+        Obstacle::InSubmodule(_) => "commit or undo the changes there",
+        Obstacle::Nested(_) => "make each a submodule, or list it in .gitignore",
+        Obstacle::IgnoredByUser(_) => "`git add --force` each, or list it in .gitignore or .git/info/exclude",
+        Obstacle::Hidden(_) => {
+            "undo the edits, or `git update-index --no-assume-unchanged` or `--no-skip-worktree` each"
+        }
+    };
+    Diagnostic::new(format!("cannot ship: {}", text::inert(&obstacle.to_string())))
+        .help(format!("{fix}; if that changes the tree, run `gate run {}` again", text::quote(pipeline)))
+}
+
+/// Makes the commits, and gives those that changed something. `None` if they do not hold the tree that was judged.
+fn commit_all(
+    committer: &Committer,
+    wanted: Vec<Commit>,
+    run: &Run,
+    reports: &[String],
+) -> Result<Option<Vec<Commit>>, Diagnostics> {
+    committer.unstage()?;
+    let mut made = Vec::new();
+    for commit in wanted {
+        if committer.commit(&commit.message, &commit.files)? {
+            made.push(commit);
+        }
+    }
+    let (now, own) = (super::repo()?, Globs::new(reports)?);
+    let is_committed = now.status()?.uncommitted().all(|file| own.matches(file));
+    Ok((is_committed && run.digests.tree == now.tree_digest(reports)?).then_some(made))
+}
+
+fn show(verb: &str, commits: &[Commit]) -> Exit {
+    let describe = |commit: &Commit| {
+        let files: String = commit.files.iter().map(|file| format!("  {}\n", text::inert(file))).collect();
+        format!("{verb} {}\n{files}", text::inert(&commit.message))
+    };
+    print(&commits.iter().map(describe).collect::<String>())
+}
+
 /// Shares the files out. One that several commits name goes to the first.
 fn commits(ship: &Ship, run: &Run, mut left: Vec<String>) -> Result<Vec<Commit>, String> {
     let wanted =
@@ -102,30 +143,32 @@ pub fn run(args: Args) -> Exit {
     if let Some(why) = objection(&args, &repo, &run, &pipeline)? {
         return refuse(why);
     }
-    if !args.dry_run {
-        report::write(&ship.body, &repo.root.join(&ship.body_path), &run)?;
-    }
-    for commit in commits(ship, &run, committer.uncommitted()?)? {
-        if args.dry_run || committer.commit(&commit.message, &commit.files)? {
-            let files: String =
-                commit.files.iter().map(|file| format!("  {}\n", text::inert(file))).collect();
-            print(&format!(
-                "{} {}\n{files}",
-                if args.dry_run { "would commit" } else { "committed" },
-                text::inert(&commit.message)
-            ))?;
-        }
+    if let Some(obstacle) = committer.obstacle(&pipeline.paths)? {
+        return refuse(obstructed(&obstacle, &args.pipeline));
     }
     if args.dry_run {
-        return Ok(0);
+        return show("would commit", &commits(ship, &run, committer.uncommitted()?)?);
     }
-    if run.digests.tree != super::repo()?.tree_digest(&pipeline.paths.reports)? {
-        let why =
-            "the tree changed while it was being committed, perhaps by a hook, so the run did not judge it";
+    report::write(&ship.body, &repo.root.join(&ship.body_path), &run)?;
+    // The body is one more file to commit.
+    let with_body = super::repo()?;
+    let committer = Committer::new(&with_body)?;
+    if let Some(obstacle) = committer.obstacle(&pipeline.paths)? {
+        return refuse(obstructed(&obstacle, &args.pipeline));
+    }
+    let wanted = commits(ship, &run, committer.uncommitted()?)?;
+    let before = committer.checkpoint()?;
+    let made = commit_all(&committer, wanted, &run, &pipeline.paths.reports);
+    if !matches!(made, Ok(Some(_))) {
+        committer.go_back(&before)?;
+    }
+    let Some(made) = made? else {
+        let why = "cannot ship: the tree changed while it was being committed, perhaps by a hook, so the commits were taken back";
         return refuse(
             Diagnostic::new(why).help(format!("run `gate run {}` again", text::quote(&args.pipeline))),
         );
-    }
+    };
+    show("committed", &made)?;
     let [branch, body] = [&committer.branch, &ship.body_path].map(|word| text::inert(&text::quote(word)));
     print(&format!(
         "Nothing was pushed. To open the pull request:\n  git push --set-upstream origin {branch}\n  gh pr create --title {branch} --body-file {body}\n"

@@ -100,3 +100,71 @@ fn a_hook_that_refuses_or_edits_stops_it() {
         output.all()
     );
 }
+
+#[test]
+fn a_new_private_file_is_never_committed() {
+    for (file, staging) in [(".env", "true"), ("deploy/Site.PEM", "git add deploy")] {
+        let repo = with_work();
+        repo.write(file, "DEBUG=1\n").sh(staging);
+        repo.run("release").is("SHIP");
+        refuses(&repo, &format!("may hold credentials: {file}"));
+        assert_eq!(repo.gate("ship --dry-run").code, 1);
+    }
+}
+
+#[test]
+fn a_private_file_that_is_tracked_may_change_or_stop_being_tracked() {
+    let repo = with_work();
+    repo.write(".npmrc", "a=1\n").write(".env", "A=1\n").commit().write(".npmrc", "a=2\n");
+    repo.write(".gitignore", ".env\n").sh("git rm -q --cached .env");
+    repo.run("release").is("SHIP");
+    repo.sh("$GATE ship");
+    assert_eq!(
+        (repo.sh("git show HEAD:.npmrc; git ls-files .env"), repo.exists(".env")),
+        ("a=2\n".into(), true)
+    );
+}
+
+#[test]
+fn what_was_judged_and_would_be_left_out_stops_it() {
+    let library = "git init -q ../lib; git -C ../lib commit -q --allow-empty -m a; \
+        git -c protocol.file.allow=always submodule add -q ../lib lib";
+    for (setup, why) in [
+        (
+            "echo '*.sql' >../ignore; git config --global core.excludesFile $PWD/../ignore; touch a.sql",
+            "list would leave out: a.sql",
+        ),
+        ("git update-index --assume-unchanged README.md; echo more >>README.md", "not to see: README.md"),
+        ("git update-index --skip-worktree README.md; echo more >>README.md", "not to see: README.md"),
+        (&format!("{library}; touch lib/conf"), "not committed: lib/conf"),
+        ("git init -q inner; touch inner/a", "would be left out: inner/"),
+    ] {
+        let repo = with_work();
+        repo.sh(setup);
+        repo.run("release").is("SHIP");
+        refuses(&repo, why);
+    }
+    let repo = with_work();
+    repo.sh(library);
+    repo.run("release").is("SHIP");
+    has!(repo.sh("$GATE ship >/dev/null; git status --porcelain; git ls-tree HEAD lib"), "160000 commit");
+}
+
+#[test]
+fn commits_that_a_hook_spoils_or_cuts_short_are_taken_back() {
+    for hook in [
+        "git update-index --cacheinfo 100644,$(echo unjudged | git hash-object -w --stdin),README.md",
+        "git add --force .env",
+        "! git diff --cached --name-only | grep -q css",
+    ] {
+        let repo = with_work();
+        repo.write(".git/info/exclude", ".env\nartifacts/\n")
+            .write(".env", "A=1\n")
+            .run("release")
+            .is("SHIP");
+        let state = || (repo.status(), repo.sh("git rev-parse HEAD"));
+        let before = state();
+        let output = repo.script(".git/hooks/pre-commit", hook).gate("ship");
+        assert_eq!((output.code != 0, state()), (true, before), "{}", output.all());
+    }
+}
