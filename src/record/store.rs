@@ -47,12 +47,14 @@ pub fn write_atomically(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::R
     file.persist(path).map(drop).map_err(|failure| failure.error)
 }
 
-/// Creates `.gate/out/` under `root`, and gives its path.
+/// Creates `.gate/out/` under `root` or repairs its fences, and gives its path.
 pub fn prepare(root: &Path) -> io::Result<PathBuf> {
     let out = root.join(OUT);
-    if !out.join(".gitignore").exists() {
-        fs::create_dir_all(&out)?;
-        FENCES.iter().try_for_each(|(name, content)| fs::write(out.join(name), content))?;
+    for (name, content) in FENCES {
+        let fence = out.join(name);
+        if fs::read(&fence).ok().as_deref() != Some(content.as_bytes()) {
+            write_atomically(&fence, |file| file.write_all(content.as_bytes()))?;
+        }
     }
     Ok(out)
 }
