@@ -53,7 +53,7 @@ pub fn run(runner: &Arc<Runner>, jobs: usize, definition: serde_json::Value) -> 
         let finished = schedule::run(runner, jobs, &durations, signals).await;
         if let Some(reuse) = &runner.reuse {
             tokio::select! {
-                () = reuse.cache.share(runner.secrets.detector()) => {}
+                () = reuse.cache.share() => {}
                 _ = signals.next() => {}
             }
         }
@@ -119,7 +119,7 @@ pub fn run(runner: &Arc<Runner>, jobs: usize, definition: serde_json::Value) -> 
     let earlier = store::load(&store::last_of(&plan.repo.root, &plan.name)).ok();
     run.since =
         earlier.map(|earlier| since::compare(earlier, &run, |step, file| looked_at(plan, step, file)));
-    runner.secrets.remove_from(run, &runner.folder.path)
+    record::redact::remove_from(run, &runner.folder.path).map_err(|error| error.to_string())
 }
 
 /// Names the tree, but for gate's reports and the files `aside`, and the pipeline.

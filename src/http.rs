@@ -1,8 +1,8 @@
 //! HTTP as gate speaks it: to the address that it was given and no other.
 
 use std::fmt;
-use std::net::{TcpStream, ToSocketAddrs};
-use std::time::Duration;
+use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
+use std::time::{Duration, Instant};
 
 use regex::Regex;
 use url::Url;
@@ -13,11 +13,7 @@ const PROBE: Duration = Duration::from_secs(2);
 
 /// A client that follows no redirect, takes any status as an answer, and reaches this machine without a proxy.
 pub fn client(url: &Url, timeout: Duration) -> ureq::Agent {
-    let is_local = match url.host() {
-        Some(url::Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback(),
-        name => name == Some(url::Host::Domain("localhost")),
-    };
+    let is_local = Port::of(url).is_some_and(|port| port.is_local());
     let config = ureq::Agent::config_builder()
         .max_redirects(0)
         .http_status_as_error(false)
@@ -42,11 +38,62 @@ pub fn below(base: &Url, path: &str) -> Url {
     url
 }
 
+/// A port of some host.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Port {
+    host: String,
+    number: u16,
+}
+
+impl Port {
+    pub fn of(url: &Url) -> Option<Self> {
+        let host = url.host_str()?.trim_matches(['[', ']']).to_owned();
+        Some(Self { host, number: url.port_or_known_default()? })
+    }
+
+    fn is_local(&self) -> bool {
+        let is_own = |address: IpAddr| address.is_loopback() || address.is_unspecified();
+        self.host == "localhost" || self.host.parse().is_ok_and(is_own)
+    }
+
+    fn addresses(&self) -> impl Iterator<Item = SocketAddr> + use<> {
+        (self.host.as_str(), self.number).to_socket_addrs().into_iter().flatten()
+    }
+
+    /// Whether whatever answers on the other port answers on this one, as on `localhost` for `127.0.0.1`.
+    pub fn covers(&self, other: &Self) -> bool {
+        let own: Vec<SocketAddr> = self.addresses().collect();
+        self == other || other.addresses().any(|address| own.contains(&address))
+    }
+
+    pub fn answers(&self) -> bool {
+        self.addresses().any(|address| TcpStream::connect_timeout(&address, PROBE).is_ok())
+    }
+
+    /// Whether something still answers after this long. What a killed gate had started takes a moment to end.
+    pub fn stays_taken(&self, patience: Duration) -> bool {
+        let started = Instant::now();
+        while self.answers() {
+            if started.elapsed() > patience {
+                return true;
+            }
+            std::thread::sleep(Duration::from_millis(100));
+        }
+        false
+    }
+}
+
+impl fmt::Display for Port {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "port {} of {}", self.number, self.host)
+    }
+}
+
 /// How a service shows that it is ready.
 #[derive(Clone)]
 pub enum Ready {
     Url(Url),
-    Port(String, u16),
+    Port(Port),
     Line(Regex),
 }
 
@@ -57,7 +104,7 @@ impl Ready {
             url(&written).map(Self::Url)
         } else if !given.is_string() || written.bytes().all(|byte| byte.is_ascii_digit()) {
             let port = written.parse().ok().filter(|port| *port > 0);
-            port.map(|port| Self::Port("localhost".into(), port))
+            port.map(|number| Self::Port(Port { host: "localhost".into(), number }))
                 .ok_or_else(|| format!("`{written}` is no URL, port or pattern"))
         } else {
             Regex::new(&written).map(Self::Line).map_err(|error| text::regex_fault(&error))
@@ -65,13 +112,10 @@ impl Ready {
     }
 
     /// The port that it names.
-    pub fn port(&self) -> Option<Self> {
+    pub fn port(&self) -> Option<Port> {
         match self {
-            Self::Url(url) => Some(Self::Port(
-                url.host_str()?.trim_matches(['[', ']']).to_owned(),
-                url.port_or_known_default()?,
-            )),
-            Self::Port(..) => Some(self.clone()),
+            Self::Url(url) => Port::of(url),
+            Self::Port(port) => Some(port.clone()),
             Self::Line(_) => None,
         }
     }
@@ -83,11 +127,7 @@ impl Ready {
                 .get(url.as_str())
                 .call()
                 .is_ok_and(|answer| !answer.status().is_server_error()),
-            Self::Port(host, port) => (host.as_str(), *port)
-                .to_socket_addrs()
-                .into_iter()
-                .flatten()
-                .any(|address| TcpStream::connect_timeout(&address, PROBE).is_ok()),
+            Self::Port(port) => port.answers(),
             Self::Line(_) => false,
         }
     }
@@ -97,7 +137,7 @@ impl fmt::Display for Ready {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Url(url) => write!(out, "{url}"),
-            Self::Port(host, port) => write!(out, "port {port} of {host}"),
+            Self::Port(port) => write!(out, "{port}"),
             Self::Line(pattern) => write!(out, "a line that matches `{pattern}`"),
         }
     }

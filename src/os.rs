@@ -1,11 +1,12 @@
 //! Everything that is particular to Unix.
 
 use std::fs::{self, Metadata};
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus};
+use std::process::{Child, Command, ExitStatus};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
@@ -87,14 +88,26 @@ pub struct Tree {
 }
 
 impl Tree {
-    pub fn prepare(command: &mut Command, serial: u64) -> Self {
-        let marker = format!("GATE_TREE_{}_{serial}", std::process::id());
+    pub fn prepare(command: &mut Command) -> Self {
+        // Drawn by chance, since a daemon may outlive the gate whose process id this one has now.
+        let chance = || RandomState::new().hash_one(());
+        let marker = format!("GATE_TREE_{:016X}{:016X}", chance(), chance());
         command.process_group(0).env(&marker, "1");
         Self { marker, group: None }
     }
 
     pub fn started(&mut self, leader: Option<u32>) {
         self.group = leader.and_then(|id| Pid::from_raw(id as i32));
+    }
+
+    /// Starts another process in its group. That fails if the group has ended.
+    pub fn start_within(&self, mut command: Command) -> Option<Child> {
+        command.process_group(self.group?.as_raw_nonzero().get()).spawn().ok()
+    }
+
+    /// The variable that each of its processes has.
+    pub fn marker(&self) -> &str {
+        &self.marker
     }
 
     /// Asks every process to end.

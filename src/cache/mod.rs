@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 pub use key::Key;
 
-use crate::record::store;
+use crate::record::{redact, store};
 use crate::{os, text};
 use remote::Remote;
 
@@ -46,6 +46,10 @@ fn opened(key: &str, entry: &[u8]) -> Option<Vec<Vec<u8>>> {
     Some(parts)
 }
 
+fn holds_secret(parts: &[Vec<u8>]) -> bool {
+    parts.iter().any(|part| redact::holds_secret(part))
+}
+
 impl Cache {
     pub fn open(read_only: bool) -> Result<Self, String> {
         Ok(Self {
@@ -60,13 +64,22 @@ impl Cache {
         opened(key, &fs::read(self.folder.join(key)).ok()?)
     }
 
+    /// Keeps nothing that holds a secret.
     pub fn keep_local(&self, key: &str, parts: &[Vec<u8>]) {
+        if holds_secret(parts) {
+            return;
+        }
         self.has_grown.store(true, Relaxed);
         // Without the entry, the step only runs again.
         store::write_atomically(&self.folder.join(key), |file| file.write_all(&sealed(key, parts))).ok();
     }
 
     pub async fn get(&self, key: &str) -> Option<Vec<Vec<u8>>> {
+        // Whoever kept an entry may not have known a secret in it for one.
+        self.find(key).await.filter(|parts| !holds_secret(parts))
+    }
+
+    async fn find(&self, key: &str) -> Option<Vec<Vec<u8>>> {
         if let Some(parts) = self.local(key) {
             File::open(self.folder.join(key)).and_then(|entry| entry.set_modified(SystemTime::now())).ok();
             return Some(parts);
@@ -83,10 +96,10 @@ impl Cache {
     }
 
     /// Only now are all of the run's secrets known. An entry that holds one is dropped, and the others are shared.
-    pub async fn share(&self, holds_secret: impl Fn(&[u8]) -> bool) {
+    pub async fn share(&self) {
         for key in self.new.lock().map(|mut new| std::mem::take(&mut *new)).unwrap_or_default() {
             match (fs::read(self.folder.join(&key)), &self.remote) {
-                (Ok(entry), _) if holds_secret(&entry) => _ = fs::remove_file(self.folder.join(key)),
+                (Ok(entry), _) if redact::holds_secret(&entry) => _ = fs::remove_file(self.folder.join(key)),
                 (Ok(entry), Some(remote)) => remote.put(&format!("{FOLDER}/{key}"), entry).await,
                 _ => {}
             }

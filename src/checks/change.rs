@@ -6,6 +6,7 @@ use similar::ChangeTag;
 
 use super::mutation::targets::Code;
 use super::{Checked, Doubt, Host, Measured, Options};
+use crate::record::redact;
 use crate::repo::globs::Globs;
 use crate::repo::{Edit, paths};
 use crate::shapes::Many;
@@ -119,8 +120,9 @@ impl Options for Change {
                 host.diff_of(edit)
             }
         };
-        let document =
-            |path: &String| Ok::<_, Doubt>(json!({ "path": path, "text": host.masked(&host.read(path)?) }));
+        let document = |path: &String| {
+            Ok::<_, Doubt>(json!({ "path": path, "text": redact::mask(&host.read(path)?).into_owned() }))
+        };
         let documents = host
             .among(host.repo.files()?, &self.documents, &[])?
             .into_iter()

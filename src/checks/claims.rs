@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::syntax::{Found, Language, Wanted};
 use super::{Checked, Doubt, Host, Measured, Options, given, pattern};
+use crate::record::redact;
 use crate::text::{self, re};
 
 /// Reads a claim from each line that is neither blank nor a heading, and judges those that it can exactly. It reports nothing
@@ -193,7 +194,7 @@ impl Claims {
         for path in
             host.among(host.repo.files()?, &self.rules, &[])?.into_iter().filter(|path| host.may_share(path))
         {
-            let text = host.masked(&host.read(path)?);
+            let text = redact::mask(&host.read(path)?).into_owned();
             let listed =
                 re!(r"(?m)^globs:(.*(?:\n\s*- .*)*)").captures(&text).map(|found| found[1].to_owned());
             let globs: Vec<String> = re!(r#"(?:[^\s,"'\[\]{]|\{[^}]*\})+"#)

@@ -11,7 +11,6 @@ use tokio::time::Instant;
 use super::Doubt;
 use crate::formats::{LineFormat, Locator, Parsed, Reader, Source};
 use crate::process::{self, Capture, Echo, Ending, Launch, Stop};
-use crate::record::redact::Secrets;
 use crate::repo::globs::Globs;
 use crate::repo::imports::ImportRules;
 use crate::repo::{Change, Edit, Paths, Repo, RepoError, paths};
@@ -35,13 +34,12 @@ pub struct Host {
     pub paths: Paths,
     /// The change in scope. In the full scope every file is new, unless it is asked for with `true`, from its base.
     pub change: Box<dyn Fn(bool) -> Result<Change, RepoError> + Send + Sync>,
-    /// The models' keys.
-    pub keys: Vec<String>,
+    /// The ports on which services of this run listen.
+    pub served: Vec<crate::http::Port>,
     pub launch: Launch,
     pub out: PathBuf,
     pub log: PathBuf,
     pub echo: Option<Echo>,
-    pub secrets: Secrets,
     /// When the step's time is up, and how long that is.
     pub limit: Option<(Instant, Duration)>,
     pub stop: watch::Receiver<Stop>,

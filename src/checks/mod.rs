@@ -202,7 +202,8 @@ impl Check {
         static DEFAULTS: LazyLock<Value> = LazyLock::new(|| {
             toml::from_str(concat!(
                 include_str!("../../presets/check-options.toml"),
-                include_str!("../../presets/code-check-options.toml")
+                include_str!("../../presets/code-check-options.toml"),
+                include_str!("../../presets/secrets.toml")
             ))
             .expect("a valid preset")
         });

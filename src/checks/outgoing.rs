@@ -1,49 +1,15 @@
 //! What of a repository may be shown to a model.
 
-use std::sync::LazyLock;
-
-use regex::bytes::{Captures, Regex, RegexBuilder};
-
 use super::Host;
-use crate::record::redact::MASK;
+use crate::record::redact;
 use crate::repo::globs::Globs;
 use crate::repo::{Edit, paths};
 
-/// The patterns of the secret scan, each with the pattern for values that are harmless.
-static SHAPES: LazyLock<Vec<(Regex, Option<Regex>)>> = LazyLock::new(|| {
-    let rules =
-        super::find("secrets").into_iter().flat_map(|check| check.defaults()["rules"].as_object()).flatten();
-    let compile = |pattern: &serde_json::Value| {
-        RegexBuilder::new(pattern.as_str()?).unicode(false).multi_line(true).build().ok()
-    };
-    rules.filter_map(|(_, rule)| Some((compile(&rule["pattern"])?, compile(&rule["harmless"])))).collect()
-});
-
 impl Host {
-    /// The text without the run's keys, and without anything shaped like a secret. Its lines keep their numbers. What is
-    /// masked here is masked in the run's logs and record too.
-    pub fn masked(&self, text: &str) -> String {
-        let known = self.keys.iter().fold(text.to_owned(), |text, key| text.replace(key, MASK));
-        let masked = SHAPES.iter().fold(known.into_bytes(), |text, (shape, harmless)| {
-            let hide = |found: &Captures| {
-                let (whole, value) = (found.get_match(), found.name("secret").unwrap_or(found.get_match()));
-                if harmless.as_ref().is_some_and(|harmless| harmless.is_match(value.as_bytes())) {
-                    return whole.as_bytes().to_vec();
-                }
-                let secret = String::from_utf8_lossy(value.as_bytes());
-                self.secrets.add(&secret);
-                let mask = MASK.to_owned() + &"\n".repeat(secret.matches('\n').count());
-                [&text[whole.start()..value.start()], mask.as_bytes(), &text[value.end()..whole.end()]]
-                    .concat()
-            };
-            shape.replace_all(&text, hide).into_owned()
-        });
-        String::from_utf8_lossy(&masked).into_owned()
-    }
-
     /// The edit as a unified diff, without secrets.
     pub fn diff_of(&self, edit: &Edit) -> String {
-        let masked = |content: &Option<String>| content.as_ref().map(|content| self.masked(content));
+        let masked =
+            |content: &Option<String>| content.as_ref().map(|content| redact::mask(content).into_owned());
         let body = match edit {
             _ if self.is_private(&edit.path) => {
                 "(changed; it may hold credentials, and is not shown)\n".to_owned()

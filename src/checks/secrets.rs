@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use indexmap::IndexMap;
 use rayon::prelude::*;
-use regex::bytes::{Regex, RegexBuilder};
+use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Checked, Doubt, Host, Measured, Options};
-use crate::record::redact::MASK;
+use crate::record::redact::{self, MASK, shapes};
 use crate::record::{Finding, Level};
 use crate::repo::globs::Globs;
 use crate::shapes::Many;
@@ -46,21 +46,7 @@ struct Rule {
 }
 
 fn compile(pattern: &str) -> Result<Regex, Doubt> {
-    // An empty pattern matches nothing here.
-    let pattern = if pattern.is_empty() { "[a&&b]" } else { pattern };
-    let built = RegexBuilder::new(pattern).unicode(false).multi_line(true).dfa_size_limit(16 << 20).build();
-    Ok(built.map_err(|error| format!("`{pattern}` is {}", text::regex_fault(&error)))?)
-}
-
-fn entropy(value: &[u8]) -> f64 {
-    let mut counts = [0.0; 256];
-    value.iter().for_each(|byte| counts[usize::from(*byte)] += 1.0);
-    counts
-        .iter()
-        .map(|count| count / value.len() as f64)
-        .filter(|share| *share > 0.0)
-        .map(|share| -share * share.log2())
-        .sum()
+    Ok(shapes::compile(pattern).map_err(|error| format!("`{pattern}` is {}", text::regex_fault(&error)))?)
 }
 
 /// The file's text, or nothing for a binary file, a link or one that is gone.
@@ -126,7 +112,7 @@ impl Scanner<'_> {
                 let is_known = seen.range(..end).next_back().is_some_and(|(_, known_end)| *known_end > start);
                 if is_allowed
                     || is_known
-                    || entropy(value) < rule.entropy
+                    || shapes::entropy(value) < rule.entropy
                     || self.harmless.is_match(value)
                     || harmless.is_match(value)
                     || Globs::new(&rule.exclude)?.matches(file)
@@ -135,7 +121,7 @@ impl Scanner<'_> {
                 }
                 seen.insert(start, end);
                 let value = String::from_utf8_lossy(value);
-                re!(r"\s+|\\n").split(&value).for_each(|part| host.secrets.add(part));
+                re!(r"\s+|\\n").split(&value).for_each(redact::add);
                 let finding = Finding::new(Level::Error, format!("this looks like {}", if rule.description.is_empty() { "a secret" } else { &rule.description }))
                     .at(file, Some(index as u32 + 1), None)
                     .rule(Some(name))
@@ -159,12 +145,10 @@ impl Options for Secrets {
         let rules = active()
             .map(|(name, rule)| Ok((name, rule, compile(&rule.pattern)?, compile(&rule.harmless)?)))
             .collect::<Result<_, Doubt>>()?;
-        let any: Vec<String> = active()
-            .map(|(_, rule)| format!("(?:{})", re!(r"\(\?P?<\w+>").replace_all(&rule.pattern, "(?:")))
-            .collect();
+        let any = shapes::union(active().map(|(_, rule)| rule.pattern.as_str()));
         let scanner = Scanner {
             rules,
-            any: compile(&any.join("|"))?,
+            any: compile(&any)?,
             allow: compile(&self.allow)?,
             harmless: compile(&self.harmless)?,
         };

@@ -158,5 +158,5 @@ fn print(text: &str) -> Exit {
 }
 
 fn complain(faults: &Diagnostics) {
-    writeln!(anstream::stderr(), "{}", faults.render()).ok();
+    writeln!(anstream::stderr(), "{}", crate::record::redact::mask(&faults.render())).ok();
 }

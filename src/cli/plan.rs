@@ -1,6 +1,7 @@
 use super::selection::Selection;
 use super::{Exit, print};
 use crate::plan::{Plan, Request};
+use crate::record::redact;
 use crate::report::plan::{Format, render};
 
 #[derive(clap::Args)]
@@ -18,5 +19,7 @@ pub fn run(args: Args) -> Exit {
     let repo = super::repo()?;
     let request = Request::from(args.selection);
     let loaded = request.load(&repo)?;
-    print(&render(&Plan::new(&loaded, repo, request)?, args.format, args.verbose))
+    let own = repo.clone();
+    redact::add_env_files(move || own.env_files());
+    print(&redact::mask(&render(&Plan::new(&loaded, repo, request)?, args.format, args.verbose)))
 }

@@ -140,7 +140,7 @@ pub fn quietly(selection: Selection) -> Result<Run, Diagnostics> {
 pub fn carry_out(plan: Plan, mut loaded: Loaded, output: &Output, folder: Option<PathBuf>) -> Exit {
     let (standing, plan) = (standing_reports(&loaded, &plan)?, Arc::new(plan));
     let (mut run, runner) = execute(&plan, loaded.definition.take(), output)?;
-    run.rerun = rerun_command(&plan, &run, folder);
+    run.rerun = rerun_command(&plan, &run, folder).map(|line| crate::record::redact::mask(&line).into());
     // A shard's verdict is not the run's, and must not stand in its reports.
     let standing = if run.shard.is_some() { &[] } else { &standing[..] };
     let exit = conclude(output, run, &plan.repo.root, standing, |run| runner.folder.save(run));

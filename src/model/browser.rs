@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use crate::checks::{Doubt, Host};
-use crate::http::{self, Ready};
+use crate::http::{self, Port};
 use crate::process::{self, Capture, Launch, Stop};
 use crate::record::store;
 use crate::text;
@@ -88,8 +88,9 @@ pub struct Browser {
 impl Browser {
     pub fn open(host: &Host, app: &App) -> Result<Self, Doubt> {
         let url = http::url(&app.url)?;
-        let port = Ready::Url(url.clone()).port().ok_or("the app's URL has no port")?;
-        let started = match (app.command.is_empty(), port.answers()) {
+        let port = Port::of(&url).ok_or("the app's URL has no port")?;
+        let is_taken = if app.command.is_empty() { port.answers() } else { port.stays_taken(process::GRACE) };
+        let started = match (app.command.is_empty(), is_taken) {
             (true, true) => None,
             (true, false) => {
                 return Err(Doubt::new(format!("nothing answers at {url}"), "start the app, or say how to"));

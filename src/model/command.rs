@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{Call, Conversation, Model, Question, Toolbox, Turn, json_in, tokens_in};
 use crate::checks::{Doubt, Host};
 use crate::process::{Launch, OUTPUT_BYTES};
+use crate::record::redact;
 use crate::text;
 
 pub struct Chat {
@@ -98,7 +99,7 @@ impl Conversation for Chat {
         let patience = self.model.patience()?;
         let ran =
             host.run_as(&launch, host.log.clone(), Some(patience))?.ok_or_else(|| too_slow(patience))?;
-        let last = text::clip(host.masked(&ran.ending).lines().last().unwrap_or_default(), 300);
+        let last = text::clip(redact::mask(&ran.ending).lines().last().unwrap_or_default(), 300);
         let (reply, tokens) = match (ran.code, self.unwrap(&ran.stdout)) {
             (Some(126 | 127), _) => {
                 return Err(Doubt::new(

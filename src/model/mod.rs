@@ -18,6 +18,7 @@ pub use settings::{Model, Provider, choose, keys};
 pub use tools::Toolbox;
 
 use crate::checks::{Doubt, Host};
+use crate::record::redact;
 use crate::text::{self, re};
 
 /// How often one question is put.
@@ -99,11 +100,11 @@ fn json_in(reply: &str) -> Result<Value, String> {
 }
 
 /// A command reads files by itself, so its reply may quote a secret that no prompt held.
-fn mask(host: &Host, reply: &mut Value) {
+fn mask(reply: &mut Value) {
     match reply {
-        Value::String(text) => *text = host.masked(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| mask(host, item)),
-        Value::Object(fields) => fields.values_mut().for_each(|field| mask(host, field)),
+        Value::String(text) => *text = redact::mask(text).into_owned(),
+        Value::Array(items) => items.iter_mut().for_each(mask),
+        Value::Object(fields) => fields.values_mut().for_each(mask),
         _ => {}
     }
 }
@@ -115,7 +116,7 @@ pub fn validator(schema: &Value) -> Result<jsonschema::Validator, String> {
 
 fn log(host: &Host, title: &str, said: &str) {
     let file = std::fs::File::options().create(true).append(true).open(&host.log);
-    file.and_then(|mut file| writeln!(file, "--- {title}\n{}", host.masked(said))).ok();
+    file.and_then(|mut file| writeln!(file, "--- {title}\n{}", redact::mask(said))).ok();
 }
 
 /// `objection` says why a reply that fits the schema will not do, given what the browser showed.
@@ -187,7 +188,7 @@ pub fn ask(
                     {
                         Some(why) => why,
                         None => {
-                            mask(host, &mut reply);
+                            mask(&mut reply);
                             return Ok(reply);
                         }
                     },
@@ -201,7 +202,7 @@ pub fn ask(
         attempts += 1;
         if attempts == ATTEMPTS {
             return Err(Doubt::new(
-                format!("after {ATTEMPTS} attempts, {}", host.masked(&fault)),
+                format!("after {ATTEMPTS} attempts, {}", redact::mask(&fault)),
                 "read the step's log, and try a stronger model",
             ));
         }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::browser::{App, Browser};
 use super::{Model, Provider, Shared};
 use crate::checks::{Doubt, Host};
+use crate::record::redact;
 use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::text;
@@ -98,7 +99,7 @@ impl Toolbox {
                 let browser = self.browser.take().map_or_else(|| Browser::open(host, app), Ok);
                 let shown = browser.and_then(|browser| self.browser.insert(browser).act(host, name, input));
                 let shown = shown.inspect_err(|_| shared.browser_ended.store(true, Relaxed))?;
-                self.seen.extend(shown.iter().map(|page| host.masked(page)));
+                self.seen.extend(shown.iter().map(|page| redact::mask(page).into_owned()));
                 shown
             }
             _ => read(host, name, input).map_err(|doubt| doubt.reason),
@@ -111,7 +112,7 @@ impl Toolbox {
             }
         };
         Ok(result
-            .map(|all| host.masked(&all))
+            .map(|all| redact::mask(&all).into_owned())
             .map(|all| text::as_data(&text::clip(&all, LONGEST_RESULT), name) + more(&all)))
     }
 }
@@ -134,7 +135,7 @@ fn read(host: &Host, name: &str, input: &Value) -> Result<String, Doubt> {
     match name {
         "read_file" if host.may_share(&path) => {
             let (source, first) = (
-                host.masked(&host.read(&path)?),
+                redact::mask(&host.read(&path)?).into_owned(),
                 given("from_line").and_then(|line| line.parse().ok()).unwrap_or(1),
             );
             Ok((1..)
@@ -158,7 +159,7 @@ fn read(host: &Host, name: &str, input: &Value) -> Result<String, Doubt> {
                         && source.lines().any(|line| pattern.is_match(line))
                 });
                 // Masked first, so that a pattern cannot spell out a secret.
-                let source = host.masked(&source.unwrap_or_default());
+                let source = redact::mask(&source.unwrap_or_default()).into_owned();
                 found.extend(
                     (1..).zip(source.lines()).filter(|(_, line)| pattern.is_match(line)).map(
                         |(number, line): (u64, _)| format!("{file}:{number}: {}\n", text::clip(line, 300)),

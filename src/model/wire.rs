@@ -8,6 +8,7 @@ use url::Url;
 use super::Model;
 use crate::checks::{Doubt, Host};
 use crate::http;
+use crate::record::redact;
 use crate::text::{self, re};
 
 const TRIES: u32 = 4;
@@ -83,7 +84,7 @@ impl Wire {
                         .and_then(|error| Some(error["error"]["message"].as_str()?.to_owned()));
                     let fault = format!(
                         "{server} answers {status}: {}",
-                        text::clip(host.masked(message.as_ref().unwrap_or(&said)).trim(), 300)
+                        text::clip(redact::mask(message.as_ref().unwrap_or(&said)).trim(), 300)
                     );
                     if status == 402 || is_spent(&said) {
                         return Err(Doubt::new(

@@ -1,4 +1,4 @@
-//! Takes a command's output to its log, keeping only its start and end in memory.
+//! Takes a command's output to its log without its secrets, keeping only its start and end in memory.
 
 use std::fs::File;
 use std::io::{self, Write};
@@ -6,13 +6,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::record::Finding;
+use crate::record::redact::Masker;
 use crate::text;
 
 /// The most of stdout that becomes a step's `output`.
 pub const OUTPUT_BYTES: usize = 256 * 1024;
 const TAIL_BYTES: usize = 8 * 1024;
-/// A longer line goes to the log in pieces.
-const LINE_BYTES: usize = 64 * 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
@@ -43,9 +42,9 @@ pub struct Capture {
     log: LazyFile,
     stdout_copy: Option<LazyFile>,
     echo: Option<Echo>,
-    /// The unfinished line of each stream, held back so that the two never mix within a line.
-    pending: [Vec<u8>; 2],
-    /// The start of stdout.
+    /// Each holds back its stream's unfinished line, so the two never mix within a line.
+    maskers: [Masker; 2],
+    /// The start of stdout, not masked, since a later step may need a token that this one made.
     pub head: Vec<u8>,
     /// Whether stdout went on past `head`.
     pub cut: bool,
@@ -64,7 +63,7 @@ impl Capture {
             log,
             stdout_copy,
             echo,
-            pending: [vec![], vec![]],
+            maskers: Default::default(),
             head: vec![],
             cut: false,
             tail: vec![],
@@ -90,29 +89,30 @@ impl Capture {
             let room = OUTPUT_BYTES - self.head.len();
             self.cut |= bytes.len() > room;
             self.head.extend(&bytes[..bytes.len().min(room)]);
-            if let Some(Err(fault)) = self.stdout_copy.as_mut().map(|copy| copy.write(bytes)) {
-                self.fault.get_or_insert(fault);
-            }
         }
-        let mut pending = std::mem::take(&mut self.pending[stream as usize]);
-        pending.extend(bytes);
-        let complete = match bytes.iter().rposition(|byte| *byte == b'\n') {
-            Some(end) => pending.len() - bytes.len() + end + 1,
-            None if pending.len() > LINE_BYTES => pending.len(),
-            None => 0,
-        };
-        self.emit(&pending[..complete]);
-        pending.drain(..complete);
-        self.pending[stream as usize] = pending;
+        let lines = self.maskers[stream as usize].push(bytes);
+        if stream == Stream::Out {
+            self.copy_stdout(&lines);
+        }
+        self.emit(&lines);
     }
 
     pub(super) fn finish(&mut self) {
-        let [mut out, err] = std::mem::take(&mut self.pending);
+        let [mut out, err] = self.maskers.each_mut().map(Masker::finish);
+        self.copy_stdout(&out);
         if !out.is_empty() && !err.is_empty() {
             out.push(b'\n');
         }
         self.emit(&out);
         self.emit(&err);
+    }
+
+    fn copy_stdout(&mut self, bytes: &[u8]) {
+        if let Some(copy) = self.stdout_copy.as_mut().filter(|_| !bytes.is_empty())
+            && let Err(fault) = copy.write(bytes)
+        {
+            self.fault.get_or_insert(fault);
+        }
     }
 
     fn emit(&mut self, bytes: &[u8]) {

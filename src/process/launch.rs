@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use crate::record::redact;
 use crate::repo::HOOK_VARIABLES;
 
 /// Linux allows 128 KiB for one argument, and macOS 256 KiB for all of them with the environment.
@@ -33,6 +34,12 @@ impl Launch {
     pub fn output(&self) -> Option<String> {
         let output = self.direct().or_else(|| Some(self.in_shell().ok()?.0))?.output().ok()?;
         output.status.success().then(|| crate::text::decode(&output.stdout))
+    }
+
+    /// Masks what is secret of its own variables, and of a `.env` file that an earlier step may have written.
+    pub(super) fn note_secrets(&self) {
+        self.env.iter().for_each(|(name, value)| redact::add_variable(name, &value.to_string_lossy()));
+        [".env", ".env.local"].iter().for_each(|file| redact::add_env_file(&self.dir.join(file)));
     }
 
     /// The command without a shell, if a shell would do nothing but split it into words.

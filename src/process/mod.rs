@@ -2,10 +2,10 @@
 
 mod capture;
 mod launch;
+mod warden;
 
 use std::io;
 use std::process::Command;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use tokio::io::{AsyncRead, AsyncReadExt};
@@ -16,11 +16,12 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use capture::Stream;
 pub use capture::{Capture, Echo, OUTPUT_BYTES};
 pub use launch::{LONGEST_COMMAND, Launch};
+use warden::Warden;
 
 use crate::os::{self, Tree};
 
 /// How long a command has to end after it is asked to.
-const GRACE: Duration = Duration::from_secs(3);
+pub const GRACE: Duration = Duration::from_secs(3);
 /// How long to wait for output once the command has ended, as from a `tee` that it left running.
 const LINGER: Duration = Duration::from_millis(100);
 
@@ -54,13 +55,18 @@ pub async fn run(
     if *stop.borrow() != Stop::No {
         return Ok(Ending::Interrupted);
     }
+    launch.note_secrets();
+    // Declared before the tree and so dropped after it: while the warden lives, no other group can get the id.
+    let mut warden = None;
     // Where a direct start fails, as for a script with no `#!`, bash runs it or says why not.
     let ((mut child, tree), _script) = match launch.direct().map(spawn) {
         Some(Ok(started)) => (started, None),
         _ => launch.in_shell().and_then(|(command, script)| Ok((spawn(command)?, script)))?,
     };
     let mut pipes = Pipes { out: child.stdout.take(), err: child.stderr.take(), buffers: [vec![], vec![]] };
-    let expired = async {
+    let guarded_until_deadline = async {
+        sleep(warden::DELAY).await;
+        warden = Warden::of(&tree);
         match deadline {
             Some(deadline) => sleep_until(deadline).await,
             None => std::future::pending().await,
@@ -76,7 +82,7 @@ pub async fn run(
                 None => Ending::Exited(status.code().unwrap_or(-1)),
             }
         }
-        () = expired => Ending::TimedOut,
+        () = guarded_until_deadline => Ending::TimedOut,
     };
     if matches!(ending, Ending::TimedOut | Ending::Interrupted) {
         tree.terminate();
@@ -97,8 +103,7 @@ pub async fn run(
 }
 
 fn spawn(mut command: Command) -> io::Result<(Child, Tree)> {
-    static SERIAL: AtomicU64 = AtomicU64::new(0);
-    let mut tree = Tree::prepare(&mut command, SERIAL.fetch_add(1, Ordering::Relaxed));
+    let mut tree = Tree::prepare(&mut command);
     let child = tokio::process::Command::from(command).spawn()?;
     tree.started(child.id());
     Ok((child, tree))

@@ -12,6 +12,7 @@ pub mod imports;
 mod kinds;
 mod lines;
 pub mod paths;
+mod private;
 mod push;
 pub mod remote;
 mod status;

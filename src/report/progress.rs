@@ -8,7 +8,7 @@ use std::time::Duration;
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::style::{self, DIM, paint};
-use crate::record::{Outcome, Status};
+use crate::record::{Outcome, Status, redact};
 use crate::step::Observer;
 use crate::text;
 
@@ -126,7 +126,8 @@ impl Observer for Progress {
         // Hidden and not suspended, so that other steps can end while a person thinks.
         live.all.clear().ok();
         live.all.set_draw_target(indicatif::ProgressDrawTarget::hidden());
-        write!(std::io::stderr(), "{} [y]es, [n]o, or Enter to decide later: ", text::inert(question)).ok();
+        let question = text::inert(&redact::mask(question));
+        write!(std::io::stderr(), "{question} [y]es, [n]o, or Enter to decide later: ").ok();
         let mut reply = String::new();
         std::io::stdin().read_line(&mut reply).ok();
         live.all.set_draw_target(indicatif::ProgressDrawTarget::stderr());

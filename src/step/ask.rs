@@ -8,6 +8,7 @@ use crate::checks::{Doubt, Host, Measured};
 use crate::expr::{self, Context};
 use crate::model::{self, App, Question, Toolbox, Usage};
 use crate::pipeline::{Ask, parse_duration};
+use crate::record::redact;
 use crate::record::{Metric, Outcome};
 
 /// The most that a setting of `[asking]` allows.
@@ -42,15 +43,18 @@ fn pack(texts: &[String], room: usize) -> Vec<String> {
     parts
 }
 
-fn prompts(ask: &Ask, context: &Context, host: &Host, most: usize) -> Result<Vec<String>, Doubt> {
+fn prompts(ask: &Ask, context: &Context, most: usize) -> Result<Vec<String>, Doubt> {
     const LEAST_ROOM: usize = 200;
     let render = |part: &str| {
         let context = context.with([("part", part.into())]);
         let texts =
             ask.prompt.iter().map(|prompt| expr::text(prompt, &context)).collect::<Result<Vec<_>, _>>();
-        Ok::<_, Doubt>(host.masked(
-            &texts.map_err(|mistake| format!("the prompt cannot be put together: {mistake}"))?.join("\n"),
-        ))
+        Ok::<_, Doubt>(
+            redact::mask(
+                &texts.map_err(|mistake| format!("the prompt cannot be put together: {mistake}"))?.join("\n"),
+            )
+            .into_owned(),
+        )
     };
     let frame = render("")?;
     let too_long = || {
@@ -66,7 +70,7 @@ fn prompts(ask: &Ask, context: &Context, host: &Host, most: usize) -> Result<Vec
         .and_then(|texts| expr::strings(&texts))
         .map_err(|mistake| format!("`split` cannot be evaluated: {mistake}"))?;
     let room = most.checked_sub(frame.len()).filter(|room| *room >= LEAST_ROOM).ok_or_else(too_long)?;
-    pack(&texts.iter().map(|text| host.masked(text)).collect::<Vec<_>>(), room)
+    pack(&texts.iter().map(|text| redact::mask(text).into_owned()).collect::<Vec<_>>(), room)
         .iter()
         .map(|part| render(part))
         .collect()
@@ -138,7 +142,7 @@ fn reply(job: &Job, host: &Host, context: &Context, usage: &mut Usage) -> Result
         Ok(why.filter(|why| why.is_true()).map(|why| why.to_string()))
     };
     let mut replies = Vec::new();
-    for prompt in prompts(ask, context, host, model.max_prompt_bytes)? {
+    for prompt in prompts(ask, context, model.max_prompt_bytes)? {
         let question = Question { model: &model, system: &asking.system, prompt, schema: &schema, budget };
         let mut tools = Toolbox::new(&model, app(ask, context)?, shared);
         replies.push(model::ask(host, shared, &question, &mut tools, usage, objection)?);

@@ -26,7 +26,7 @@ use crate::flaky::Quarantine;
 use crate::pipeline::Condition;
 use crate::plan::{Plan, Unit};
 use crate::process::{Echo, Stop};
-use crate::record::redact::Secrets;
+use crate::record::redact;
 use crate::record::store::RunFolder;
 use crate::record::{Finding, Level, Outcome, Status};
 use crate::repo::{BaseCopy, RepoError};
@@ -52,12 +52,11 @@ pub struct Runner {
     pub observer: Arc<dyn Observer>,
     pub stop: watch::Sender<Stop>,
     pub started: Instant,
-    /// Values that no report or log may hold.
-    pub secrets: Secrets,
     pub reuse: Option<Reuse>,
     /// The commands that were started before their turn, by unit.
     early: std::sync::Mutex<std::collections::HashMap<usize, oneshot::Receiver<Attempted>>>,
-    keys: Vec<String>,
+    /// The ports that were free until a service of this run took them.
+    served: std::sync::Mutex<Vec<crate::http::Port>>,
     asked: crate::model::Shared,
     base_copy: OnceCell<Result<BaseCopy, RepoError>>,
 }
@@ -68,8 +67,9 @@ impl Runner {
         let quarantine = Quarantine::open(&plan)?;
         let folder = RunFolder::create(&plan.repo.root)
             .map_err(|error| format!("cannot write to {}/.gate/out: {error}", plan.repo.root.display()))?;
-        let (secrets, keys) = (Secrets::default(), crate::model::keys(&plan.pipeline.models));
-        keys.iter().for_each(|key| secrets.add(key));
+        crate::model::keys(&plan.pipeline.models).iter().for_each(|key| redact::add(key));
+        let repo = plan.repo.clone();
+        redact::add_env_files(move || repo.env_files());
         Ok(Self {
             reuse: Reuse::open(&plan),
             early: Default::default(),
@@ -80,8 +80,7 @@ impl Runner {
             observer,
             stop: watch::channel(Stop::No).0,
             started: Instant::now(),
-            secrets,
-            keys,
+            served: Default::default(),
             asked: Default::default(),
             base_copy: OnceCell::new(),
         })

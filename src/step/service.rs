@@ -1,6 +1,6 @@
 //! Keeps a command alive for the steps that need it.
 
-use std::sync::Arc;
+use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::{Notify, oneshot, watch};
@@ -11,7 +11,7 @@ use super::setup::Setup;
 use super::{Done, Job, label};
 use crate::checks::Doubt;
 use crate::expr::{self, Escape};
-use crate::http::Ready;
+use crate::http::{Port, Ready};
 use crate::pipeline::Service;
 use crate::process::{self, Capture, Ending, Stop};
 use crate::record::{Outcome, Status};
@@ -24,6 +24,11 @@ const POLL: Duration = Duration::from_millis(25);
 async fn is_up(ready: &Ready) -> bool {
     let ready = ready.clone();
     tokio::task::spawn_blocking(move || ready.answers()).await.unwrap_or(false)
+}
+
+async fn is_taken(port: &Port) -> bool {
+    let port = port.clone();
+    tokio::task::spawn_blocking(move || port.stays_taken(process::GRACE)).await.unwrap_or(true)
 }
 
 impl Job {
@@ -50,8 +55,10 @@ impl Job {
         let Setup { context, mut launch, log, shown_log, .. } = Setup::complete(self)?;
         let understand = |data: &serde_json::Value| Ready::new(&expr::fill(data, &context)?);
         let ready = understand(&service.ready)?;
-        for port in ready.port().into_iter().chain(service.port.as_ref().map(understand).transpose()?) {
-            if is_up(&port).await {
+        let declared = service.port.as_ref().map(understand).transpose()?;
+        let ports: Vec<Port> = [&ready].into_iter().chain(&declared).filter_map(Ready::port).collect();
+        for port in &ports {
+            if is_taken(port).await {
                 return Err(Doubt::new(
                     format!("something else already answers on {port}"),
                     "stop it, or give the service another port",
@@ -91,8 +98,11 @@ impl Job {
             if was_ready {
                 let mut so_far = outcome.clone();
                 so_far.step.status = Status::Passed;
+                let served = || self.runner.served.lock().unwrap_or_else(PoisonError::into_inner);
+                served().extend(ports.iter().cloned());
                 announce(so_far);
                 release.await.ok();
+                served().retain(|port| !ports.contains(port));
             }
         };
         let supervise = async {

@@ -6,11 +6,14 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
+use url::Url;
 
 use super::conform::Fault;
-use super::request::{Answer, Request, Session};
+use super::records::{Access, Records};
+use super::request::{Answer, Request, Session, Unfit};
 use super::{METHODS, Operation, shape};
 use crate::checks::{Checked, Doubt, Host, Measured, Options, given};
+use crate::http::Port;
 use crate::record::{Category, Finding, Level, Metric};
 use crate::shapes::Many;
 use crate::{http, text};
@@ -65,53 +68,99 @@ impl Operation {
 }
 
 /// Why a refusal may be gate's fault and not the app's.
-fn excuse(operation: &Operation, request: &Request, answer: &Answer) -> Option<String> {
+fn excuse(operation: &Operation, request: &Request, answer: &Answer) -> Option<Unfit> {
     match (answer.status, &request.lacks, &request.guessed) {
-        (401 | 403, Some(variable), _) => Some(format!("it needs a credential; set {variable}")),
+        (401 | 403, Some(variable), _) => Some(Unfit::NoCredential(variable.clone())),
         (401, None, _) if operation.security.is_empty() && operation.is_sketched() => {
-            Some("it needs a credential; name its variable under `headers`".into())
+            Some(Unfit::UnknownCredential)
         }
-        (400 | 404 | 422, _, Some(name)) => Some(format!(
-            "it answers {} to a made-up `{name}`; give that parameter an `example`",
-            answer.status
-        )),
-        (409, ..) if operation.responses.contains_key("409") => {
-            Some("it answers 409, as when the record exists already; start the app with fresh data".into())
-        }
+        (400 | 404 | 422, _, Some(name)) => Some(Unfit::MadeUp(answer.status, name.clone())),
+        (409, ..) if operation.responses.contains_key("409") => Some(Unfit::Conflict),
         (400 | 415 | 422, ..)
             if operation.body.is_none() && operation.method.starts_with('P') && operation.is_sketched() =>
         {
-            Some("it needs a body; add an example of its request".into())
+            Some(Unfit::NoBody)
         }
         _ => None,
     }
 }
 
-/// The operations that could not be checked, each with the reason.
-#[derive(Default)]
-struct Uncalled(Vec<Finding>);
+fn access(host: &Host, url: &Url, throwaway: bool) -> Access {
+    let is_started =
+        || Port::of(url).is_some_and(|port| host.served.iter().any(|served| served.covers(&port)));
+    match throwaway {
+        true => Access::Everything,
+        false if is_started() => Access::OwnRecords,
+        false => Access::Read,
+    }
+}
 
-impl Uncalled {
-    fn add(&mut self, operation: &Operation, why: &str) {
-        let finding =
-            operation.finding("unverified", &format!("not verified: {why}")).category(Category::Notice);
-        self.0.push(Finding { level: Level::Note, severity: Level::Note.severity(), ..finding });
+impl Session<'_> {
+    /// Before a `POST` that creates a record, notes those that are listed.
+    fn look_before(&mut self, operation: &Operation, called: &[&Operation]) -> Result<(), Doubt> {
+        let is_listing = |other: &&&Operation| other.method == "GET" && other.path == operation.path;
+        if let Some(listing) =
+            called.iter().find(is_listing).filter(|_| self.records.must_look_before(operation))
+            && let Ok(request) = self.request(listing)
+            && let Ok(answer) = self.send(&request)?
+        {
+            self.records.note_existing(operation, &serde_json::from_str(&answer.text).unwrap_or_default());
+        }
+        Ok(())
     }
 
-    fn beside(self, findings: Vec<Finding>) -> Measured {
+    fn remember(&mut self, operation: &Operation, answer: &Answer) {
+        let body = serde_json::from_str(&answer.text).unwrap_or_default();
+        self.records.note(operation, answer.status, &body, answer.location.as_deref());
+    }
+
+    /// Deletes the records that this session created, where an operation does that.
+    fn tidy(&mut self, called: &[&Operation]) -> Result<(), Doubt> {
+        self.records.keep_to_own();
+        for operation in
+            called.iter().filter(|operation| operation.method == "DELETE" && operation.path.ends_with('}'))
+        {
+            while let Ok(request) = self.request(operation) {
+                // One that stays only takes up room.
+                self.send(&request)?.ok();
+                self.records.forget(operation);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The operations that could not be checked, each with the reason.
+#[derive(Default)]
+struct Uncalled {
+    findings: Vec<Finding>,
+    has_held_back: bool,
+}
+
+impl Uncalled {
+    fn add(&mut self, operation: &Operation, why: &Unfit) {
+        let finding =
+            operation.finding("unverified", &format!("not verified: {why}")).category(Category::Notice);
+        self.findings.push(Finding { level: Level::Note, severity: Level::Note.severity(), ..finding });
+        self.has_held_back |= matches!(why, Unfit::Held(_));
+    }
+
+    fn beside(self, findings: Vec<Finding>, how_to_allow: &str) -> Measured {
         let said: Vec<String> =
-            self.0.iter().map(|finding| finding.message.replacen(": not verified", "", 1)).collect();
-        let doubt = (!said.is_empty()).then(|| {
-            Doubt::new(
-                format!(
-                    "{} could not be verified: {}",
-                    text::count(said.len(), "operation"),
-                    text::some_of(&said)
-                ),
-                "give each what it needs, or list it under `ignore`",
-            )
-        });
-        Measured::of(findings.into_iter().chain(self.0).collect()).doubt(doubt)
+            self.findings.iter().map(|finding| finding.message.replacen(": not verified", "", 1)).collect();
+        let fix = match self.has_held_back {
+            true => {
+                format!("if the app's data is throwaway, {how_to_allow}; else have these operations ignored")
+            }
+            false => "give each what it needs, or list it under `ignore`".to_owned(),
+        };
+        let reason = format!(
+            "{} could not be verified: {}",
+            text::count(said.len(), "operation"),
+            text::some_of(&said)
+        );
+        let doubt = (!said.is_empty()).then(|| Doubt::new(reason, fix));
+        Measured::of(findings.into_iter().chain(self.findings).collect()).doubt(doubt)
     }
 }
 
@@ -119,8 +168,9 @@ fn is_ignored(ignore: &[String], operation: &Operation) -> bool {
     ignore.iter().any(|name| *name == operation.name() || Some(name) == operation.id.as_ref())
 }
 
-/// Calls each operation with its example or a minimal valid request, and checks the status and the body. It creates, changes
-/// and deletes records, so point it at an app with throwaway data. Metrics: `api_operations`, `api_failed`. Output: each call.
+/// Calls each operation with its example or a minimal valid request, and checks the status and the body. If a service of the run
+/// listens at `url`, it creates records, and changes and deletes only those. Against any other app it only reads. An operation
+/// that is held back is unverified. Metrics: `api_operations`, `api_failed`. Output: each call.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Calls {
@@ -134,24 +184,26 @@ pub struct Calls {
     headers: IndexMap<String, String>,
     /// Operations to leave out, as `METHOD /path` or by `operationId`.
     ignore: Many<String>,
+    /// Whether the app's data may be lost. Then every operation is called, on any record.
+    throwaway: bool,
+    /// How a user sets `throwaway`, for the fix of an operation that is held back.
+    how_to_allow: String,
 }
 
 impl Options for Calls {
     const NAME: &str = "api-calls";
 
     fn run(self, host: &Host) -> Checked {
-        let mut session = Session {
-            host,
-            url: http::url(given("url", &self.url)?)?,
-            auth: &self.auth,
-            headers: &self.headers,
-            records: Default::default(),
-            examples_spent: false,
-        };
+        let all = in_order(host, &self.specs)?;
+        let called: Vec<&Operation> =
+            all.iter().filter(|operation| !is_ignored(&self.ignore, operation)).collect();
+        let url = http::url(given("url", &self.url)?)?;
+        let records = Records::new(access(host, &url, self.throwaway), &all);
+        let mut session = Session { host, url, auth: &self.auth, headers: &self.headers, records };
         let (mut findings, mut uncalled, mut output, mut failed) =
             (Vec::new(), Uncalled::default(), Vec::new(), 0);
-        let all = in_order(host, &self.specs)?;
-        for operation in all.iter().filter(|operation| !is_ignored(&self.ignore, operation)) {
+        for operation in &called {
+            session.look_before(operation, &called)?;
             let mut status = None;
             let judged = match session.request(operation) {
                 Err(why) => Err(why),
@@ -164,12 +216,14 @@ impl Options for Calls {
                     )]),
                     Ok(answer) if operation.succeeded(&answer) => {
                         let body = serde_json::from_str::<Value>(&answer.text).ok();
-                        body.iter().for_each(|body| session.remember(operation, body));
-                        operation.faults(
-                            *status.insert(answer.status),
-                            Some(&answer.media),
-                            body.as_ref().ok_or(&answer.text),
-                        )
+                        session.remember(operation, &answer);
+                        operation
+                            .faults(
+                                *status.insert(answer.status),
+                                Some(&answer.media),
+                                body.as_ref().ok_or(&answer.text),
+                            )
+                            .map_err(Unfit::Unclear)
                     }
                     Ok(answer) => {
                         let fault = Fault::new(
@@ -196,14 +250,15 @@ impl Options for Calls {
             return Err(Doubt::new("every operation is ignored", "take some off `ignore`"));
         }
         Ok(uncalled
-            .beside(findings)
+            .beside(findings, &self.how_to_allow)
             .count("api_operations", output.len())
             .count("api_failed", failed)
             .output(output))
     }
 }
 
-/// Times each operation but `DELETE`, one request after another, after one that warms it up. Metrics: `api_p50_ms` and
+/// Times each operation but `DELETE`, one request after another, after one that warms it up. It holds back what
+/// `api-calls` does, and deletes the records that it created. Metrics: `api_p50_ms` and
 /// `api_p95_ms`, each of the slowest operation, by nearest rank. Output: each operation's `p50_ms` and `p95_ms`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -218,13 +273,17 @@ pub struct Latency {
     headers: IndexMap<String, String>,
     /// As for `api-calls`.
     ignore: Many<String>,
+    /// As for `api-calls`.
+    throwaway: bool,
+    /// As for `api-calls`.
+    how_to_allow: String,
     /// How many requests are timed for each operation.
     samples: u16,
 }
 
 impl Latency {
     /// The times in order, or why the operation has none.
-    fn times(&self, session: &mut Session, operation: &Operation) -> Result<Result<Vec<f64>, String>, Doubt> {
+    fn times(&self, session: &mut Session, operation: &Operation) -> Result<Result<Vec<f64>, Unfit>, Doubt> {
         let mut times = Vec::new();
         let request = match session.request(operation) {
             Ok(request) => request,
@@ -234,20 +293,15 @@ impl Latency {
             match session.send(&request)? {
                 // A record that may be created only once is refused from then on.
                 Ok(answer) if operation.succeeded(&answer) || answer.status == 409 => {
-                    session.remember(
-                        operation,
-                        &serde_json::from_str(&answer.text)
-                            .ok()
-                            .filter(|_| answer.status != 409)
-                            .unwrap_or_default(),
-                    );
+                    session.remember(operation, &answer);
                     times.push((answer.time.as_secs_f64() * 1e4).ceil() / 10.0);
                 }
                 Ok(answer) => {
-                    return Ok(Err(excuse(operation, &request, &answer)
-                        .unwrap_or(format!("it answers {}", answer.status))));
+                    return Ok(Err(
+                        excuse(operation, &request, &answer).unwrap_or(Unfit::Refused(answer.status))
+                    ));
                 }
-                Err(cause) => return Ok(Err(format!("it gives no answer ({cause})"))),
+                Err(cause) => return Ok(Err(Unfit::Silent(cause))),
             }
         }
         times.remove(0);
@@ -260,21 +314,17 @@ impl Options for Latency {
     const NAME: &str = "api-latency";
 
     fn run(self, host: &Host) -> Checked {
-        let mut session = Session {
-            host,
-            url: http::url(given("url", &self.url)?)?,
-            auth: &self.auth,
-            headers: &self.headers,
-            records: Default::default(),
-            examples_spent: false,
-        };
-        let (mut uncalled, mut output, mut worst) = (Uncalled::default(), Vec::new(), [0.0; 2]);
         let all = in_order(host, &self.specs)?;
-        session.examples_spent = all.iter().any(|operation| operation.method == "DELETE");
-        for operation in all
-            .iter()
-            .filter(|operation| operation.method != "DELETE" && !is_ignored(&self.ignore, operation))
-        {
+        let called: Vec<&Operation> =
+            all.iter().filter(|operation| !is_ignored(&self.ignore, operation)).collect();
+        let url = http::url(given("url", &self.url)?)?;
+        let records = Records::new(access(host, &url, self.throwaway), &all);
+        let mut session = Session { host, url, auth: &self.auth, headers: &self.headers, records };
+        let (mut uncalled, mut output, mut worst) = (Uncalled::default(), Vec::new(), [0.0; 2]);
+        session.records.examples_spent =
+            self.throwaway && called.iter().any(|operation| operation.method == "DELETE");
+        for operation in called.iter().filter(|operation| operation.method != "DELETE") {
+            session.look_before(operation, &called)?;
             match self.times(&mut session, operation)? {
                 Ok(times) => {
                     let [p50, p95] = [50, 95].map(|rank| times[(rank * times.len()).div_ceil(100) - 1]);
@@ -284,7 +334,8 @@ impl Options for Latency {
                 Err(why) => uncalled.add(operation, &why),
             }
         }
-        let measured = uncalled.beside(Vec::new()).output(&output);
+        session.tidy(&called)?;
+        let measured = uncalled.beside(Vec::new(), &self.how_to_allow).output(&output);
         Ok(if output.is_empty() {
             measured.skip("no operation can be timed")
         } else {

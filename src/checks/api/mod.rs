@@ -5,6 +5,7 @@ mod conform;
 mod fixtures;
 mod interfaces;
 mod openapi;
+mod records;
 mod request;
 mod routes;
 mod sample;
@@ -77,6 +78,10 @@ impl Operation {
 
     fn name(&self) -> String {
         format!("{} {}", self.method, self.path)
+    }
+
+    fn path_parameters(&self) -> impl Iterator<Item = &str> {
+        re!(r"\{[^}]+\}").find_iter(&self.path).map(|found| found.as_str().trim_matches(['{', '}']))
     }
 
     fn finding(&self, rule: &str, message: &str) -> Finding {

@@ -1,6 +1,5 @@
 //! Builds a valid request for an operation, and sends it.
 
-use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use base64::Engine;
@@ -9,9 +8,11 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::Url;
 
+use super::records::{Held, Records};
 use super::sample::Sampler;
-use super::{Content, Doubt, Host, Operation, Scheme, conform, shape};
+use super::{Content, Doubt, Host, Operation, Scheme, conform};
 use crate::http;
+use crate::record::redact;
 use crate::text::{self, re};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
@@ -25,10 +26,7 @@ pub struct Session<'a> {
     pub auth: &'a IndexMap<String, String>,
     /// The variable for each header that every request gets.
     pub headers: &'a IndexMap<String, String>,
-    /// For each collection's path, the records that the app created, or listed first.
-    pub records: HashMap<String, Vec<Value>>,
-    /// Whether the record that an example names may have been deleted.
-    pub examples_spent: bool,
+    pub records: Records,
 }
 
 #[derive(Clone)]
@@ -46,8 +44,36 @@ pub struct Request {
 pub struct Answer {
     pub status: u16,
     pub media: String,
+    pub location: Option<String>,
     pub text: String,
     pub time: Duration,
+}
+
+/// Why an operation was not called, or its answer says nothing about the app.
+#[derive(Debug, thiserror::Error)]
+pub enum Unfit {
+    #[error("{0}")]
+    Unclear(String),
+    #[error("no valid {0} can be made from its schema; give it an `example`")]
+    NoValue(String),
+    #[error("gate cannot write a body of {0}; give it an `example` as text")]
+    Media(String),
+    #[error("held back, since {0}")]
+    Held(#[from] Held),
+    #[error("it needs a credential; set {0}")]
+    NoCredential(String),
+    #[error("it needs a credential; name its variable under `headers`")]
+    UnknownCredential,
+    #[error("it answers {0} to a made-up `{1}`; give that parameter an `example`")]
+    MadeUp(u16, String),
+    #[error("it answers 409, as when the record exists already; start the app with fresh data")]
+    Conflict,
+    #[error("it needs a body; add an example of its request")]
+    NoBody,
+    #[error("it answers {0}")]
+    Refused(u16),
+    #[error("it gives no answer ({0})")]
+    Silent(ureq::Error),
 }
 
 fn plain(value: &Value) -> String {
@@ -59,19 +85,19 @@ fn plain(value: &Value) -> String {
 }
 
 /// The value, and whether it is made up.
-fn value_for(content: &Content, what: &str) -> Result<(Value, bool), String> {
+fn value_for(content: &Content, what: &str) -> Result<(Value, bool), Unfit> {
     if let Some(example) = &content.example {
         return Ok((example.clone(), false));
     }
     let mut sampler = Sampler::new(&content.schema);
     let value = sampler.value(&content.schema, 0);
-    match conform::against(&content.schema, &value)?.is_empty() || !sampler.guessed {
+    match conform::against(&content.schema, &value).map_err(Unfit::Unclear)?.is_empty() || !sampler.guessed {
         true => Ok((value, sampler.guessed)),
-        false => Err(format!("no valid {what} can be made from its schema; give it an `example`")),
+        false => Err(Unfit::NoValue(what.to_owned())),
     }
 }
 
-fn encoded(content: &Content, value: &Value) -> Result<(String, Vec<u8>), String> {
+fn encoded(content: &Content, value: &Value) -> Result<(String, Vec<u8>), Unfit> {
     let pairs = || value.as_object().into_iter().flatten().map(|(name, field)| (name, plain(field)));
     let (media, body) = match content.media.as_str() {
         media if media.contains("json") || media == "*/*" => {
@@ -99,14 +125,14 @@ fn encoded(content: &Content, value: &Value) -> Result<(String, Vec<u8>), String
             )
         }
         media if value.is_string() => (media.to_owned(), plain(value)),
-        media => return Err(format!("gate cannot write a body of {media}; give it an `example` as text")),
+        media => return Err(Unfit::Media(media.to_owned())),
     };
     Ok((media, body.into_bytes()))
 }
 
 impl Session<'_> {
     fn secret(&self, variable: &str) -> Option<String> {
-        self.host.variable(variable).inspect(|value| self.host.secrets.add(value))
+        self.host.variable(variable).inspect(|value| redact::add(value))
     }
 
     fn variable_for(&self, scheme: &Scheme) -> &str {
@@ -126,55 +152,39 @@ impl Session<'_> {
             "basic" => format!("Basic {secret}"),
             _ => format!("Bearer {}", secret.trim_start_matches("Bearer ")),
         };
-        self.host.secrets.add(header[6..].trim_start());
+        redact::add(header[6..].trim_start());
         Some(["header".into(), "Authorization".into(), header])
     }
 
-    /// The id of a record that the app has given for the collection before `{name}`.
-    fn known_id(&self, operation: &Operation, name: &str) -> Option<Value> {
-        let records = self.records.get(&shape(operation.path.split(&format!("{{{name}}}")).next()?))?;
-        records
-            .iter()
-            .find_map(|record| [name, "id", "_id", "uuid", "slug"].iter().find_map(|key| record.get(key)))
-            .cloned()
-    }
-
-    pub fn remember(&mut self, operation: &Operation, body: &Value) {
-        let wrapped = body.as_object().filter(|fields| !fields.contains_key("id")).and_then(|fields| {
-            fields.values().find(|inner| inner[0].is_object() || inner.get("id").is_some())
+    /// The value for a path's parameter, and whether it is made up.
+    fn id_for(&self, operation: &Operation, name: &str) -> Result<(Value, bool), Unfit> {
+        if self.records.guards(operation) {
+            return Ok((self.records.own_id(operation, name)?, false));
+        }
+        let declared =
+            operation.parameters.iter().find(|parameter| parameter.place == "path" && parameter.name == name);
+        let written = declared.map_or(Ok((1.into(), true)), |parameter| {
+            value_for(&parameter.value, &format!("value for `{name}`"))
         });
-        let inner = wrapped.unwrap_or(body);
-        if let Some(record) = Some(inner.get(0).unwrap_or(inner)).filter(|record| record.is_object()) {
-            self.records.entry(shape(&operation.path)).or_default().push(record.clone());
+        let prefers_example = operation.method == "GET" && !self.records.examples_spent;
+        match (written, self.records.any_id(operation, name)) {
+            (Ok((example, false)), _) if prefers_example => Ok((example, false)),
+            (_, Some(known)) => Ok((known, false)),
+            (written, None) => written,
         }
     }
 
-    pub fn request(&self, operation: &Operation) -> Result<Request, String> {
-        operation.unclear.clone().map_or(Ok(()), Err)?;
+    pub fn request(&self, operation: &Operation) -> Result<Request, Unfit> {
+        if let Some(why) = &operation.unclear {
+            return Err(Unfit::Unclear(why.clone()));
+        }
+        self.records.permit(operation)?;
         let (mut path, mut guessed, mut given) = (operation.path.clone(), None, Vec::new());
-        for name in re!(r"\{([^}]+)\}").captures_iter(&operation.path).map(|found| found[1].to_owned()) {
-            let declared = operation
-                .parameters
-                .iter()
-                .find(|parameter| parameter.place == "path" && parameter.name == name);
-            let value = match (
-                declared.map_or(Ok((1.into(), true)), |parameter| {
-                    value_for(&parameter.value, &format!("value for `{name}`"))
-                }),
-                self.known_id(operation, &name),
-            ) {
-                // What is changed or deleted is a record that gate made, where there is one.
-                (Ok((example, false)), known)
-                    if known.is_none() || operation.method == "GET" && !self.examples_spent =>
-                {
-                    example
-                }
-                (_, Some(known)) => known,
-                (made, None) => {
-                    guessed = Some(name.clone());
-                    made?.0
-                }
-            };
+        for name in operation.path_parameters() {
+            let (value, is_made_up) = self.id_for(operation, name)?;
+            if is_made_up {
+                guessed = Some(name.to_owned());
+            }
             path = path
                 .replace(&format!("{{{name}}}"), &utf8_percent_encode(&plain(&value), RESERVED).to_string());
         }
@@ -234,7 +244,8 @@ impl Session<'_> {
             }
         }
         if let Some(content) = &operation.body {
-            let (media, body) = encoded(content, &value_for(content, "request body")?.0)?;
+            let value = self.records.body(operation, value_for(content, "request body")?.0)?;
+            let (media, body) = encoded(content, &value)?;
             request.headers.push(("content-type".into(), media));
             request.body = Some(body);
         }
@@ -242,7 +253,7 @@ impl Session<'_> {
     }
 
     /// The inner error says why the app gave no answer.
-    pub fn send(&self, request: &Request) -> Result<Result<Answer, String>, Doubt> {
+    pub fn send(&self, request: &Request) -> Result<Result<Answer, ureq::Error>, Doubt> {
         let (client, request) = (http::client(&request.url, PATIENCE), request.clone());
         let exchange = move || {
             let head = ureq::http::Request::builder()
@@ -267,8 +278,9 @@ impl Session<'_> {
                 time: started.elapsed(),
                 text: text::decode(&bytes),
                 media,
+                location: answer.headers().get("location").and_then(|to| to.to_str().ok()).map(str::to_owned),
             })
         };
-        Ok(self.host.wait_for(exchange)?.map_err(|error| error.to_string()))
+        self.host.wait_for(exchange)
     }
 }

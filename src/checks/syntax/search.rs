@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::{Language, Node, Tree};
 use crate::checks::{Doubt, Host};
+use crate::record::redact;
 use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::text::{self, re};
@@ -221,7 +222,7 @@ impl Wanted<'_> {
                     file: (*file).clone(),
                     line: line as u32 + 1,
                     column: column as u32 + 1,
-                    text: host.masked(&text::clip(lines.get(line).map_or("", |line| line.trim()), 200)),
+                    text: text::clip(&redact::mask(lines.get(line).map_or("", |line| line.trim())), 200),
                 }
             };
             Ok::<_, Doubt>(Found { matches: nodes.into_iter().map(found).collect(), unsure: None })

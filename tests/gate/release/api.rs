@@ -71,7 +71,7 @@ fn an_example_that_was_deleted_is_not_timed() {
     let repo = project();
     repo.write("openapi.yaml", "openapi: 3.1.0\npaths:\n  /a: { get: {} }\n  /a/{id}: { get: {}, delete: {}, parameters: [{ name: id, in: path, example: 1 }] }");
     repo.write(".agent/PERF_BUDGET.json", r#"{"api_p50_ms": 60000, "api_p95_ms": 60000}"#);
-    repo.run(&format!("release --app_url={}", app.url)).is("SHIP");
+    repo.run(&format!("release --throwaway_data --app_url={}", app.url)).is("SHIP");
 }
 
 /// Each says that `POST /notes` takes a title, and answers 201 with a numeric id.
@@ -107,8 +107,9 @@ fn interfaces_are_read_alike_however_they_are_written() {
 fn each_way_to_name_an_endpoint_turns_the_phase_on() {
     let (repo, app) = (project(), Server::new(|_| server::json(500, "{}")));
     for written in INTERFACES {
-        let run =
-            repo.write("INTERFACES.md", written).run(&format!("release --only api --app_url={}", app.url));
+        let run = repo
+            .write("INTERFACES.md", written)
+            .run(&format!("release --only api --throwaway_data --app_url={}", app.url));
         assert_eq!(run.label("api"), "RUNTIME_CONTRACT_FAIL", "{written}");
     }
     assert_eq!(
@@ -122,7 +123,7 @@ fn an_endpoint_in_both_files_is_called_as_the_spec_says() {
     let app = Server::new(|request| server::json(if request.body == "7" { 200 } else { 400 }, "{}"));
     let repo = project();
     repo.write("openapi.yaml", "openapi: 3.1.0\npaths:\n  /a: { post: { requestBody: { content: { application/json: { example: 7 } } } } }");
-    let release = format!("release --only api --app_url={}", app.url);
+    let release = format!("release --only api --throwaway_data --app_url={}", app.url);
     repo.write("INTERFACES.md", "- POST /a\n").run(&release).is("SHIP");
     assert_eq!(app.lines(), ["POST /a"]);
     repo.write("INTERFACES.md", "- POST /a returns { id: number }\n").run(&release).because(

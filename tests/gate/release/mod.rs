@@ -2,6 +2,7 @@
 
 mod api;
 mod app;
+mod data;
 mod documents;
 mod openapi;
 mod phases;

@@ -7,7 +7,7 @@ use super::{Judged, check};
 use crate::support::{Repo, Run};
 
 pub fn calling(app: &Server, spec: &str, content: &str) -> Repo {
-    let repo = check("api-calls", &format!("url = '{}', specs = '{spec}'", app.url));
+    let repo = check("api-calls", &format!("url = '{}', specs = '{spec}', throwaway = true", app.url));
     repo.write(spec, content);
     repo
 }
