@@ -11,6 +11,16 @@ use crate::text;
 
 const PROBE: Duration = Duration::from_secs(2);
 
+#[derive(Debug, thiserror::Error)]
+pub enum AddressError {
+    #[error("`{0}` is not a URL such as http://localhost:3000")]
+    Url(String),
+    #[error("`{0}` is no URL, port or pattern")]
+    Port(String),
+    #[error("{}", text::regex_fault(.0))]
+    Pattern(#[from] regex::Error),
+}
+
 /// A client that follows no redirect, takes any status as an answer, and reaches this machine without a proxy.
 pub fn client(url: &Url, timeout: Duration) -> ureq::Agent {
     let is_local = Port::of(url).is_some_and(|port| port.is_local());
@@ -21,9 +31,9 @@ pub fn client(url: &Url, timeout: Duration) -> ureq::Agent {
     (if is_local { config.proxy(None) } else { config }).user_agent("gate").build().into()
 }
 
-pub fn url(written: &str) -> Result<Url, String> {
+pub fn url(written: &str) -> Result<Url, AddressError> {
     let parsed = Url::parse(written).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    parsed.ok_or_else(|| format!("`{written}` is not a URL such as http://localhost:3000"))
+    parsed.ok_or_else(|| AddressError::Url(written.to_owned()))
 }
 
 /// A path below a URL. However it is written, it cannot name another host.
@@ -98,16 +108,16 @@ pub enum Ready {
 }
 
 impl Ready {
-    pub fn new(given: &serde_json::Value) -> Result<Self, String> {
+    pub fn new(given: &serde_json::Value) -> Result<Self, AddressError> {
         let written = given.as_str().map_or_else(|| given.to_string(), str::to_owned);
         if written.starts_with("http://") || written.starts_with("https://") {
             url(&written).map(Self::Url)
         } else if !given.is_string() || written.bytes().all(|byte| byte.is_ascii_digit()) {
             let port = written.parse().ok().filter(|port| *port > 0);
             port.map(|number| Self::Port(Port { host: "localhost".into(), number }))
-                .ok_or_else(|| format!("`{written}` is no URL, port or pattern"))
+                .ok_or(AddressError::Port(written))
         } else {
-            Regex::new(&written).map(Self::Line).map_err(|error| text::regex_fault(&error))
+            Ok(Self::Line(Regex::new(&written)?))
         }
     }
 

@@ -20,6 +20,10 @@ mod formats;
 
 mod http;
 
+mod doubt;
+
+mod host;
+
 mod checks;
 
 mod model;

@@ -63,14 +63,16 @@ pub fn set_executable(path: &Path, executable: bool) -> io::Result<()> {
     )
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("there is no folder for the cache; set GATE_CACHE_DIR")]
+pub struct NoCacheFolder;
+
 /// `GATE_CACHE_DIR`, else gate's folder in the platform's cache.
-pub fn cache_folder() -> Result<PathBuf, String> {
+pub fn cache_folder() -> Result<PathBuf, NoCacheFolder> {
     let given = std::env::var_os("GATE_CACHE_DIR")
         .filter(|folder| !folder.is_empty())
         .and_then(|folder| std::path::absolute(folder).ok());
-    given
-        .or_else(|| Some(dirs::cache_dir()?.join("gate")))
-        .ok_or_else(|| "there is no folder for the cache; set GATE_CACHE_DIR".into())
+    given.or_else(|| Some(dirs::cache_dir()?.join("gate"))).ok_or(NoCacheFolder)
 }
 
 /// The signal that ended a process. Shells and launchers pass one on as 128 plus its number.

@@ -51,7 +51,7 @@ fn holds_secret(parts: &[Vec<u8>]) -> bool {
 }
 
 impl Cache {
-    pub fn open(read_only: bool) -> Result<Self, String> {
+    pub fn open(read_only: bool) -> Result<Self, os::NoCacheFolder> {
         Ok(Self {
             folder: os::cache_folder()?.join(FOLDER),
             remote: Remote::from_environment(read_only),
@@ -84,7 +84,7 @@ impl Cache {
             File::open(self.folder.join(key)).and_then(|entry| entry.set_modified(SystemTime::now())).ok();
             return Some(parts);
         }
-        opened(key, &self.remote.as_ref()?.get(&format!("{FOLDER}/{key}")).await?)
+        opened(key, &self.remote.as_ref()?.get(&format!("{FOLDER}/{key}"), 2 * LARGEST_ENTRY).await?)
             .inspect(|parts| self.keep_local(key, parts))
     }
 

@@ -13,11 +13,19 @@ pub struct Remote {
     /// With the prefix of its entries. Made on first use.
     store: OnceLock<Option<(Arc<dyn ObjectStore>, String)>>,
     /// Why it could not be read, and why not written.
-    faults: [OnceLock<String>; 2],
+    faults: [OnceLock<Fault>; 2],
 }
 
-fn connect(url: &str) -> Result<(Arc<dyn ObjectStore>, String), String> {
-    let place = url.strip_prefix("s3://").ok_or("expected s3://BUCKET/PREFIX")?;
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("expected s3://BUCKET/PREFIX")]
+    Address,
+    #[error(transparent)]
+    Store(#[from] object_store::Error),
+}
+
+fn connect(url: &str) -> Result<(Arc<dyn ObjectStore>, String), Fault> {
+    let place = url.strip_prefix("s3://").ok_or(Fault::Address)?;
     let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
     let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(RetryConfig {
         max_retries: 1,
@@ -32,7 +40,7 @@ fn connect(url: &str) -> Result<(Arc<dyn ObjectStore>, String), String> {
         .with_skip_signature(is_anonymous)
         .with_allow_http(true)
         .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::ConnectTimeout), "3s");
-    Ok((Arc::new(builder.build().map_err(|error| error.to_string())?), prefix.to_owned()))
+    Ok((Arc::new(builder.build()?), prefix.to_owned()))
 }
 
 impl Remote {
@@ -49,14 +57,12 @@ impl Remote {
         self.faults[0].get().is_none().then(|| (&**store, Path::from(format!("{prefix}/{name}"))))
     }
 
-    pub async fn get(&self, name: &str) -> Option<Vec<u8>> {
+    pub async fn get(&self, name: &str, most_bytes: u64) -> Option<Vec<u8>> {
         let (store, path) = self.place(name)?;
         match store.get(&path).await {
-            Ok(found) if found.meta.size <= 2 * super::LARGEST_ENTRY => {
-                found.bytes().await.ok().map(Vec::from)
-            }
+            Ok(found) if found.meta.size <= most_bytes => found.bytes().await.ok().map(Vec::from),
             Ok(_) | Err(object_store::Error::NotFound { .. }) => None,
-            Err(error) => self.faults[0].set(error.to_string()).ok().and(None),
+            Err(error) => self.faults[0].set(error.into()).ok().and(None),
         }
     }
 
@@ -65,7 +71,7 @@ impl Remote {
             self.place(name).filter(|_| !self.read_only && self.faults[1].get().is_none())
             && let Err(error) = store.put(&path, entry.into()).await
         {
-            self.faults[1].set(error.to_string()).ok();
+            self.faults[1].set(error.into()).ok();
         }
     }
 
@@ -78,7 +84,7 @@ impl Remote {
         Some(format!(
             "warning: the shared cache {} could not be {verb}: {}",
             self.url,
-            crate::text::clip(fault, 300)
+            crate::text::clip(&fault.to_string(), 300)
         ))
     }
 }

@@ -4,8 +4,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use similar::ChangeTag;
 
+use super::measured::{Checked, Measured};
 use super::mutation::targets::Code;
-use super::{Checked, Doubt, Host, Measured, Options};
+use super::options::Options;
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::redact;
 use crate::repo::globs::Globs;
 use crate::repo::{Edit, paths};
@@ -66,11 +69,10 @@ fn summary(files: &[Value], tests: &[Value]) -> String {
 
 impl Change {
     fn test(&self, host: &Host, edit: &Edit, edits: &[Edit]) -> Result<Option<Value>, Doubt> {
-        let buckets = self
-            .buckets
-            .iter()
-            .map(|(name, globs)| Ok((name, Globs::new(globs)?)))
-            .collect::<Result<Vec<_>, String>>()?;
+        let mut buckets = Vec::new();
+        for (name, globs) in &self.buckets {
+            buckets.push((name, Globs::new(globs)?));
+        }
         let Some((bucket, _)) =
             buckets.iter().find(|(_, globs)| edit.after.is_some() && globs.matches(&edit.path))
         else {

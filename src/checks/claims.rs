@@ -5,8 +5,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::measured::{Checked, Measured};
+use super::options::{Options, given, pattern};
 use super::syntax::{Found, Language, Wanted};
-use super::{Checked, Doubt, Host, Measured, Options, given, pattern};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::redact;
 use crate::text::{self, re};
 

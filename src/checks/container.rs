@@ -3,8 +3,11 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::host::words;
-use super::{Checked, Doubt, Host, Measured, Options};
+use super::measured::{Checked, Measured};
+use super::options::Options;
+use crate::doubt::Doubt;
+use crate::host::Host;
+use crate::host::words;
 use crate::process::Launch;
 use crate::record::{Category, Finding, Level};
 use crate::shapes::Many;

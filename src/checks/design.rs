@@ -5,7 +5,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Checked, Doubt, Host, Measured, Options, given, pattern, percent};
+use super::measured::{Checked, Measured, percent};
+use super::options::{Options, given, pattern};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::repo::paths;
 use crate::shapes::Many;

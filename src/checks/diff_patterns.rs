@@ -5,7 +5,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use similar::ChangeTag;
 
-use super::{Checked, Doubt, Host, Measured, Options, pattern};
+use super::measured::{Checked, Measured};
+use super::options::{Options, pattern};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::repo::Edit;
 use crate::repo::globs::Globs;

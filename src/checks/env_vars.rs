@@ -4,7 +4,9 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Checked, Host, Measured, Options, pattern};
+use super::measured::{Checked, Measured};
+use super::options::{Options, pattern};
+use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::repo::globs::Globs;
 use crate::shapes::Many;

@@ -1,25 +1,9 @@
 //! The checks' options, for the pipeline schema and the manual.
 
 use schemars::Schema;
-use schemars::generate::SchemaSettings;
 use serde_json::{Map, Value, json};
 
-use super::{ALL, Check};
-
-impl Check {
-    fn described(&self) -> Value {
-        (self.schema)(
-            &mut SchemaSettings::draft07()
-                .with(|settings| settings.inline_subschemas = true)
-                .into_generator(),
-        )
-        .to_value()
-    }
-
-    pub(super) fn options(&self) -> Map<String, Value> {
-        self.described()["properties"].as_object().cloned().unwrap_or_default()
-    }
-}
+use super::catalogue::{ALL, Check};
 
 /// Lets a template stand for a value, and for each value within it.
 fn or_template(mut value: Value) -> Value {

@@ -1,7 +1,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Checked, Doubt, Host, Measured, Options, given};
+use super::measured::{Checked, Measured};
+use super::options::{Options, given};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::shapes::Many;
 
 /// Reads reports that are already there, as they are.

@@ -2,7 +2,10 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Checked, Doubt, Host, Measured, Options, pattern};
+use super::measured::{Checked, Measured};
+use super::options::{Options, pattern};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::shapes::Many;
 use crate::text;

@@ -4,7 +4,10 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::markdown::{self, Block, Kind, words};
-use super::{Checked, Doubt, Host, Measured, Options};
+use super::measured::{Checked, Measured};
+use super::options::Options;
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::text::re;
 
 /// The mean of some scores from 1 to 5. A score written by hand may fill a gap or lower a measured one.

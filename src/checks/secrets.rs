@@ -8,7 +8,10 @@ use regex::bytes::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Checked, Doubt, Host, Measured, Options};
+use super::measured::{Checked, Measured};
+use super::options::Options;
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::redact::{self, MASK, shapes};
 use crate::record::{Finding, Level};
 use crate::repo::globs::Globs;

@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::markdown::{self, Block, Kind, words};
-use super::{Checked, Doubt, Host, Measured, Options};
+use super::measured::{Checked, Measured};
+use super::options::Options;
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::shapes::Many;
 use crate::text::{self, re};

@@ -6,8 +6,11 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::markdown::{self, Block, Kind, words};
+use super::measured::{Checked, Measured, percent};
+use super::options::{Options, given};
 use super::tasks::{self, Task};
-use super::{Checked, Doubt, Host, Measured, Options, given, percent};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::text::{self, re};
 

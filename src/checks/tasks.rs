@@ -4,7 +4,10 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::markdown::{self, Block, Kind, words};
-use super::{Checked, Doubt, Host, Measured, Options, given};
+use super::measured::{Checked, Measured};
+use super::options::{Options, given};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::text::re;
 

@@ -109,7 +109,8 @@ pub fn run(args: Args) -> Exit {
     let repo = super::repo()?;
     let load = |path: &PathBuf| {
         let run: Run =
-            store::load(&store::locate(&repo.root, &path.to_string_lossy()).unwrap_or(path.clone()))?;
+            store::load(&store::locate(&repo.root, &path.to_string_lossy()).unwrap_or(path.clone()))
+                .map_err(|error| error.to_string())?;
         if run.shard.is_some() {
             Ok((path.display().to_string(), run))
         } else {

@@ -165,7 +165,8 @@ pub fn run(command: Command) -> Exit {
         Command::List => {
             let line = |(name, pin): (&String, &Pin)| {
                 let about = pin.cached().map_or("not in the cache yet".to_owned(), |folder| {
-                    Manifest::of(name, &folder).map_or_else(|fault| fault, |manifest| manifest.description)
+                    Manifest::of(name, &folder)
+                        .map_or_else(|fault| fault.to_string(), |manifest| manifest.description)
                 });
                 text::inert(
                     [name, short(pin), pin.rev.as_deref().unwrap_or("-"), &pin.url, &about]

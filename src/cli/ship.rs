@@ -99,9 +99,9 @@ fn show(verb: &str, commits: &[Commit]) -> Exit {
 }
 
 /// Shares the files out. One that several commits name goes to the first.
-fn commits(ship: &Ship, run: &Run, mut left: Vec<String>) -> Result<Vec<Commit>, String> {
-    let wanted =
-        expr::to_json(&expr::eval(ship.commits.as_deref().unwrap_or("[]"), &report::context(run, true))?)?;
+fn commits(ship: &Ship, run: &Run, mut left: Vec<String>) -> Result<Vec<Commit>, Diagnostics> {
+    let wanted = expr::eval(ship.commits.as_deref().unwrap_or("[]"), &report::context(run, true));
+    let wanted = wanted.and_then(|wanted| expr::to_json(&wanted)).map_err(String::from)?;
     let mut all: Vec<Commit> = serde_json::from_value(wanted)
         .map_err(|error| format!("`ship.commits` gives no list of commits: {error}"))?;
     for commit in &mut all {

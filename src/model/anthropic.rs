@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::conversation::{Call, Conversation, Question, Refusal, Turn};
+use super::tools::Toolbox;
 use super::wire::Wire;
-use super::{Call, Conversation, Question, Toolbox, Turn};
-use crate::checks::{Doubt, Host};
+use crate::doubt::Doubt;
+use crate::host::Host;
 
 /// Every model, and every server that copies the API, takes this one. `headers` may name a later one.
 const VERSION: &str = "2023-06-01";
@@ -64,8 +66,8 @@ impl Conversation for Chat {
                 .fold(0, u64::saturating_add)
         });
         let turn = match answer["stop_reason"].as_str().unwrap_or_default() {
-            "refusal" => return Err(super::refused(&text)),
-            "max_tokens" | "model_context_window_exceeded" => return Err(super::cut_off()),
+            "refusal" => return Err(super::conversation::refused(&text)),
+            "max_tokens" | "model_context_window_exceeded" => return Err(super::conversation::cut_off()),
             _ if !calls.is_empty() => Turn::Calls(calls),
             _ if text.is_empty() => {
                 return Ok((Turn::Failed("the server's answer holds no reply".into()), counts));
@@ -81,8 +83,8 @@ impl Conversation for Chat {
         self.messages.push(json!({ "role": "user", "content": text }));
     }
 
-    fn report(&mut self, results: Vec<(Call, Result<String, String>)>) {
-        let block = |(call, result): (Call, Result<String, String>)| json!({ "type": "tool_result", "tool_use_id": call.id, "is_error": result.is_err(), "content": result.unwrap_or_else(|why| why) });
+    fn report(&mut self, results: Vec<(Call, Result<String, Refusal>)>) {
+        let block = |(call, result): (Call, Result<String, Refusal>)| json!({ "type": "tool_result", "tool_use_id": call.id, "is_error": result.is_err(), "content": result.unwrap_or_else(|why| why.to_string()) });
         self.messages
             .push(json!({ "role": "user", "content": results.into_iter().map(block).collect::<Vec<_>>() }));
     }

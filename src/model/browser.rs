@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 use tokio::sync::watch;
 
-use crate::checks::{Doubt, Host};
+use super::conversation::Refusal;
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::http::{self, Port};
 use crate::process::{self, Capture, Launch, Stop};
 use crate::record::store;
@@ -129,7 +131,12 @@ impl Browser {
     }
 
     /// The page after the action, or why the action cannot be done.
-    pub fn act(&mut self, host: &Host, action: &str, input: &Value) -> Result<Result<String, String>, Doubt> {
+    pub(super) fn act(
+        &mut self,
+        host: &Host,
+        action: &str,
+        input: &Value,
+    ) -> Result<Result<String, Refusal>, Doubt> {
         store::write_atomically(&self.answer.with_file_name("action.json"), |file| {
             write!(file, "{}", json!({ "action": action, "input": input }))
         })?;
@@ -142,7 +149,7 @@ impl Browser {
         let said = |key: &str| answer[key].as_str().map(str::to_owned);
         match said("doubt") {
             Some(reason) => Err(Doubt { reason, fix: said("fix") }),
-            None => Ok(said("page").ok_or_else(|| said("refusal").unwrap_or_default())),
+            None => Ok(said("page").ok_or_else(|| Refusal::Browser(said("refusal").unwrap_or_default()))),
         }
     }
 }

@@ -1,11 +1,14 @@
 //! A command as a model. It remembers nothing, so each call gets all that has been said.
 
-use std::time::Duration;
-
 use serde_json::{Value, json};
 
-use super::{Call, Conversation, Model, Question, Toolbox, Turn, json_in, tokens_in};
-use crate::checks::{Doubt, Host};
+use super::conversation::{
+    Call, Conversation, NoJson, Question, Refusal, Turn, json_in, tokens_in, too_slow,
+};
+use super::settings::Model;
+use super::tools::Toolbox;
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::process::{Launch, OUTPUT_BYTES};
 use crate::record::redact;
 use crate::text;
@@ -17,11 +20,12 @@ pub struct Chat {
     transcript: String,
 }
 
-pub(super) fn too_slow(patience: Duration) -> Doubt {
-    Doubt::new(
-        format!("the model gave no answer in {}", humantime::format_duration(patience)),
-        "raise the model's `timeout`, or use a faster one",
-    )
+#[derive(Debug, thiserror::Error)]
+enum NoReply {
+    #[error("the command's output cannot be read: {0}")]
+    Unreadable(#[from] NoJson),
+    #[error("the command gave no reply: {0}")]
+    Reported(String),
 }
 
 impl Chat {
@@ -56,10 +60,9 @@ impl Chat {
     }
 
     /// The reply within what the command printed.
-    fn unwrap(&self, printed: &str) -> Result<(String, Option<u64>), String> {
+    fn unwrap(&self, printed: &str) -> Result<(String, Option<u64>), NoReply> {
         let Some(field) = &self.model.reply_field else { return Ok((printed.to_owned(), None)) };
-        let envelope =
-            json_in(printed).map_err(|why| format!("the command's output cannot be read: {why}"))?;
+        let envelope = json_in(printed)?;
         let shown = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if envelope["is_error"] == true || !envelope["error"].is_null() || envelope[field].is_null() {
             let said = [
@@ -70,10 +73,7 @@ impl Chat {
             ]
             .into_iter()
             .find(|said| !said.is_null());
-            return Err(format!(
-                "the command gave no reply: {}",
-                text::clip(&said.map(shown).unwrap_or_default(), 300)
-            ));
+            return Err(NoReply::Reported(text::clip(&said.map(shown).unwrap_or_default(), 300)));
         }
         let count = |key: &str| envelope["usage"][key].as_u64();
         Ok((
@@ -111,8 +111,10 @@ impl Conversation for Chat {
                 return Err("the model's reply is over the limit of 256 KiB".into());
             }
             (Some(0), Ok(reply)) => reply,
-            (Some(_), Err(why)) if json_in(&ran.stdout).is_ok() => return Ok((Turn::Failed(why), None)),
-            (Some(0), Err(why)) => return Ok((Turn::Failed(why), None)),
+            (Some(_), Err(why)) if json_in(&ran.stdout).is_ok() => {
+                return Ok((Turn::Failed(why.to_string()), None));
+            }
+            (Some(0), Err(why)) => return Ok((Turn::Failed(why.to_string()), None)),
             _ => return Ok((Turn::Failed(format!("the model's command failed: {last}")), None)),
         };
         self.transcript += &format!("\nYou replied:\n{reply}\n");
@@ -133,7 +135,7 @@ impl Conversation for Chat {
         self.transcript += &format!("\n{text}\n");
     }
 
-    fn report(&mut self, results: Vec<(Call, Result<String, String>)>) {
+    fn report(&mut self, results: Vec<(Call, Result<String, Refusal>)>) {
         for (call, result) in results {
             self.tell(&format!(
                 "The result of {}:\n{}",

@@ -3,100 +3,40 @@
 mod anthropic;
 mod browser;
 mod command;
+mod conversation;
 mod openai;
 mod settings;
+mod shared;
 mod tools;
 mod wire;
 
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::Value;
 
 pub use browser::App;
+pub use conversation::Question;
+use conversation::{Call, Conversation, Turn, json_in, tokens_in};
 pub use settings::{Model, Provider, choose, keys};
+pub use shared::Shared;
 pub use tools::Toolbox;
 
-use crate::checks::{Doubt, Host};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::redact;
-use crate::text::{self, re};
+use crate::text;
 
 /// How often one question is put.
 const ATTEMPTS: u64 = 3;
 /// How often a model may use tools before it must answer.
 const MOST_ROUNDS: usize = 40;
 
-/// What all the `ask` steps of a run share.
-#[derive(Default)]
-pub struct Shared {
-    calls: AtomicU64,
-    tokens: AtomicU64,
-    /// Set once the app or the browser has failed.
-    browser_ended: AtomicBool,
-}
-
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
     pub calls: u64,
     pub tokens: u64,
     pub attempts: u64,
-}
-
-pub struct Question<'a> {
-    pub model: &'a Model,
-    pub system: &'a str,
-    pub prompt: String,
-    pub schema: &'a Value,
-    /// The most calls and tokens of the whole run.
-    pub budget: (u64, u64),
-}
-
-impl Question<'_> {
-    /// The prompt, with the schema where the server is not given that.
-    fn text(&self) -> String {
-        match self.model.structured_output {
-            true => self.prompt.clone(),
-            false => {
-                format!("{}\n\nThe JSON Schema of your reply:\n{}\n", self.prompt.trim_end(), self.schema)
-            }
-        }
-    }
-}
-
-struct Call {
-    id: String,
-    name: String,
-    input: Value,
-}
-
-enum Turn {
-    Reply(String),
-    Calls(Vec<Call>),
-    /// No reply this time, though there may be one the next.
-    Failed(String),
-}
-
-/// One exchange with a model, which remembers what has been said.
-trait Conversation {
-    /// The model's next turn, and the tokens that it took if the provider says.
-    fn next(&mut self, host: &Host) -> Result<(Turn, Option<u64>), Doubt>;
-    fn tell(&mut self, text: &str);
-    /// Each call with its result, or why it has none.
-    fn report(&mut self, results: Vec<(Call, Result<String, String>)>);
-}
-
-/// The JSON in a reply, bare or fenced. A local model may think aloud before it.
-fn json_in(reply: &str) -> Result<Value, String> {
-    let reply = &*re!(r"(?s)^\s*<think>.*?</think>").replace(reply, "");
-    let fenced = || {
-        re!(r"(?ms)^\s*```\w*\s*?$(.*?)^\s*```")
-            .captures_iter(reply)
-            .filter_map(|block| serde_json::from_str(&block[1]).ok())
-            .last()
-    };
-    serde_json::from_str(reply).or_else(|error| fenced().ok_or(error)).map_err(|error| {
-        if reply.trim().is_empty() { "it is empty".into() } else { format!("it is not JSON: {error}") }
-    })
 }
 
 /// A command reads files by itself, so its reply may quote a secret that no prompt held.
@@ -109,9 +49,12 @@ fn mask(reply: &mut Value) {
     }
 }
 
-pub fn validator(schema: &Value) -> Result<jsonschema::Validator, String> {
-    jsonschema::validator_for(schema)
-        .map_err(|error| format!("not a valid JSON Schema: {}", text::clip(&error.to_string(), 200)))
+#[derive(Debug, thiserror::Error)]
+#[error("not a valid JSON Schema: {0}")]
+pub struct InvalidSchema(String);
+
+pub fn validator(schema: &Value) -> Result<jsonschema::Validator, InvalidSchema> {
+    jsonschema::validator_for(schema).map_err(|error| InvalidSchema(text::clip(&error.to_string(), 200)))
 }
 
 fn log(host: &Host, title: &str, said: &str) {
@@ -126,9 +69,9 @@ pub fn ask(
     question: &Question,
     tools: &mut Toolbox,
     usage: &mut Usage,
-    objection: impl Fn(&Value, &[String]) -> Result<Option<String>, String>,
+    objection: impl Fn(&Value, &[String]) -> Result<Option<String>, Doubt>,
 ) -> Result<Value, Doubt> {
-    let validator = validator(question.schema)?;
+    let validator = validator(question.schema).map_err(|mistake| mistake.to_string())?;
     let mut conversation: Box<dyn Conversation> = match question.model.provider {
         Provider::Command => Box::new(command::Chat::new(question, tools)),
         Provider::Openai => Box::new(openai::Chat::new(question, tools)?),
@@ -163,7 +106,7 @@ pub fn ask(
                     log(
                         host,
                         &format!("{} {}", call.name, call.input),
-                        result.as_ref().unwrap_or_else(|refusal| refusal),
+                        &result.as_ref().map_or_else(ToString::to_string, String::clone),
                     );
                     Ok((call, result))
                 };
@@ -192,7 +135,7 @@ pub fn ask(
                             return Ok(reply);
                         }
                     },
-                    Err(why) => why,
+                    Err(why) => why.to_string(),
                 };
                 conversation
                     .tell(&format!("Your reply was not accepted: {why}. Reply again, with JSON alone."));
@@ -207,23 +150,4 @@ pub fn ask(
             ));
         }
     }
-}
-
-/// Where a provider does not count, four bytes stand for a token.
-fn tokens_in(text: &str) -> u64 {
-    text.len().div_ceil(4) as u64
-}
-
-fn refused(said: &str) -> Doubt {
-    Doubt::new(
-        format!("the model refused: {}", text::clip(said, 200)).trim_end_matches([':', ' ']),
-        "try another model",
-    )
-}
-
-fn cut_off() -> Doubt {
-    Doubt::new(
-        "the model's reply was cut off",
-        "raise the model's `max_tokens`, or lower its `max_prompt_bytes`",
-    )
 }

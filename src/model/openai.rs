@@ -2,9 +2,11 @@
 
 use serde_json::{Value, json};
 
+use super::conversation::{Call, Conversation, Question, Refusal, Turn};
+use super::tools::Toolbox;
 use super::wire::Wire;
-use super::{Call, Conversation, Question, Toolbox, Turn};
-use crate::checks::{Doubt, Host};
+use crate::doubt::Doubt;
+use crate::host::Host;
 
 pub struct Chat {
     wire: Wire,
@@ -62,9 +64,9 @@ impl Conversation for Chat {
             .map(|(read, written)| read.saturating_add(written));
         let turn = match (ending, message["tool_calls"].as_array().filter(|calls| !calls.is_empty())) {
             _ if ending == Some("content_filter") || !said(&message["refusal"]).is_empty() => {
-                return Err(super::refused(&said(&message["refusal"])));
+                return Err(super::conversation::refused(&said(&message["refusal"])));
             }
-            (Some("length"), _) => return Err(super::cut_off()),
+            (Some("length"), _) => return Err(super::conversation::cut_off()),
             (Some("error"), _) => {
                 return Ok((Turn::Failed("the server broke off its answer".into()), tokens));
             }
@@ -83,8 +85,8 @@ impl Conversation for Chat {
         self.messages.push(json!({ "role": "user", "content": text }));
     }
 
-    fn report(&mut self, results: Vec<(Call, Result<String, String>)>) {
-        let message = |(call, result): (Call, Result<String, String>)| json!({ "role": "tool", "tool_call_id": call.id, "content": result.unwrap_or_else(|why| format!("error: {why}")) });
+    fn report(&mut self, results: Vec<(Call, Result<String, Refusal>)>) {
+        let message = |(call, result): (Call, Result<String, Refusal>)| json!({ "role": "tool", "tool_call_id": call.id, "content": result.unwrap_or_else(|why| format!("error: {why}")) });
         self.messages.extend(results.into_iter().map(message));
     }
 }

@@ -5,8 +5,11 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde_json::{Value, json};
 
 use super::browser::{App, Browser};
-use super::{Model, Provider, Shared};
-use crate::checks::{Doubt, Host};
+use super::conversation::Refusal;
+use super::settings::{Model, Provider};
+use super::shared::Shared;
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::redact;
 use crate::repo::globs::Globs;
 use crate::repo::paths;
@@ -91,10 +94,10 @@ impl Toolbox {
         shared: &Shared,
         name: &str,
         input: &Value,
-    ) -> Result<Result<String, String>, Doubt> {
+    ) -> Result<Result<String, Refusal>, Doubt> {
         host.go_on()?;
         let result = match &self.app {
-            _ if self.offered().all(|tool| tool.name != name) => Err(format!("there is no tool {name}")),
+            _ if self.offered().all(|tool| tool.name != name) => Err(Refusal::NoTool(name.to_owned())),
             Some(app) if name.starts_with("browser_") => {
                 let browser = self.browser.take().map_or_else(|| Browser::open(host, app), Ok);
                 let shown = browser.and_then(|browser| self.browser.insert(browser).act(host, name, input));
@@ -102,7 +105,7 @@ impl Toolbox {
                 self.seen.extend(shown.iter().map(|page| redact::mask(page).into_owned()));
                 shown
             }
-            _ => read(host, name, input).map_err(|doubt| doubt.reason),
+            _ => read(host, name, input).map_err(Refusal::Reading),
         };
         let more = |all: &str| {
             if all.len() > LONGEST_RESULT {

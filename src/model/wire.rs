@@ -5,8 +5,9 @@ use std::time::{Duration, SystemTime};
 use serde_json::Value;
 use url::Url;
 
-use super::Model;
-use crate::checks::{Doubt, Host};
+use super::settings::Model;
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::http;
 use crate::record::redact;
 use crate::text::{self, re};
@@ -96,7 +97,7 @@ impl Wire {
                     }
                     (fault, pause)
                 }
-                Err(ureq::Error::Timeout(_)) => return Err(super::command::too_slow(self.patience)),
+                Err(ureq::Error::Timeout(_)) => return Err(super::conversation::too_slow(self.patience)),
                 Err(error @ ureq::Error::Http(_)) => {
                     return Err(Doubt::new(
                         format!("no request can be made: {error}"),

@@ -1,30 +1,45 @@
 //! A pack's files, and their digest.
 
 use std::collections::BTreeSet;
-use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
 
+use crate::repo::RepoError;
 use crate::repo::remote::Entry;
 use crate::{os, text};
 
 pub const LARGEST: u64 = 64 * text::MIB;
 const MOST_FILES: usize = 10_000;
 
+#[derive(Debug, thiserror::Error)]
+pub enum ContentError {
+    #[error("{0} is a link, or no plain path; a pack holds only files")]
+    NotPlain(String),
+    #[error("it is over the limit of 64 MiB or {MOST_FILES} files")]
+    TooLarge,
+    #[error("{}: {}", .0.display(), .1)]
+    Read(PathBuf, io::Error),
+    #[error(transparent)]
+    Walk(#[from] ignore::Error),
+    #[error(transparent)]
+    Git(#[from] RepoError),
+}
+
 pub struct Content(Vec<Entry>);
 
 impl Content {
-    pub fn new(mut files: Vec<Entry>) -> Result<Self, String> {
+    pub fn new(mut files: Vec<Entry>) -> Result<Self, ContentError> {
         files.sort_by(|a, b| a.path.cmp(&b.path));
         match files.iter().find(|file| {
             file.is_link || file.path.split('/').any(|part| ["", ".", "..", ".git"].contains(&part))
         }) {
-            Some(file) => Err(format!("{} is a link, or no plain path; a pack holds only files", file.path)),
-            None if files.len() > MOST_FILES => Err(format!("it is over the limit of {MOST_FILES} files")),
+            Some(file) => Err(ContentError::NotPlain(file.path.clone())),
+            None if files.len() > MOST_FILES => Err(ContentError::TooLarge),
             None => Ok(Self(files)),
         }
     }
 
-    pub fn of_folder(folder: &Path) -> Result<Self, String> {
+    pub fn of_folder(folder: &Path) -> Result<Self, ContentError> {
         let (mut files, mut size) = (Vec::new(), 0);
         // Running a pack's scripts, or gate itself, leaves these beside its files.
         let is_own = |entry: &ignore::DirEntry| {
@@ -33,13 +48,12 @@ impl Content {
                 && !entry.path().ends_with(".gate/out")
         };
         for entry in ignore::WalkBuilder::new(folder).standard_filters(false).filter_entry(is_own).build() {
-            let (entry, fault) = (entry.map_err(|error| error.to_string())?, |error: std::io::Error| {
-                format!("{}: {error}", folder.display())
-            });
+            let entry = entry?;
+            let fault = |error| ContentError::Read(folder.to_owned(), error);
             let facts = entry.path().symlink_metadata().map_err(fault)?;
             size += facts.len();
             if size > LARGEST || files.len() > MOST_FILES {
-                return Err(format!("it is over the limit of 64 MiB or {MOST_FILES} files"));
+                return Err(ContentError::TooLarge);
             } else if !facts.is_dir() && entry.depth() > 0 {
                 let path =
                     entry.path().strip_prefix(folder).unwrap_or(entry.path()).to_string_lossy().into_owned();
@@ -84,17 +98,14 @@ impl Content {
     }
 
     /// Replaces the folder in one step, so that a run beside this one never meets half a pack.
-    pub fn put(&self, folder: &Path) -> Result<(), String> {
-        let put = || {
-            let parent = folder.parent().unwrap_or(folder);
-            let fresh = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent))?;
-            self.0.iter().try_for_each(|file| file.write_below(fresh.path()))?;
-            let is_there = || Self::of_folder(folder).is_ok_and(|theirs| theirs.digest() == self.digest());
-            if !is_there() {
-                fs::remove_dir_all(folder).ok();
-            }
-            fs::rename(&fresh, folder).or_else(|error| if is_there() { Ok(()) } else { Err(error) })
-        };
-        put().map_err(|error: std::io::Error| format!("cannot write to {}: {error}", folder.display()))
+    pub fn put(&self, folder: &Path) -> io::Result<()> {
+        let parent = folder.parent().unwrap_or(folder);
+        let fresh = fs::create_dir_all(parent).and_then(|()| tempfile::tempdir_in(parent))?;
+        self.0.iter().try_for_each(|file| file.write_below(fresh.path()))?;
+        let is_there = || Self::of_folder(folder).is_ok_and(|theirs| theirs.digest() == self.digest());
+        if !is_there() {
+            fs::remove_dir_all(folder).ok();
+        }
+        fs::rename(&fresh, folder).or_else(|error| if is_there() { Ok(()) } else { Err(error) })
     }
 }

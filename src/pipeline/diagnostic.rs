@@ -93,3 +93,15 @@ impl From<crate::repo::RepoError> for Diagnostics {
         error.to_string().into()
     }
 }
+
+impl From<crate::packs::PackError> for Diagnostics {
+    fn from(error: crate::packs::PackError) -> Self {
+        error.to_string().into()
+    }
+}
+
+impl From<crate::record::store::LoadError> for Diagnostics {
+    fn from(error: crate::record::store::LoadError) -> Self {
+        error.to_string().into()
+    }
+}

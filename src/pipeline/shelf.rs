@@ -37,7 +37,8 @@ impl Shelf {
         let export = |wanted: &dyn Fn(&str) -> bool| {
             repo.export(name, wanted).map_err(|error| format!("`--policy-from`: {error}"))
         };
-        let lock = Lock::read(export(&|path| path == crate::packs::LOCK)?.path())?;
+        let lock = Lock::read(export(&|path| path == crate::packs::LOCK)?.path())
+            .map_err(|error| error.to_string())?;
         let in_pack = |path: &str| {
             lock.packs.values().any(|pin| paths::within(&paths::join("", &pin.url), path).is_some())
         };
@@ -66,8 +67,11 @@ impl Shelf {
         if let Some(folder) = self.opened.borrow().get(name) {
             return Ok(folder.clone());
         }
-        let lock =
-            self.lock.clone().map_or_else(|| Lock::read(&self.root), Ok).map_err(|fault| (fault, None))?;
+        let lock = self
+            .lock
+            .clone()
+            .map_or_else(|| Lock::read(&self.root), Ok)
+            .map_err(|fault| (fault.to_string(), None))?;
         let help = if lock.packs.is_empty() {
             format!("add it with `gate pack add {name} URL`; `gate:NAME` names a built-in pipeline")
         } else {
@@ -75,7 +79,7 @@ impl Shelf {
         };
         let pin = lock.packs.get(name).ok_or_else(|| (format!("there is no pack `{name}`"), Some(help)))?;
         let from = if self.root.join(&pin.url).exists() { &self.root } else { &self.working_tree };
-        let folder = pin.open(name, from).map_err(|fault| (fault, None))?;
+        let folder = pin.open(name, from).map_err(|fault| (fault.to_string(), None))?;
         self.opened.borrow_mut().insert(name.to_owned(), folder.clone());
         Ok(folder)
     }

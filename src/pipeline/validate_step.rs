@@ -145,7 +145,9 @@ impl Validator<'_> {
             }
             let path = ["steps", id, "ask", "schema"];
             if !self.loaded.is_built_in(&path)
-                && let Err(mistake) = ask.schema().and_then(|schema| crate::model::validator(&schema))
+                && let Err(mistake) = ask
+                    .schema()
+                    .and_then(|schema| crate::model::validator(&schema).map_err(|error| error.to_string()))
             {
                 self.fault(&path, mistake, None);
             }
@@ -161,7 +163,7 @@ impl Validator<'_> {
             if !checks::has_template(&service.ready)
                 && let Err(mistake) = crate::http::Ready::new(&service.ready)
             {
-                self.fault(&["steps", id, "service", "ready"], mistake, None);
+                self.fault(&["steps", id, "service", "ready"], mistake.to_string(), None);
             }
         }
         match step.uses.as_ref().map(|name| (name, checks::find(name))) {

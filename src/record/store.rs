@@ -146,19 +146,38 @@ pub fn locate(root: &Path, which: &str) -> Option<PathBuf> {
         .find(|path| path.is_file())
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{} is not a readable run record: {cause}", path.display())]
+pub struct LoadError {
+    path: PathBuf,
+    cause: Unreadable,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Unreadable {
+    #[error(transparent)]
+    File(#[from] io::Error),
+    #[error(transparent)]
+    Json(#[from] serde_json::Error),
+    #[error("a newer gate wrote it, in format {0}")]
+    Newer(u32),
+}
+
 /// Reads a record, or just the fields that `T` has.
-pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, String> {
+pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, LoadError> {
     #[derive(Deserialize)]
     struct Head {
         schema_version: u32,
     }
-    let fault = |cause: String| format!("{} is not a readable run record: {cause}", path.display());
-    let json = text::read(path, 2048 * text::MIB).map_err(|error| fault(error.to_string()))?;
-    let head: Head = serde_json::from_str(&json).map_err(|error| fault(error.to_string()))?;
-    if head.schema_version > SCHEMA_VERSION {
-        return Err(fault(format!("a newer gate wrote it, in format {}", head.schema_version)));
-    }
-    serde_json::from_str(&json).map_err(|error| fault(error.to_string()))
+    let read = || {
+        let json = text::read(path, 2048 * text::MIB)?;
+        let head: Head = serde_json::from_str(&json)?;
+        if head.schema_version > SCHEMA_VERSION {
+            return Err(Unreadable::Newer(head.schema_version));
+        }
+        Ok(serde_json::from_str(&json)?)
+    };
+    read().map_err(|cause| LoadError { path: path.to_owned(), cause })
 }
 
 /// Every record that is kept, oldest first.

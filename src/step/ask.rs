@@ -4,16 +4,19 @@ use serde_json::Value;
 
 use super::Job;
 use super::check::{self, Hosted};
-use crate::checks::{Doubt, Host, Measured};
+use crate::checks::Measured;
+use crate::doubt::Doubt;
 use crate::expr::{self, Context};
+use crate::host::Host;
 use crate::model::{self, App, Question, Toolbox, Usage};
 use crate::pipeline::{Ask, parse_duration};
 use crate::record::redact;
 use crate::record::{Metric, Outcome};
 
 /// The most that a setting of `[asking]` allows.
-pub fn limit(source: &Option<String>, context: &Context) -> Result<u64, String> {
-    let value = source.as_ref().map(|source| expr::eval(source, context)).transpose()?;
+pub fn limit(source: &Option<String>, context: &Context) -> Result<u64, Doubt> {
+    let value =
+        source.as_ref().map(|source| expr::eval(source, context)).transpose().map_err(String::from)?;
     value.map_or(Ok(u64::MAX), |value| {
         u64::try_from(value).map_err(|_| "a limit of `[asking]` must be a whole number".into())
     })
@@ -76,17 +79,20 @@ fn prompts(ask: &Ask, context: &Context, most: usize) -> Result<Vec<String>, Dou
         .collect()
 }
 
-/// Joins lists. Where anything else differs, either choice could hide a fault, and the error names the field.
-fn join(into: &mut Value, later: Value) -> Result<(), String> {
+/// The field in which two replies differ.
+struct Conflict(String);
+
+/// Joins lists. Where anything else differs, either choice could hide a fault.
+fn join(into: &mut Value, later: Value) -> Result<(), Conflict> {
     match (into, later) {
         (Value::Object(into), Value::Object(later)) => {
             for (key, value) in later {
-                join(into.entry(&key).or_insert(Value::Null), value).map_err(|_| key)?;
+                join(into.entry(&key).or_insert(Value::Null), value).map_err(|_| Conflict(key))?;
             }
         }
         (Value::Array(into), Value::Array(later)) => into.extend(later),
         (into @ Value::Null, later) => *into = later,
-        (into, later) if *into != later && !later.is_null() => return Err(String::new()),
+        (into, later) if *into != later && !later.is_null() => return Err(Conflict(String::new())),
         _ => {}
     }
     Ok(())
@@ -100,7 +106,7 @@ fn merge(ask: &Ask, context: &Context, replies: Vec<Value>) -> Result<Value, Dou
             .map_err(|mistake| format!("`merge` cannot be evaluated: {mistake}"))?);
     }
     let mut whole = Value::Null;
-    replies.into_iter().try_for_each(|reply| join(&mut whole, reply)).map_err(|field| {
+    replies.into_iter().try_for_each(|reply| join(&mut whole, reply)).map_err(|Conflict(field)| {
         Doubt::new(
             format!("the prompt was split, and the replies differ in `{field}`"),
             "say in `ask.merge` how to make one of them",

@@ -3,8 +3,10 @@
 use super::reading::Reading;
 use super::setup::Setup;
 use super::{Job, debt, derive, label};
-use crate::checks::{self, Doubt, Host, Measured};
+use crate::checks::{self, Measured};
+use crate::doubt::Doubt;
 use crate::expr::{self, Context};
+use crate::host::Host;
 use crate::plan::Gate;
 use crate::record::{Outcome, ScopeKind, SkipKind, Status};
 use crate::repo::Change;

@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep};
 use super::command::crash;
 use super::setup::Setup;
 use super::{Done, Job, label};
-use crate::checks::Doubt;
+use crate::doubt::Doubt;
 use crate::expr::{self, Escape};
 use crate::http::{Port, Ready};
 use crate::pipeline::Service;
@@ -53,7 +53,9 @@ impl Job {
         announce: impl FnOnce(Outcome),
     ) -> Result<(), Doubt> {
         let Setup { context, mut launch, log, shown_log, .. } = Setup::complete(self)?;
-        let understand = |data: &serde_json::Value| Ready::new(&expr::fill(data, &context)?);
+        let understand = |data: &serde_json::Value| {
+            Ok::<_, Doubt>(Ready::new(&expr::fill(data, &context).map_err(String::from)?)?)
+        };
         let ready = understand(&service.ready)?;
         let declared = service.port.as_ref().map(understand).transpose()?;
         let ports: Vec<Port> = [&ready].into_iter().chain(&declared).filter_map(Ready::port).collect();

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::Job;
 use super::command::Invocation;
-use crate::checks::Doubt;
+use crate::doubt::Doubt;
 use crate::expr::{self, Context};
 use crate::pipeline::Condition;
 use crate::plan::{Plan, Unit};

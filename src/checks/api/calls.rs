@@ -9,10 +9,13 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::conform::Fault;
+use super::operation::{METHODS, Operation, shape};
 use super::records::{Access, Records};
 use super::request::{Answer, Request, Session, Unfit};
-use super::{METHODS, Operation, shape};
-use crate::checks::{Checked, Doubt, Host, Measured, Options, given};
+use crate::checks::measured::{Checked, Measured};
+use crate::checks::options::{Options, given};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::http::Port;
 use crate::record::{Category, Finding, Level, Metric};
 use crate::shapes::Many;
@@ -48,7 +51,7 @@ fn completed(all: Vec<Operation>) -> Vec<Operation> {
 
 /// What creates comes before what reads, and a record is deleted after what lies below it.
 fn in_order(host: &Host, specs: &[String]) -> Result<Vec<Operation>, Doubt> {
-    let mut all = completed(super::described(host, specs)?);
+    let mut all = completed(super::specs::described(host, specs)?);
     all.sort_by_key(|operation| {
         let (depth, method) = (
             operation.path.matches('{').count() as isize,

@@ -3,7 +3,7 @@
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
 
-use super::Operation;
+use super::operation::{Operation, Unclear};
 use crate::text;
 
 /// More for one response would only repeat them for each item of a list.
@@ -51,11 +51,10 @@ fn plain(wanted: &Value) -> String {
     }
 }
 
-pub fn against(schema: &Value, body: &Value) -> Result<Vec<Fault>, String> {
+pub fn against(schema: &Value, body: &Value) -> Result<Vec<Fault>, Unclear> {
     let options = jsonschema::draft202012::options().should_validate_formats(false);
-    let validator = options
-        .build(schema)
-        .map_err(|error| format!("its schema is not valid: {}", text::clip(&error.to_string(), 200)))?;
+    let validator =
+        options.build(schema).map_err(|error| Unclear::Schema(text::clip(&error.to_string(), 200)))?;
     let fault = |error: jsonschema::ValidationError| {
         let step =
             |key: &str| if key.parse::<usize>().is_ok() { format!("[{key}]") } else { format!(".{key}") };
@@ -99,7 +98,7 @@ impl Operation {
         status: u16,
         media: Option<&str>,
         body: Result<&Value, &str>,
-    ) -> Result<Vec<Fault>, String> {
+    ) -> Result<Vec<Fault>, Unclear> {
         let Some(contents) = self
             .response(status)
             .filter(|contents| !contents.is_empty() && self.method != "HEAD" && status != 204)

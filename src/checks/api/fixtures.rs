@@ -8,8 +8,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conform::Fault;
-use super::{Operation, shape};
-use crate::checks::{Checked, Doubt, Host, Measured, Options};
+use super::operation::{Operation, shape};
+use crate::checks::measured::{Checked, Measured};
+use crate::checks::options::Options;
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::shapes::Many;
 use crate::text;
@@ -102,7 +105,7 @@ impl Options for Fixtures {
     const NAME: &str = "api-fixtures";
 
     fn run(self, host: &Host) -> Checked {
-        let (fixtures, operations) = (self.load(host)?, super::operations(host, &self.specs)?);
+        let (fixtures, operations) = (self.load(host)?, super::specs::operations(host, &self.specs)?);
         if operations.is_empty() && self.schemas.is_empty() {
             return Err(Doubt::new(
                 "there is no spec and no Zod schema to hold the responses to",

@@ -3,8 +3,10 @@
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::{Content, Doubt, Host, Operation, Parameter};
+use super::operation::{Content, Operation, Parameter, Unclear, shape};
 use crate::checks::markdown::{self, Block, Kind, words};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::text::{self, re};
 
 /// The schema that an example, or a sketch such as `{ id: number, note?: string }`, stands for.
@@ -37,7 +39,7 @@ fn schema_of(example: &Value) -> Value {
     }
 }
 
-fn sketch(source: &str) -> Result<Content, String> {
+fn sketch(source: &str) -> Option<Content> {
     let loosely = || {
         let source =
             re!(r#"(?m)(^|\s)//.*|,?\s*(\.{3}|…)(\s*[\]}])"#).replace_all(source, "$3").replace(';', ",");
@@ -45,8 +47,8 @@ fn sketch(source: &str) -> Result<Content, String> {
         let source = re!(r"(:\s*[A-Z]\w*)(\s*[,}\[])").replace_all(&source, "${1}__named$2");
         text::from_yaml(&re!(r"(\w)\[\]").replace_all(&source, "${1}__list").replace('\n', " "))
     };
-    let example = serde_json::from_str(source).or_else(|_| loosely())?;
-    Ok(Content { media: "application/json".into(), schema: schema_of(&example), example: None })
+    let example = serde_json::from_str(source).or_else(|_| loosely()).ok()?;
+    Some(Content { media: "application/json".into(), schema: schema_of(&example), example: None })
 }
 
 fn endpoint(line: &str) -> Option<regex::Captures<'_>> {
@@ -117,16 +119,13 @@ impl Details {
             return;
         }
         match Some(data).filter(|data| !data.is_empty() && !self.is_error).map(sketch) {
-            Some(Ok(content)) if self.is_request => {
+            Some(Some(content)) if self.is_request => {
                 (operation.body, self.is_request) = (Some(content), false)
             }
-            Some(Ok(content)) => {
+            Some(Some(content)) => {
                 _ = operation.responses.insert(self.status.clone().unwrap_or("2XX".into()), vec![content])
             }
-            Some(Err(_)) => {
-                operation.unclear =
-                    Some(format!("the JSON at {}:{line} cannot be understood", operation.file))
-            }
+            Some(None) => operation.unclear = Some(Unclear::Sketch { file: operation.file.clone(), line }),
             None => {}
         }
     }
@@ -172,7 +171,7 @@ pub fn read(host: &Host, file: &str) -> Result<Vec<Operation>, Doubt> {
             if let Some(found) = endpoint(line).filter(|_| index == 0 || block.kind == Kind::Code) {
                 // A summary may list what a later section describes.
                 let operation = start(file, block.line, &found);
-                let entry = all.entry(format!("{} {}", operation.method, super::shape(&operation.path)));
+                let entry = all.entry(format!("{} {}", operation.method, shape(&operation.path)));
                 (current, level) = (Some(entry.index()), block.heading());
                 let (operation, rest) = (entry.or_insert(operation), &line[found.get_match().end()..]);
                 details = Details {

@@ -5,7 +5,9 @@ use std::collections::HashMap;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Map, Value, json};
 
-use super::{Content, Doubt, Host, METHODS, Operation, Parameter, Scheme};
+use super::operation::{Content, METHODS, Operation, Parameter, Scheme, Unclear};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::repo::paths;
 use crate::text::re;
 
@@ -13,7 +15,7 @@ const MOST_FILES: usize = 2000;
 const LONGEST_CHAIN: usize = 32;
 
 /// The documents by file. Each `$ref` in them names its file from the root.
-struct Documents(HashMap<String, Result<Value, String>>);
+struct Documents(HashMap<String, Result<Value, Unclear>>);
 
 fn anchor(node: &mut Value, file: &str, named: &mut Vec<String>) {
     match node {
@@ -59,7 +61,7 @@ impl Documents {
                 return Err(format!("{first} is over the limit of {MOST_FILES} files").into());
             }
             all.entry(file).or_insert_with_key(|file| {
-                let mut document = host.data(file).map_err(|doubt| doubt.reason)?;
+                let mut document = host.data(file).map_err(Unclear::Unreadable)?;
                 anchor(&mut document, file, &mut open);
                 Ok(document)
             });
@@ -67,21 +69,21 @@ impl Documents {
         Ok(Self(all))
     }
 
-    fn at(&self, target: &str) -> Result<&Value, String> {
+    fn at(&self, target: &str) -> Result<&Value, Unclear> {
         let (file, pointer) = target.split_once('#').unwrap_or((target, ""));
-        let document =
-            self.0.get(file).ok_or_else(|| format!("{target} is not a local file, and gate fetches none"))?;
-        document.as_ref()?.pointer(pointer).ok_or_else(|| format!("the reference {target} leads nowhere"))
+        let document = self.0.get(file).ok_or_else(|| Unclear::Remote(target.to_owned()))?;
+        let document = document.as_ref().map_err(Unclear::clone)?;
+        document.pointer(pointer).ok_or_else(|| Unclear::Dangling(target.to_owned()))
     }
 
-    fn follow<'a>(&'a self, mut node: &'a Value) -> Result<&'a Value, String> {
+    fn follow<'a>(&'a self, mut node: &'a Value) -> Result<&'a Value, Unclear> {
         for _ in 0..LONGEST_CHAIN {
             match node["$ref"].as_str() {
                 Some(target) => node = self.at(target)?,
                 None => return Ok(node),
             }
         }
-        Err(format!("the reference {} leads in a circle", node["$ref"]))
+        Err(Unclear::Circular(node["$ref"].to_string()))
     }
 
     /// As JSON Schema 2020-12. A property with the flag `absent` (`readOnly` or `writeOnly`) is not required.
@@ -136,7 +138,7 @@ impl Documents {
         if schema["nullable"] == true { json!({ "if": { "type": "null" }, "else": own }) } else { own.into() }
     }
 
-    fn schema(&self, schema: &Value, absent: &str) -> Result<Value, String> {
+    fn schema(&self, schema: &Value, absent: &str) -> Result<Value, Unclear> {
         let (mut targets, mut shared) = (IndexSet::new(), Map::new());
         let mut whole = self.convert(schema, absent, &mut targets);
         while let Some(target) = targets.get_index(shared.len()).copied() {
@@ -151,7 +153,7 @@ impl Documents {
         Ok(whole)
     }
 
-    fn content(&self, media: &str, holder: &Value, absent: &str) -> Result<Content, String> {
+    fn content(&self, media: &str, holder: &Value, absent: &str) -> Result<Content, Unclear> {
         let named =
             fields(&holder["examples"]).next().map(|(_, example)| self.follow(example)).transpose()?;
         let example = holder.get("example").or(named.and_then(|example| example.get("value"))).cloned();
@@ -164,7 +166,7 @@ impl Documents {
         path: &Value,
         written: &Value,
         operation: &mut Operation,
-    ) -> Result<(), String> {
+    ) -> Result<(), Unclear> {
         let mut parameters = IndexMap::new();
         for parameter in items(&path["parameters"]).chain(items(&written["parameters"])) {
             let parameter = self.follow(parameter)?;
@@ -197,7 +199,7 @@ impl Documents {
                     definition: self.follow(&root["components"]["securitySchemes"][name])?.clone(),
                 })
             };
-            operation.security.push(fields(choice).map(scheme).collect::<Result<_, String>>()?);
+            operation.security.push(fields(choice).map(scheme).collect::<Result<_, Unclear>>()?);
         }
         Ok(())
     }
@@ -234,7 +236,8 @@ fn lines(source: &str) -> HashMap<(&str, String), u32> {
 
 pub fn read(host: &Host, file: &str) -> Result<Vec<Operation>, Doubt> {
     let (documents, source) = (Documents::load(host, file)?, host.read(file)?);
-    let root = documents.at(file).map_err(|cause| Doubt::new(cause, format!("correct {file}")))?;
+    let root =
+        documents.at(file).map_err(|cause| Doubt::new(cause.to_string(), format!("correct {file}")))?;
     if !root["openapi"].to_string().trim_matches('"').starts_with("3.") {
         return Err(Doubt::new(
             format!("{file} is not OpenAPI 3"),

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use percent_encoding::percent_decode_str;
 use serde_json::{Map, Value};
 
-use super::{Operation, shape};
+use super::operation::{Operation, shape};
 use crate::text::re;
 
 /// The fields that hold a record's id, whatever the path calls it.

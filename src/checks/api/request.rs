@@ -8,9 +8,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 use url::Url;
 
+use super::conform;
+use super::operation::{Content, Operation, Scheme, Unclear};
 use super::records::{Held, Records};
 use super::sample::Sampler;
-use super::{Content, Doubt, Host, Operation, Scheme, conform};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::http;
 use crate::record::redact;
 use crate::text::{self, re};
@@ -52,8 +55,8 @@ pub struct Answer {
 /// Why an operation was not called, or its answer says nothing about the app.
 #[derive(Debug, thiserror::Error)]
 pub enum Unfit {
-    #[error("{0}")]
-    Unclear(String),
+    #[error(transparent)]
+    Unclear(Unclear),
     #[error("no valid {0} can be made from its schema; give it an `example`")]
     NoValue(String),
     #[error("gate cannot write a body of {0}; give it an `example` as text")]

@@ -7,8 +7,11 @@ use regex::{Captures, Regex};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{METHODS, shape};
-use crate::checks::{Checked, Doubt, Host, Measured, Options, pattern};
+use super::operation::{METHODS, shape};
+use crate::checks::measured::{Checked, Measured};
+use crate::checks::options::{Options, pattern};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::repo::paths;
 use crate::shapes::Many;
@@ -228,7 +231,7 @@ impl Options for Routes {
     const NAME: &str = "api-routes";
 
     fn run(self, host: &Host) -> Checked {
-        let (operations, mut code) = (super::described(host, &self.specs)?, Code::default());
+        let (operations, mut code) = (super::specs::described(host, &self.specs)?, Code::default());
         self.frameworks.values().try_for_each(|framework| code.read(host, framework, &self.exclude))?;
         code.settle();
         if code.routes.is_empty() {

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter};
 use std::path::Path;
 
-use super::{Doubt, Host};
+use crate::doubt::Doubt;
+use crate::host::Host;
 
 /// A channel may be off by this much, as with smoothed edges, and still count as the same.
 const TOLERANCE: u8 = 8;
@@ -74,7 +75,7 @@ pub fn compare(host: &Host, baseline: &str, actual: &str) -> Result<Comparison, 
     let (width, height) = comparison.size();
     let differing =
         (0..height).map(|y| (0..width).filter(|x| comparison.same(*x, y).is_none()).count()).sum();
-    comparison.percent = crate::checks::percent(differing, width * height);
+    comparison.percent = crate::checks::measured::percent(differing, width * height);
     Ok(comparison)
 }
 

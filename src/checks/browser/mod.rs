@@ -6,7 +6,10 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Checked, Doubt, Host, Measured, Options, given};
+use super::measured::{Checked, Measured};
+use super::options::{Options, given};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::{Finding, Level, store};
 use crate::shapes::Many;
 use crate::{http, text};

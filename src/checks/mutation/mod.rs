@@ -1,6 +1,7 @@
 //! Mutation testing: would the changed tests notice a bug in the code that they cover?
 
 mod mutants;
+mod settings;
 pub(super) mod targets;
 mod worker;
 
@@ -8,62 +9,21 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use indexmap::IndexMap;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use serde_json::json;
 
+use super::measured::{Checked, Measured, percent};
+use super::options::Options;
 use super::syntax::Language;
-use super::{Checked, Doubt, Host, Measured, Options, percent};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::repo::globs::Globs;
 use crate::repo::{Edit, paths};
-use crate::shapes::Many;
 use crate::text;
-use mutants::{Bearing, Maker, Mutant, Operator};
+use mutants::{Bearing, Maker, Mutant};
+pub use settings::Mutation;
 use targets::{Code, Source};
 use worker::{Fate, Worker};
-
-/// Mutates the files that the changed unit tests cover, in throwaway worktrees, and reports each mutant that the tests let
-/// pass under the rule `survived-mutation`: as an error on a changed line or in a function that a changed test calls, else as a
-/// note. A change to a worktree, branch, tag or stash is an error under `mutation-drift`. In the full scope every test counts as
-/// changed. Metrics: `mutation_score`, `mutants_tried`, `mutants_killed`. Output: each mutant with its `fate`.
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Mutation {
-    /// The words of a command that runs tests and stops at the first failure. A word with `@file`, `@folder` or `@stem` is
-    /// repeated for each test file that covers the mutant.
-    test: Vec<String>,
-    /// Globs for the files of unit tests.
-    tests: Many<String>,
-    /// Globs for files that are not mutated.
-    exclude: Many<String>,
-    /// A pattern for the command's output when a mutant does not compile.
-    broken: String,
-    /// The project's own name in imports, where they have one.
-    module: String,
-    /// Variables for the command. `@project` is the step's folder in the worktree, and `@own` a folder of the worker's own.
-    env: IndexMap<String, String>,
-    /// Links to make in `@own`, each with its target.
-    links: IndexMap<String, String>,
-    /// Names of ignored files that a worktree needs.
-    copy: Many<String>,
-    /// Names of ignored folders of packages, which are linked. A package of the workspace leads to its copy.
-    installed: Many<String>,
-    /// How many worktrees try mutants at once.
-    workers: usize,
-    /// The most mutants to try.
-    cap: usize,
-    /// A mutant hangs once the tests take three times as long as without it, and so many seconds more.
-    grace_seconds: u64,
-    /// For each language, by name: a `description`; the `kind` of node, the kind that it lies `within` and its `field` there; and
-    /// either a table to `swap` its text by, or a pattern for its `text` and what that turns `to`. Those of `all` hold for each.
-    operators: IndexMap<String, IndexMap<String, Operator>>,
-    /// A pattern for statements that are left alone, such as logging.
-    spare: String,
-    /// A pattern for the comment that marks the mutants of its line as equivalent.
-    equivalent: String,
-}
 
 /// For each file to mutate, the tests that cover it, the changed ones first.
 type Covering = BTreeMap<String, Vec<String>>;

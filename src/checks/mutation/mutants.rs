@@ -8,8 +8,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::targets::Source;
+use crate::checks::options::pattern;
 use crate::checks::syntax::{Language, Node};
-use crate::checks::{Doubt, pattern};
+use crate::doubt::Doubt;
 use crate::shapes::Many;
 use crate::text;
 

@@ -5,8 +5,10 @@ use std::ops::Range;
 
 use ast_grep_core::tree_sitter::LanguageExt;
 
+use crate::checks::options::pattern;
 use crate::checks::syntax::{Language, Node, Tree};
-use crate::checks::{Doubt, Host, pattern};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::repo::globs::Globs;
 use crate::repo::imports::Imports;
 use crate::repo::paths;

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use super::Mutation;
 use super::mutants::Mutant;
-use crate::checks::host::{Ran, words};
-use crate::checks::{Doubt, Host, pattern};
+use super::settings::Mutation;
+use crate::checks::options::pattern;
+use crate::doubt::Doubt;
+use crate::host::Host;
+use crate::host::{Ran, words};
 use crate::process::Launch;
 use crate::repo::paths;
 use crate::repo::worktrees::{MARK, Worktrees};

@@ -2,8 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::Node;
-use super::search::tokens;
+use super::language::{Node, tokens};
 use crate::text::re;
 
 /// The statement, if the node brings in a module.

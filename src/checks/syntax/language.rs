@@ -9,6 +9,8 @@ use indexmap::IndexMap;
 use regex::Regex;
 use serde::Deserialize;
 
+use crate::text::re;
+
 pub type Tree = AstGrep<StrDoc<SupportLang>>;
 pub type Node<'a> = ast_grep_core::Node<'a, StrDoc<SupportLang>>;
 
@@ -94,4 +96,22 @@ impl Language {
     pub fn flaws(tree: &Tree) -> usize {
         tree.root().dfs().filter(|node| node.is_error() || node.is_missing()).count()
     }
+}
+
+/// The tokens of the code, with those in a string's interpolations, but no comment and no text of a string.
+pub(super) fn tokens<'a>(top: &Node<'a>) -> Vec<Node<'a>> {
+    let (mut all, mut open) = (Vec::new(), vec![top.clone()]);
+    while let Some(node) = open.pop() {
+        if node.is_named()
+            && re!("comment|string_(fragment|content)|literal_content|jsx_text|regex_pattern")
+                .is_match(&node.kind())
+        {
+            continue;
+        }
+        let start = open.len();
+        open.extend(node.children());
+        open[start..].reverse();
+        all.extend(node.is_leaf().then_some(node));
+    }
+    all
 }

@@ -10,7 +10,10 @@ use serde::Deserialize;
 pub use language::{Language, Node, Tree};
 pub use search::{Found, Wanted};
 
-use super::{Checked, Doubt, Host, Measured, Options};
+use super::measured::{Checked, Measured};
+use super::options::Options;
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::shapes::Many;
 

@@ -10,8 +10,9 @@ use ast_grep_language::SupportLang;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::{Language, Node, Tree};
-use crate::checks::{Doubt, Host};
+use super::language::{Language, Node, Tree, tokens};
+use crate::doubt::Doubt;
+use crate::host::Host;
 use crate::record::redact;
 use crate::repo::globs::Globs;
 use crate::repo::paths;
@@ -60,24 +61,6 @@ fn readings(source: &str, language: &Language, grammar: SupportLang) -> Vec<Patt
         .into_iter()
         .chain(within)
         .collect()
-}
-
-/// The tokens of the code, with those in a string's interpolations, but no comment and no text of a string.
-pub(super) fn tokens<'a>(top: &Node<'a>) -> Vec<Node<'a>> {
-    let (mut all, mut open) = (Vec::new(), vec![top.clone()]);
-    while let Some(node) = open.pop() {
-        if node.is_named()
-            && re!("comment|string_(fragment|content)|literal_content|jsx_text|regex_pattern")
-                .is_match(&node.kind())
-        {
-            continue;
-        }
-        let start = open.len();
-        open.extend(node.children());
-        open[start..].reverse();
-        all.extend(node.is_leaf().then_some(node));
-    }
-    all
 }
 
 fn uses<'a>(name: &str, tree: &'a Tree, language: &Language, grammar: SupportLang) -> Vec<Node<'a>> {

@@ -1,4 +1,6 @@
-//! What a check may use: the repository's files, commands, and a folder of its own.
+//! What a check or a model may use: the repository's files, commands, and a folder of its own.
+
+mod outgoing;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -8,7 +10,7 @@ use indexmap::IndexMap;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::Doubt;
+use crate::doubt::Doubt;
 use crate::formats::{LineFormat, Locator, Parsed, Reader, Source};
 use crate::process::{self, Capture, Echo, Ending, Launch, Stop};
 use crate::repo::globs::Globs;

@@ -1,0 +1,114 @@
+//! One operation of an API, whatever described it.
+
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::doubt::Doubt;
+use crate::record::{Finding, Level};
+use crate::text::re;
+
+/// Why a description cannot be followed.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Unclear {
+    #[error(transparent)]
+    Unreadable(Doubt),
+    #[error("{0} is not a local file, and gate fetches none")]
+    Remote(String),
+    #[error("the reference {0} leads nowhere")]
+    Dangling(String),
+    #[error("the reference {0} leads in a circle")]
+    Circular(String),
+    #[error("its schema is not valid: {0}")]
+    Schema(String),
+    #[error("the JSON at {file}:{line} cannot be understood")]
+    Sketch { file: String, line: u32 },
+}
+
+impl From<Unclear> for Doubt {
+    fn from(cause: Unclear) -> Self {
+        cause.to_string().into()
+    }
+}
+
+pub const METHODS: [&str; 7] = ["POST", "GET", "HEAD", "OPTIONS", "PUT", "PATCH", "DELETE"];
+
+/// Its schemas stand alone: each holds all that it refers to.
+#[derive(Clone, Default)]
+pub struct Operation {
+    pub method: String,
+    /// With `{name}` for each parameter.
+    pub path: String,
+    /// The path of the spec's server, which comes before `path`.
+    pub base: String,
+    pub id: Option<String>,
+    pub file: String,
+    pub line: Option<u32>,
+    pub parameters: Vec<Parameter>,
+    pub body: Option<Content>,
+    /// By status, as `200`, `2XX` or `default`. With none, any success will do.
+    pub responses: IndexMap<String, Vec<Content>>,
+    /// Any one of these lists of credentials will do.
+    pub security: Vec<Vec<Scheme>>,
+    /// Why its description cannot be followed.
+    pub unclear: Option<Unclear>,
+}
+
+#[derive(Clone, Default)]
+pub struct Parameter {
+    pub name: String,
+    pub place: String,
+    pub required: bool,
+    /// Whether each item of a list is a parameter of its own.
+    pub explode: bool,
+    pub value: Content,
+}
+
+#[derive(Clone, Default)]
+pub struct Content {
+    pub media: String,
+    pub schema: Value,
+    pub example: Option<Value>,
+}
+
+#[derive(Clone)]
+pub struct Scheme {
+    pub name: String,
+    pub definition: Value,
+}
+
+pub fn is_markdown(file: &str) -> bool {
+    re!(r"(?i)\.(md|markdown)$").is_match(file)
+}
+
+impl Operation {
+    pub fn is_sketched(&self) -> bool {
+        is_markdown(&self.file)
+    }
+
+    pub fn name(&self) -> String {
+        format!("{} {}", self.method, self.path)
+    }
+
+    pub fn path_parameters(&self) -> impl Iterator<Item = &str> {
+        re!(r"\{[^}]+\}").find_iter(&self.path).map(|found| found.as_str().trim_matches(['{', '}']))
+    }
+
+    pub fn finding(&self, rule: &str, message: &str) -> Finding {
+        Finding::new(Level::Error, format!("{}: {message}", self.name()))
+            .at(&self.file, self.line, None)
+            .rule(Some(rule))
+    }
+
+    pub fn response(&self, status: u16) -> Option<&Vec<Content>> {
+        [status.to_string(), format!("{}XX", status / 100), "DEFAULT".to_owned()]
+            .iter()
+            .find_map(|key| self.responses.get(key))
+    }
+}
+
+/// A path in a form that is the same however its parameters are named and written.
+pub fn shape(path: &str) -> String {
+    let path =
+        re!(r"\{[^}]*\}|\[+[^\]]*\]+|<[^>]*>|(^|/):\w+(\([^)]*\))?\??|\*\w*").replace_all(path, "$1{}");
+    format!("/{}", path.split('/').filter(|part| !part.is_empty()).collect::<Vec<_>>().join("/"))
+}

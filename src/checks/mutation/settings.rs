@@ -1,0 +1,49 @@
+//! The options of the check.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::mutants::Operator;
+use crate::shapes::Many;
+
+/// Mutates the files that the changed unit tests cover, in throwaway worktrees, and reports each mutant that the tests let
+/// pass under the rule `survived-mutation`: as an error on a changed line or in a function that a changed test calls, else as a
+/// note. A change to a worktree, branch, tag or stash is an error under `mutation-drift`. In the full scope every test counts as
+/// changed. Metrics: `mutation_score`, `mutants_tried`, `mutants_killed`. Output: each mutant with its `fate`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Mutation {
+    /// The words of a command that runs tests and stops at the first failure. A word with `@file`, `@folder` or `@stem` is
+    /// repeated for each test file that covers the mutant.
+    pub(super) test: Vec<String>,
+    /// Globs for the files of unit tests.
+    pub(super) tests: Many<String>,
+    /// Globs for files that are not mutated.
+    pub(super) exclude: Many<String>,
+    /// A pattern for the command's output when a mutant does not compile.
+    pub(super) broken: String,
+    /// The project's own name in imports, where they have one.
+    pub(super) module: String,
+    /// Variables for the command. `@project` is the step's folder in the worktree, and `@own` a folder of the worker's own.
+    pub(super) env: IndexMap<String, String>,
+    /// Links to make in `@own`, each with its target.
+    pub(super) links: IndexMap<String, String>,
+    /// Names of ignored files that a worktree needs.
+    pub(super) copy: Many<String>,
+    /// Names of ignored folders of packages, which are linked. A package of the workspace leads to its copy.
+    pub(super) installed: Many<String>,
+    /// How many worktrees try mutants at once.
+    pub(super) workers: usize,
+    /// The most mutants to try.
+    pub(super) cap: usize,
+    /// A mutant hangs once the tests take three times as long as without it, and so many seconds more.
+    pub(super) grace_seconds: u64,
+    /// For each language, by name: a `description`; the `kind` of node, the kind that it lies `within` and its `field` there; and
+    /// either a table to `swap` its text by, or a pattern for its `text` and what that turns `to`. Those of `all` hold for each.
+    pub(super) operators: IndexMap<String, IndexMap<String, Operator>>,
+    /// A pattern for statements that are left alone, such as logging.
+    pub(super) spare: String,
+    /// A pattern for the comment that marks the mutants of its line as equivalent.
+    pub(super) equivalent: String,
+}
