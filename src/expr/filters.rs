@@ -64,6 +64,12 @@ pub(super) fn register(env: &mut Environment) {
         });
         Ok::<_, Error>(records)
     });
+    env.add_filter("rated", rated);
+    env.add_filter("messages", |findings: Value| {
+        let messages = items(&findings)?.into_iter().filter_map(|finding| at_path(&finding, "message"));
+        Ok::<_, Error>(text::clip(&Vec::from_iter(messages.map(|said| said.to_string())).join("; "), 300))
+    });
+    env.add_filter("ceil", |number: f64| number.ceil() as i64);
     env.add_filter("clip", |source: &str, bytes: usize| text::clip(source, bytes));
     env.add_filter("counted", |number: usize, noun: &str| text::count(number, noun));
     env.add_filter("duration", |milliseconds: u64| text::duration(Duration::from_millis(milliseconds)));
@@ -118,6 +124,15 @@ fn items(list: &Value) -> Result<Vec<Value>, Error> {
         return Err(fault("the list is undefined, or over the limit of 5,000,000 items"));
     }
     list.try_iter()?.checked().collect()
+}
+
+/// The findings to which a scanner gave a security severity from one number up to another.
+fn rated(findings: Value, from: f64, under: Option<f64>) -> Result<Vec<Value>, Error> {
+    let range = from..under.unwrap_or(f64::INFINITY);
+    let rating = |finding: &Value| f64::try_from(at_path(finding, "data.security_severity")?).ok();
+    let mut all = items(&findings)?;
+    all.retain(|finding| rating(finding).is_some_and(|rating| range.contains(&rating)));
+    Ok(all)
 }
 
 fn raw(value: Value) -> Result<Value, Error> {
