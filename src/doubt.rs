@@ -1,7 +1,5 @@
 //! Why a step is unverified.
 
-use std::time::Duration;
-
 use crate::record::Outcome;
 
 /// Why something could not be checked.
@@ -15,13 +13,6 @@ pub struct Doubt {
 impl Doubt {
     pub fn new(reason: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { reason: reason.into(), fix: Some(fix.into()) }
-    }
-
-    pub fn timed_out(after: Duration) -> Self {
-        Self::new(
-            format!("it timed out after {}", humantime::format_duration(after)),
-            "find what makes it slow, or allow it more time with `timeout`",
-        )
     }
 
     pub fn cast_on(self, outcome: &mut Outcome) {
@@ -39,4 +30,11 @@ macro_rules! doubt_from {
         }
     )*};
 }
-doubt_from!(String, &str, std::io::Error, crate::repo::RepoError, crate::http::AddressError);
+doubt_from!(
+    String,
+    &str,
+    std::io::Error,
+    crate::repo::RepoError,
+    crate::http::AddressError,
+    crate::repo::globs::GlobError
+);

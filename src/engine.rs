@@ -1,56 +1,103 @@
 //! One whole run: the steps, the checks on the run itself, the verdict and the record.
 
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::expr;
+use indexmap::IndexSet;
+
+use crate::expr::{self, ExprError};
 use crate::os::Interrupts;
+use crate::pipeline::Diagnostics;
 use crate::plan::Plan;
-use crate::record::{
-    self, Category, Digests, Finding, Level, Outcome, Run, SCHEMA_VERSION, Severity, Shard, Status,
-    StepResult, store,
-};
-use crate::repo::Snapshot;
+use crate::record::{self, Digests, FlakyTest, Outcome, Run, SCHEMA_VERSION, Shard, Since, redact, store};
+use crate::repo::RepoError;
 use crate::schedule::Durations;
 use crate::step::Runner;
-use crate::verdict::{self, Finished, since};
+use crate::tree::Watch;
+use crate::verdict::{self, Finished, own, since};
 use crate::{schedule, text};
 
 const SHOWN_FINDINGS: usize = 50;
+/// The ids of the steps that stand for gate's checks on the run itself.
+const READ_ONLY: &str = "read_only";
+const QUARANTINE: &str = "quarantine";
+
+#[derive(Debug, thiserror::Error)]
+pub enum EngineError {
+    #[error("cannot start: {0}")]
+    Start(#[from] std::io::Error),
+    #[error(transparent)]
+    Expression(#[from] ExprError),
+    #[error("`show_findings` must be a whole number")]
+    ShowFindings,
+    #[error(transparent)]
+    Repo(#[from] RepoError),
+    #[error(transparent)]
+    Masking(#[from] redact::MaskError),
+}
+
+impl From<EngineError> for Diagnostics {
+    fn from(error: EngineError) -> Self {
+        error.to_string().into()
+    }
+}
 
 /// Runs async work with gate's own handling of signals, which lasts until the process ends.
-pub fn with_signals<T>(work: impl AsyncFnOnce(&mut Interrupts) -> T) -> Result<T, String> {
-    let fault = |error: std::io::Error| format!("cannot start: {error}");
-    let runtime = tokio::runtime::Builder::new_current_thread()
-        .enable_all()
-        .thread_stack_size(16 << 20)
-        .build()
-        .map_err(fault)?;
+pub fn with_signals<T>(work: impl AsyncFnOnce(&mut Interrupts) -> T) -> Result<T, EngineError> {
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().thread_stack_size(16 << 20).build()?;
     let result = runtime.block_on(async { Ok(work(&mut Interrupts::listen()?).await) });
     // A question that was never answered still waits on stdin.
     runtime.shutdown_timeout(Duration::ZERO);
-    result.map_err(fault)
+    result
 }
 
-pub fn run(runner: &Arc<Runner>, jobs: usize, definition: serde_json::Value) -> Result<Run, String> {
+pub fn run(runner: &Arc<Runner>, jobs: usize, definition: serde_json::Value) -> Result<Run, EngineError> {
     let plan = &*runner.plan;
-    let started_at = record::now();
-    plan.repo.clear_abandoned_worktrees();
-    let shown =
-        plan.pipeline.show_findings.as_ref().map(|data| expr::compute(data, &plan.context)).transpose()?;
-    let findings_shown = shown
-        .map_or(Some(SHOWN_FINDINGS), |count| count.as_usize())
-        .ok_or("`show_findings` must be a whole number")?;
-    let snapshot = plan
-        .pipeline
-        .read_only
-        .then(|| plan.repo.snapshot())
-        .transpose()
-        .map_err(|error| error.to_string())?;
+    let opening = opening_record(runner, definition)?;
+    let durations = Durations::read(plan);
 
-    let (digests, durations) = (digests(plan, &definition, &[])?, Durations::read(plan));
-    let mut finished = with_signals(async |signals| {
-        let finished = schedule::run(runner, jobs, &durations, signals).await;
+    let watch = Watch::begin(plan, runner.tree.clone())?;
+    let mut finished = run_steps(runner, jobs, &durations)?;
+    let tree_notes = check_tree(runner, watch, &mut finished);
+    let flaky = check_quarantine(runner, &mut finished);
+    let notes = notes(runner, &mut finished, tree_notes);
+    let shard = shard(plan, &finished.outcomes);
+
+    let verdict::Judgement { verdict, stages, steps, findings, metrics } = verdict::judge(plan, finished);
+    durations.keep(&steps);
+    let mut run = Run { verdict, stages, steps, findings, metrics, notes, flaky, shard, ..opening };
+    (run.completed_at, run.duration_ms) = (record::now(), runner.started.elapsed().as_millis() as u64);
+    run.since = since_last(plan, &run);
+    Ok(redact::remove_from(run, &runner.folder.path)?)
+}
+
+/// All of the record that is known before any step runs.
+fn opening_record(runner: &Runner, definition: serde_json::Value) -> Result<Run, EngineError> {
+    let plan = &*runner.plan;
+    let findings_shown = match &plan.pipeline.show_findings {
+        Some(data) => expr::compute(data, &plan.context)?.as_usize().ok_or(EngineError::ShowFindings)?,
+        None => SHOWN_FINDINGS,
+    };
+    Ok(Run {
+        started_at: record::now(),
+        digests: digests(plan, &definition, &[])?,
+        folder: runner.folder.relative.clone(),
+        findings_shown,
+        scope: plan.scope.clone(),
+        partial: plan.is_partial(),
+        projects: plan.projects.iter().map(|project| project.info(&plan.pipeline)).collect(),
+        inputs: plan.inputs.clone(),
+        vars: plan.vars.clone(),
+        ..blank(&plan.name, &runner.folder.id, definition)
+    })
+}
+
+fn run_steps(runner: &Arc<Runner>, jobs: usize, durations: &Durations) -> Result<Finished, EngineError> {
+    runner.plan.repo.clear_abandoned_worktrees();
+    let finished = with_signals(async |signals| {
+        let finished = schedule::run(runner, jobs, durations, signals).await;
         if let Some(reuse) = &runner.reuse {
             tokio::select! {
                 () = reuse.cache.share() => {}
@@ -59,79 +106,72 @@ pub fn run(runner: &Arc<Runner>, jobs: usize, definition: serde_json::Value) -> 
         }
         finished
     })?;
-    plan.repo.keep_digests();
+    runner.plan.repo.keep_digests();
+    Ok(finished)
+}
+
+/// Adds what changed in the tree during the run, and gives the notes on it.
+fn check_tree(runner: &Runner, watch: Option<Watch>, finished: &mut Finished) -> Vec<String> {
+    let plan = &*runner.plan;
     // What a shard found about its own run belongs to no step of the plan.
     finished
         .outcomes
-        .extend(plan.given.get("read_only").filter(|_| plan.dag.step("read_only").is_none()).cloned());
-    let shard = plan.request.shard.map(|(number, count)| {
-        let measured = finished.outcomes.iter().filter(|outcome| !outcome.coverage.files.is_empty());
-        Shard {
-            number,
-            count,
-            request: serde_json::json!(plan.request),
-            coverage: measured.map(|outcome| (outcome.step.id.clone(), outcome.coverage.clone())).collect(),
-        }
-    });
-
-    let mut flaky: Vec<_> =
-        finished.outcomes.iter_mut().flat_map(|outcome| std::mem::take(&mut outcome.flaky)).collect();
-    let notes = finished.outcomes.iter_mut().flat_map(|outcome| std::mem::take(&mut outcome.notes));
-    let notes: indexmap::IndexSet<String> = plan
-        .notes
-        .iter()
-        .chain(&runner.severities.expired)
-        .cloned()
-        .chain(notes)
-        .chain(runner.reuse.as_ref().and_then(|reuse| reuse.cache.close()))
-        .collect();
-    if let Some(before) = &snapshot {
-        own_check(&mut finished, "read_only", spoiled_files(runner, before));
+        .extend(plan.given.get(READ_ONLY).filter(|_| plan.dag.step(READ_ONLY).is_none()).cloned());
+    let mut rewritten = runner.originals.settle(&runner.tree);
+    let mut notes = Vec::new();
+    if let Some(watch) = watch {
+        let findings = watch.end().map(|changes| {
+            notes.extend(changes.note());
+            changes.findings(&mut rewritten)
+        });
+        finished.outcomes.extend(own::check(READ_ONLY, findings));
     }
+    notes.extend(rewritten.notes());
+    notes
+}
+
+/// Adds what the lane has against the change, and gives the flaky tests for the record.
+fn check_quarantine(runner: &Runner, finished: &mut Finished) -> Vec<FlakyTest> {
+    let mut flaky: Vec<_> =
+        finished.outcomes.iter_mut().flat_map(|outcome| take(&mut outcome.flaky)).collect();
     if let Some(quarantine) = &runner.quarantine {
-        own_check(&mut finished, "quarantine", quarantine.guard(plan, &flaky));
+        finished.outcomes.extend(own::check(QUARANTINE, quarantine.guard(&runner.plan, &flaky)));
         flaky.extend(quarantine.listed());
     }
-    let judged = verdict::judge(plan, finished);
-    durations.keep(&judged.steps);
-    let mut run = Run {
-        shard,
-        started_at,
-        digests,
-        folder: runner.folder.relative.clone(),
-        verdict: judged.verdict,
-        stages: judged.stages,
-        steps: judged.steps,
-        findings: judged.findings,
-        metrics: judged.metrics,
-        notes: notes.into_iter().collect(),
-        flaky,
-        findings_shown,
-        scope: plan.scope.clone(),
-        partial: plan.is_partial(),
-        projects: plan.projects.iter().map(|project| project.info(&plan.pipeline)).collect(),
-        inputs: plan.inputs.clone(),
-        vars: plan.vars.clone(),
-        duration_ms: runner.started.elapsed().as_millis() as u64,
-        ..blank(&plan.name, &runner.folder.id, definition)
-    };
+    flaky
+}
+
+fn notes(runner: &Runner, finished: &mut Finished, of_tree: Vec<String>) -> Vec<String> {
+    let mut notes: IndexSet<String> = runner.plan.notes.iter().cloned().collect();
+    notes.extend(runner.severities.expired.iter().cloned());
+    notes.extend(finished.outcomes.iter_mut().flat_map(|outcome| take(&mut outcome.notes)));
+    notes.extend(of_tree);
+    notes.extend(runner.reuse.as_ref().and_then(|reuse| reuse.cache.close()));
+    notes.into_iter().collect()
+}
+
+fn shard(plan: &Plan, outcomes: &[Outcome]) -> Option<Shard> {
+    let (number, count) = plan.request.shard?;
+    let measured = outcomes.iter().filter(|outcome| !outcome.coverage.files.is_empty());
+    let coverage = measured.map(|outcome| (outcome.step.id.clone(), outcome.coverage.clone())).collect();
+    Some(Shard { number, count, request: serde_json::json!(plan.request), coverage })
+}
+
+fn since_last(plan: &Plan, run: &Run) -> Option<Since> {
     // An earlier record that cannot be read only means that there is nothing to compare with.
-    let earlier = store::load(&store::last_of(&plan.repo.root, &plan.name)).ok();
-    run.since =
-        earlier.map(|earlier| since::compare(earlier, &run, |step, file| looked_at(plan, step, file)));
-    record::redact::remove_from(run, &runner.folder.path).map_err(|error| error.to_string())
+    let earlier = store::load(&store::last_of(&plan.repo.root, &plan.name)).ok()?;
+    Some(since::compare(earlier, run, |step, file| looked_at(plan, step, file)))
 }
 
 /// Names the tree, but for gate's reports and the files `aside`, and the pipeline.
-pub fn digests(plan: &Plan, definition: &serde_json::Value, aside: &[String]) -> Result<Digests, String> {
-    let tree = || {
-        plan.repo
-            .tree_digest(&[&plan.pipeline.paths.reports[..], aside].concat())
-            .map_err(|error| error.to_string())
+pub fn digests(plan: &Plan, definition: &serde_json::Value, aside: &[String]) -> Result<Digests, RepoError> {
+    let tree = match &plan.tree {
+        Some(given) => Some(given.clone()),
+        None => plan.repo.tree_digest(&[&plan.pipeline.paths.reports[..], aside].concat())?,
     };
     let pipeline =
         text::digest([definition.to_string().as_str(), &serde_json::json!(plan.inputs).to_string()]);
-    Ok(Digests { tree: plan.tree.clone().map_or_else(tree, |given| Ok(Some(given)))?, pipeline })
+    Ok(Digests { tree, pipeline })
 }
 
 /// The record of a run in which nothing has happened.
@@ -155,48 +195,4 @@ fn looked_at(plan: &Plan, step: &str, file: &str) -> bool {
     let has = |sorted: &[String]| sorted.binary_search_by(|known| known.as_str().cmp(file)).is_ok();
     selection.is_some_and(|chosen| has(&chosen.files) || has(&chosen.related))
         || !plan.repo.root.join(file).exists()
-}
-
-fn spoiled_files(runner: &Runner, before: &Snapshot) -> Result<Vec<Finding>, String> {
-    let changed = runner.plan.repo.changed_since(before).map_err(|error| error.to_string())?;
-    let is_registry = |file: &String| {
-        runner.quarantine.as_ref().is_some_and(|quarantine| quarantine.registry.shown == *file)
-    };
-    let finding = |file: &String| {
-        Finding::new(
-            Level::Error,
-            format!("{file} changed during the run, so the checks did not judge it as it was"),
-        )
-        .at(file, None, None)
-        .rule(Some("read-only"))
-        .category(Category::Notice)
-        .suggestion(Some("review the edit, and take `--fix` or `--write` out of the command that made it"))
-    };
-    Ok(changed.iter().filter(|file| !is_registry(file)).map(finding).collect())
-}
-
-/// Adds a step for what gate found about the run itself, if it found anything. No rule can lower it.
-fn own_check(finished: &mut Finished, id: &str, found: Result<Vec<Finding>, String>) {
-    let step = StepResult {
-        id: id.to_owned(),
-        name: id.to_owned(),
-        status: Status::Failed,
-        whole: true,
-        ..StepResult::default()
-    };
-    let owned = |finding: Finding| Finding {
-        step: id.to_owned(),
-        severity: Severity::Critical,
-        fingerprint: text::digest([id, &finding.message]),
-        ..finding
-    };
-    match found {
-        Ok(findings) if findings.is_empty() => {}
-        Ok(findings) => finished.outcomes.push(Outcome {
-            step,
-            findings: findings.into_iter().map(owned).collect(),
-            ..Outcome::default()
-        }),
-        Err(why) => finished.outcomes.push(Outcome { step, ..Outcome::default() }.unverified(why)),
-    }
 }

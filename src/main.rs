@@ -36,6 +36,7 @@ mod plan;
 
 mod flaky;
 
+mod tree;
 mod verdict;
 
 mod step;

@@ -7,7 +7,7 @@ use super::measured::{Checked, Measured};
 use super::options::{Options, given};
 use crate::doubt::Doubt;
 use crate::host::Host;
-use crate::record::{Category, Finding, Level, Metric, store};
+use crate::record::{Category, Finding, Level, Metric};
 use crate::text;
 
 /// Each measurement over its budget is an error, and a budget with no measurement a warning.
@@ -106,7 +106,7 @@ impl Options for Budgets {
         if rows.is_empty() {
             return Ok(Measured::default().skip("there is no build or API to measure"));
         } else if self.update {
-            store::write_atomically(&host.full(&file), |file| writeln!(file, "{written:#}"))?;
+            host.repo.write_own(&file, |file| writeln!(file, "{written:#}"))?;
         }
         for name in self.limits.keys().filter(|name| !self.measured.contains_key(*name)) {
             if let Some(budget) = entry(&mut written, name) {

@@ -20,9 +20,9 @@ pub enum Command {
         #[arg(long, default_value = "text", value_parser = ["text", "json"])]
         format: String,
     },
-    /// Settle a test that passed on just one rerun. The answer serves later cases with the same likely cause
+    /// Settle a test that a run left undecided. The answer serves later cases with the same likely cause
     Decide { test: String, answer: Answer },
-    /// Take a test out of quarantine, if it passes every one of its reruns
+    /// Take a test out of quarantine, if it passes in every one of several runs of its whole suite
     Clear {
         test: String,
         #[command(flatten)]
@@ -126,6 +126,35 @@ fn decide(test: &str, answer: Answer) -> Exit {
     say(format!("{} is quarantined. Commit {}.", entry.test_id, registry.shown))
 }
 
+/// Why the test is not shown to be steady among the others, if it is not, with the exit code for that.
+async fn objection(job: &Job, test: &TestKey, rounds: u32) -> Option<(u8, String)> {
+    job.runner.originals.keep(&job.runner.tree);
+    for round in 1..=rounds {
+        let shown = rerun::together(job, round).await;
+        match shown.result(test, 1) {
+            Some(false) => return Some((1, format!("it failed on run {round} of {rounds}"))),
+            None => return Some((3, format!("run {round} did not run it"))),
+            Some(true) if shown.names_passes() => continue,
+            Some(true) if shown.has_failures() => {
+                return Some((
+                    3,
+                    format!("other tests failed on run {round}, which may have ended before it"),
+                ));
+            }
+            Some(true) if round > 1 => continue,
+            Some(true) => {}
+        }
+        // A count alone does not show that the test is still there.
+        match rerun::alone(job, std::slice::from_ref(test), round).await.map(|shown| shown.result(test, 1)) {
+            Ok(Some(true)) => {}
+            Ok(Some(false)) => return Some((1, "it failed when it ran alone".to_owned())),
+            Ok(None) => return Some((3, "a rerun did not run it".to_owned())),
+            Err(why) => return Some((3, why.to_string())),
+        }
+    }
+    None
+}
+
 fn clear(test: &str, pipeline: Option<&str>) -> Exit {
     let entry = pick(test, open(pipeline)?.1.entries().collect(), "quarantined test")?.clone();
     let (plan, quarantine) = open(pipeline.or(entry.pipeline.as_deref()))?;
@@ -148,7 +177,7 @@ fn clear(test: &str, pipeline: Option<&str>) -> Exit {
     let runner = Arc::new(Runner::new(Arc::new(plan), Arc::new(Progress::new("", 0, false)))?);
     let job = Job { runner: runner.clone(), unit: index, id, context, stop: runner.stop.subscribe() };
     let key =
-        [entry.test.clone().unwrap_or_else(|| TestKey { name: entry.test_id.clone(), ..TestKey::default() })];
+        entry.test.clone().unwrap_or_else(|| TestKey { name: entry.test_id.clone(), ..TestKey::default() });
     let stays = |exit: u8, why: String| {
         say(format!(
             "{} stays quarantined: {why}. The logs are in {}/logs.",
@@ -157,25 +186,18 @@ fn clear(test: &str, pipeline: Option<&str>) -> Exit {
         .map(|_| exit)
     };
     let refused = engine::with_signals(async |signals| {
-        for round in 1..=rounds {
-            let mut attempt = std::pin::pin!(rerun::once(&job, &key, round));
-            let results = tokio::select! {
-                results = &mut attempt => results,
-                exit = signals.next() => {
-                    runner.stop.send_replace(Stop::Now);
-                    attempt.await.ok();
-                    return Some((exit, "interrupted".to_owned()));
-                }
-            };
-            match results.map(|results| results[0]) {
-                Ok(Some(true)) => {}
-                Ok(Some(false)) => return Some((1, format!("it failed on rerun {round} of {rounds}"))),
-                Ok(None) => return Some((3, format!("rerun {round} did not run it"))),
-                Err(why) => return Some((3, why)),
+        let mut trial = std::pin::pin!(objection(&job, &key, rounds));
+        tokio::select! {
+            refused = &mut trial => refused,
+            exit = signals.next() => {
+                runner.stop.send_replace(Stop::Now);
+                trial.await;
+                Some((exit, "interrupted".to_owned()))
             }
         }
-        None
     })?;
+    let (tree, originals) = (&runner.tree, &runner.originals);
+    originals.settle(tree).notes().into_iter().try_for_each(|note| say(note).map(drop))?;
     if let Some((exit, why)) = refused {
         return stays(exit, why);
     }
@@ -190,7 +212,7 @@ fn clear(test: &str, pipeline: Option<&str>) -> Exit {
         }
     })?;
     say(format!(
-        "{} passed {rounds} reruns and is cleared. Commit {}.",
+        "{} passed {rounds} runs of its suite and is cleared. Commit {}.",
         entry.test_id, quarantine.registry.shown
     ))
 }

@@ -1,12 +1,14 @@
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::Exit;
 use super::run::Output;
-use crate::pipeline::BLOCKED;
+use super::standing;
+use crate::pipeline::Diagnostics;
 use crate::plan::{Plan, Request};
-use crate::record::{Outcome, Reason, Run, Verdict, store};
-use crate::repo::Repo;
+use crate::record::{Outcome, Run, store};
+use crate::repo::{Repo, RepoError};
+use crate::verdict::own;
 use crate::{engine, text};
 
 #[derive(clap::Args)]
@@ -73,7 +75,7 @@ fn mismatch(
     definition: &serde_json::Value,
     first: &Run,
     records: &[PathBuf],
-) -> Result<Option<&'static str>, String> {
+) -> Result<Option<&'static str>, RepoError> {
     let here = engine::digests(plan, definition, &repo.globs_for(records))?;
     Ok(if here.tree.is_none() {
         Some("this is no git repository, so the tree that the shards judged cannot be told")
@@ -105,24 +107,25 @@ fn outcomes(run: Run) -> HashMap<String, Outcome> {
     all
 }
 
+/// A shard's record, with its name for people.
+fn load(repo: &Repo, path: &Path) -> Result<(String, Run), Diagnostics> {
+    let run: Run =
+        store::load(&store::locate(&repo.root, &path.to_string_lossy()).unwrap_or(path.to_owned()))?;
+    match run.shard {
+        Some(_) => Ok((path.display().to_string(), run)),
+        None => Err(format!("{} is not the record of a run with --shard", path.display()).into()),
+    }
+}
+
 pub fn run(args: Args) -> Exit {
     let repo = super::repo()?;
-    let load = |path: &PathBuf| {
-        let run: Run =
-            store::load(&store::locate(&repo.root, &path.to_string_lossy()).unwrap_or(path.clone()))
-                .map_err(|error| error.to_string())?;
-        if run.shard.is_some() {
-            Ok((path.display().to_string(), run))
-        } else {
-            Err(format!("{} is not the record of a run with --shard", path.display()))
-        }
-    };
-    let shards = args.records.iter().map(load).collect::<Result<Vec<_>, String>>()?;
+    let shards = args.records.iter().map(|path| load(&repo, path)).collect::<Result<Vec<_>, _>>()?;
     let first = &shards[0].1;
     let request: Request = serde_json::from_value(
         first.shard.iter().map(|shard| shard.request.clone()).next().unwrap_or_default(),
     )
     .map_err(|error| format!("the record's flags cannot be read: {error}"))?;
+    standing::withdraw_last(&repo.root, &request.pipeline);
     let loaded = request.load(&repo)?;
     args.output.check(&loaded)?;
     let mut plan = Plan::new(&loaded, repo.clone(), args.output.apply(request))?;
@@ -130,18 +133,9 @@ pub fn run(args: Args) -> Exit {
         || mismatch(&repo, &plan, &loaded.definition, first, &args.records).map(|why| why.map(str::to_owned)),
         |gap| Ok(Some(gap)),
     )? {
-        let reason = Reason {
-            rule: "floor.shards".into(),
-            verdict: BLOCKED.into(),
-            because,
-            fix: Some(
-                "run every shard on this commit with the same flags, and give each one's record".into(),
-            ),
-            stage: None,
-        };
         let findings = shards.iter().flat_map(|(_, run)| run.findings.clone()).collect();
         let run = Run {
-            verdict: Verdict { name: BLOCKED.into(), exit: 3, reasons: vec![reason] },
+            verdict: own::without_shards(because),
             partial: true,
             findings,
             shard: None,

@@ -15,6 +15,7 @@ mod schema;
 mod selection;
 mod ship;
 mod show;
+mod standing;
 mod validate;
 mod watch;
 
@@ -87,18 +88,33 @@ enum Command {
 type Exit = Result<u8, Diagnostics>;
 
 pub fn main() -> u8 {
-    let cli =
-        match Cli::try_parse_from(selection::inputs_as_flags(std::env::args_os().collect(), Cli::command)) {
-            Ok(cli) => cli,
-            Err(error) => {
-                error.print().ok();
-                return if error.use_stderr() { 2 } else { 0 };
+    let args = selection::inputs_as_flags(std::env::args_os().collect(), Cli::command);
+    let cli = match Cli::try_parse_from(&args) {
+        Ok(cli) => cli,
+        Err(error) => {
+            error.print().ok();
+            if !error.use_stderr() {
+                return 0;
             }
-        };
+            withdraw_reports(&args);
+            return 2;
+        }
+    };
     dispatch(cli).unwrap_or_else(|faults| {
         complain(&faults);
         2
     })
+}
+
+/// A run with a bad flag cannot start either, and must not leave the last one's reports standing.
+fn withdraw_reports(args: &[std::ffi::OsString]) -> Option<()> {
+    let read = Cli::command().ignore_errors(true).try_get_matches_from(args).ok()?;
+    let pipeline =
+        read.subcommand_matches("run")?.get_one::<String>("pipeline").map_or("quick", String::as_str);
+    let folder =
+        std::env::current_dir().ok()?.join(read.get_one::<PathBuf>("folder").cloned().unwrap_or_default());
+    standing::withdraw_last(&Repo::discover(&folder).ok()?.root, pipeline);
+    Some(())
 }
 
 fn dispatch(cli: Cli) -> Exit {

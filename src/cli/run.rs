@@ -4,14 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::selection::{self, Selection};
+use super::standing::{self, Standing};
 use super::{Exit, audience, complain, print};
-use crate::pipeline::{BLOCKED, Diagnostic, Diagnostics, Loaded};
+use crate::pipeline::{Diagnostic, Diagnostics, Loaded};
 use crate::plan::{Plan, Request};
-use crate::record::{Reason, Run, Status, Verdict};
+use crate::record::{Run, Status};
 use crate::report;
 use crate::report::progress::Progress;
 use crate::step::Runner;
-use crate::{engine, expr, text};
+use crate::verdict::own;
+use crate::{engine, text};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,11 +52,9 @@ pub struct Output {
     verbose: bool,
 }
 
-fn name_and_path(text: &str) -> Result<(String, PathBuf), String> {
+fn name_and_path(text: &str) -> Result<(String, PathBuf), &'static str> {
     let parts = text.split_once('=').filter(|(name, path)| !name.is_empty() && !path.is_empty());
-    parts
-        .map(|(name, path)| (name.to_owned(), path.into()))
-        .ok_or_else(|| "expected NAME=PATH, as in json=run.json".into())
+    parts.map(|(name, path)| (name.to_owned(), path.into())).ok_or("expected NAME=PATH, as in json=run.json")
 }
 
 fn is_set(variable: &str) -> bool {
@@ -96,16 +96,22 @@ pub fn run(args: Args, folder: Option<PathBuf>, started_in: PathBuf) -> Exit {
         written: repo.globs_for(args.output.report.iter().map(|(_, path)| path)),
         ..args.selection.into()
     });
+    standing::withdraw_last(&repo.root, &request.pipeline);
     let loaded = request.load(&repo)?;
     args.output.check(&loaded)?;
-    let plan = match Plan::new(&loaded, repo, request) {
+    let mut plan = match Plan::new(&loaded, repo, request.clone()) {
         Ok(plan) => plan,
         Err(faults) => return invalid(loaded, faults, &args.output.format),
     };
+    let standing = Standing::of(&loaded, &plan)?;
+    if standing.withdraw(&plan)? {
+        // The plan has listed a file that is now gone.
+        plan = Plan::new(&loaded, super::repo()?, request)?;
+    }
     if !args.watch {
         return carry_out(plan, loaded, &args.output, folder);
     }
-    let standing = plan.repo.globs_for(standing_reports(&loaded, &plan)?.iter().map(|(_, path)| path));
+    let standing = plan.repo.globs_for(standing.all.iter().map(|(_, path)| path));
     super::watch::run(&plan.repo, &[standing, plan.request.written.clone()].concat(), started_in)
 }
 
@@ -138,7 +144,7 @@ pub fn quietly(selection: Selection) -> Result<Run, Diagnostics> {
 }
 
 pub fn carry_out(plan: Plan, mut loaded: Loaded, output: &Output, folder: Option<PathBuf>) -> Exit {
-    let (standing, plan) = (standing_reports(&loaded, &plan)?, Arc::new(plan));
+    let (standing, plan) = (Standing::of(&loaded, &plan)?.all, Arc::new(plan));
     let (mut run, runner) = execute(&plan, loaded.definition.take(), output)?;
     run.rerun = rerun_command(&plan, &run, folder).map(|line| crate::record::redact::mask(&line).into());
     // A shard's verdict is not the run's, and must not stand in its reports.
@@ -194,20 +200,8 @@ pub fn conclude(
         (shown, faults)
     };
     let (mut shown, faults) = deliver(&run);
-    // Whoever reads a report that is missing or stale must not be told that all is well.
-    if let Some(because) = faults.first().cloned().filter(|_| run.verdict.exit == 0) {
-        let reason = Reason {
-            rule: "floor.report".into(),
-            verdict: BLOCKED.into(),
-            because,
-            fix: Some("correct the report or its path".into()),
-            stage: None,
-        };
-        run.verdict = Verdict {
-            name: BLOCKED.into(),
-            exit: 3,
-            reasons: [reason].into_iter().chain(run.verdict.reasons).collect(),
-        };
+    if let Some(verdict) = faults.first().and_then(|fault| own::without_report(&run.verdict, fault.clone())) {
+        run.verdict = verdict;
         shown = deliver(&run).0;
     }
     if !faults.is_empty() {
@@ -222,32 +216,10 @@ pub fn conclude(
     Ok(exit)
 }
 
-/// The reports that are written on every run, with their paths.
-fn standing_reports(loaded: &Loaded, plan: &Plan) -> Result<Vec<(String, PathBuf)>, Diagnostics> {
-    let with_path = plan
-        .pipeline
-        .reports
-        .iter()
-        .filter_map(|(name, report)| Some((name.as_str(), report.path.as_ref()?)));
-    let place = |(name, path): (&str, &String)| {
-        let path = expr::text(path, &plan.context)
-            .map_err(|mistake| loaded.fault(&["reports", name, "path"], mistake))?;
-        Ok((name.to_owned(), plan.repo.root.join(path)))
-    };
-    with_path.map(place).collect()
-}
-
 /// A bad argument, which some pipelines report as a verdict of their own.
 fn invalid(loaded: Loaded, faults: Diagnostics, format: &str) -> Exit {
     let Some(name) = loaded.pipeline.verdict_on.invalid.clone() else { return Err(faults) };
-    let reason = |fault: &Diagnostic| Reason {
-        rule: "floor.invalid".into(),
-        verdict: name.clone(),
-        because: fault.message.clone(),
-        fix: fault.help.clone(),
-        stage: None,
-    };
-    let verdict = Verdict { reasons: faults.0.iter().map(reason).collect(), name, exit: 2 };
+    let verdict = own::invalid(&name, &faults);
     let inputs =
         loaded.pipeline.inputs.iter().map(|(name, input)| (name.clone(), input.default.clone())).collect();
     let run = Run { verdict, inputs, ..engine::blank(&loaded.name, "", loaded.definition) };

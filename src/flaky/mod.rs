@@ -1,18 +1,41 @@
 //! Flaky tests: who is in quarantine, and what is known about each.
 
+mod entry;
+mod reach;
 mod registry;
 
-pub use registry::{Answer, Contents, DECISION, Registry};
+pub use entry::entry;
+pub use reach::Reach;
+pub use registry::{Answer, Contents, DECISION, Registry, RegistryError};
 
 use crate::expr;
-use crate::pipeline::Condition;
-use crate::plan::{Plan, Unit};
-use crate::record::{
-    self, Category, Evidence, Finding, FlakyEntry, FlakyState, FlakyStatus, FlakyTest, Level, TestKey,
-};
-use crate::repo::globs::Globs;
-use crate::repo::imports::Imports;
+use crate::pipeline::{Condition, Diagnostics};
+use crate::plan::Plan;
+use crate::record::{Category, Finding, FlakyEntry, FlakyState, FlakyStatus, FlakyTest, Level, TestKey};
+use crate::repo::RepoError;
 use crate::text;
+
+#[derive(Debug, thiserror::Error)]
+pub enum FlakyError {
+    #[error("`[flaky]` cannot be evaluated: {0}")]
+    Settings(#[from] expr::ExprError),
+    #[error("`flaky.reruns` must give a whole number")]
+    Reruns,
+    #[error(transparent)]
+    Registry(#[from] RegistryError),
+}
+
+impl From<FlakyError> for Diagnostics {
+    fn from(error: FlakyError) -> Self {
+        error.to_string().into()
+    }
+}
+
+impl From<RegistryError> for Diagnostics {
+    fn from(error: RegistryError) -> Self {
+        error.to_string().into()
+    }
+}
 
 /// The registry as a run found it, and the run's settings for it.
 pub struct Quarantine {
@@ -25,14 +48,12 @@ pub struct Quarantine {
 
 impl Quarantine {
     /// `None` for a pipeline in which no step has `rerun`.
-    pub fn open(plan: &Plan) -> Result<Option<Self>, String> {
+    pub fn open(plan: &Plan) -> Result<Option<Self>, FlakyError> {
         let settings = &plan.pipeline.flaky;
         let (Some(path), Some(reruns)) = (&settings.registry, &settings.reruns) else { return Ok(None) };
-        let fault = |mistake: expr::ExprError| format!("`[flaky]` cannot be evaluated: {mistake}");
-        let registry = Registry::at(&plan.policy_root, expr::text(path, &plan.context).map_err(fault)?);
-        let reruns = u32::try_from(expr::eval(reruns, &plan.context).map_err(fault)?)
-            .map_err(|_| "`flaky.reruns` must give a whole number")?;
-        let holds = |condition| Condition::holds(condition, false, &plan.context).map_err(fault);
+        let registry = Registry::at(&plan.policy_root, expr::text(path, &plan.context)?);
+        let reruns = u32::try_from(expr::eval(reruns, &plan.context)?).map_err(|_| FlakyError::Reruns)?;
+        let holds = |condition| Condition::holds(condition, false, &plan.context);
         Ok(Some(Self {
             contents: registry.read()?,
             registry,
@@ -77,7 +98,7 @@ impl Quarantine {
     pub fn listed(&self) -> impl Iterator<Item = FlakyTest> {
         let message = |entry: &FlakyEntry| {
             format!(
-                "{} is quarantined: its failure does not block, and its pass is not counted",
+                "{} is quarantined: a failure does not block if a rerun passes, and its pass is not counted",
                 entry.test_id
             )
         };
@@ -89,11 +110,11 @@ impl Quarantine {
     }
 
     /// On a guarded lane, a finding for each quarantined test whose modules the change touches.
-    pub fn guard(&self, plan: &Plan, added: &[FlakyTest]) -> Result<Vec<Finding>, String> {
+    pub fn guard(&self, plan: &Plan, added: &[FlakyTest]) -> Result<Vec<Finding>, RepoError> {
         let added = added.iter().filter(|test| test.state == FlakyState::Quarantined).map(|test| &test.entry);
         let mut findings = Vec::new();
         for entry in self.entries().chain(added).filter(|_| self.guards) {
-            let change = plan.change().map_err(|error| error.to_string())?;
+            let change = plan.change()?;
             // With no base, any file may be part of the change.
             let unknown = change.no_base.is_some();
             if let Some(module) = entry.modules.iter().find(|module| {
@@ -120,85 +141,5 @@ impl Quarantine {
             }
         }
         Ok(findings)
-    }
-}
-
-fn source_of(plan: &Plan, file: &str) -> String {
-    text::read(&plan.repo.root.join(file), 16 * text::MIB).unwrap_or_default()
-}
-
-/// The last part of a test's name without its parameters, as it stands in the source.
-fn bare_name(test: &TestKey) -> &str {
-    let name = test.name.split('[').next().unwrap_or_default();
-    name.rsplit("::").next().unwrap_or(name).rsplit(" > ").next().unwrap_or(name)
-}
-
-pub fn entry(
-    plan: &Plan,
-    unit: &Unit,
-    step: &str,
-    test: &TestKey,
-    failure: &Finding,
-    evidence: Evidence,
-) -> FlakyEntry {
-    let file = test.file.as_ref().or(failure.file.as_ref());
-    let source = file.map(|file| source_of(plan, file)).unwrap_or_default();
-    // The test's own lines say more than its neighbours', so their causes come first.
-    let own: String = source
-        .lines()
-        .skip_while(|line| !line.contains(bare_name(test)))
-        .take(15)
-        .collect::<Vec<_>>()
-        .join("\n");
-    let texts = [format!("{own}\n{}", failure.message), source];
-    let causes = texts.iter().flat_map(|text| {
-        let shows = move |pattern: &String| regex::Regex::new(pattern).is_ok_and(|sign| sign.is_match(text));
-        plan.pipeline
-            .flaky
-            .causes
-            .iter()
-            .filter(move |(_, pattern)| shows(pattern))
-            .map(|(cause, _)| cause.clone())
-    });
-    let mut modules: indexmap::IndexSet<String> = file.cloned().into_iter().collect();
-    for (file, rules) in
-        file.into_iter().flat_map(|file| plan.pipeline.imports.values().map(move |rules| (file, rules)))
-    {
-        let speaks = Globs::new(&rules.files).is_ok_and(|globs| globs.matches(file));
-        if let Some(Ok(imports)) = speaks.then(|| {
-            Imports::new(&plan.repo.root, unit.folder(), plan.repo.files().unwrap_or_default(), rules)
-        }) {
-            let module = unit.project.as_ref().map(|project| project.name()).unwrap_or_default();
-            modules.extend(imports.of(file, &module).into_iter().map(str::to_owned));
-        }
-    }
-    FlakyEntry {
-        test_id: test.id(),
-        suite: step.to_owned(),
-        status: FlakyStatus::Quarantined,
-        first_seen: record::now(),
-        updated_at: record::now(),
-        evidence,
-        suspected_causes: causes.collect::<indexmap::IndexSet<_>>().into_iter().collect(),
-        modules: modules.into_iter().collect(),
-        pipeline: Some(plan.request.pipeline.clone()),
-        test: Some(test.clone()),
-        other: Default::default(),
-    }
-}
-
-/// Whether the change may have added or edited the test. In doubt it has, and the test keeps failing.
-pub fn is_part_of_change(plan: &Plan, entry: &FlakyEntry, failure: &Finding) -> bool {
-    let (Ok(change), Some(test)) = (plan.change(), &entry.test) else { return true };
-    match &test.file {
-        Some(file) => change.touches(file),
-        None => {
-            let name = bare_name(test).split('/').next().unwrap_or_default();
-            let is_code = Globs::new(&plan.pipeline.paths.source).unwrap_or_default();
-            change.files.iter().any(|file| {
-                (Some(file) == failure.file.as_ref() || is_code.matches(file))
-                    && source_of(plan, file).contains(name)
-            })
-        }
     }
 }

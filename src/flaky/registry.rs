@@ -12,7 +12,7 @@ use crate::record::{self, FlakyEntry, FlakyStatus, store};
 use crate::text;
 
 const VERSION: &str = "1.0.0";
-/// What a test that passed on just one rerun opens.
+/// What a test opens that passed on just one rerun, or that the change may have made unsteady.
 pub const DECISION: &str = "test.flaky_judgement";
 
 /// gate's flaky registry.
@@ -48,6 +48,18 @@ pub struct Decision {
     pub decided_at: String,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum RegistryError {
+    #[error(
+        "the flaky registry {path} is damaged: {cause}. Restore it from git, or delete it to start again"
+    )]
+    Damaged { path: String, cause: std::io::Error },
+    #[error("the flaky registry {path} has the format {version}, and this gate reads {VERSION}")]
+    Newer { path: String, version: String },
+    #[error("{path} could not be written: {cause}")]
+    Unwritable { path: String, cause: std::io::Error },
+}
+
 #[derive(Debug)]
 pub struct Registry {
     root: PathBuf,
@@ -61,15 +73,10 @@ impl Registry {
     }
 
     /// Only a file that is not there is an empty registry.
-    pub fn read(&self) -> Result<Contents, String> {
-        let damaged = |cause: String| {
-            format!(
-                "the flaky registry {} is damaged: {cause}. Restore it from git, or delete it to start again",
-                self.shown
-            )
-        };
+    pub fn read(&self) -> Result<Contents, RegistryError> {
+        let damaged = |cause| RegistryError::Damaged { path: self.shown.clone(), cause };
         let contents: Contents = match text::read(&self.root.join(&self.shown), 64 * text::MIB) {
-            Ok(json) => serde_json::from_str(&json).map_err(|error| damaged(error.to_string()))?,
+            Ok(json) => serde_json::from_str(&json).map_err(|error| damaged(std::io::Error::other(error)))?,
             Err(error) if error.kind() == ErrorKind::NotFound => Contents {
                 schema_version: VERSION.into(),
                 updated_at: String::new(),
@@ -77,20 +84,17 @@ impl Registry {
                 decisions: vec![],
                 other: IndexMap::new(),
             },
-            Err(error) => return Err(damaged(error.to_string())),
+            Err(error) => return Err(damaged(error)),
         };
         match contents.schema_version.split('.').next() {
             Some("1") => Ok(contents),
-            _ => Err(format!(
-                "the flaky registry {} has the format {}, and this gate reads {VERSION}",
-                self.shown, contents.schema_version
-            )),
+            _ => Err(RegistryError::Newer { path: self.shown.clone(), version: contents.schema_version }),
         }
     }
 
     /// Reads, changes and replaces the file under a lock, so that two runs keep each other's entries.
-    pub fn update(&self, change: impl FnOnce(&mut Contents)) -> Result<(), String> {
-        let fault = |error: std::io::Error| format!("{} could not be written: {error}", self.shown);
+    pub fn update(&self, change: impl FnOnce(&mut Contents)) -> Result<(), RegistryError> {
+        let fault = |cause| RegistryError::Unwritable { path: self.shown.clone(), cause };
         let lock =
             store::prepare(&self.root).and_then(|out| File::create(out.join("flaky.lock"))).map_err(fault)?;
         lock.lock().map_err(fault)?;
@@ -105,7 +109,7 @@ impl Registry {
         store::write_atomically(&self.root.join(&self.shown), write).map_err(fault)
     }
 
-    pub fn add(&self, entry: &FlakyEntry) -> Result<(), String> {
+    pub fn add(&self, entry: &FlakyEntry) -> Result<(), RegistryError> {
         let entry = FlakyEntry { status: FlakyStatus::Quarantined, ..entry.clone() };
         self.update(|contents| {
             match contents
@@ -125,7 +129,7 @@ impl Registry {
         })
     }
 
-    pub fn decide(&self, entry: &FlakyEntry, answer: Answer) -> Result<(), String> {
+    pub fn decide(&self, entry: &FlakyEntry, answer: Answer) -> Result<(), RegistryError> {
         let cause = entry.suspected_causes.first().cloned();
         let decision = Decision {
             decision: DECISION.into(),

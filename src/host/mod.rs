@@ -42,8 +42,8 @@ pub struct Host {
     pub out: PathBuf,
     pub log: PathBuf,
     pub echo: Option<Echo>,
-    /// When the step's time is up, and how long that is.
-    pub limit: Option<(Instant, Duration)>,
+    /// When the step's time is up, and what to say then.
+    pub limit: Option<(Instant, Doubt)>,
     pub stop: watch::Receiver<Stop>,
     pub runtime: tokio::runtime::Handle,
 }
@@ -174,9 +174,9 @@ impl Host {
 
     /// Fails once the run is interrupted or the step's time is up.
     pub fn go_on(&self) -> Result<(), Doubt> {
-        match self.limit {
+        match &self.limit {
             _ if *self.stop.borrow() != Stop::No => Err("the run was interrupted".into()),
-            Some((deadline, time)) if Instant::now() >= deadline => Err(Doubt::timed_out(time)),
+            Some((deadline, doubt)) if Instant::now() >= *deadline => Err(doubt.clone()),
             _ => Ok(()),
         }
     }
@@ -209,7 +209,8 @@ impl Host {
     ) -> Result<Option<Ran>, Doubt> {
         let deadline = self
             .limit
-            .map(|(deadline, _)| deadline)
+            .as_ref()
+            .map(|(deadline, _)| *deadline)
             .into_iter()
             .chain(patience.map(|time| Instant::now() + time))
             .min();

@@ -105,3 +105,9 @@ impl From<crate::record::store::LoadError> for Diagnostics {
         error.to_string().into()
     }
 }
+
+impl From<crate::repo::globs::GlobError> for Diagnostics {
+    fn from(error: crate::repo::globs::GlobError) -> Self {
+        error.to_string().into()
+    }
+}

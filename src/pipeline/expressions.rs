@@ -33,7 +33,7 @@ const RECORD: &[&str] = &[
     "digests",
 ];
 /// The keys of a step that are settled when the run is planned.
-const PLANNED: &[&str] = &["required", "files", "widen", "timeout", "lock"];
+const PLANNED: &[&str] = &["required", "files", "widen", "timeout", "lock", "unverified"];
 
 #[derive(Clone, Default)]
 struct Sight<'a> {
@@ -101,6 +101,7 @@ pub(super) fn check(validator: &mut Validator) {
         sites!(&["stages", name], &early, |s| {
             s.condition(&["required"], &stage.required);
             s.text(&["timeout"], &stage.timeout);
+            s.unverified(stage.unverified.as_ref());
             s.text(&["skip_label"], &stage.skip_label);
         });
     }
@@ -140,6 +141,7 @@ pub(super) fn check(validator: &mut Validator) {
         sites!(&["reports", name], &early, |s| s.text(&["path"], &report.path));
     }
     sites!(&[], &early, |s| s.computed(&["show_findings"], pipeline.show_findings.as_ref()));
+    sites!(&[], &early, |s| s.unverified(Some(&pipeline.unverified)));
     sites!(&["asking"], &early, |s| {
         let asking = &pipeline.asking;
         for (key, source) in [

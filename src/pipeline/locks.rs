@@ -126,17 +126,20 @@ impl Guard<'_> {
         Ok(())
     }
 
+    /// Holds an `unverified` that may warn, with what its condition reads.
+    fn leniency(&mut self, path: &[&str]) -> Result<(), Attempt> {
+        let policy = at(self.now, &owned(path));
+        if policy.is_null() || policy == "block" { Ok(()) } else { self.hold(path, true) }
+    }
+
     /// Holds all that could lower what a step or a stage finds.
-    fn findings(&self, step: Option<&str>, stage: Option<&str>) -> Result<(), Attempt> {
+    fn findings(&mut self, step: Option<&str>, stage: Option<&str>) -> Result<(), Attempt> {
         let severity = |value: &Value| serde_json::from_value::<Severity>(value.clone()).unwrap_or_default();
         if severity(&self.now["fail_on"]) > severity(&self.meant["fail_on"]) {
             self.same(&["fail_on"])?;
         }
-        let warns = |path: &[&str]| at(self.now, &owned(path)) == "warn";
-        [&["unverified"][..], &["stages", stage.unwrap_or_default(), "unverified"]]
-            .into_iter()
-            .filter(|path| warns(path))
-            .try_for_each(|path| self.same(path))?;
+        self.leniency(&["unverified"])?;
+        self.leniency(&["stages", stage.unwrap_or_default(), "unverified"])?;
         let in_stage =
             |name: &str| stage.is_some_and(|stage| self.now["steps"][step_name(name)]["stage"] == stage);
         for (name, rule) in entries(&self.now["severity"]) {
@@ -268,10 +271,7 @@ impl Guard<'_> {
             leniencies.push(vec!["steps", id, "unverified"]);
             leniencies.extend(step["stage"].as_str().map(|own| vec!["stages", own, "unverified"]));
         }
-        leniencies
-            .iter()
-            .filter(|path| at(self.now, &owned(path)) == "warn")
-            .try_for_each(|path| self.same(path))?;
+        leniencies.iter().try_for_each(|path| self.leniency(path))?;
         serving(self.meant, stage)
             .flat_map(|(_, step)| {
                 step["parse"].as_array().map_or(std::slice::from_ref(&step["parse"]), |all| all)

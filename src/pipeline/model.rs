@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Asking, Condition, Input, Many, Step};
+use crate::expr::{self, Context};
 use crate::formats::LineFormat;
 use crate::model::Model;
 use crate::record::{Category, Level, ScopeKind, Severity};
@@ -41,7 +42,7 @@ pub struct Pipeline {
     pub fail_on: Severity,
     /// What a step that could not run does to the verdict.
     pub unverified: Unverified,
-    /// A run that changes a tracked file fails, and names it.
+    /// A run during which a file changes fails, and names it.
     pub read_only: bool,
     pub verdict_on: VerdictOn,
     /// How many findings the text report shows: a number or an expression. The record has them all.
@@ -104,14 +105,30 @@ pub enum Mode {
     FailFast,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
 pub enum Unverified {
     /// The run is BLOCKED.
     #[default]
     Block,
     /// It is a `medium` finding, as long as some step did run.
     Warn,
+    /// As `warn` where this expression holds, else as `block`.
+    WarnIf(String),
+}
+
+impl Unverified {
+    pub fn source(&self) -> Option<&str> {
+        match self {
+            Self::WarnIf(source) => Some(source),
+            Self::Block | Self::Warn => None,
+        }
+    }
+
+    /// A condition that cannot be evaluated blocks.
+    pub fn warns(&self, context: &Context) -> bool {
+        self.source().map_or(*self == Self::Warn, |source| expr::condition(source, context).unwrap_or(false))
+    }
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -303,8 +320,10 @@ pub struct Flaky {
     pub quarantine: Option<Condition>,
     /// Whether a change to a quarantined test's modules fails.
     pub guard: Option<Condition>,
-    /// How many reruns must pass for `gate flaky clear`.
+    /// How many runs of the whole command a test must pass for `gate flaky clear`.
     pub clear_after: u32,
+    /// Globs for files that any test of their project may load without importing them.
+    pub shared: Vec<String>,
     /// For each likely cause, a regular expression for a test's source and failure.
     pub causes: IndexMap<String, String>,
 }

@@ -184,6 +184,10 @@ impl<'a> Sites<'a> {
         self.add(key, condition.as_ref().and_then(Condition::source), Form::Expression);
     }
 
+    pub fn unverified(&mut self, policy: Option<&'a Unverified>) {
+        self.add(&["unverified", "warn_if"], policy.and_then(Unverified::source), Form::Expression);
+    }
+
     /// A string is an expression, and the strings within anything else are templates.
     pub fn computed(&mut self, key: &[&str], data: Option<&'a Value>) {
         match data {
@@ -213,6 +217,7 @@ impl Step {
         let mut sites = Sites::default();
         sites.add(&["run"], self.run.as_deref(), Form::Template(Escape::Shell));
         sites.add(&["rerun"], self.rerun.as_deref(), Form::Template(Escape::Shell));
+        sites.unverified(self.unverified.as_ref());
         sites.add(&["findings"], self.findings.as_deref(), Form::Expression);
         for (key, condition) in [
             ("when", &self.when),

@@ -3,6 +3,7 @@
 use super::Request;
 use crate::pipeline::Pipeline;
 use crate::record::{Scope, ScopeKind};
+use crate::repo::globs::Globs;
 use crate::repo::{Change, Repo, RepoError};
 
 pub(super) struct Decided {
@@ -18,14 +19,25 @@ pub(super) fn decide(repo: &Repo, pipeline: &Pipeline, request: &Request) -> Res
     if kind == ScopeKind::Full && asked.is_none() && !judges_debt {
         return Ok(Decided { scope: Scope::default(), change: None, no_change: false });
     }
-    let change = repo.change(asked, kind == ScopeKind::Staged)?;
+    let mut change = repo.change(asked, kind == ScopeKind::Staged)?;
+    let reports = Globs::new(&[&pipeline.paths.reports[..], &request.written].concat())?;
+    change.files.retain(|file| !reports.matches(file));
     let is_empty = change.no_base.is_none() && change.files.is_empty();
     let no_change = is_empty && kind != ScopeKind::Full && pipeline.verdict_on.no_change.is_some();
+    // A pipeline with a verdict for an empty change reviews changes, and says nothing of the whole tree.
+    let answers_for_branch = kind == ScopeKind::Changed && pipeline.verdict_on.no_change.is_none();
+    let base = change.base.as_deref().unwrap_or_default();
     let widened = match kind {
         ScopeKind::Full => None,
         _ if no_change => None,
         ScopeKind::Staged if is_empty => Some("nothing is staged".to_owned()),
-        _ if is_empty => Some(format!("nothing differs from {}", change.base.as_deref().unwrap_or_default())),
+        _ if is_empty => Some(format!("nothing differs from {base}")),
+        _ if answers_for_branch && request.base.is_none() && repo.is_default_branch_in_ci()? => {
+            Some("CI is judging the default branch".to_owned())
+        }
+        _ if answers_for_branch && change.is_merged => {
+            Some(format!("CI is judging a commit that {base} holds"))
+        }
         // Before the first commit, all that is staged is the change.
         ScopeKind::Staged if !change.files.is_empty() => None,
         _ => change.no_base.clone(),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::{Gate, Plan, Project, Selection};
 use crate::expr::inspect::{self, Uses};
 use crate::expr::{self, Context, results};
-use crate::pipeline::{Diagnostics, Loaded, MOST_STEPS, Site, Step, Unverified, parse_duration, step_name};
+use crate::pipeline::{Diagnostics, Loaded, MOST_STEPS, Site, Step, parse_duration, step_name};
 use crate::record::{Category, Outcome, SkipKind, StepResult};
 use crate::repo::paths;
 use crate::text;
@@ -133,7 +133,7 @@ pub(super) fn instantiate(loaded: &Loaded, plan: &Plan) -> Result<Vec<Unit>, Dia
         let step = units[index].step.clone();
         for stage in step.part_stages().into_iter().filter(|stage| !pipeline.stages[*stage].dropped) {
             let whole = &units[index];
-            let policy = pipeline.stages[stage].unverified.unwrap_or(pipeline.unverified);
+            let policy = pipeline.stages[stage].unverified.as_ref().unwrap_or(&pipeline.unverified);
             units.push(Unit {
                 id: format!("{}:{stage}", whole.id),
                 stage: Some(stage.to_owned()),
@@ -142,7 +142,7 @@ pub(super) fn instantiate(loaded: &Loaded, plan: &Plan) -> Result<Vec<Unit>, Dia
                 selection: Selection::default(),
                 locks: Vec::new(),
                 category: pipeline.stages[stage].category,
-                optional: policy == Unverified::Warn && !plan.request.strict,
+                optional: policy.warns(&plan.context) && !plan.request.strict,
                 name: whole.name.clone(),
                 step: step.clone(),
                 project: whole.project.clone(),
@@ -181,7 +181,11 @@ fn unit(
     });
     let locks = expr::words(if usable { &step.lock } else { &[] }, &context)
         .map_err(|mistake| loaded.fault(&["steps", key, "lock"], mistake))?;
-    let policy = step.unverified.or(stage.and_then(|stage| stage.unverified)).unwrap_or(pipeline.unverified);
+    let policy = step
+        .unverified
+        .as_ref()
+        .or(stage.and_then(|stage| stage.unverified.as_ref()))
+        .unwrap_or(&pipeline.unverified);
     let gate = match missing {
         Some(kind) => Gate::Skip(
             SkipKind::NotApplicable,
@@ -196,7 +200,7 @@ fn unit(
         selection: Selection::default(),
         timeout: timeout.transpose()?,
         category: step.category.or(stage.and_then(|stage| stage.category)),
-        optional: policy == Unverified::Warn && !plan.request.strict,
+        optional: policy.warns(&plan.context) && !plan.request.strict,
         absent: missing.is_some(),
         left_out: false,
         id,

@@ -1,9 +1,8 @@
 //! Which commit a change is measured against.
 
-use std::path::Path;
-
-use super::{Git, RepoError};
-use crate::text;
+use super::ci;
+use super::error::RepoError;
+use super::git::Git;
 
 pub enum Base {
     /// The base's name, and its merge base with HEAD.
@@ -17,7 +16,7 @@ pub fn find(git: &Git, asked: Option<&str>) -> Result<Base, RepoError> {
         let tip = git.commit(name)?.ok_or_else(|| RepoError::UnknownBase(name.to_owned()))?;
         return merge_base(git, name, &tip);
     }
-    if let Some((source, candidates)) = named_by_ci() {
+    if let Some((source, candidates)) = ci::requested_base().or_else(ci::pushed_base) {
         if candidates.iter().all(|name| name.bytes().all(|byte| byte == b'0')) {
             return Ok(Base::Missing(format!("the base in {source} is all zeros, as on a new branch")));
         }
@@ -69,48 +68,21 @@ fn merge_base(git: &Git, name: &str, tip: &str) -> Result<Base, RepoError> {
     }))
 }
 
-/// Where CI names a base, and the names that it may go by in this clone.
-fn named_by_ci() -> Option<(&'static str, Vec<String>)> {
-    let variable =
-        |name: &'static str| Some((name, std::env::var(name).ok().filter(|value| !value.is_empty())?));
-    let branch = |(source, name): (&'static str, String)| (source, vec![format!("origin/{name}"), name]);
-    let commit = |(source, id): (&'static str, String)| (source, vec![id]);
-    let event = |pointer: &str| {
-        let json = text::read(Path::new(&variable("GITHUB_EVENT_PATH")?.1), 64 * text::MIB).ok()?;
-        Some(serde_json::from_str::<serde_json::Value>(&json).ok()?.pointer(pointer)?.as_str()?.to_owned())
-    };
-    // On a push to another branch, the commit before may itself be broken and unmerged. The whole
-    // branch is judged instead, so that a second push cannot turn it green by touching nothing.
-    let side_branch = |current: Option<String>, default: Option<String>| {
-        default.filter(|name| current.is_some_and(|c| c != *name))
-    };
-
-    if let Some((source, mut names)) = variable("GITHUB_BASE_REF").map(branch) {
-        names.extend(event("/pull_request/base/sha"));
-        return Some((source, names));
+/// Whether CI is judging the default branch itself, rather than a change that is to go into it.
+pub fn is_default_branch_in_ci(git: &Git) -> Result<bool, RepoError> {
+    if !ci::is_running() || ci::requested_base().is_some() {
+        return Ok(false);
     }
-    let github_push = || {
-        let before = event("/before")?;
-        let current = event("/ref").map(|name| name.trim_start_matches("refs/heads/").to_owned());
-        Some(match side_branch(current, event("/repository/default_branch")) {
-            Some(default) if before.bytes().any(|byte| byte != b'0') => branch(("the GitHub event", default)),
-            _ => commit(("the GitHub event", before)),
-        })
+    let branch = match ci::branch() {
+        Some(named) => Some(named),
+        None => git.ask(&["symbolic-ref", "--quiet", "--short", "HEAD"])?,
     };
-    let gitlab_push = || {
-        let before = variable("CI_COMMIT_BEFORE_SHA")?;
-        let value = |name| variable(name).map(|(_, value)| value);
-        Some(match side_branch(value("CI_COMMIT_BRANCH"), value("CI_DEFAULT_BRANCH")) {
-            Some(default) if before.1.bytes().any(|byte| byte != b'0') => {
-                branch(("CI_DEFAULT_BRANCH", default))
-            }
-            _ => commit(before),
-        })
-    };
-    (event("/merge_group/base_sha").map(|id| commit(("the GitHub event", id))))
-        .or_else(github_push)
-        .or_else(|| variable("CI_MERGE_REQUEST_DIFF_BASE_SHA").map(commit))
-        .or_else(|| variable("CI_MERGE_REQUEST_TARGET_BRANCH_NAME").map(branch))
-        .or_else(|| variable("CI_EXTERNAL_PULL_REQUEST_TARGET_BRANCH_NAME").map(branch))
-        .or_else(gitlab_push)
+    let Some(branch) = branch else { return Ok(false) };
+    if let Some(default) = ci::default_branch() {
+        return Ok(branch == default);
+    }
+    Ok(match remote_defaults(git)?.first().and_then(|name| name.split_once('/')) {
+        Some((_, default)) => branch == default,
+        None => branch == "main" || branch == "master",
+    })
 }

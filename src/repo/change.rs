@@ -3,7 +3,11 @@
 use std::collections::BTreeSet;
 
 use super::base::{self, Base};
-use super::{Git, Repo, RepoError, paths};
+use super::ci;
+use super::error::RepoError;
+use super::git::Git;
+use super::paths;
+use super::repository::Repo;
 
 #[derive(Clone, Debug, Default)]
 pub struct Change {
@@ -15,6 +19,8 @@ pub struct Change {
     pub files: Vec<String>,
     /// Why there is no base.
     pub no_base: Option<String>,
+    /// CI is judging a commit that the base already holds, so whatever differs is the job's own doing.
+    pub is_merged: bool,
 }
 
 impl Change {
@@ -59,7 +65,12 @@ impl Repo {
         for folder in status.submodules.iter().filter(|folder| files.contains(*folder)).collect::<Vec<_>>() {
             files.extend(self.within_submodule(git, folder, from)?);
         }
-        Ok(Change { base, commit, files: files.into_iter().collect(), no_base })
+        let is_merged = !staged && commit.as_ref() == Some(&head) && ci::is_running();
+        Ok(Change { base, commit, files: files.into_iter().collect(), no_base, is_merged })
+    }
+
+    pub fn is_default_branch_in_ci(&self) -> Result<bool, RepoError> {
+        self.git.as_ref().map_or(Ok(false), base::is_default_branch_in_ci)
     }
 
     /// What a submodule's commits changed since `from`. Where that cannot be told, all its files.

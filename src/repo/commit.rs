@@ -3,8 +3,12 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
+use super::error::RepoError;
+use super::git::Git;
 use super::globs::Globs;
-use super::{Git, Paths, Repo, RepoError, is_gates_own, paths};
+use super::kinds::Paths;
+use super::paths::{self, is_gates_own};
+use super::repository::Repo;
 use crate::record::store;
 use crate::text::some_of;
 
@@ -73,7 +77,7 @@ impl<'a> Committer<'a> {
     }
 
     fn new_private_files(&self, private: &[String]) -> Result<Vec<String>, RepoError> {
-        let private = Globs::new(private).map_err(RepoError::Files)?;
+        let private = Globs::new(private).map_err(RepoError::Glob)?;
         let committed: BTreeSet<String> = match self.git.commit("HEAD")? {
             Some(head) => {
                 self.git.fields(&["ls-tree", "-r", "-z", "--name-only", &head])?.into_iter().collect()
@@ -94,7 +98,7 @@ impl<'a> Committer<'a> {
 
     pub fn obstacle(&self, kinds: &Paths) -> Result<Option<Obstacle>, RepoError> {
         let (status, seen) = (self.repo.status()?, self.uncommitted()?);
-        let reports = Globs::new(&kinds.reports).map_err(RepoError::Files)?;
+        let reports = Globs::new(&kinds.reports).map_err(RepoError::Glob)?;
         let unseen =
             status.uncommitted().filter(|file| seen.binary_search(file).is_err() && !reports.matches(file));
         let in_submodule =

@@ -4,7 +4,8 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 
-use super::{Repo, RepoError};
+use super::error::RepoError;
+use super::repository::Repo;
 use crate::os;
 
 /// It lies outside the repository, where no tool that is running there walks into it.

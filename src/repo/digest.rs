@@ -5,13 +5,13 @@
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::hash::{BuildHasherDefault, Hasher};
-use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
+use jiff::Timestamp;
 use rayon::prelude::*;
 
-use super::globs::Globs;
-use super::{Repo, RepoError, paths};
+use super::paths;
 use crate::os;
 use crate::record::store;
 
@@ -28,6 +28,14 @@ pub type Digest = [u8; 32];
 
 fn as_stamp(written: [i64; 4]) -> Stamp {
     written.map(i64::to_le_bytes).as_flattened().try_into().unwrap_or_default()
+}
+
+fn parts(stamp: &Stamp) -> [i64; 4] {
+    std::array::from_fn(|at| i64::from_le_bytes(stamp.as_chunks().0[at]))
+}
+
+pub(super) fn written_at([.., second, nanosecond]: [i64; 4]) -> Option<Timestamp> {
+    Timestamp::new(second, nanosecond as i32).ok()
 }
 
 /// Stamps hold an inode and nanoseconds, so they need no strong hash.
@@ -48,10 +56,10 @@ impl Hasher for Mix {
 
 #[derive(Debug, Default)]
 pub(super) struct Digests {
+    root: PathBuf,
     stored: OnceLock<HashMap<Stamp, Digest, BuildHasherDefault<Mix>>>,
     /// Those that this run read, or used for a file outside the tree.
     learnt: Mutex<HashMap<Stamp, Digest>>,
-    first: OnceLock<Result<Arc<Survey>, RepoError>>,
 }
 
 /// Every file that git does not ignore, at one moment.
@@ -61,7 +69,67 @@ pub struct Survey {
     sums: Mutex<HashMap<String, [blake3::Hash; 2]>>,
 }
 
+/// How a file differs between two surveys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Difference {
+    Added,
+    Removed,
+    Edited,
+    /// It was written to, and holds what it held.
+    Rewritten,
+}
+
 impl Survey {
+    fn entry(&self, file: &str) -> Option<(&Digest, &Stamp)> {
+        let at = self.files.binary_search_by(|(known, ..)| known.as_str().cmp(file)).ok()?;
+        Some((&self.files[at].1, &self.files[at].2))
+    }
+
+    pub fn digest(&self, file: &str) -> Option<&Digest> {
+        self.entry(file).map(|(digest, _)| digest)
+    }
+
+    pub fn size(&self, file: &str) -> Option<u64> {
+        self.entry(file).map(|(_, stamp)| parts(stamp)[1] as u64)
+    }
+
+    /// Whether nothing has written to the file itself between this survey and a later one.
+    pub fn is_unwritten(&self, file: &str, later: &Self) -> bool {
+        self.entry(file).map(|(_, stamp)| stamp) == later.entry(file).map(|(_, stamp)| stamp)
+    }
+
+    /// The files that were last written to within a span of time.
+    pub fn written_within(&self, span: std::ops::Range<Timestamp>) -> impl Iterator<Item = &str> {
+        let is_within =
+            move |stamp: &Stamp| written_at(parts(stamp)).is_some_and(|time| span.contains(&time));
+        self.files.iter().filter(move |(.., stamp)| is_within(stamp)).map(|(file, ..)| file.as_str())
+    }
+
+    /// Each file that is not in a later survey as it is in this one.
+    pub fn differences<'a>(&'a self, later: &'a Self) -> Vec<(&'a str, Difference)> {
+        if self.files == later.files {
+            return Vec::new();
+        }
+        let known = self.files.iter().filter_map(|(file, digest, stamp)| {
+            let difference = match later.entry(file) {
+                None => Difference::Removed,
+                Some((now, _)) if now != digest => Difference::Edited,
+                Some((_, now)) if now != stamp => Difference::Rewritten,
+                Some(_) => return None,
+            };
+            Some((file.as_str(), difference))
+        });
+        let added = later.files().filter(|(file, _)| self.entry(file).is_none());
+        known.chain(added.map(|(file, _)| (file, Difference::Added))).collect()
+    }
+
+    pub(super) fn with(mut self, others: Self) -> Self {
+        self.files.extend(others.files);
+        self.files.sort_by(|a, b| a.0.cmp(&b.0));
+        self.files.dedup_by(|a, b| a.0 == b.0);
+        self
+    }
+
     pub fn files(&self) -> impl Iterator<Item = (&str, &Digest)> {
         self.files.iter().map(|(file, digest, _)| (file.as_str(), digest))
     }
@@ -87,9 +155,18 @@ impl Survey {
     }
 }
 
-impl Repo {
+impl Digests {
+    pub fn new(root: &Path) -> Self {
+        Self { root: root.to_owned(), ..Self::default() }
+    }
+
+    /// Reads the digests of earlier runs now, rather than on first use.
+    pub fn load(&self) {
+        self.stored_digests();
+    }
+
     fn stored_digests(&self) -> &HashMap<Stamp, Digest, BuildHasherDefault<Mix>> {
-        self.digests.stored.get_or_init(|| {
+        self.stored.get_or_init(|| {
             let stored = fs::read(self.root.join(KNOWN)).unwrap_or_default();
             stored.as_chunks::<32>().0.as_chunks().0.iter().map(|[stamp, digest]| (*stamp, *digest)).collect()
         })
@@ -100,7 +177,7 @@ impl Repo {
         let Ok(facts) = path.symlink_metadata() else { return Default::default() };
         let written = os::write_stamp(&facts);
         let stamp = as_stamp(written);
-        let learnt = || self.digests.learnt.lock().unwrap_or_else(PoisonError::into_inner);
+        let learnt = || self.learnt.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(digest) =
             self.stored_digests().get(&stamp).copied().or_else(|| learnt().get(&stamp).copied())
         {
@@ -135,22 +212,22 @@ impl Repo {
         let is_read =
             facts.is_file() && File::open(path).and_then(|file| hasher.update_reader(file).map(drop)).is_ok();
         let digest = *hasher.finalize().as_bytes();
-        if is_read && written[2] < jiff::Timestamp::now().as_second() - SETTLED_SECONDS {
+        if is_read && written[2] < Timestamp::now().as_second() - SETTLED_SECONDS {
             learnt().insert(stamp, digest);
         }
         (digest, stamp)
     }
 
     /// Of the file that a path leads to.
-    pub fn digest_of(&self, path: &Path) -> Digest {
+    pub fn of(&self, path: &Path) -> Digest {
         let (digest, stamp) = self.digest_and_stamp(&path.canonicalize().unwrap_or(path.to_owned()), 0);
         if self.stored_digests().contains_key(&stamp) {
-            self.digests.learnt.lock().unwrap_or_else(PoisonError::into_inner).insert(stamp, digest);
+            self.learnt.lock().unwrap_or_else(PoisonError::into_inner).insert(stamp, digest);
         }
         digest
     }
 
-    fn survey_of(&self, files: Vec<String>) -> Survey {
+    pub fn survey(&self, files: Vec<String>) -> Survey {
         // The files come sorted, so one folder serves many in a row.
         let one = |open: &mut Option<(String, Option<os::Folder>)>, file: String| {
             let parent = paths::parent(&file);
@@ -173,45 +250,11 @@ impl Repo {
         Survey { files, sums: Mutex::default() }
     }
 
-    /// The tree as the run found it.
-    pub fn survey(&self) -> Result<Arc<Survey>, RepoError> {
-        self.digests
-            .first
-            .get_or_init(|| {
-                Ok(Arc::new(
-                    self.files.get().cloned().map_or_else(
-                        || self.survey_again(),
-                        |files| files.map(|files| self.survey_of(files)),
-                    )?,
-                ))
-            })
-            .clone()
-    }
-
-    /// The tree as it is now.
-    pub fn survey_again(&self) -> Result<Survey, RepoError> {
-        let Some(git) = &self.git else { return super::walk(&self.root).map(|files| self.survey_of(files)) };
-        // git looks for new files while those that it knows are read.
-        let (tracked, others) = std::thread::scope(|threads| {
-            let others = threads.spawn(|| git.listing(&["--others", "--exclude-standard"]));
-            self.stored_digests();
-            (
-                git.listing(&[]).map(|files| self.survey_of(files)),
-                others.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)),
-            )
-        });
-        let mut survey = tracked?;
-        survey.files.extend(self.survey_of(others?).files);
-        survey.files.sort_by(|a, b| a.0.cmp(&b.0));
-        survey.files.dedup_by(|a, b| a.0 == b.0);
-        Ok(survey)
-    }
-
     /// Saves the next run from reading the files again.
-    pub fn keep_digests(&self) {
-        let learnt = self.digests.learnt.lock().unwrap_or_else(PoisonError::into_inner);
+    pub fn keep(&self, tree: Option<&Survey>) {
+        let learnt = self.learnt.lock().unwrap_or_else(PoisonError::into_inner);
         if learnt.keys().any(|stamp| !self.stored_digests().contains_key(stamp)) {
-            let tree = self.digests.first.get().into_iter().flatten().flat_map(|survey| &survey.files);
+            let tree = tree.into_iter().flat_map(|survey| &survey.files);
             let still = tree
                 .filter(|(.., stamp)| self.stored_digests().contains_key(stamp))
                 .map(|(_, digest, stamp)| (stamp, digest));
@@ -221,18 +264,5 @@ impl Repo {
                 .and_then(|_| store::write_atomically(&self.root.join(KNOWN), |file| file.write_all(&pairs)))
                 .ok();
         }
-    }
-
-    /// Names the files that git does not ignore, but for some. It is the same before and after they are committed.
-    pub fn tree_digest(&self, except: &[String]) -> Result<Option<String>, RepoError> {
-        let globs = Globs::new(except).map_err(RepoError::Files)?;
-        self.git
-            .as_ref()
-            .map(|_| {
-                Ok(self.survey()?.sum(&format!("{except:?}"), &|file| !globs.matches(file))[0]
-                    .to_hex()
-                    .to_string())
-            })
-            .transpose()
     }
 }

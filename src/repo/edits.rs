@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use similar::{DiffTag, TextDiff};
 
-use super::{Change, Repo, RepoError};
+use super::change::Change;
+use super::error::RepoError;
+use super::repository::Repo;
 use crate::text;
 
 const LARGEST_FILE: u64 = 16 * text::MIB;

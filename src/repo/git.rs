@@ -5,7 +5,8 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
-use super::RepoError;
+use super::error::RepoError;
+use super::paths::is_gates_own;
 use crate::os;
 
 /// Set by git for its hooks. gate's own calls honour them; steps and submodules must not.
@@ -145,7 +146,7 @@ impl Git {
     pub fn listing(&self, flags: &[&str]) -> Result<Vec<String>, RepoError> {
         let mut files = self.fields(&[&["ls-files", "-z"], flags].concat())?;
         // A folder here is a repository of its own that nobody added.
-        files.retain(|file| !file.ends_with('/') && (flags.is_empty() || !super::is_gates_own(file)));
+        files.retain(|file| !file.ends_with('/') && (flags.is_empty() || !is_gates_own(file)));
         let staged = if self.folder.join(".gitmodules").exists() {
             self.fields(&["ls-files", "-z", "--stage"])?
         } else {

@@ -12,15 +12,29 @@ pub struct Globs {
     includes: Vec<bool>,
 }
 
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum GlobError {
+    #[error("`{0}` is not a valid glob: {1}")]
+    Invalid(String, globset::ErrorKind),
+    #[error(transparent)]
+    TooLarge(#[from] globset::Error),
+}
+
+impl From<GlobError> for String {
+    fn from(error: GlobError) -> Self {
+        error.to_string()
+    }
+}
+
 /// One glob, anchored where it is written. `*` stays within a folder.
-pub fn anchored(pattern: &str) -> Result<Glob, String> {
+pub fn anchored(pattern: &str) -> Result<Glob, GlobError> {
     let glob = GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).build();
-    glob.map_err(|error| format!("`{pattern}` is not a valid glob: {}", error.kind()))
+    glob.map_err(|error| GlobError::Invalid(pattern.to_owned(), error.kind().clone()))
 }
 
 impl Globs {
     /// Compiles each distinct list once, because every project of a kind has the same ones.
-    pub fn new(patterns: &[String]) -> Result<Arc<Self>, String> {
+    pub fn new(patterns: &[String]) -> Result<Arc<Self>, GlobError> {
         type Compiled = HashMap<Vec<String>, Arc<Globs>>;
         static COMPILED: LazyLock<Mutex<Compiled>> = LazyLock::new(Mutex::default);
         let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
@@ -33,12 +47,12 @@ impl Globs {
             includes.push(!pattern.starts_with('!'));
             set.add(Self::one(pattern)?);
         }
-        let globs = Arc::new(Self { set: set.build().map_err(|error| error.to_string())?, includes });
+        let globs = Arc::new(Self { set: set.build()?, includes });
         compiled.insert(patterns.to_vec(), globs.clone());
         Ok(globs)
     }
 
-    pub fn one(pattern: &str) -> Result<Glob, String> {
+    pub fn one(pattern: &str) -> Result<Glob, GlobError> {
         let pattern = pattern.strip_prefix('!').unwrap_or(pattern);
         let any_depth = if pattern.trim_end_matches('/').contains('/') { "" } else { "**/" };
         let below = if pattern.ends_with('/') { "**" } else { "" };

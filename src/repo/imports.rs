@@ -9,6 +9,7 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::error::RepoError;
 use super::globs::Globs;
 use super::paths;
 use crate::text;
@@ -50,10 +51,9 @@ impl<'a> Imports<'a> {
         folder: &'a str,
         files: &'a [String],
         rules: &'a ImportRules,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, RepoError> {
         let globs = Globs::new(&rules.files)?;
-        let patterns =
-            rules.patterns.iter().map(|pattern| Regex::new(pattern).map_err(|error| error.to_string()));
+        let patterns = rules.patterns.iter().map(|pattern| Regex::new(pattern));
         let sources: Vec<&str> = paths::below(files, folder)
             .iter()
             .map(String::as_str)
@@ -121,6 +121,27 @@ impl<'a> Imports<'a> {
             }
         }
         found
+    }
+
+    /// The files themselves and all that they import, directly or not, with the packages that those lie in.
+    pub fn reached_from(&self, files: &[&'a str], module: &str) -> HashSet<&'a str> {
+        let mut seen: HashSet<&str> = files.iter().copied().collect();
+        let mut open = files.to_vec();
+        while let Some(file) = open.pop() {
+            let next = self.of(file, module).into_iter().chain(self.packages_around(file));
+            open.extend(next.filter(|imported| seen.insert(imported)));
+        }
+        seen
+    }
+
+    /// Where imports name modules rather than paths, a module is loaded through each package above it.
+    fn packages_around(&self, file: &str) -> Vec<&'a str> {
+        if self.rules.separator.is_none() {
+            return Vec::new();
+        }
+        paths::upwards(paths::parent(file))
+            .flat_map(|folder| self.named(folder, |name| name == folder))
+            .collect()
     }
 
     /// The tests that reach any of `changed`, or `None` if one of those has no test that reaches it.

@@ -15,6 +15,8 @@ pub struct Paths {
     pub foreign: Vec<String>,
     /// gate's own reports, which are no part of the tree that it judges.
     pub reports: Vec<String>,
+    /// What tools and editors leave behind. While git does not track one, it may change during a run.
+    pub leftovers: Vec<String>,
     /// Files that hold credentials, in lower case. No model is shown one.
     pub private: Vec<String>,
 }

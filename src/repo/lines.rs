@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffTag};
 
-use super::{Change, Repo, RepoError};
+use super::change::Change;
+use super::error::RepoError;
+use super::repository::Repo;
 use crate::text;
 
 /// A larger file counts as new throughout.

@@ -64,3 +64,8 @@ pub fn below<'a>(sorted: &'a [String], folder: &str) -> &'a [String] {
     let rest = &sorted[sorted.partition_point(|path| *path < prefix)..];
     &rest[..rest.partition_point(|path| path.starts_with(&prefix))]
 }
+
+/// Whether the path lies among gate's records and logs.
+pub(super) fn is_gates_own(path: &str) -> bool {
+    within(crate::record::store::OUT, path).is_some()
+}

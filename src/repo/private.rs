@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::Repo;
 use super::globs::Globs;
+use super::repository::Repo;
 
 /// The names of files that set variables.
 const ENV_FILES: [&str; 5] = [".env", ".env.*", "*.env", ".envrc", ".dev.vars"];

@@ -1,6 +1,7 @@
 //! Whether the working tree is what a push sends.
 
-use super::{Repo, RepoError};
+use super::error::RepoError;
+use super::repository::Repo;
 
 impl Repo {
     /// Why a run on the working tree would not judge a push of these commits, if it would not.

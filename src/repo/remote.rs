@@ -4,7 +4,9 @@ use std::path::Path;
 
 use tempfile::TempDir;
 
-use super::{Git, Repo, RepoError};
+use super::error::RepoError;
+use super::git::Git;
+use super::repository::Repo;
 use crate::os;
 
 pub struct Entry {

@@ -1,10 +1,11 @@
 //! What the index and the working tree hold, submodules included.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use super::{Git, RepoError, is_gates_own};
+use super::error::RepoError;
+use super::git::Git;
+use super::paths::is_gates_own;
 
 #[derive(Debug, Default)]
 pub struct Status {
@@ -86,33 +87,6 @@ impl Status {
 
     /// Every path that differs from HEAD.
     pub fn uncommitted(&self) -> impl Iterator<Item = &String> {
-        self.dirty().chain(&self.untracked)
-    }
-
-    fn dirty(&self) -> impl Iterator<Item = &String> {
-        self.staged.iter().chain(&self.unstaged)
-    }
-}
-
-/// The content of the tracked files that differ from HEAD. For the others, git can tell.
-#[derive(Debug)]
-pub struct Snapshot(BTreeMap<String, Option<blake3::Hash>>);
-
-fn content(root: &Path, path: &str) -> Option<blake3::Hash> {
-    Some(blake3::Hasher::new().update_reader(fs::File::open(root.join(path)).ok()?).ok()?.finalize())
-}
-
-impl Snapshot {
-    pub(super) fn of(root: &Path, status: &Status) -> Self {
-        Self(status.dirty().map(|path| (path.clone(), content(root, path))).collect())
-    }
-
-    pub(super) fn differences(&self, root: &Path, then: &Status, now: &Status) -> Vec<String> {
-        let edited =
-            self.0.iter().filter(|(path, before)| content(root, path) != **before).map(|(path, _)| path);
-        let spoiled =
-            now.dirty().filter(|path| !self.0.contains_key(*path) && !then.untracked.contains(*path));
-        let files = edited.chain(spoiled).filter(|path| !now.submodules.contains(*path));
-        files.cloned().collect::<BTreeSet<_>>().into_iter().collect()
+        self.staged.iter().chain(&self.unstaged).chain(&self.untracked)
     }
 }

@@ -4,7 +4,9 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{Git, Repo, RepoError};
+use super::error::RepoError;
+use super::git::Git;
+use super::repository::Repo;
 use crate::os;
 use crate::record::store;
 

@@ -10,11 +10,12 @@ use petgraph::graph::NodeIndex;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
-use super::Driver;
+use super::ledger::Ledger;
 use super::machine::TaskId;
 use crate::pipeline::dag::{Edge, Node};
 use crate::plan::{Gate, Plan};
 use crate::process::Stop;
+use crate::step::Job;
 
 #[derive(Default)]
 pub(super) struct Early {
@@ -68,54 +69,45 @@ impl Early {
         self.candidates.clear();
         self.started.values().for_each(|stop| _ = stop.send_replace(Stop::Politely));
     }
-}
 
-impl Driver<'_> {
-    /// No step that shares a lock with it can run before it has ended.
-    fn has_its_locks(&self, index: usize) -> bool {
-        let (plan, own) = (self.plan, &self.plan.units[index].locks);
-        let mut rivals = plan
-            .units
-            .iter()
-            .enumerate()
-            .filter(|(other, unit)| {
-                *other != index && unit.gate.may_run() && unit.locks.iter().any(|lock| own.contains(lock))
-            })
-            .peekable();
-        let later = rivals
-            .peek()
-            .map(|_| plan.dag.reach(&[NodeIndex::new(index)], Outgoing, |_| true))
-            .unwrap_or_default();
-        rivals
-            .all(|(other, _)| self.ledger.has_ended(TaskId(other)) || later.contains(&NodeIndex::new(other)))
+    /// Takes the next unit that may start now. `is_open` tells those whose turn has come.
+    pub fn next(&mut self, plan: &Plan, ledger: &Ledger, is_open: impl Fn(usize) -> bool) -> Option<usize> {
+        let may_start = |unit: &usize| {
+            !is_open(*unit) && !ledger.has_ended(TaskId(*unit)) && has_its_locks(plan, ledger, *unit)
+        };
+        let at = self.candidates.iter().position(may_start)?;
+        Some(self.candidates.remove(at))
     }
 
-    pub(super) fn speculate(&mut self) {
-        while self.machine.is_idle() && !self.early.candidates.is_empty() {
-            let is_waiting = |unit: &usize| {
-                !self.jobs.contains_key(&TaskId(*unit)) && !self.ledger.has_ended(TaskId(*unit))
-            };
-            let Some(at) =
-                self.early.candidates.iter().position(|unit| is_waiting(unit) && self.has_its_locks(*unit))
-            else {
-                return;
-            };
-            let (unit, (stop, stopping)) = (self.early.candidates.remove(at), watch::channel(Stop::No));
-            let work = self.job(TaskId(unit), unit).start_early(stopping);
-            self.early.running.spawn(async move {
-                work.await;
-                unit
-            });
-            self.early.started.insert(unit, stop);
-            self.machine.lend_slot(true);
-        }
+    pub fn start(&mut self, job: Job) {
+        let (unit, (stop, stopping)) = (job.unit, watch::channel(Stop::No));
+        let work = job.start_early(stopping);
+        self.running.spawn(async move {
+            work.await;
+            unit
+        });
+        self.started.insert(unit, stop);
     }
 
-    /// Hands back the slot of a command that started early, when it ends or its turn comes. Says whether it had one.
-    pub(super) fn settle_early(&mut self, unit: usize) -> bool {
-        let Some(stop) = self.early.started.remove(&unit) else { return false };
-        self.early.adopted.insert(unit, stop);
-        self.machine.lend_slot(false);
+    /// Notes that a unit's command has ended or its turn has come. Says whether it held a slot until now.
+    pub fn adopt(&mut self, unit: usize) -> bool {
+        let Some(stop) = self.started.remove(&unit) else { return false };
+        self.adopted.insert(unit, stop);
         true
     }
+}
+
+/// No step that shares a lock with it can run before it has ended.
+fn has_its_locks(plan: &Plan, ledger: &Ledger, index: usize) -> bool {
+    let own = &plan.units[index].locks;
+    let is_rival = |other: &usize| {
+        let unit = &plan.units[*other];
+        *other != index && unit.gate.may_run() && unit.locks.iter().any(|lock| own.contains(lock))
+    };
+    let rivals: Vec<usize> = (0..plan.units.len()).filter(is_rival).collect();
+    if rivals.is_empty() {
+        return true;
+    }
+    let later = plan.dag.reach(&[NodeIndex::new(index)], Outgoing, |_| true);
+    rivals.into_iter().all(|other| ledger.has_ended(TaskId(other)) || later.contains(&NodeIndex::new(other)))
 }

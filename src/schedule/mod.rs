@@ -29,6 +29,19 @@ use crate::record::{Outcome, SkipKind, Status};
 use crate::step::{Done, Job, Runner};
 use crate::verdict::Finished;
 
+/// Why a `for_each` step has no instances.
+#[derive(Debug, thiserror::Error)]
+enum NoInstances {
+    #[error(transparent)]
+    Expression(#[from] expr::ExprError),
+    #[error("it must give a list; `| lines` and `| from_json` make one of a command's output")]
+    NoList,
+    #[error("the run would be over the limit of {MOST_STEPS} instances")]
+    TooMany,
+    #[error("`concurrency` must be a whole number from 1")]
+    Concurrency,
+}
+
 struct Driver<'a> {
     runner: &'a Arc<Runner>,
     plan: &'a Plan,
@@ -135,6 +148,25 @@ impl Driver<'_> {
             Action::Skip(task, cause) => self.skip(task, cause),
         }
         None
+    }
+
+    /// Starts commands before their turn while a slot is idle.
+    fn speculate(&mut self) {
+        while self.machine.is_idle() {
+            let is_open = |unit: usize| self.jobs.contains_key(&TaskId(unit));
+            let Some(unit) = self.early.next(self.plan, &self.ledger, is_open) else { return };
+            self.early.start(self.job(TaskId(unit), unit));
+            self.machine.lend_slot(true);
+        }
+    }
+
+    /// Hands back the slot of a command that started early, when it ends or its turn comes. Says whether it had one.
+    fn settle_early(&mut self, unit: usize) -> bool {
+        let had_slot = self.early.adopt(unit);
+        if had_slot {
+            self.machine.lend_slot(false);
+        }
+        had_slot
     }
 
     fn halt(&mut self, why: String) {
@@ -276,15 +308,18 @@ impl Driver<'_> {
         }
     }
 
-    fn expand(&mut self, task: TaskId, list: &serde_json::Value, context: &Context) -> Result<(), String> {
+    fn expand(
+        &mut self,
+        task: TaskId,
+        list: &serde_json::Value,
+        context: &Context,
+    ) -> Result<(), NoInstances> {
         let parent = self.jobs[&task].clone();
         let serde_json::Value::Array(items) = expr::to_json(&expr::compute(list, context)?)? else {
-            return Err(
-                "it must give a list; `| lines` and `| from_json` make one of a command's output".into()
-            );
+            return Err(NoInstances::NoList);
         };
         if self.ledger.len() + items.len() > self.plan.dag.graph.node_count() + MOST_STEPS {
-            return Err(format!("the run would be over the limit of {MOST_STEPS} instances"));
+            return Err(NoInstances::TooMany);
         }
         let limit = self.plan.units[parent.unit]
             .step
@@ -293,12 +328,7 @@ impl Driver<'_> {
             .map(|data| expr::compute(data, context))
             .transpose()?;
         let limit = limit
-            .map(|limit| {
-                limit
-                    .as_usize()
-                    .filter(|limit| *limit > 0)
-                    .ok_or("`concurrency` must be a whole number from 1")
-            })
+            .map(|limit| limit.as_usize().filter(|limit| *limit > 0).ok_or(NoInstances::Concurrency))
             .transpose()?;
         let instances = self.machine.expand(task, items.len());
         for (index, (instance, item)) in instances.iter().zip(&items).enumerate() {

@@ -27,6 +27,7 @@ async fn measure(
 ) -> Result<(Measured, Context), Doubt> {
     let (unit, plan) = (job.unit(), job.runner.plan.clone());
     let setup = Setup::complete(job)?;
+    job.keep_originals();
     outcome.step.command = Some(hosted.name);
     let host = Host {
         repo: plan.repo.clone(),
@@ -41,7 +42,7 @@ async fn measure(
         log: setup.log.clone(),
         echo: job.echo(),
         served: job.runner.served.lock().map(|ports| ports.clone()).unwrap_or_default(),
-        limit: unit.timeout.map(|timeout| (tokio::time::Instant::now() + timeout, timeout)),
+        limit: unit.timeout.map(|timeout| (tokio::time::Instant::now() + timeout, job.timed_out())),
         stop: job.runner.stop.subscribe(),
         runtime: tokio::runtime::Handle::current(),
         change: Box::new(move |from_base| match plan.scope.kind {

@@ -231,7 +231,7 @@ impl Attempt {
             }
             Ending::Interrupted => return Err("the run was interrupted".into()),
             Ending::TimedOut => {
-                let doubt = crate::doubt::Doubt::timed_out(job.unit().timeout.unwrap_or_default());
+                let doubt = job.timed_out();
                 self.fix = doubt.fix;
                 return Err(doubt.reason);
             }

@@ -8,7 +8,20 @@ use std::collections::HashMap;
 use super::command::{self, Invocation};
 use super::{Job, derive, label};
 use crate::record::{Category, Finding, Outcome};
-use crate::repo::{Change, paths};
+use crate::repo::{Change, RepoError, paths};
+
+/// Why the step says nothing about the base.
+#[derive(Debug, thiserror::Error)]
+enum NoBaseline {
+    #[error(transparent)]
+    Copy(#[from] RepoError),
+    #[error(transparent)]
+    Lost(#[from] tokio::task::JoinError),
+    #[error("{0}")]
+    Unverified(String),
+    #[error("the command broke down")]
+    Crashed,
+}
 
 pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
     if !job.runner.severities.asks_new() || outcome.findings.is_empty() {
@@ -20,7 +33,8 @@ pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
         Ok(known) => known,
         Err(error) => return outcome.notes.push(format!("every finding counts as new: {error}")),
     };
-    let unknown = change.files.is_empty() && plan.request.base.is_none() && plan.pipeline.base.is_none();
+    let is_empty = change.files.is_empty() || change.is_merged;
+    let unknown = is_empty && plan.request.base.is_none() && plan.pipeline.base.is_none();
     if let Some(why) =
         change.no_base.as_deref().or(unknown.then_some("no change was found; name its start with --base"))
     {
@@ -69,7 +83,7 @@ pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
 }
 
 /// What the step finds in the tree that the change started from.
-async fn on_base(job: &Job, change: &Change) -> Result<Vec<Finding>, String> {
+async fn on_base(job: &Job, change: &Change) -> Result<Vec<Finding>, NoBaseline> {
     let plan = job.runner.plan.clone();
     let commit = change.commit.clone().unwrap_or_default();
     let export = move || {
@@ -81,13 +95,8 @@ async fn on_base(job: &Job, change: &Change) -> Result<Vec<Finding>, String> {
         });
         plan.repo.copy_of(&commit, &installed.collect::<Vec<_>>())
     };
-    let copy = job
-        .runner
-        .base_copy
-        .get_or_try_init(|| tokio::task::spawn_blocking(export))
-        .await
-        .map_err(|error| error.to_string())?;
-    let copy = copy.as_ref().map_err(|error| error.to_string())?;
+    let copy = job.runner.base_copy.get_or_try_init(|| tokio::task::spawn_blocking(export)).await?;
+    let copy = copy.as_ref().map_err(Clone::clone)?;
     let unit = job.unit();
     // Files that the change deleted are where moved code came from.
     let endings: Vec<_> = unit
@@ -122,12 +131,12 @@ async fn on_base(job: &Job, change: &Change) -> Result<Vec<Finding>, String> {
     derive::apply(job, &attempt.context, &mut outcome);
     attempt.explain_exit(job, &mut outcome);
     match outcome.step.reason {
-        Some(why) => Err(why),
+        Some(why) => Err(NoBaseline::Unverified(why)),
         None if outcome.findings.iter().any(|finding| {
             finding.category == Category::Crash && finding.rule.as_deref() != Some("exit-with-warnings")
         }) =>
         {
-            Err("the command broke down".into())
+            Err(NoBaseline::Crashed)
         }
         None => Ok(outcome.findings),
     }

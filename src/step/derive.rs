@@ -4,10 +4,24 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use super::Job;
-use crate::expr::{self, Context};
+use crate::expr::{self, Context, ExprError};
 use crate::formats::Locator;
 use crate::record::{Category, Finding, Level, Metric, Outcome, Severity, TestInfo};
 use crate::text;
+
+#[derive(Debug, thiserror::Error)]
+enum Mistake {
+    #[error(transparent)]
+    Expression(#[from] ExprError),
+    #[error("it must give a list")]
+    NoList,
+    #[error("an item is not a finding: {0}")]
+    NoFinding(serde_json::Error),
+    #[error("it must give a table of numbers")]
+    NoTable,
+    #[error("`{name}` is {value}, which is not a number")]
+    NoNumber { name: String, value: String },
+}
 
 /// A finding as an expression gives it.
 #[derive(Deserialize)]
@@ -49,16 +63,15 @@ pub(super) fn apply(job: &Job, context: &Context, outcome: &mut Outcome) {
     }
 }
 
-fn findings(job: &Job, source: &str, context: &Context) -> Result<Vec<Finding>, String> {
+fn findings(job: &Job, source: &str, context: &Context) -> Result<Vec<Finding>, Mistake> {
     let Value::Array(items) = expr::to_json(&expr::eval(source, context)?)? else {
-        return Err("it must give a list".into());
+        return Err(Mistake::NoList);
     };
     let repo = &job.plan().repo;
     let locator = Locator::new(&repo.root, job.unit().folder(), Some(repo));
     let one = |item: Value| {
         let item = if item.is_string() { serde_json::json!({ "message": item }) } else { item };
-        let given: Given =
-            serde_json::from_value(item).map_err(|error| format!("an item is not a finding: {error}"))?;
+        let given: Given = serde_json::from_value(item).map_err(Mistake::NoFinding)?;
         let finding = Finding::new(
             given.level.as_deref().map_or(Level::Error, Level::from_word),
             text::clip(&given.message, 8192),
@@ -78,20 +91,20 @@ fn findings(job: &Job, source: &str, context: &Context) -> Result<Vec<Finding>, 
 }
 
 /// A metric is a number or absent, so that no rule ever compares text.
-fn metrics(data: &Value, context: &Context) -> Result<Vec<(String, Metric)>, String> {
+fn metrics(data: &Value, context: &Context) -> Result<Vec<(String, Metric)>, Mistake> {
     let computed = |data: &Value| expr::to_json(&expr::compute(data, context)?);
     let table: Map<String, Value> = match data {
         Value::Object(each) => each
             .iter()
             .map(|(name, data)| Ok((name.clone(), computed(data)?)))
-            .collect::<Result<_, String>>()?,
-        other => serde_json::from_value(computed(other)?).map_err(|_| "it must give a table of numbers")?,
+            .collect::<Result<_, Mistake>>()?,
+        other => serde_json::from_value(computed(other)?).map_err(|_| Mistake::NoTable)?,
     };
     let number =
         |(name, value): (String, Value)| match value.as_f64().or_else(|| value.as_str()?.trim().parse().ok())
         {
             Some(number) if number.is_finite() => Ok((name, Metric(number))),
-            _ => Err(format!("`{name}` is {}, which is not a number", text::clip(&value.to_string(), 80))),
+            _ => Err(Mistake::NoNumber { name, value: text::clip(&value.to_string(), 80) }),
         };
     table.into_iter().filter(|(_, value)| !value.is_null()).map(number).collect()
 }

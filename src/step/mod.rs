@@ -21,6 +21,8 @@ use tokio::time::Instant;
 use command::Attempt;
 use reuse::{Reuse, Ticket};
 
+use crate::doubt::Doubt;
+use crate::expr::inspect::{Form, inspect};
 use crate::expr::{self, Context};
 use crate::flaky::Quarantine;
 use crate::pipeline::Condition;
@@ -30,6 +32,7 @@ use crate::record::redact;
 use crate::record::store::RunFolder;
 use crate::record::{Finding, Level, Outcome, Status};
 use crate::repo::{BaseCopy, RepoError};
+use crate::tree::{Originals, Sorter};
 use crate::verdict::Severities;
 
 /// Hears of a run as it goes. It can change nothing but answer a question.
@@ -53,6 +56,8 @@ pub struct Runner {
     pub stop: watch::Sender<Stop>,
     pub started: Instant,
     pub reuse: Option<Reuse>,
+    pub tree: Arc<Sorter>,
+    pub originals: Originals,
     /// The commands that were started before their turn, by unit.
     early: std::sync::Mutex<std::collections::HashMap<usize, oneshot::Receiver<Attempted>>>,
     /// The ports that were free until a service of this run took them.
@@ -63,14 +68,17 @@ pub struct Runner {
 
 impl Runner {
     pub fn new(plan: Arc<Plan>, observer: Arc<dyn Observer>) -> Result<Self, String> {
-        let severities = Severities::new(&plan)?;
-        let quarantine = Quarantine::open(&plan)?;
+        let severities = Severities::new(&plan).map_err(|error| error.to_string())?;
+        let quarantine = Quarantine::open(&plan).map_err(|error| error.to_string())?;
         let folder = RunFolder::create(&plan.repo.root)
             .map_err(|error| format!("cannot write to {}/.gate/out: {error}", plan.repo.root.display()))?;
         crate::model::keys(&plan.pipeline.models).iter().for_each(|key| redact::add(key));
         let repo = plan.repo.clone();
         redact::add_env_files(move || repo.env_files());
+        let registry = quarantine.as_ref().map(|quarantine| quarantine.registry.shown.clone());
         Ok(Self {
+            tree: Arc::new(Sorter::new(plan.clone(), registry)),
+            originals: Originals::new(&folder.id),
             reuse: Reuse::open(&plan),
             early: Default::default(),
             plan,
@@ -136,6 +144,29 @@ impl Job {
         label::apply(self, &mut outcome);
         self.weigh(&mut outcome.findings);
         self.conclude(outcome)
+    }
+
+    /// To be called before anything that may write to the tree.
+    fn keep_originals(&self) {
+        self.runner.originals.keep(&self.runner.tree);
+    }
+
+    /// The doubt about a step whose time has run out, with the way to give it longer.
+    fn timed_out(&self) -> Doubt {
+        let unit = self.unit();
+        let limit = unit.timeout.unwrap_or_default();
+        let longer = format!("{}s", (limit * 2).as_secs().max(1));
+        let of_stage = || self.plan().pipeline.stages.get(unit.stage.as_ref()?)?.timeout.as_ref();
+        let written = unit.step.timeout.as_ref().or_else(of_stage).map_or("", String::as_str);
+        let references = inspect(written, Form::Template(expr::Escape::None)).references;
+        let how = match references.first().map(|reference| &reference.path[..]) {
+            Some([table, input]) if table == "inputs" => format!("pass `--{input}={longer}`"),
+            _ => format!("set `timeout = \"{longer}\"` under `[steps.{}]`", unit.name),
+        };
+        Doubt::new(
+            format!("it timed out after {}", humantime::format_duration(limit)),
+            format!("find what makes it slow, or give it longer: {how}"),
+        )
     }
 
     /// Passes a command's output on to the observer, if that wants it.

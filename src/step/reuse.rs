@@ -66,7 +66,8 @@ impl Reuse {
     }
 
     fn inputs(&self, plan: &Plan, unit: usize, setup: &Setup, asked: &str) -> Result<Inputs, String> {
-        let mut inputs = inputs::of(plan, &self.known, unit, &setup.context, &setup.launch, asked)?;
+        let mut inputs = inputs::of(plan, &self.known, unit, &setup.context, &setup.launch, asked)
+            .map_err(|why| why.to_string())?;
         self.watch
             .iter()
             .filter(|_| plan.units[unit].step.cache.is_none())
@@ -199,6 +200,7 @@ impl Job {
                     !path.starts_with(['/']) && !path.split('/').any(|part| part == ".." || part == ".git")
                 })?;
                 if std::fs::read(&full).ok().as_ref() != Some(content) {
+                    self.keep_originals();
                     store::write_atomically(&full, |file| file.write_all(content)).ok()?;
                     reuse.known.forget();
                 }
@@ -306,6 +308,7 @@ impl Job {
                 (attempt.reused(setup.context, log), None)
             }
             Err(ticket) => {
+                self.keep_originals();
                 let attempt = command::attempt(
                     self,
                     &Invocation::first(self, self.unit().step.run.as_deref().unwrap_or_default()),

@@ -35,6 +35,7 @@ impl Job {
     /// Runs until `release` is dropped. `announce` hears when it is ready.
     pub async fn serve(self, release: oneshot::Receiver<()>, announce: impl FnOnce(Outcome)) -> Done {
         let (started, mut outcome) = (Instant::now(), self.blank());
+        self.keep_originals();
         if let Some(service) = &self.unit().step.service
             && let Err(doubt) = self.keep_alive(service, &mut outcome, release, announce).await
         {

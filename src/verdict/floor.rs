@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::blocked;
+use super::reason::blocked;
 use crate::pipeline::BLOCKED;
 use crate::plan::{Gate, Plan};
 use crate::record::{Category, Finding, Level, Reason, Severity, SkipKind, StageResult, Status, StepResult};

@@ -2,10 +2,11 @@
 
 use indexmap::IndexMap;
 
-use super::blocked;
+use super::reason::blocked;
 use crate::pipeline::{Combine, Pipeline};
 use crate::plan::Plan;
 use crate::record::{Coverage, Metric, Metrics, Outcome, Reason};
+use crate::repo::RepoError;
 use crate::repo::globs::Globs;
 use crate::text;
 
@@ -79,7 +80,7 @@ pub(super) fn of_run(plan: &Plan, outcomes: &[Outcome]) -> (Metrics, Vec<Reason>
 }
 
 /// The covered share of the lines that the change adds, if it adds any that can run.
-fn of_changed_lines(plan: &Plan, coverage: &Coverage) -> Result<Option<f64>, String> {
+fn of_changed_lines(plan: &Plan, coverage: &Coverage) -> Result<Option<f64>, RepoError> {
     let paths = &plan.pipeline.paths;
     let (source, exempt) = (
         Globs::new(&paths.source)?,
@@ -89,13 +90,7 @@ fn of_changed_lines(plan: &Plan, coverage: &Coverage) -> Result<Option<f64>, Str
     let measured: std::collections::HashSet<String> =
         coverage.files.keys().filter_map(|file| ending(file)).collect();
     let (mut covered, mut total) = (0, 0);
-    for (file, lines) in plan
-        .changed_lines()
-        .map_err(|error| error.to_string())?
-        .added
-        .iter()
-        .filter(|(file, _)| !exempt.matches(file))
-    {
+    for (file, lines) in plan.changed_lines()?.added.iter().filter(|(file, _)| !exempt.matches(file)) {
         match coverage.files.get(file) {
             // Sums alone do not say which lines ran.
             Some(known) if known.lines.is_empty() && known.totals.is_some_and(|(_, total)| total > 0) => {

@@ -2,6 +2,8 @@
 
 mod floor;
 mod metrics;
+pub mod own;
+mod reason;
 mod rules;
 mod severity;
 pub mod since;
@@ -85,8 +87,4 @@ pub fn judge(plan: &Plan, finished: Finished) -> Judgement {
         None => Verdict { exit: pipeline.exit_of(&name), name, reasons },
     };
     Judgement { verdict, stages, steps, findings, metrics }
-}
-
-fn blocked(rule: &str, because: String, fix: impl Into<String>) -> Reason {
-    Reason { rule: rule.to_owned(), verdict: BLOCKED.to_owned(), because, fix: Some(fix.into()), stage: None }
 }

@@ -1,6 +1,6 @@
 //! The pipeline's own verdict rules.
 
-use super::blocked;
+use super::reason::blocked;
 use crate::expr::inspect::{Form, inspect};
 use crate::expr::{self, Context};
 use crate::pipeline::{Condition, Rule, VerdictSpec};

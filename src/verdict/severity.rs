@@ -5,10 +5,25 @@ use std::sync::Arc;
 use globset::{Glob, GlobSet};
 use jiff::civil::Date;
 
-use crate::pipeline::{Condition, Pipeline, step_name};
+use crate::pipeline::{Condition, Diagnostics, Pipeline, step_name};
 use crate::plan::Plan;
 use crate::record::{Category, Finding, Severity};
 use crate::repo::globs::Globs;
+
+type Cause = Box<dyn std::error::Error + Send + Sync>;
+
+#[derive(Debug, thiserror::Error)]
+#[error("the severity rule `{rule}`: {cause}")]
+pub struct SeverityError {
+    rule: String,
+    cause: Cause,
+}
+
+impl From<SeverityError> for Diagnostics {
+    fn from(error: SeverityError) -> Self {
+        error.to_string().into()
+    }
+}
 
 struct Active {
     /// An index into the pipeline's severity rules.
@@ -27,12 +42,12 @@ pub struct Severities {
 }
 
 impl Severities {
-    pub fn new(plan: &Plan) -> Result<Self, String> {
+    pub fn new(plan: &Plan) -> Result<Self, SeverityError> {
         let today = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date();
         let (mut active, mut expired) = (Vec::new(), Vec::new());
         for (index, (name, rule)) in plan.pipeline.severity.iter().enumerate() {
-            let fault = |mistake: String| format!("the severity rule `{name}`: {mistake}");
-            if !Condition::holds(&rule.when, true, &plan.context).map_err(|mistake| fault(mistake.0))? {
+            let fault = |cause: Cause| SeverityError { rule: name.clone(), cause };
+            if !Condition::holds(&rule.when, true, &plan.context).map_err(|mistake| fault(mistake.into()))? {
                 continue;
             }
             if let Some(last) =
@@ -53,8 +68,8 @@ impl Severities {
                 .and_then(GlobSet::new);
             active.push(Active {
                 index,
-                files: Globs::new(&rule.matcher.file).map_err(fault)?,
-                rules: rules.map_err(|error| fault(error.to_string()))?,
+                files: Globs::new(&rule.matcher.file).map_err(|mistake| fault(mistake.into()))?,
+                rules: rules.map_err(|error| fault(error.into()))?,
             });
         }
         Ok(Self {

@@ -85,12 +85,44 @@ fn a_flaky_test_is_quarantined_with_its_evidence() {
 }
 
 #[test]
-fn a_test_that_passes_only_alone_is_pointed_out_where_the_change_touches_its_modules() {
-    for (results, edited, warns) in [("FPPP", "a.js", true), ("FPFP", "a.js", false), ("FPPP", "b.js", false)]
-    {
-        let said = wobbly(results).write(edited, "edited").gate("run p").stdout;
-        assert_eq!(said.contains("It ran alone, and the change touches a.js"), warns, "{said}");
+fn a_test_that_passes_only_alone_is_not_quarantined() {
+    for results in ["FPPPF", "FFPFF", "FPPPX"] {
+        let repo = wobbly(results);
+        has!(repo.gate("run p").stdout, "FAIL", "but not when the whole command was repeated");
+        assert!(!repo.exists(REGISTRY));
+        has!(repo.refused("flaky decide wobbly flaky"), "there is no undecided test");
     }
+}
+
+#[test]
+fn a_change_to_anything_that_a_test_loads_opens_the_decision() {
+    for (change, reached) in [
+        ("echo >> a.js", "a.js"),
+        ("echo >> deep.js", "deep.js"),
+        ("rm deep.js", "deep.js"),
+        ("echo >> helper.js", "helper.js"),
+        ("echo {} > package-lock.json", "package-lock.json"),
+    ] {
+        let repo = wobbly("FPPP");
+        repo.write("a.js", "import \"./deep\"").write("deep.js", "").write("helper.js", "");
+        repo.write("test.setup.js", "import \"./helper\"").commit().sh("git branch -f main");
+        repo.sh(change);
+        let run = repo.run("p").is("FAIL");
+        assert_eq!((&run.list("flaky")[0]["state"], repo.exists(REGISTRY)), (&json!("undecided"), false));
+        has!(run.list("flaky")[0]["message"], &format!("This change touches {reached}"));
+        assert_eq!(repo.gate("flaky decide wobbly flaky").code, 0);
+        repo.write("../results", "FPP").run("p").is("PASS");
+    }
+    wobbly("FPPP").write("b.js", "edited").run("p").is("PASS");
+}
+
+#[test]
+fn where_the_imports_or_the_base_are_unknown_any_change_to_code_opens_the_decision() {
+    let repo = wobbly("FPPP");
+    repo.edit(".gate/p.toml", "*.js", "*.ts").write("b.js", "edited").run("p").is("FAIL");
+    let repo = wobbly("FPPP");
+    repo.sh("git branch -D main");
+    has!(repo.run("p").is("FAIL").list("flaky")[0]["message"], "no base was found");
 }
 
 #[test]
@@ -100,6 +132,39 @@ fn a_quarantined_test_runs_is_named_and_counts_for_nothing() {
         assert_eq!(repo.write("../results", result).run("p").is("PASS").step("unit")["tests"]["passed"], 1);
         has!(repo.gate("report").stdout, "wobbly is quarantined");
     }
+}
+
+#[test]
+fn a_quarantined_test_blocks_unless_it_passes_again() {
+    let repo = quarantined();
+    for (results, verdict, runs) in
+        [("FP", "PASS", 2), ("FFFP", "PASS", 4), ("FFFF", "FAIL", 4), ("FXXXX", "FAIL", 5)]
+    {
+        repo.write("../results", results).write("../runs", "").run("p").is(verdict);
+        assert_eq!(repo.read("../runs").len(), runs, "{results}");
+    }
+    repo.write("../results", "FF").run("p --rerun_count=0").is("FAIL");
+    has!(repo.gate("report").stdout, "wobbly is quarantined, but passed on no rerun");
+}
+
+#[test]
+fn a_quarantined_test_that_the_change_reaches_must_pass_among_the_others() {
+    let repo = quarantined();
+    repo.write("a.js", "edited").write("../results", "FPFP").run("p").is("PASS");
+    repo.write("../results", "FPFFF").run("p").is("FAIL");
+    has!(repo.gate("report").stdout, "passed only without the other tests");
+}
+
+#[test]
+fn a_test_that_fails_only_in_its_suite_is_not_cleared() {
+    let repo = quarantined();
+    repo.edit(
+        "runner",
+        "  case $result",
+        "  if [ $# = 2 -a $name = wobbly ]; then result=F; fi\n  case $result",
+    );
+    let cleared = repo.gate("flaky clear wobbly");
+    assert_eq!((cleared.code, &repo.json(REGISTRY)["entries"][0]["status"]), (1, &json!("quarantined")));
 }
 
 #[test]
@@ -179,8 +244,11 @@ fn runs_at_once_keep_each_others_entries_and_a_reader_never_meets_half_a_file() 
     let case = |inner: &str| {
         format!("echo \"<testsuite><testcase name='$NAME' file='a.test.js'>{inner}</testcase></testsuite>\"")
     };
-    repo.script("runner", &format!("if [ $1 = steady ]; then {}; else {}; fi", case("<failure/>"), case("")))
-        .commit();
+    repo.script(
+        "runner",
+        &format!("if mkdir ../$NAME 2>&-; then {}; else {}; fi", case("<failure/>"), case("")),
+    )
+    .commit();
     let start = |n: usize| {
         repo.gate_command("run p")
             .env("NAME", format!("t{n}"))

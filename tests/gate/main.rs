@@ -24,5 +24,6 @@ mod scope;
 mod shipped;
 mod speed;
 mod teams;
+mod tree;
 mod verdicts;
 mod verify;

@@ -241,10 +241,31 @@ fn a_change_to_the_configuration_widens_a_step() {
 }
 
 #[test]
-fn a_read_only_run_that_changes_a_file_fails_and_names_it() {
-    let repo = Repo::with("read_only = true\n[steps.a]\nrun = 'echo fixed >> a.js; touch untracked'");
-    repo.write("a.js", "").commit();
-    for _clean_then_dirty in 0..2 {
-        assert_eq!(repo.run("p").is("FAIL").findings(), ["critical read_only a.js read-only"]);
-    }
+fn in_ci_the_default_branch_is_checked_whole_whatever_was_pushed_or_lies_about() {
+    let pushed = || {
+        let repo = changed();
+        repo.sh("git checkout -q main");
+        let before = repo.sh("git rev-parse HEAD").trim().to_owned();
+        repo.write("README.md", "").commit().write("install.log", "");
+        let event =
+            json!({ "before": before, "ref": "refs/heads/main", "repository": { "default_branch": "main" } });
+        repo.write("../event.json", event.to_string());
+        (repo, before)
+    };
+    widens(&pushed().0.env("GITHUB_EVENT_PATH", "../event.json"), "the default branch");
+    let (repo, before) = pushed();
+    let repo = repo
+        .env("CI_COMMIT_BEFORE_SHA", &before)
+        .env("CI_COMMIT_BRANCH", "main")
+        .env("CI_DEFAULT_BRANCH", "main");
+    widens(&repo, "the default branch");
+    assert_eq!(repo.run(&format!("p --base {before}")).status("a"), "out_of_scope");
+
+    let repo = pushed().0;
+    assert_eq!(repo.run("p").status("a"), "out_of_scope");
+    let repo = repo.env("CI", "true");
+    widens(&repo, "the default branch");
+    repo.sh("git checkout -q --detach");
+    widens(&repo, "a commit that main holds");
+    assert_eq!(seen(&changed().env("CI", "true").run("p")), "src/b.ts");
 }

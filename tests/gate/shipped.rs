@@ -108,15 +108,16 @@ fn check_passes_cleanly_only_with_no_finding_at_all() {
 }
 
 #[test]
-fn check_warns_of_a_missing_tool_but_blocks_on_tests_that_cannot_run() {
+fn in_check_whatever_did_not_run_blocks_unless_an_input_says_otherwise() {
     let repo = stack();
     repo.edit(".gate/stack.toml", "cat ../lint", "no-such-tool").edit(
         ".gate/stack.toml",
         "cat ../types",
         "sleep 300",
     );
+    has!(repo.run("check --timeout=2s").is("BLOCKED").reasons(), "my-lint could not", "pass `--timeout=4s`");
     assert_eq!(
-        repo.run("check --timeout=2s").is("PASS_WITH_WARNINGS").findings(),
+        repo.run("check --timeout=2s --require_checks=false").is("PASS_WITH_WARNINGS").findings(),
         ["medium my-lint unverified", "medium my-types unverified"]
     );
     repo.edit(".gate/stack.toml", "sleep 300", "true").edit(
@@ -124,8 +125,54 @@ fn check_warns_of_a_missing_tool_but_blocks_on_tests_that_cannot_run() {
         "cat ../tests",
         "no-such-tool",
     );
-    repo.run("check").is("BLOCKED");
-    repo.run("check --require_tests=false").is("PASS_WITH_WARNINGS");
+    repo.run("check --require_checks=false").is("BLOCKED");
+    repo.run("check --require_tests=false").is("BLOCKED");
+    repo.run("check --require_checks=false --require_tests=false").is("PASS_WITH_WARNINGS");
+}
+
+#[test]
+fn in_check_a_step_may_still_say_that_it_only_warns() {
+    let repo = stack();
+    repo.edit(".gate/stack.toml", "'cat ../lint'", "'no-such-tool'\nunverified = 'warn'");
+    repo.run("check").is("PASS_WITH_WARNINGS");
+}
+
+#[test]
+fn a_lock_holds_the_input_that_would_let_its_step_go_unchecked() {
+    let repo = stack();
+    repo.write(".gate/p.toml", "extends = 'check'\nlocked = 'steps.my-lint'");
+    has!(repo.refused("run p --require_checks=false"), "has locked `steps.my-lint`");
+}
+
+#[test]
+fn a_step_that_times_out_names_the_key_that_gives_it_longer() {
+    let repo = Repo::with("[steps.slow]\nrun = 'sleep 300'\ntimeout = '1s'");
+    has!(repo.run("p").is("BLOCKED").reasons(), "set `timeout = \"2s\"` under `[steps.slow]`");
+}
+
+#[test]
+fn no_earlier_evidence_outlives_a_run_that_is_killed_or_cannot_start() {
+    for (folder, evidence) in [
+        ("docs", ".gate/out/verification-evidence.json"),
+        (".paqad", ".paqad/session/verification-evidence.json"),
+    ] {
+        let repo = stack();
+        repo.write(&format!("{folder}/keep"), "").commit();
+        for spoiler in [
+            "$GATE run --base nowhere",
+            "$GATE run --no_such_input=1",
+            "$GATE run quick --scope wrong",
+            "$GATE run --scope wrong",
+            "echo '[' >> .gate/stack.toml; $GATE run",
+            "sed -i 's|cat ../lint|kill -9 $PPID|' .gate/stack.toml; $GATE run",
+            "rm -r .gate/out/standing; sed -i 's|cat ../lint|kill -9 $PPID|' .gate/stack.toml; $GATE run",
+        ] {
+            assert_eq!(repo.run("").is("PASS").record["scope"]["kind"], "full");
+            assert_eq!(repo.json(evidence)["overall_status"], "pass");
+            repo.sh(&format!("if {spoiler}; then exit 1; fi; git checkout -q ."));
+            assert!(!repo.exists(evidence), "{spoiler}");
+        }
+    }
 }
 
 #[test]

@@ -154,9 +154,7 @@ impl Options for Screenshots {
             if let Some(fault) = visit.fault {
                 findings.push(broken(&format!("{page} at {width} px"), &fault));
             } else if self.update {
-                store::write_atomically(&host.full(&baseline), |file| {
-                    file.write_all(&std::fs::read(host.full(&actual))?)
-                })?;
+                host.repo.write_own(&baseline, |file| file.write_all(&std::fs::read(host.full(&actual))?))?;
             } else if !host.full(&baseline).exists() {
                 missing.push(baseline);
             } else {

@@ -11,5 +11,5 @@ mod variables;
 
 pub use finder::{MASK, holds_secret, mask};
 pub use known::{add, add_env_file, add_env_files, add_variable};
-pub use record::remove_from;
+pub use record::{MaskError, remove_from};
 pub use stream::Masker;

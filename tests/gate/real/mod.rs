@@ -51,7 +51,7 @@ trait Trial {
     fn trip(&self) -> &Self;
 
     /// Asserts that a test which fails once is run again and quarantined, and gives its entry. Its
-    /// neighbour, which adds a byte to `$FLAKE.other` each time, must not be run again.
+    /// neighbour, which adds a byte to `$FLAKE.other` each time, must run again only with the whole command.
     fn quarantines(&self, step: &str, test: &str) -> Value;
 
     /// Asserts that the quarantined test guards `module` until it is cleared.
@@ -103,7 +103,7 @@ impl Trial for Repo {
         let [entry] = &entries.as_array().unwrap()[..] else { panic!("{entries:#}") };
         assert_eq!((text(&entry["suite"]), text(&entry["test_id"])), (step.into(), test.into()));
         assert_eq!(entry["evidence"], json!({"reruns": 2, "passes": 2, "failures": 0}));
-        assert_eq!(fs::read(self.outside("flake.other")).unwrap().len(), 1, "runs of the other test");
+        assert_eq!(fs::read(self.outside("flake.other")).unwrap().len(), 2, "runs of the other test");
         entry.clone()
     }
 

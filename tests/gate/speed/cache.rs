@@ -194,3 +194,29 @@ fn release_reuses_what_quick_has_proved_and_keeps_no_secret() {
     repo.write("note", &token).run("release").is("NO-SHIP");
     repo.sh(&format!("! grep -rq {token} ../cache"));
 }
+
+#[test]
+fn only_variables_that_are_known_not_to_matter_are_left_out_of_the_key() {
+    let repo = Repo::with("[steps.a]\ncache = true\nrun = 'echo ${GITHUB_SHA-}'");
+    repo.commit().run("p");
+    let is_cached = |name: &str| {
+        let record = repo.sh(&format!("{name}=other $GATE run p --format json"));
+        serde_json::from_str::<serde_json::Value>(&record).unwrap()["steps"][0]["cached"] == true
+    };
+    for name in
+        ["TERM", "TMUX_PANE", "GITHUB_RUN_ID", "CI_JOB_ID", "CI_MERGE_REQUEST_IID", "AWS_SECRET_ACCESS_KEY"]
+    {
+        assert!(is_cached(name), "{name}");
+    }
+    for name in [
+        "TERMS_URL",
+        "SSH_HOST",
+        "CI_DATABASE",
+        "GITHUB_CLIENT_ID",
+        "RUNNER_MODE",
+        "AWS_REGION",
+        "GITHUB_SHA",
+    ] {
+        assert!(!is_cached(name), "{name}");
+    }
+}

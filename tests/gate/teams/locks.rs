@@ -157,7 +157,7 @@ fn a_change_is_judged_by_the_pipelines_scripts_and_packs_that_it_found() {
 #[test]
 fn a_change_cannot_quarantine_its_own_failing_test() {
     let repo = Repo::with(
-        "steps.t = { run = 'printf \"1..1\\nnot ok 1 - adds\\n\"', parse = 'tap', rerun = 'false' }",
+        "steps.t = { run = 'printf \"1..1\\nnot ok 1 - adds\\n\"', parse = 'tap', rerun = 'echo 1..1; echo ok 1 - adds' }",
     );
     let entry = r#"{"schema_version": "1.0.0", "entries": [{"test_id": "adds", "suite": "t", "status": "quarantined"}]}"#;
     assert_eq!(repo.branch().write(".gate/flaky.json", entry).gate("run p").code, 0);

@@ -1,0 +1,199 @@
+//! One repository, and what has been looked up about it.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use jiff::Timestamp;
+
+use super::digest::{Digest, Digests, Survey, written_at};
+use super::error::RepoError;
+use super::git::Git;
+use super::globs::Globs;
+use super::paths::{self, is_gates_own};
+use super::status::Status;
+use crate::os;
+use crate::record::store;
+
+/// Each fact is looked up on first use, so a pipeline that needs none never starts git.
+#[derive(Debug)]
+pub struct Repo {
+    /// Git's top level, else the current folder.
+    pub root: PathBuf,
+    /// When gate first looked at it.
+    pub opened_at: Timestamp,
+    pub(super) git: Option<Git>,
+    status: OnceLock<Result<Status, RepoError>>,
+    files: OnceLock<Result<Vec<String>, RepoError>>,
+    digests: Digests,
+    first: OnceLock<Result<Arc<Survey>, RepoError>>,
+    own_writes: Mutex<BTreeSet<String>>,
+}
+
+impl Repo {
+    pub fn discover(folder: &Path) -> Result<Self, RepoError> {
+        let git = Git::discover(folder)?;
+        let bare = Self::without_git(git.as_ref().map_or(folder, Git::top));
+        Ok(Self { git, ..bare })
+    }
+
+    pub fn without_git(root: &Path) -> Self {
+        Self {
+            root: root.to_owned(),
+            git: None,
+            status: OnceLock::new(),
+            files: OnceLock::new(),
+            digests: Digests::new(root),
+            first: OnceLock::new(),
+            own_writes: Mutex::default(),
+            opened_at: Timestamp::now(),
+        }
+    }
+
+    /// The state of the index and the working tree when it was first asked for.
+    pub fn status(&self) -> Result<&Status, RepoError> {
+        let read = || self.git.as_ref().map_or_else(|| Ok(Status::default()), Status::read);
+        self.status.get_or_init(read).as_ref().map_err(Clone::clone)
+    }
+
+    /// Every file that exists and is not ignored, sorted.
+    pub fn files(&self) -> Result<&[String], RepoError> {
+        let list = || {
+            let mut files = match self.status.get().filter(|_| self.git.is_some()) {
+                Some(status) => status.as_ref().map_err(Clone::clone)?.existing(&self.root),
+                None => self.survey()?.files().map(|(file, _)| file.to_owned()).collect(),
+            };
+            files.sort_unstable();
+            files.dedup();
+            Ok(files)
+        };
+        self.files.get_or_init(list).as_deref().map_err(Clone::clone)
+    }
+
+    /// Whether a tool may write to `path` without showing up in `git status`.
+    pub fn ignores(&self, path: &str) -> Result<bool, RepoError> {
+        self.git
+            .as_ref()
+            .map_or(Ok(true), |git| Ok(git.ask(&["check-ignore", "--quiet", "--", path])?.is_some()))
+    }
+
+    /// A glob for each of the paths that lies in the tree.
+    pub fn globs_for<'a>(&self, given: impl IntoIterator<Item = &'a PathBuf>) -> Vec<String> {
+        let whole = given
+            .into_iter()
+            .filter_map(|path| Some(paths::join("", std::path::absolute(path).ok()?.to_str()?)));
+        whole
+            .filter_map(|path| {
+                Some(format!("/{}", globset::escape(paths::within(self.root.to_str()?, &path)?)))
+            })
+            .collect()
+    }
+
+    /// The files that git ignores, and the folders that hold nothing else.
+    pub fn ignored(&self) -> Result<Vec<String>, RepoError> {
+        self.git.as_ref().map_or(Ok(Vec::new()), |git| {
+            git.fields(&["ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory"])
+        })
+    }
+
+    /// The files whose content no commit holds, sorted. Without git, that is all of them.
+    pub fn uncommitted(&self) -> Result<Vec<String>, RepoError> {
+        if self.git.is_none() {
+            return Ok(self.files()?.to_vec());
+        }
+        let status = self.status()?;
+        let files: BTreeSet<&String> =
+            status.uncommitted().filter(|path| !status.submodules.contains(*path)).collect();
+        Ok(files.into_iter().cloned().collect())
+    }
+
+    /// The files that git tracks at this moment.
+    pub fn tracked_now(&self) -> Result<Vec<String>, RepoError> {
+        self.git.as_ref().map_or(Ok(Vec::new()), |git| git.listing(&[]))
+    }
+
+    /// Whether a commit, checkout, reset or stash has happened since gate first looked.
+    pub fn has_head_moved(&self) -> Result<bool, RepoError> {
+        let Some(git) = &self.git else { return Ok(false) };
+        let log = self.root.join(git.text(&["rev-parse", "--git-path", "logs/HEAD"])?);
+        let written = log.metadata().ok().and_then(|facts| written_at(os::write_stamp(&facts)));
+        Ok(written.is_some_and(|written| written > self.opened_at))
+    }
+
+    /// Writes a file that the user asked gate for, such as a baseline. That is no edit in mid-run.
+    pub fn write_own(
+        &self,
+        file: &str,
+        write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> io::Result<()> {
+        self.own_writes.lock().unwrap_or_else(PoisonError::into_inner).insert(file.to_owned());
+        store::write_atomically(&self.root.join(file), write)
+    }
+
+    pub fn is_own_write(&self, file: &str) -> bool {
+        self.own_writes.lock().unwrap_or_else(PoisonError::into_inner).contains(file)
+    }
+
+    /// Of the file that a path leads to.
+    pub fn digest_of(&self, path: &Path) -> Digest {
+        self.digests.of(path)
+    }
+
+    /// Some sorted files as they are now, without those that are gone.
+    pub fn survey_of(&self, files: Vec<String>) -> Survey {
+        self.digests.survey(files)
+    }
+
+    /// The tree as the run found it.
+    pub fn survey(&self) -> Result<Arc<Survey>, RepoError> {
+        let take = || match self.files.get() {
+            Some(listed) => Ok(Arc::new(self.survey_of(listed.clone()?))),
+            None => self.survey_again().map(Arc::new),
+        };
+        self.first.get_or_init(take).clone()
+    }
+
+    /// The tree as it is now.
+    pub fn survey_again(&self) -> Result<Survey, RepoError> {
+        let Some(git) = &self.git else { return walk(&self.root).map(|files| self.survey_of(files)) };
+        // git looks for new files while those that it knows are read.
+        let (tracked, others) = std::thread::scope(|threads| {
+            let others = threads.spawn(|| git.listing(&["--others", "--exclude-standard"]));
+            self.digests.load();
+            let tracked = git.listing(&[]).map(|files| self.survey_of(files));
+            (tracked, others.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
+        Ok(tracked?.with(self.survey_of(others?)))
+    }
+
+    /// Saves the next run from reading the files again.
+    pub fn keep_digests(&self) {
+        self.digests.keep(self.first.get().and_then(|first| first.as_deref().ok()));
+    }
+
+    /// Names the files that git does not ignore, but for some. It is the same before and after they are committed.
+    pub fn tree_digest(&self, except: &[String]) -> Result<Option<String>, RepoError> {
+        let globs = Globs::new(except)?;
+        if self.git.is_none() {
+            return Ok(None);
+        }
+        let [content, _] = self.survey()?.sum(&format!("{except:?}"), &|file| !globs.matches(file));
+        Ok(Some(content.to_hex().to_string()))
+    }
+}
+
+fn walk(root: &Path) -> Result<Vec<String>, RepoError> {
+    let mut files = Vec::new();
+    for entry in
+        ignore::WalkBuilder::new(root).standard_filters(false).git_ignore(true).require_git(false).build()
+    {
+        let entry = entry.map_err(|error| RepoError::Files(format!("cannot list the files: {error}")))?;
+        if let (Ok(path), false) = (entry.path().strip_prefix(root), entry.path().is_dir()) {
+            files.push(path.to_string_lossy().into_owned());
+        }
+    }
+    files.retain(|path| !is_gates_own(path) && !path.split('/').any(|part| part == ".git"));
+    files.sort_unstable();
+    Ok(files)
+}

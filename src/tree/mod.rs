@@ -1,0 +1,9 @@
+//! A verdict is about one tree: what changed in it during a run, and what that overwrote.
+
+mod originals;
+mod sorter;
+mod watch;
+
+pub use originals::Originals;
+pub use sorter::Sorter;
+pub use watch::Watch;
