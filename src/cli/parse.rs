@@ -57,7 +57,7 @@ pub fn run(args: Args) -> Exit {
         .map(|root| Some(root).filter(is_foreign).cloned().map_or_else(|| std::path::absolute(root), Ok));
     let root = root.transpose().map_err(unreadable)?.unwrap_or_else(|| repo.root.clone());
     let locator = Locator::new(&root, "", (root == repo.root).then_some(&*repo));
-    match reader.read(&Source { path: path.map_err(unreadable)?, locator: &locator }) {
+    match reader.read(&Source { path: path.map_err(unreadable)?, locator: &locator, passed: false }) {
         Ok(mut parsed) => {
             parsed.metrics.extend(parsed.coverage.iter().flat_map(|coverage| coverage.metrics()));
             print(&format!(

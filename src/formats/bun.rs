@@ -18,6 +18,7 @@ fn read(source: &Source) -> Reading {
     let mut parsed = Parsed::default();
     let (mut file, mut text) = (String::new(), Excerpt::default());
     let (mut counts, mut totals, mut repeating) = (TestCounts::default(), None, false);
+    let mut unhandled = false;
     source.each_line(|line| {
         if let Some(head) = re!(r"^(?:::group::)?(\S.*\.[cm]?[jt]sx?):$").captures(line) {
             (file, text) = (source.file(&head[1]), Excerpt::default());
@@ -30,6 +31,15 @@ fn read(source: &Source) -> Reading {
                 "pass" => parsed.pass(case),
                 "fail" => parsed.fail(case, source),
                 _ => parsed.skip(case),
+            }
+        } else if line == "# Unhandled error between tests" {
+            (unhandled, text) = (true, Excerpt::default());
+        } else if unhandled && re!("^-{20,}$").is_match(line) {
+            // The error stands between two rules.
+            let error = std::mem::take(&mut text).text();
+            if !error.is_empty() {
+                parsed.broke(Case::in_file(&file, &file).text(error), source);
+                unhandled = false;
             }
         } else if re!(r"^[0-9]+ tests? (failed|skipped|todo):$").is_match(line) {
             repeating = true;

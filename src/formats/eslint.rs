@@ -11,8 +11,13 @@ use crate::text::re;
 
 pub const JSON: Format =
     Format::new("eslint-json", "`eslint -f json`", json).document().sign(r#"^\[\{"filePath":"#).exits(&[1]);
-pub const STYLISH: Format = Format::new("eslint", "ESLint's default output, and `next lint`", stylish)
-    .sign(r"^\s*[0-9]+:[0-9]+\s+(error|warning|Error:|Warning:)\s")
+pub const STYLISH: Format =
+    Format::new("eslint", "the default output of ESLint, `next lint`, Stylelint and yamllint", stylish)
+        .sign(r"^\s*[0-9]+:[0-9]+\s+(error|warning|Error:|Warning:|[✖×⚠‼])\s")
+        .exits(&[1]);
+
+pub const PRETTY: Format = Format::new("eslint-pretty", "the default output of XO and tsd", pretty)
+    .sign(r"^  [✖×⚠‼] +[0-9]+:[0-9]+  ")
     .exits(&[1]);
 
 #[derive(Deserialize)]
@@ -70,12 +75,12 @@ fn stylish(source: &Source) -> Reading {
     let mut continued = false;
     source.each_line(|line| {
         let problem =
-            re!(r"^\s*([0-9]+):([0-9]+)\s+(error|warning|Error:|Warning:)\s+(.*?)(?:\s{2,}([@\w/-]+))?\s*$")
+            re!(r"^\s*([0-9]+):([0-9]+)\s+(error|warning|Error:|Warning:|[✖×⚠‼])\s+(.*?)(?:\s{2,}\(?([@\w/-]+)\)?)?\s*$")
                 .captures(line);
         if let Some(found) = problem {
             let file = file.get_or_insert_with(|| source.file(&heading));
             let finding =
-                finding(Level::from_word(found[3].trim_end_matches(':')), &found[4], Some(group(&found, 5)));
+                finding(level(&found[3]), &found[4], Some(group(&found, 5)));
             continued = finding
                 .as_ref()
                 .is_some_and(|finding| finding.rule.is_none() && finding.category == Category::Lint);
@@ -98,4 +103,30 @@ fn stylish(source: &Source) -> Reading {
     })?;
     parsed.claims_failures(claimed);
     Ok(parsed)
+}
+
+fn level(mark: &str) -> Level {
+    match mark {
+        "⚠" | "‼" => Level::Warning,
+        word => Level::from_word(word.trim_end_matches(':')),
+    }
+}
+
+fn pretty(source: &Source) -> Reading {
+    let mut findings = Vec::new();
+    let (mut heading, mut after_blank) = (String::new(), true);
+    source.each_line(|line| {
+        let is_apart = std::mem::replace(&mut after_blank, line.is_empty());
+        let problem = re!(r"^  ([✖×⚠‼]) +(?:([0-9]+):([0-9]+) +)?(.*?)(?:\s{2,}([@\w/-]+))?\s*$");
+        if let Some(found) = problem.captures(line).filter(|_| !heading.is_empty()) {
+            let finding = finding(level(&found[1]), &found[4], Some(group(&found, 5)));
+            let placed =
+                |finding: Finding| finding.at(&source.file(&heading), number(&found, 2), number(&found, 3));
+            findings.extend(finding.map(placed));
+        } else if is_apart {
+            let file = re!(r"^  (\S.*?\.\w+)(?::[0-9]+:[0-9]+)?$").captures(line);
+            heading = file.map(|file| file[1].to_owned()).unwrap_or_default();
+        }
+    })?;
+    Parsed::of(findings)
 }

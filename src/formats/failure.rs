@@ -83,7 +83,12 @@ fn frame(line: &str) -> Option<Frame<'_>> {
         re!(r#"^File "(.+)", line ([0-9]+)"#),
         re!(r"^(?:at )?[^(]* \((.+):([0-9]+):([0-9]+)\)(?: \{)?$"),
         re!(r"^(?:at (?:async )?|❯ )(.+):([0-9]+):([0-9]+)(?: \{)?$"),
-        re!(r"^(\S+\.dart) ([0-9]+):([0-9]+)\s"),
+        re!(r"^\(?(?:from function .* )?in (?:test )?file (.+), line ([0-9]+)[,)]$"),
+        re!(r"^(?:# )?([^:]+): line ([0-9]+): "),
+        re!(r"^(?:# |from )?([^:]+\.rb):([0-9]+):in "),
+        re!(r"^[^\s:]+: ([^:]+):([0-9]+): .*Assertion "),
+        re!(r"^Assertion failed: .*, file (.+), line ([0-9]+)\.$"),
+        re!(r"^(\S+\.dart)  ([0-9]+):([0-9]+)\s"),
         re!(
             r"^(?:E\s+)?((?:file:|[A-Za-z]:)?[^:|│>\s][^:|│]*\.[A-Za-z]{1,6}):([0-9]+)(?::([0-9]+))?(?:$|:| \+0x)"
         ),
@@ -107,9 +112,12 @@ fn headline(text: &str) -> String {
     }
     let from = re!(r"(?m)^thread .*panicked at .*\n").find(text).map_or(0, |panic| panic.end());
     let is_noise = |line: &&str| {
-        re!(r"^\s*(>?\s*[0-9]*\s*\||note: run with|stack backtrace:|goroutine [0-9])").is_match(line)
+        re!(r"^\s*(>?\s*[0-9]*\s*\||\(?(from function .* )?in (test )?file .*, line [0-9]|note: run with|stack backtrace:|goroutine [0-9])").is_match(line)
     };
-    let is_end = |line: &&str| is_noise(line) || re!(r"^\s*(at |❯ |/.*:[0-9]+$)").is_match(line);
+    let is_end = |line: &&str| {
+        is_noise(line)
+            || re!(r"^\s*(at |❯ |› |/.*:[0-9]+$|# \S+:[0-9]+:in |\S+\.rb:[0-9]+:in )").is_match(line)
+    };
     let lines = text[from..].lines().filter(|line| !line.trim().is_empty()).skip_while(is_noise);
     lines
         .take_while(|line| !is_end(line))
@@ -127,6 +135,7 @@ fn values(text: &str) -> Option<(String, String)> {
         re!(
             r"(?m)^\s*Expected(?: \w+)?: +(?<expected>.+)\n\s*(?:Received(?: \w+)?|Actual|but: was):? +(?<actual>.+)$"
         ),
+        re!(r"(?m)^\s*expected: (?<expected>.+)\n\s*got: (?<actual>.+)$"),
         re!(r"(?m)^\s*left: (?<actual>.+)\n\s*right: (?<expected>.+)$"),
         re!(r"expected: ?<(?<expected>.*)> but was: ?<(?<actual>.*)>"),
         re!(
@@ -156,6 +165,14 @@ impl Case {
 
     pub fn text(self, text: impl Into<String>) -> Self {
         Self { text: text.into(), ..self }
+    }
+
+    /// For a runner that knows only how a test ended and what it printed. The message starts at the first place named.
+    pub fn printed(self, ending: &str, output: &str) -> Self {
+        let from_place: Vec<&str> = output.lines().skip_while(|line| frame(line).is_none()).take(6).collect();
+        let message = if from_place.is_empty() { ending.to_owned() } else { from_place.join("\n") };
+        let text = if output.trim().is_empty() { ending } else { output };
+        Self { message: Some(message), ..self.text(text) }
     }
 
     fn info(&self) -> TestInfo {
@@ -211,6 +228,20 @@ impl Parsed {
     pub(super) fn pass(&mut self, case: Case) {
         self.counts().passed += 1;
         self.passed.push(TestKey::from(&case.info()));
+    }
+
+    /// The test failed, and passed when its runner tried it again.
+    pub(super) fn pass_on_retry(&mut self, case: Case, source: &Source) {
+        self.counts().passed += 1;
+        self.passed.push(TestKey::from(&case.info()));
+        let first = case.failure(source).rule(Some("passed-on-retry"));
+        let message = format!("passed only on a retry: {}", first.message);
+        self.findings.push(Finding {
+            level: Level::Warning,
+            severity: Level::Warning.severity(),
+            message,
+            ..first
+        });
     }
 
     pub(super) fn fail(&mut self, case: Case, source: &Source) {

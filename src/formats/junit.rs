@@ -6,6 +6,7 @@ use super::parsed::{Parsed, Reading};
 use super::source::Source;
 use super::xml::{self, Element};
 use crate::record::TestCounts;
+use crate::text::re;
 
 pub const FORMAT: Format =
     Format::new("junit", "JUnit XML", read).document().tests().sign(r"^(<\?xml[^>]*>)?\s*<testsuites?[ >]");
@@ -66,17 +67,38 @@ fn test(parsed: &mut Parsed, source: &Source, suite: &Element, element: &Element
     if let Some(fault) = element.children.iter().find(is_fault) {
         let unloadable = fault.get("message") == Some("collection failure")
             || matches!(element.get("name"), Some("initializationError" | "executionError"))
-            || element.get("classname") == Some("Test suite failed to run");
-        (if unloadable { Parsed::broke } else { Parsed::fail })(parsed, described(case, fault), source);
+            || element.get("classname") == Some("Test suite failed to run")
+// vitest names such a case after its file, and mocha after the hook.
+|| element.get("name") == element.get("classname") && case.file.as_ref().is_some_and(|file| file.ends_with(&case.name))
+|| re!(r#"^"(before|after) (all|each)" hook"#).is_match(&case.name);
+        let case = match element.named("system-out").next().filter(|_| fault.text.trim().is_empty()) {
+            Some(printed) => case.printed(fault.get("message").unwrap_or_default(), &printed.text),
+            None => described(case, fault),
+        };
+        (if unloadable { Parsed::broke } else { Parsed::fail })(parsed, case, source);
     } else if matches!(status.as_str(), "failed" | "fail" | "failure" | "error" | "errored") {
         parsed.fail(case, source);
     } else if let Some(skipped) = element.named("skipped").next() {
-        parsed.skip(Case { message: skipped.get("message").map(str::to_owned), ..case });
+        let why = skipped.get("message");
+        // CTest calls a test skipped that it could not start.
+        let unstarted = status == "notrun"
+            && why.is_some_and(|why| {
+                re!(
+                    "^(Unable to find executable|Required Files Missing|Fixture dependency failed|Failed to )"
+                )
+                .is_match(why)
+            });
+        let case = Case { message: why.map(str::to_owned), ..case };
+        if unstarted { parsed.broke(case, source) } else { parsed.skip(case) }
     } else if matches!(
         status.as_str(),
         "disabled" | "skipped" | "notrun" | "ignored" | "pending" | "suppressed"
     ) {
         parsed.skip(case);
+    } else if let Some(first) = element.named("flakyFailure").chain(element.named("flakyError")).next() {
+        let trace = first.named("stackTrace").next().unwrap_or(first);
+        let case = Case { message: first.get("message").map(str::to_owned), ..case.text(&trace.text) };
+        parsed.pass_on_retry(case, source);
     } else {
         parsed.pass(case);
     }

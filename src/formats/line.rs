@@ -18,7 +18,9 @@ const MOST_FINDINGS: usize = 500_000;
 const GROUPS: &[&str] = &["file", "line", "column", "level", "rule", "message", "suggestion"];
 
 pub static PRESETS: LazyLock<IndexMap<String, LineFormat>> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../presets/line-formats.toml")).expect("a valid preset")
+    let presets: IndexMap<String, LineFormat> =
+        toml::from_str(include_str!("../../presets/line-formats.toml")).expect("a valid preset");
+    presets.into_iter().map(|(name, format)| (name, LineFormat { skips_source: true, ..format })).collect()
 });
 
 /// Output in which each line that matches is one finding.
@@ -46,6 +48,12 @@ pub struct LineFormat {
     /// The exit codes by which the tool says that it found something. Any other but 0 is a crash.
     #[serde(default)]
     pub exit_codes: Vec<i32>,
+    /// Whether its errors are warnings where the tool exits with 0, as one with a threshold of its own may.
+    #[serde(default)]
+    pub exit_decides: bool,
+    /// Whether quoted source is passed over. A pipeline's own pattern sees every line.
+    #[serde(skip)]
+    skips_source: bool,
     /// Whether `auto` looks for it. Only gate's own formats are.
     #[serde(default)]
     #[schemars(skip)]
@@ -66,7 +74,7 @@ impl LineFormat {
     pub(super) fn read(&self, source: &Source) -> Reading {
         let pattern = self.compile()?;
         let mut findings = Vec::new();
-        source.each_line(|line| {
+        let take = |line: &str| {
             let Some(found) = pattern.captures(line).filter(|_| findings.len() <= MOST_FINDINGS) else {
                 return;
             };
@@ -87,10 +95,16 @@ impl LineFormat {
                     .suggestion(part("suggestion"))
                     .category(self.category),
             );
-        })?;
+        };
+        if self.skips_source {
+            source.each_own_line(take)?
+        } else {
+            source.each_line(take)?
+        }
         if findings.len() > MOST_FINDINGS {
             return Err(Unreadable::OverLimit { most: MOST_FINDINGS, unit: "findings" });
         }
-        Parsed::of(findings)
+        let parsed = Parsed::of(findings)?;
+        Ok(if self.exit_decides && source.passed { parsed.tolerated() } else { parsed })
     }
 }

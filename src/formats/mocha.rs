@@ -8,8 +8,25 @@ use super::source::Source;
 use super::summary::tally;
 use crate::text::re;
 
-pub const FORMAT: Format =
-    Format::new("mocha", "Mocha's text", read).tests().sign(r"^  [0-9]+ passing \([0-9]+\w+\)$");
+pub const FORMAT: Format = Format::new("mocha", "Mocha's text", read)
+    .tests()
+    .sign(r"^  [0-9]+ passing \([0-9]+\w+\)$|^ Exception during run: ");
+pub const ERRORS: Format = Format::new(
+    "mocha-errors",
+    "only the error that kept Mocha from starting, for which it writes no report",
+    unloadable,
+);
+
+fn unloadable(source: &Source) -> Reading {
+    let mut error: Option<Excerpt> = None;
+    source.each_line(|line| match line.strip_prefix(" Exception during run: ") {
+        Some(first) => error.insert(Excerpt::default()).push(first),
+        None => error.iter_mut().for_each(|text| text.push(line)),
+    })?;
+    let mut parsed = Parsed::default();
+    error.into_iter().for_each(|text| parsed.broke(Case::named("mocha").text(text.text()), source));
+    Ok(parsed)
+}
 
 fn read(source: &Source) -> Reading {
     // A title runs over several lines, and its last ends in a colon.
@@ -34,9 +51,13 @@ fn read(source: &Source) -> Reading {
             }
         }
     })?;
+    let Some(totals) = totals else {
+        let parsed = unloadable(source)?;
+        return if parsed.findings.is_empty() { Err(NO_SUMMARY) } else { Ok(parsed) };
+    };
     let mut parsed = Parsed::default();
     for (titles, _, text) in failures {
         parsed.fail(Case::named(titles.join(" > ").trim_end_matches(':')).text(text.text()), source);
     }
-    parsed.summarised(totals.ok_or(NO_SUMMARY)?)
+    parsed.summarised(totals)
 }

@@ -37,6 +37,13 @@ fn read(source: &Source) -> Reading {
         }
     })?;
     let mut parsed = Parsed::default();
-    failures.into_iter().for_each(|(case, text)| parsed.fail(case.text(text.text()), source));
+    for (case, text) in failures {
+        let is_whole_file = case.file.as_ref() == Some(&source.file(&case.name));
+        (if is_whole_file { Parsed::broke } else { Parsed::fail })(
+            &mut parsed,
+            case.text(text.text()),
+            source,
+        );
+    }
     parsed.summarised(tally(&summary.ok_or(NO_SUMMARY)?))
 }

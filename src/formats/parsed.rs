@@ -35,6 +35,14 @@ impl Parsed {
         other.coverage.into_iter().for_each(|coverage| self.coverage.get_or_insert_default().merge(coverage));
     }
 
+    /// For a tool that passed in spite of what it found, as one with a threshold does.
+    pub(super) fn tolerated(mut self) -> Self {
+        for finding in self.findings.iter_mut().filter(|finding| finding.level == Level::Error) {
+            (finding.level, finding.severity) = (Level::Warning, Level::Warning.severity());
+        }
+        self
+    }
+
     /// Drops repeats of a diagnostic, as when one file is compiled for two targets.
     pub fn drop_repeats(&mut self) {
         let mut seen = HashSet::new();

@@ -62,7 +62,7 @@ impl Reader {
 
     pub fn read(&self, source: &Source) -> Reading {
         let mut parsed = match self {
-            Self::BuiltIn(format) => (format.read)(source)?,
+            Self::BuiltIn(format) => format.apply(source)?,
             Self::Line(format) => format.read(source)?,
         };
         parsed.drop_repeats();

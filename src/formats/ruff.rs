@@ -63,8 +63,12 @@ fn json(source: &Source) -> Reading {
 fn text(source: &Source) -> Reading {
     let mut findings: Vec<Finding> = Vec::new();
     let mut announced: Option<Finding> = None;
-    source.each_line(|line| {
+    source.each_own_line(|line| {
         let heading = announced.take();
+        if re!(r"^[^:]+:[0-9]+:[0-9]+: [CRWEFI][0-9]{4}: ").is_match(line) {
+            // This is Pylint's.
+            return;
+        }
         if let Some(found) = re!(r"^(?:(\S.*?):([0-9]+):([0-9]+): )?(?:([A-Z]+[0-9]+):?|(SyntaxError|[a-z]+(?:-[a-z]+)+|unformatted):) (?:\[\*\] )?(.+)$").captures(line) {
             let finding = finding(Level::Error, &found[6], found.get(4).or(found.get(5)).map(|code| code.as_str()));
             match group(&found, 1) {

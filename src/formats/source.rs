@@ -18,6 +18,8 @@ const LONGEST_LINE: u64 = 4 * MIB;
 pub struct Source<'a> {
     pub path: &'a Path,
     pub locator: &'a Locator<'a>,
+    /// Whether the tool is known to have exited with 0.
+    pub passed: bool,
 }
 
 impl Source<'_> {
@@ -46,6 +48,24 @@ impl Source<'_> {
             Ok(())
         };
         Ok(stream()?)
+    }
+
+    /// Streams the lines, less the source that the tool quotes: a line behind a numbered margin, or
+    /// above one that only underlines.
+    pub(super) fn each_own_line(&self, mut take: impl FnMut(&str)) -> Result<(), Unreadable> {
+        let (mut held, mut is_held) = (String::new(), false);
+        self.each_line(|line| {
+            let underlines = text::re!(r"^\s*(~*\^[~^]*|\s~+)\s*$").is_match(line);
+            if is_held && !underlines {
+                take(&held);
+            }
+            is_held = !underlines && !text::re!(r"^[\s>]*[0-9]+ +[|│+]( |$)").is_match(line);
+            line.clone_into(&mut held);
+        })?;
+        if is_held {
+            take(&held);
+        }
+        Ok(())
     }
 
     pub(super) fn text(&self) -> Result<String, Unreadable> {

@@ -14,7 +14,7 @@ pub const FORMAT: Format = Format::new("tsc", "the TypeScript compiler, plain or
 fn read(source: &Source) -> Reading {
     let mut findings: Vec<Finding> = Vec::new();
     let mut continues = false;
-    source.each_line(|line| {
+    source.each_own_line(|line| {
         let shape = re!(
             r"^(?:(\S.*?)(?:\(([0-9]+),([0-9]+)\):|:([0-9]+):([0-9]+) -) )?(error|warning) (TS[0-9]+): (.*)$"
         );

@@ -20,7 +20,7 @@ pub const WITH_AUTO: Format =
     Format::new("auto-warnings", "`auto`, and the `warnings` that it leaves", with_auto);
 
 fn with_auto(source: &Source) -> Reading {
-    let mut parsed = (auto::ANY.read)(source)?;
+    let mut parsed = auto::ANY.apply(source)?;
     let place = |found: &Finding| (found.file.clone(), found.line);
     let known: HashSet<_> = parsed.findings.iter().filter(|found| found.line.is_some()).map(place).collect();
     parsed.findings.extend(read(source)?.into_iter().filter(|found| !known.contains(&place(found))));

@@ -53,11 +53,17 @@ impl Element {
     }
 }
 
+/// Where the first of these elements opens, outside comments.
+fn root_start(text: &str, roots: &[&str]) -> Option<usize> {
+    let mut marks = text::re!(r"(?s)<!--.*?(?:-->|\z)|<([\w-]+)").captures_iter(text);
+    let root = marks.find(|mark| mark.get(1).is_some_and(|name| roots.contains(&name.as_str())))?;
+    Some(root.get_match().start())
+}
+
 /// The documents in the output, past any banner. Each root must be one of `roots`.
 pub fn read(source: &Source, roots: &[&'static str]) -> Result<Vec<Element>, Unreadable> {
     let text = source.text()?;
-    let start = roots.iter().filter_map(|root| text.find(&format!("<{root}"))).min();
-    let start = start.ok_or(Unreadable::NoElement(roots[0]))?;
+    let start = root_start(&text, roots).ok_or(Unreadable::NoElement(roots[0]))?;
     let mut reader = Reader::from_str(&text[start..]);
     reader.config_mut().expand_empty_elements = true;
     reader.config_mut().allow_dangling_amp = true;

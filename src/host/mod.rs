@@ -157,7 +157,7 @@ impl Host {
             Doubt::new(format!("unknown format `{format}`"), text::suggest(format, known()))
         })?;
         let locator = Locator::new(&self.repo.root, &self.folder, Some(&self.repo));
-        let parsed = reader.read(&Source { path: &self.full(file), locator: &locator });
+        let parsed = reader.read(&Source { path: &self.full(file), locator: &locator, passed: false });
         parsed.map_err(|cause| {
             Doubt::new(format!("{file} cannot be read as {format}: {cause}"), "have its tool write it again")
         })

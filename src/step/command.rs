@@ -170,6 +170,7 @@ impl Attempt {
             let silent = self.log.take().unwrap_or_else(|| run.empty_log());
             self.log = Some(if capture.printed() { shown_log.clone() } else { silent });
             let streams = reading::Streams {
+                passed: false,
                 both: own_log.clone(),
                 stdout: stdout.clone(),
                 root: invocation.root.to_owned(),
@@ -244,7 +245,8 @@ impl Attempt {
         }
         let expected =
             code.is_some_and(|code| wanted.is_empty() || wanted.iter().any(|spec| spec.expects_exit(code)));
-        let (own, parts) = reading::read(job, wanted, streams).await;
+        let (own, parts) =
+            reading::read(job, wanted, reading::Streams { passed: code == Some(0), ..streams }).await;
         let explained = own
             .parsed
             .findings

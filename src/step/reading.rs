@@ -180,7 +180,9 @@ impl Wanted {
                 return Err("it is empty".into());
             }
             parsed.absorb(
-                self.reader.read(&Source { path: &path, locator }).map_err(|cause| cause.to_string())?,
+                self.reader
+                    .read(&Source { path: &path, locator, passed: streams.passed })
+                    .map_err(|cause| cause.to_string())?,
             );
         }
         if let Some(sources) = &self.sources {
@@ -227,6 +229,8 @@ pub fn wanted(job: &Job, context: &Context, dir: &Path) -> Result<Vec<Wanted>, S
 pub struct Streams {
     pub both: PathBuf,
     pub stdout: Option<PathBuf>,
+    /// Whether the command exited with 0.
+    pub passed: bool,
     pub root: PathBuf,
     pub folder: String,
 }

@@ -166,6 +166,74 @@ fn junit_is_read_in_all_its_shapes() {
 }
 
 #[test]
+fn a_comment_before_the_root_is_a_comment() {
+    reported("junit", &format!("<?xml version='1.0'?>\n<!-- one <testsuites> for each run -->\n{PASSING}"))
+        .is("PASS");
+}
+
+#[test]
+fn a_test_that_passed_on_its_runners_retry_is_named() {
+    let report =
+        "<testsuite><testcase name='wobbly'><flakyFailure message='timed out'/></testcase></testsuite>";
+    let run = reported("junit", report);
+    assert_eq!(run.record["verdict"]["exit"], 0);
+    assert_eq!(run.step("a")["tests"], json!({ "passed": 1, "failed": 0, "skipped": 0 }));
+    let finding = &run.list("findings")[0];
+    assert_eq!([&finding["rule"], &finding["test"]["name"]], ["passed-on-retry", "wobbly"]);
+}
+
+#[test]
+fn coberturas_methods_are_no_further_lines() {
+    let report = "<coverage><class filename='src/a.js'>\
+        <methods><method><lines><line number='9' hits='1'/><line number='2' hits='1'/></lines></method></methods>\
+        <lines><line number='1' hits='1'/><line number='2' hits='0'/></lines></class></coverage>";
+    let metrics = reported("cobertura", report).record["metrics"].clone();
+    assert_eq!((&metrics["coverage_lines"], &metrics["coverage_lines_total"]), (&json!(50), &json!(2)));
+}
+
+#[test]
+fn a_diff_names_the_file_however_its_headers_mark_it() {
+    for (old, new) in [
+        ("src/a.js:before\t2026-01-01", "src/a.js:after\t2026-01-01"),
+        ("src/a.js.orig", "src/a.js"),
+        ("a/src/a.js", "b/src/a.js"),
+        ("src/a.js\t(original)", "src/a.js (reformatted)"),
+        ("src/a.js", "/tmp/formatted"),
+    ] {
+        let diff =
+            format!("--- {old}\n+++ {new}\n@@ -1,2 +1,2 @@\n one\n-two\n+++ two\n@@ -9 +9 @@\n-nine\n");
+        assert_eq!(
+            reported("diff", &diff).findings(),
+            ["high a src/a.js:2 format", "high a src/a.js:9 format"],
+            "{new}"
+        );
+    }
+}
+
+#[test]
+fn a_tool_with_a_threshold_of_its_own_decides_by_its_exit_code() {
+    for format in ["pylint", "auto"] {
+        let findings = |code: u8| {
+            let run = format!("echo 'a.py:1:0: W0611: Unused import os (unused-import)'; exit {code}");
+            Repo::with(&format!("[steps.a]\nrun = \"{run}\"\nparse = '{format}'")).run("p").findings()
+        };
+        assert_eq!(findings(4), ["high a a.py:1 unused-import"]);
+        assert_eq!(findings(0), ["low a a.py:1 unused-import"]);
+    }
+}
+
+#[test]
+fn another_tools_sentence_is_not_a_file() {
+    assert!(reported("auto", "[warn] could not read settings.json\n").findings().is_empty());
+    assert_eq!(reported("auto", "[warn] src/a b.js\n").findings(), ["high a src/a b.js prettier"]);
+}
+
+#[test]
+fn tap_with_an_open_brace_is_cut_short() {
+    reported("tap", "1..1\nok 1 - a.test.js # time=1ms {\n    1..2\n    ok 1 - first\n").is("BLOCKED");
+}
+
+#[test]
 fn tap_subtests_count_only_when_announced() {
     let subtests = "    ok 1 - a\n    ok 2 - b\n    1..2\nok 1 - outer\n1..1\n";
     assert_eq!(reported("tap", subtests).step("a")["tests"]["passed"], 1);

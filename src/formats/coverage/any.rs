@@ -23,5 +23,5 @@ fn any(source: &Source) -> Reading {
         false if start.starts_with("mode:") => go_cover::FORMAT,
         false => lcov::FORMAT,
     };
-    (format.read)(source)
+    format.apply(source)
 }

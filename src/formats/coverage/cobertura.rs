@@ -22,7 +22,8 @@ fn read(source: &Source) -> Reading {
                 .find_map(|path| source.locator.find(&path))
                 .unwrap_or_else(|| records::file(source, name));
             let file = coverage.file(&file);
-            for line in class.find_all("line") {
+            // `<methods>` repeats some of the class's lines, by other numbers where they are generated.
+            for line in class.named("lines").flat_map(|lines| lines.named("line")) {
                 let (row, ran) = line
                     .number("number")
                     .zip(line.get("hits").and_then(records::ran))
