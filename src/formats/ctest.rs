@@ -3,16 +3,23 @@
 use super::error::NO_SUMMARY;
 use super::failure::{Case, Excerpt};
 use super::format::Format;
+use super::junit;
 use super::parsed::{Parsed, Reading};
 use super::source::Source;
 use crate::text::re;
 
-pub const FORMAT: Format = Format::new("ctest", "CTest's text; its `--output-junit` is `junit`", read)
+pub const FORMAT: Format = Format::new("ctest", "CTest's text, or its `--output-junit`", read)
     .tests()
     .sign(r"^Test project \S|^[0-9]+% tests passed.* out of [0-9]+$")
     .exits(&[8]);
 
 fn read(source: &Source) -> Reading {
+    let mut is_xml = None;
+    source.each_line(|line| is_xml = is_xml.or(Some(line.starts_with("<?xml"))))?;
+    if is_xml == Some(true) { junit::FORMAT.apply(source) } else { text(source) }
+}
+
+fn text(source: &Source) -> Reading {
     // With `--repeat`, a test's last result stands.
     let mut tests: indexmap::IndexMap<String, (String, Excerpt)> = Default::default();
     let (mut current, mut finished) = (None, false);

@@ -2,10 +2,10 @@
 
 use super::format::Format;
 use super::{
-    annotated, ava, bandit, biome, bun, cargo_json, cargo_test, checkstyle, coverage, ctest, dart_test, diff,
-    editorconfig, eslint, go_test, go_vet, jest, jest_json, junit, knip, madge, minitest, mocha, mypy,
-    nextest, node_test, oxc, phpunit, playwright, publint, pyright, pytest, rspec, ruff, rustc, sarif,
-    shellcheck, svelte_check, tap, tsc, unittest, vitest,
+    annotated, ava, bandit, biome, bun, cargo_json, cargo_test, checkstyle, collision, coverage, ctest,
+    dart_test, diff, editorconfig, eslint, go_test, go_vet, jest, jest_json, junit, knip, madge, minitest,
+    mocha, mypy, nextest, node_test, oxc, phpunit, playwright, publint, pyright, pytest, rspec, ruff, rustc,
+    sarif, shellcheck, svelte_check, tap, tsc, unittest, vitest,
 };
 
 pub static KNOWN: &[Format] = &[
@@ -17,6 +17,7 @@ pub static KNOWN: &[Format] = &[
     cargo_json::FORMAT,
     cargo_test::FORMAT,
     checkstyle::FORMAT,
+    collision::FORMAT,
     coverage::any::ANY,
     coverage::any::NONE,
     coverage::clover::FORMAT,

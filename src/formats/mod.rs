@@ -10,6 +10,7 @@ mod captures;
 mod cargo_json;
 mod cargo_test;
 mod checkstyle;
+mod collision;
 mod coverage;
 mod ctest;
 mod dart_test;

@@ -66,6 +66,25 @@ fn recorded_output_gives_what_was_planted() {
 }
 
 #[test]
+fn auto_reads_recorded_output_as_its_own_format_does() {
+    let repo = Repo::plain();
+    // madge is known by what it prints on the other stream.
+    let is_wanted = |case: &Value| {
+        case["format"] != "auto" && matches!(text(&case["input"]).as_str(), "stdout" | "stderr")
+    };
+    for (name, case, output) in
+        recorded().into_iter().filter(|(name, case, _)| is_wanted(case) && !name.starts_with("madge"))
+    {
+        let own = parse(&repo, &case, &output);
+        if own.code != 0 || own.json()["findings"] == json!([]) {
+            continue;
+        }
+        let auto = parse(&repo, &json!({ "format": "auto", "root": case["root"] }), &output);
+        assert_eq!(auto.stdout, own.stdout, "{name}");
+    }
+}
+
+#[test]
 fn a_bom_and_crlf_change_nothing() {
     let repo = Repo::plain();
     for (name, case, output) in recorded() {
@@ -226,6 +245,22 @@ fn a_tool_with_a_threshold_of_its_own_decides_by_its_exit_code() {
 fn another_tools_sentence_is_not_a_file() {
     assert!(reported("auto", "[warn] could not read settings.json\n").findings().is_empty());
     assert_eq!(reported("auto", "[warn] src/a b.js\n").findings(), ["high a src/a b.js prettier"]);
+}
+
+#[test]
+fn artisans_tests_have_a_place_and_none_is_no_pass() {
+    let failed = "   FAILED  Tests\\SumTest > sums   TypeError  \n  wrong\n\n  at src/a.js:1\n\n  Tests:    1 failed, 1 risky, 2 passed (3 assertions)\n";
+    let run = reported("auto-tests", failed);
+    assert_eq!(run.step("a")["tests"], json!({ "passed": 3, "failed": 1, "skipped": 0 }));
+    let finding = &run.list("findings")[0];
+    assert_eq!(
+        [&finding["file"], &finding["test"]["name"], &finding["message"]],
+        ["src/a.js", "sums", "wrong"]
+    );
+    has!(
+        reported("auto-tests", "\n   INFO  No tests found.\n").is("BLOCKED").reasons(),
+        "no tests were found"
+    );
 }
 
 #[test]
