@@ -102,9 +102,7 @@ impl Registry {
         change(&mut contents);
         contents.updated_at = record::now();
         let write = |file: &mut dyn std::io::Write| {
-            serde_json::to_writer_pretty(&mut *file, &contents)
-                .map_err(Into::into)
-                .and_then(|()| writeln!(file))
+            writeln!(file, "{}", record::redact::mask(&serde_json::to_string_pretty(&contents)?))
         };
         store::write_atomically(&self.root.join(&self.shown), write).map_err(fault)
     }

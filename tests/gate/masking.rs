@@ -112,6 +112,25 @@ fn a_report_that_a_tool_writes_is_masked_with_its_findings() {
 }
 
 #[test]
+fn a_secret_in_a_flaky_tests_name_stays_out_of_the_registry() {
+    let repo = Repo::with(
+        "imports.js = { files = ['*.js'], patterns = ['import (?<path>.+)'] }\n\
+        [steps.a]\nrun = 'script >{{ out }}/r.xml'\nrerun = 'script >{{ out }}/r.xml'\n\
+        parse = { format = 'junit', file = '{{ out }}/r.xml' }",
+    )
+    .env("A_TOKEN", "plum-tree-42");
+    let case = "<testcase name='logs in with $A_TOKEN' file='a.test.js'>$failure</testcase>";
+    let fails_once = "test -e ../seen || failure='<failure/>'; touch ../seen";
+    repo.tool(
+        "script",
+        &format!("{fails_once}; echo \"<testsuite>{case}</testsuite>\"; test -z \"$failure\""),
+    );
+    repo.write("a.test.js", "").branch().run("p").is("PASS");
+    let registry = repo.read(".gate/flaky.json");
+    assert!(registry.contains("logs in with [redacted]") && !registry.contains("plum-tree-42"), "{registry}");
+}
+
+#[test]
 fn a_later_step_gets_the_token_that_an_earlier_one_made() {
     let repo = Repo::with(
         "steps.a.run = 'cat ../token'\nsteps.b = { needs = 'a', run = 'test {{ steps.a.output }} = $(cat ../token)' }",
