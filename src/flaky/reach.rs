@@ -1,6 +1,6 @@
 //! Whether the change may be why a test failed. In doubt, it may.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
 use crate::plan::{Plan, Unit};
@@ -8,6 +8,7 @@ use crate::record::{Finding, TestKey};
 use crate::repo::globs::Globs;
 use crate::repo::imports::{ImportRules, Imports};
 use crate::repo::{RepoError, paths};
+use crate::text;
 
 /// How the change bears on a test.
 pub enum Reach {
@@ -73,7 +74,14 @@ fn find(plan: &Plan, unit: &Unit, file: Option<&str>) -> Result<Option<Reach>, R
     let imported = Imports::new(&plan.repo.root, unit.folder(), &all, rules)?.reached_from(&starts, &module);
     // Another project is imported by its package's name, which leads to no file.
     let is_foreign = |changed: &str| speaks.matches(changed) && !is_inside(unit, changed);
-    Ok(through(&|changed| imported.contains(changed) || shared.contains(&changed) || is_foreign(changed)))
+    // Data and programs are not imported, but whatever reads or starts one spells out its name.
+    let read = |file: &&str| text::read(&plan.repo.root.join(file), 16 * text::MIB).unwrap_or_default();
+    let code: String = imported.iter().map(read).collect();
+    let words: HashSet<&str> = text::re!(r"[\w.-]+").find_iter(&code).map(|word| word.as_str()).collect();
+    let is_named = |changed: &str| words.contains(paths::name(changed));
+    Ok(through(&|changed| {
+        imported.contains(changed) || shared.contains(&changed) || is_foreign(changed) || is_named(changed)
+    }))
 }
 
 fn rules_for<'a>(plan: &'a Plan, file: &str) -> Option<&'a ImportRules> {

@@ -128,10 +128,26 @@ impl<'a> Imports<'a> {
         let mut seen: HashSet<&str> = files.iter().copied().collect();
         let mut open = files.to_vec();
         while let Some(file) = open.pop() {
-            let next = self.of(file, module).into_iter().chain(self.packages_around(file));
+            let next = self
+                .of(file, module)
+                .into_iter()
+                .chain(self.packages_around(file))
+                .chain(self.hinted_by(file));
             open.extend(next.filter(|imported| seen.insert(imported)));
         }
         seen
+    }
+
+    /// The files whose names stand on a line that imports. That takes in aliases, and lists that no pattern splits.
+    fn hinted_by(&self, file: &str) -> Vec<&'a str> {
+        if self.rules.by_folder {
+            return Vec::new();
+        }
+        let source = text::read(&self.root.join(file), 16 * text::MIB).unwrap_or_default();
+        let lines = source.lines().filter(|line| self.patterns.iter().any(|pattern| pattern.is_match(line)));
+        let words: HashSet<&str> =
+            lines.flat_map(|line| text::re!(r"[\w-]+").find_iter(line)).map(|word| word.as_str()).collect();
+        words.into_iter().flat_map(|word| self.named(word, |_| true)).collect()
     }
 
     /// Where imports name modules rather than paths, a module is loaded through each package above it.

@@ -101,10 +101,14 @@ fn a_change_to_anything_that_a_test_loads_opens_the_decision() {
         ("echo >> deep.js", "deep.js"),
         ("rm deep.js", "deep.js"),
         ("echo >> helper.js", "helper.js"),
+        ("echo >> src/aliased.js", "src/aliased.js"),
+        ("echo >> data/rates.csv", "data/rates.csv"),
         ("echo {} > package-lock.json", "package-lock.json"),
     ] {
         let repo = wobbly("FPPP");
-        repo.write("a.js", "import \"./deep\"").write("deep.js", "").write("helper.js", "");
+        repo.write("a.js", "import \"./deep\"").write("helper.js", "");
+        repo.write("deep.js", "import \"@lib/aliased\"\nread('data/rates.csv')");
+        repo.write("src/aliased.js", "").write("data/rates.csv", "");
         repo.write("test.setup.js", "import \"./helper\"").commit().sh("git branch -f main");
         repo.sh(change);
         let run = repo.run("p").is("FAIL");

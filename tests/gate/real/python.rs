@@ -211,6 +211,49 @@ fn a_flaky_test_is_quarantined_and_guards_its_modules() {
 
 #[test]
 #[ignore = "needs real tools"]
+fn state_that_leaks_between_tests_is_no_flake() {
+    let repo = project(
+        "
+--- requirements.txt
+--- test_basket.py
+ITEMS = []
+def test_a(): ITEMS.append(1)
+def test_b(): assert not ITEMS",
+    );
+    has!(repo.run("quick").is("FAIL").reasons(), "not when the whole command was repeated");
+    assert!(!repo.exists(".gate/flaky.json"));
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_change_that_a_test_loads_through_a_package_or_a_fixture_is_no_flake() {
+    let files = "
+--- requirements.txt
+--- conftest.py
+import seeds
+--- seeds.py
+--- other.py
+--- shop/__init__.py
+--- shop/rates.py
+--- shop/tax.py
+from . import rates
+--- test_tax.py
+import os, shop.tax
+def test_tax():
+    if os.path.exists(os.environ['FLAKE']):
+        os.remove(os.environ['FLAKE'])
+        assert False";
+    for (edited, verdict) in
+        [("shop/__init__.py", "FAIL"), ("shop/rates.py", "FAIL"), ("seeds.py", "FAIL"), ("other.py", "PASS")]
+    {
+        let repo = project(files);
+        repo.write(edited, "A = 1\n").trip().run("quick").is(verdict);
+        assert_eq!(repo.exists(".gate/flaky.json"), verdict == "PASS", "{edited}");
+    }
+}
+
+#[test]
+#[ignore = "needs real tools"]
 fn the_commands_of_a_paqad_profile_win() {
     let profile = r#"
 --- requirements.txt

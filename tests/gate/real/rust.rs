@@ -92,7 +92,10 @@ fn nextest_runs_the_tests_and_cargo_the_doctests() {
 #[test]
 #[ignore = "needs real tools"]
 fn each_runner_reruns_one_test_by_name() {
-    project(&[MANIFEST, FLAKY].concat()).quarantines("cargo-test", "tests::wobbles");
+    let repo = project(&[MANIFEST, FLAKY].concat());
+    repo.quarantines("cargo-test", "tests::wobbles");
+    repo.trip().run("quick --scope full --only tests").is("PASS");
+    assert_eq!([repo.trip().gate("flaky clear wobbles").code, repo.gate("flaky clear wobbles").code], [1, 0]);
     project(&[MANIFEST, FLAKY, NEXTEST].concat()).quarantines("nextest", "shop::tests::wobbles");
 }
 
