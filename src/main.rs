@@ -10,6 +10,10 @@ mod record;
 
 mod repo;
 
+mod shell;
+
+mod ecosystem;
+
 mod packs;
 
 mod process;
@@ -32,7 +36,11 @@ mod cache;
 
 mod pipeline;
 
+mod declared;
+
 mod plan;
+
+mod setup;
 
 mod flaky;
 

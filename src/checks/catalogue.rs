@@ -9,7 +9,7 @@ use serde_json::{Map, Value};
 use super::measured::Checked;
 use super::options::Options;
 use super::{
-    api, browser, budgets, bundle, change, checklist, claims, container, design, diff_patterns, env_vars,
+    api, browser, budgets, bundle, change, checklist, claims, container, design, diff_patterns, env_vars, hygiene,
     mutation, read_report, requirements, rubric, secrets, security_report, spec, syntax, tasks,
 };
 use crate::host::Host;
@@ -29,6 +29,7 @@ pub static ALL: &[Check] = &[
     Check::of::<env_vars::EnvVars>(),
     Check::of::<spec::Features>(),
     Check::of::<api::Fixtures>(),
+    Check::of::<hygiene::Hygiene>(),
     Check::of::<api::Latency>(),
     Check::of::<mutation::Mutation>(),
     Check::of::<read_report::ReadReport>(),

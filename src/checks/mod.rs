@@ -12,6 +12,7 @@ mod container;
 mod design;
 mod diff_patterns;
 mod env_vars;
+mod hygiene;
 mod manual;
 mod markdown;
 mod measured;

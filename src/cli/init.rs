@@ -1,10 +1,11 @@
 use std::io::Write;
+use std::sync::Arc;
 
 use super::{Exit, print};
 use crate::expr::{self, Context};
 use crate::pipeline::{self, Shelf};
-use crate::plan::{Plan, Request};
-use crate::record::{ScopeKind, store};
+use crate::plan::{Plan, Project, Request, Unit};
+use crate::record::{NotChecked, ScopeKind, store};
 use crate::repo::paths;
 use crate::text;
 
@@ -16,6 +17,12 @@ pub struct Args {
     /// Spread the workflow's runs over so many machines
     #[arg(long, value_name = "N", requires = "ci", value_parser = clap::value_parser!(u8).range(1..=100))]
     shards: Option<u8>,
+    /// The git URL that the workflow installs gate from [default: the CI variable GATE_SOURCE]
+    #[arg(long, value_name = "URL", requires = "ci")]
+    source: Option<String>,
+    /// The tag or commit of gate that it installs
+    #[arg(long, value_name = "REV", requires = "ci", default_value = concat!("v", env!("CARGO_PKG_VERSION")))]
+    version: String,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -30,47 +37,58 @@ const FILES: [(&str, &str); 3] = [
     (".gate/release.toml", include_str!("../../presets/init/release.toml.j2")),
 ];
 
+const INSTALL: &str = r#"cargo install --locked --git "${GATE_SOURCE:?is not set}" --rev "$GATE_VERSION" gate-cli"#;
+
+/// A line for each project, with the steps that check it.
+fn found(plan: &Plan) -> Vec<String> {
+    let line = |project: &Arc<Project>| {
+        let is_its = |unit: &&Unit| unit.project.as_ref().is_some_and(|its| Arc::ptr_eq(its, project));
+        let own = plan.units.iter().filter(|unit| unit.gate.may_run() && unit.part_of.is_none()).filter(is_its);
+        let names: indexmap::IndexSet<&str> = own.map(|unit| unit.name.as_str()).collect();
+        let steps = if names.is_empty() { "no tool is set up".to_owned() } else { Vec::from_iter(names).join(", ") };
+        text::inert(&format!("{} in {}: {steps}", project.kind, paths::shown(&project.dir)))
+    };
+    plan.projects.iter().map(line).collect()
+}
+
+/// A line for each check that the repository declares and gate runs.
+fn adopted(plan: &Plan) -> Vec<String> {
+    let declared = plan.units.iter().filter(|unit| unit.gate.may_run()).filter_map(|unit| Some((unit, unit.check.as_ref()?)));
+    declared.map(|(unit, check)| text::inert(&format!("took  {} ({}) as {}", check.shown(), check.frame.origin, unit.id))).collect()
+}
+
+fn default_branch(plan: &Plan) -> String {
+    let base = plan.change().ok().and_then(|change| change.base.clone()).filter(|base| !base.starts_with("HEAD"));
+    base.map_or("main".to_owned(), |base| base.trim_start_matches("origin/").to_owned())
+}
+
 pub fn run(args: Args) -> Exit {
     let repo = super::repo()?;
     let loaded = pipeline::load_from("stack", &Shelf::at(&repo.root), &[])?;
     let plan =
         Plan::new(&loaded, repo.clone(), Request { scope: Some(ScopeKind::Full), ..Request::default() })?;
-    let found = |project: &std::sync::Arc<crate::plan::Project>| {
-        let own = plan.units.iter().filter(|unit| {
-            unit.gate.may_run()
-                && unit.part_of.is_none()
-                && unit.project.as_ref().is_some_and(|its| std::sync::Arc::ptr_eq(its, project))
-        });
-        let steps = own.map(|unit| unit.name.as_str()).collect::<Vec<_>>().join(", ");
-        text::inert(&format!(
-            "{} in {}: {}",
-            project.kind,
-            paths::shown(&project.dir),
-            if steps.is_empty() { "no tool is set up" } else { &steps }
-        ))
+    let (found, adopted) = (found(&plan), adopted(&plan));
+    let kinds: Vec<&String> = plan.projects.iter().map(|project| &project.kind).collect();
+    let comment = |entry: &NotChecked| {
+        let what = serde_json::Value::from(entry.what.as_str()).to_string();
+        serde_json::json!({ "what": what, "origin": text::inert(&entry.origin), "reason": text::inert(&entry.reason) })
     };
-    let found: Vec<String> = plan.projects.iter().map(found).collect();
-    let projects: Vec<_> = plan
-        .projects
-        .iter()
-        .filter(|project| {
-            project.dir.is_empty()
-                || plan.projects.iter().all(|above| above.kind != project.kind || !above.dir.is_empty())
-        })
-        .map(|project| project.info(&plan.pipeline))
-        .collect();
     let context = Context::default().with([
         ("found", expr::value_of(&found)),
-        ("projects", expr::value_of(&projects)),
+        ("kinds", expr::value_of(&kinds)),
+        ("not_checked", expr::value_of(&plan.not_checked.iter().map(comment).collect::<Vec<_>>())),
+        ("branch", default_branch(&plan).into()),
+        ("install", INSTALL.into()),
+        ("source", args.source.clone().into()),
         (
             "step",
             plan.units
                 .iter()
-                .find(|unit| unit.gate.may_run() && unit.stage.is_some())
+                .find(|unit| unit.gate.may_run() && unit.stage.is_some() && unit.step.is_check())
                 .map(|unit| unit.name.clone())
                 .into(),
         ),
-        ("version", env!("CARGO_PKG_VERSION").into()),
+        ("version", args.version.into()),
         ("shards", args.shards.unwrap_or(1).into()),
     ]);
     let workflow = args.ci.map(|ci| match ci {
@@ -88,6 +106,8 @@ pub fn run(args: Args) -> Exit {
     lines.extend(
         found.is_empty().then(|| "found no project; name your checks in .gate/stack.toml".to_owned()),
     );
+    lines.extend(adopted);
+    lines.extend(plan.not_checked.iter().map(|entry| text::inert(&format!("left  {} ({}): {}", entry.what, entry.origin, entry.reason))));
     let rendered = FILES
         .into_iter()
         .chain(workflow)
@@ -114,5 +134,8 @@ pub fn run(args: Args) -> Exit {
             .filter(|(path, _)| path.starts_with(".gate"))
             .map(|(path, _)| format!("add `include: {path}` to your .gitlab-ci.yml")),
     );
-    print(&(lines.join("\n") + "\nnext: `gate plan` shows what would run, and `gate run` runs it\n"))
+    if args.ci.is_some() && args.source.is_none() {
+        lines.push("set the CI variable GATE_SOURCE to the git URL of gate, or write it in with `--source`".into());
+    }
+    print(&(lines.join("\n") + "\nnext: `gate setup` installs what is missing, `gate plan` shows what would run, and `gate run` runs it\n"))
 }

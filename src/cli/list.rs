@@ -1,6 +1,7 @@
 use super::{Exit, print};
+use crate::expr;
 use crate::formats::Reader;
-use crate::pipeline::{self, lookup};
+use crate::pipeline::{self, Condition, lookup};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -11,9 +12,39 @@ pub struct Args {
     /// Describe the checks that `uses` can name, in Markdown
     #[arg(long, conflicts_with = "formats")]
     checks: bool,
+    /// List the tools, in Markdown
+    #[arg(long, conflicts_with_all = ["formats", "checks"])]
+    tools: bool,
+}
+
+/// Those of the repository's `stack`, which takes in its own and its packs'.
+fn tools() -> Exit {
+    let loaded = pipeline::load("stack", &super::repo()?.root)?;
+    let mut table = "| Tool | Stage | Project | Turned on by | Tested with |\n|---|---|---|---|---|\n".to_owned();
+    let mut steps: Vec<_> = loaded.pipeline.declared_steps().filter_map(|(name, step)| Some((name, step, step.tool.as_ref()?))).collect();
+    steps.sort_by_key(|(name, step, _)| (step.project.is_none(), step.project.clone(), step.uses.is_some(), *name));
+    for (name, step, tool) in steps {
+        let mut signs: Vec<String> = tool.config.iter().take(2).map(|file| format!("`{}`", file.replace(['`', '|'], ""))).collect();
+        signs.extend((tool.config.len() > 2).then(|| "…".to_owned()));
+        signs.extend((!tool.package.is_empty() && !tool.needs_config).then(|| "a dependency".to_owned()));
+        match &tool.default {
+            Some(Condition::Expression(_)) => signs.push("the project's files".into()),
+            Some(Condition::Fixed(true)) => signs = vec!["always".into()],
+            None if tool.config.is_empty() && tool.package.is_empty() => signs.push("always".into()),
+            _ if signs.is_empty() => signs.push("a call".into()),
+            _ => {}
+        }
+        let tested = if step.uses.is_some() { "built in" } else { tool.tested.as_deref().unwrap_or("not the real tool") };
+        let [name, stage, project, tested] = [name, step.stage.as_deref().unwrap_or_default(), step.project.as_deref().unwrap_or("any"), tested].map(expr::markdown);
+        table += &format!("| {name} | {stage} | {project} | {} | {tested} |\n", text::inert(&signs.join(", ")));
+    }
+    print(&table)
 }
 
 pub fn run(args: Args) -> Exit {
+    if args.tools {
+        return tools();
+    }
     if args.checks {
         return print(&crate::checks::manual());
     }

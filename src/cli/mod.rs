@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod examples;
 mod flaky;
 mod hook;
 mod init;
@@ -13,6 +14,7 @@ mod report;
 mod run;
 mod schema;
 mod selection;
+mod setup;
 mod ship;
 mod show;
 mod standing;
@@ -53,9 +55,11 @@ enum Command {
     Run(run::Args),
     /// Show what would run, and why the rest would not
     Plan(plan::Args),
+    /// Install the packages and tools that the checks need
+    Setup(setup::Args),
     /// Find the mistakes in pipelines without running them
     Validate(validate::Args),
-    /// List the pipelines, or the formats
+    /// List the pipelines, tools, formats or checks
     List(list::Args),
     /// Print a pipeline as merged, with the origin of each value
     Show(show::Args),
@@ -132,6 +136,7 @@ fn dispatch(cli: Cli) -> Exit {
         Command::Parse(args) => parse::run(args),
         Command::Report(args) => report::run(args),
         Command::Merge(args) => merge::run(args),
+        Command::Setup(args) => setup::run(args),
         Command::Init(args) => init::run(args),
         Command::Pack(command) => pack::run(command),
         Command::Hook(command) => hook::run(command),

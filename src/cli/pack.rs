@@ -36,6 +36,9 @@ pub enum Command {
     Test {
         #[arg(default_value = ".", value_name = "FOLDER")]
         pack: PathBuf,
+        /// Run only the examples of this tool
+        #[arg(long, value_name = "NAME")]
+        tool: Vec<String>,
     },
 }
 
@@ -161,7 +164,7 @@ pub fn run(command: Command) -> Exit {
     match command {
         Command::Add { name, url, rev } => add(root, name, url, rev),
         Command::Update { name, rev, dry_run } => update(root, name, rev, dry_run),
-        Command::Test { pack } => super::pack_test::run(&pack),
+        Command::Test { pack, tool } => super::pack_test::run(&pack, &tool),
         Command::List => {
             let line = |(name, pin): (&String, &Pin)| {
                 let about = pin.cached().map_or("not in the cache yet".to_owned(), |folder| {

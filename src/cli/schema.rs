@@ -19,10 +19,7 @@ enum File {
 }
 
 pub fn of_pipelines() -> String {
-    format!(
-        "{:#}\n",
-        SchemaSettings::draft07().into_generator().into_root_schema_for::<pipeline::Pipeline>().as_value()
-    )
+    format!("{:#}\n", pipeline::schema())
 }
 
 pub fn run(args: Args) -> Exit {

@@ -37,14 +37,20 @@ pub(super) fn register(env: &mut Environment) {
     env.add_filter("regex_replace", |source: &str, pattern: &str, with: &str| {
         Ok::<_, Error>(regex(pattern)?.replace_all(source, with).into_owned())
     });
-    env.add_filter("regex_escape", |source: &str| {
-        text::re!(r"[\\.+*?()|\[\]{}^$/]").replace_all(source, r"\$0").into_owned()
+    env.add_filter("regex_escape", escaped);
+    env.add_filter("any_of", |list: Value| {
+        let choices: Vec<String> = strings(&list).map_err(fault)?.iter().map(|word| escaped(word)).collect();
+        Ok::<_, Error>(format!("({})", choices.join("|")))
     });
     env.add_filter("prefix", |list: Value, before: &str| {
         Ok::<_, Error>(
             strings(&list).map_err(fault)?.iter().map(|word| format!("{before}{word}")).collect::<Vec<_>>(),
         )
     });
+    env.add_filter("suffix", |list: Value, after: &str| {
+        Ok::<_, Error>(strings(&list).map_err(fault)?.iter().map(|word| format!("{word}{after}")).collect::<Vec<_>>())
+    });
+    env.add_filter("test_method", test_method);
     env.add_filter("dirname", |path: &str| {
         crate::repo::paths::shown(crate::repo::paths::parent(path)).to_owned()
     });
@@ -96,6 +102,18 @@ pub(super) fn register(env: &mut Environment) {
             },
         );
     }
+}
+
+/// A JVM test as its class and method. One that goes by a display name is only its class.
+fn test_method(test: Value, joint: &str) -> Result<String, Error> {
+    let (class, name) = (test.get_attr("suite")?.to_string(), test.get_attr("name")?.to_string());
+    let method = name.split(['(', '[']).next().unwrap_or_default();
+    let is_method = !method.is_empty() && method.chars().all(|c| c.is_alphanumeric() || c == '_');
+    Ok(if is_method { format!("{class}{joint}{method}") } else { class })
+}
+
+fn escaped(source: &str) -> String {
+    text::re!(r"[\\.+*?()|\[\]{}^$/]").replace_all(source, r"\$0").into_owned()
 }
 
 pub(super) fn regex(pattern: &str) -> Result<Regex, Error> {

@@ -16,7 +16,7 @@ use crate::text;
 /// The functions whose answers an earlier step can change.
 pub const NAMES: &[&str] = &[
     "exists", "glob", "read", "json", "toml", "yaml", "which", "find_up", "search", "ignored", "locate",
-    "quoted",
+    "quoted", "configured",
 ];
 const PLACE: &str = "$place";
 const LARGEST_FILE: u64 = 16 * text::MIB;
@@ -132,6 +132,16 @@ pub(super) fn register(env: &mut Environment) {
             Place::of(state)?.read(path, default.first().cloned(), parse)
         });
     }
+    env.add_filter("buildable", |state: &State, files: Vec<String>| {
+        let place = Place::of(state)?;
+        let is_built = |file: &String| crate::ecosystem::go::unmet_tags(&place.full(file), &[]).is_empty();
+        Ok::<_, Error>(files.into_iter().filter(is_built).collect::<Vec<_>>())
+    });
+    env.add_function("configured", |state: &State, entries: Rest<Value>| {
+        let place = Place::of(state)?;
+        let entries = entries.iter().map(strings).collect::<Result<Vec<_>, _>>().map_err(fault)?.concat();
+        Ok::<_, Error>(!crate::ecosystem::config::Configs::new(&place.repo).found(&place.folder, &entries).is_empty())
+    });
     env.add_function("exists", exists);
     env.add_function("glob", |state: &State, pattern: &str| Place::of(state)?.glob(state, pattern));
     env.add_function("which", which);

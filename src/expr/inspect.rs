@@ -49,6 +49,8 @@ pub struct Uses {
     pub references: Vec<Reference>,
     pub selections: Vec<Selection>,
     pub flaws: Vec<Flaw>,
+    /// What filters such as `get` take from a table, which may be absent.
+    pub lookups: Vec<Reference>,
     locals: Vec<String>,
     quoting: Option<Quoting>,
 }
@@ -261,6 +263,15 @@ impl Uses {
             Expr::IfExpr(i) => self.all([&i.test_expr, &i.true_expr].into_iter().chain(&i.false_expr)),
             Expr::Filter(filter) => {
                 self.known(BASE.empty_state().apply_filter(filter.name, &[]).err(), filter.name, tree);
+                if let Some(table) = filter.expr.as_ref().and_then(reference)
+                    && ["get", "pick", "attr"].contains(&filter.name)
+                {
+                    let paths = filter.args.iter().take(if filter.name == "pick" { usize::MAX } else { 1 });
+                    for path in paths.map(argument).flat_map(constants) {
+                        let path = table.path.iter().cloned().chain(path.split('.').map(str::to_owned)).collect();
+                        self.lookups.push(Reference { path, ..table.clone() });
+                    }
+                }
                 if let Some(list) = filter.expr.as_ref().and_then(records) {
                     self.select(&list, filter.name, &filter.args);
                 }

@@ -16,7 +16,7 @@ use minijinja::value::{Serde, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior};
 
 pub use context::Context;
-pub use escape::Escape;
+pub use escape::{Escape, markdown};
 pub use functions::Place;
 pub use minijinja::Value;
 

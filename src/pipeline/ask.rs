@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::Many;
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Ask {
     /// A tier, such as `fast`, `standard` or `deep`. One that is not set uses `default`.
@@ -25,7 +25,7 @@ pub struct Ask {
     pub browser: Option<Browser>,
 }
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Browser {
     /// The app's origin. If it comes to nothing, there is no browser.
@@ -37,7 +37,7 @@ pub struct Browser {
 }
 
 /// What holds for every `ask` step.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Asking {
     /// What every model is told first: text, or a file's path.

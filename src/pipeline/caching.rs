@@ -5,11 +5,10 @@ use serde::Deserialize;
 
 use super::Many;
 
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Dependencies {
     /// Globs, from the root, for further files that it reads.
-    #[serde(alias = "inputs")]
     pub files: Many<String>,
     /// Paths with `*` for files that git ignores and it reads, in its folder or one above.
     pub ignored: Many<String>,
@@ -30,7 +29,7 @@ pub struct Dependencies {
 }
 
 /// `true`, or a table that says what else the result depends on and what the step writes.
-#[derive(Debug, JsonSchema)]
+#[derive(Clone, Debug, JsonSchema)]
 #[serde(untagged)]
 pub enum Caching {
     Switch(bool),

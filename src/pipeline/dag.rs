@@ -36,6 +36,8 @@ pub struct Member<'a> {
     pub stage: Option<&'a str>,
     /// For the results that a step gives to another stage: that step.
     pub part_of: Option<usize>,
+    /// It counts for its stage, and does not wait for that to start.
+    pub is_early: bool,
 }
 
 #[derive(Debug)]
@@ -62,7 +64,15 @@ impl Dag {
                 instances.entry(member.name).or_default().push(node);
             }
         }
-        for (name, nodes) in instances {
+        // `node-test[web]` stands for `node-test[web]:xo` and `node-test[web]:ava`.
+        let mut calls: indexmap::IndexMap<&str, Vec<NodeIndex>> = Default::default();
+        for (index, member) in members.iter().enumerate().filter(|(_, member)| member.part_of.is_none()) {
+            if let Some(end) = member.id.rfind("]:") {
+                let group = &member.id[..=end];
+                calls.entry(group).or_insert_with(|| steps.get(group).copied().into_iter().collect()).push(NodeIndex::new(index));
+            }
+        }
+        for (name, nodes) in calls.into_iter().chain(instances) {
             steps.extend(steps.get(name).map(|root| (format!("{name}[.]"), *root)));
             let all = if let [only] = nodes[..] { only } else { graph.add_node(Node::Join) };
             nodes
@@ -86,7 +96,9 @@ impl Dag {
         for (index, member) in members.iter().enumerate() {
             let node = NodeIndex::new(index);
             if let Some(stage) = member.stage.and_then(|name| pipeline.stages.get_index_of(name)) {
-                dag.graph.add_edge(dag.stages[stage].0, node, Edge::Needs);
+                if !member.is_early {
+                    dag.graph.add_edge(dag.stages[stage].0, node, Edge::Needs);
+                }
                 dag.graph.add_edge(node, dag.stages[stage].1, Edge::Needs);
             }
             match member.part_of {

@@ -2,7 +2,7 @@
 
 use petgraph::graph::NodeIndex;
 
-use super::step::{Site, Sites};
+use super::sites::{Site, Sites};
 use super::validate::Validator;
 use super::{Step, step_name};
 use crate::expr::inspect::{self, Form, Reference, Selection};
@@ -22,6 +22,7 @@ const RECORD: &[&str] = &[
     "folder",
     "verdict",
     "notes",
+    "not_checked",
     "flaky",
     "since",
     "rerun",
@@ -32,6 +33,8 @@ const RECORD: &[&str] = &[
     "findings_shown",
     "digests",
 ];
+const PROJECT_FIELDS: &[&str] =
+    &["kind", "dir", "path", "parent", "children", "alone", "tested", "test_runner", "test_arguments"];
 /// The keys of a step that are settled when the run is planned.
 const PLANNED: &[&str] = &["required", "files", "widen", "timeout", "lock", "unverified"];
 
@@ -81,6 +84,7 @@ pub(super) fn check(validator: &mut Validator) {
             |s| {
                 s.condition(&["when"], &kind.when);
                 s.words(&["exclude"], &kind.exclude);
+                s.words(&["manifests"], &kind.manifests);
                 s.computed(&["depends_on"], kind.depends_on.as_ref());
                 kind.vars.iter().for_each(|(var, data)| s.computed(&["vars", var], Some(data)));
                 kind.env
@@ -124,7 +128,7 @@ pub(super) fn check(validator: &mut Validator) {
         sites!(&["severity", name], &early, |s| s.condition(&["when"], &rule.when));
     }
     for (name, rule) in &pipeline.rules {
-        sites!(&["rules", name], &late, |s| {
+        sites!(&["rules", name], &late.and(&["not_checked"]), |s| {
             s.condition(&["when"], &rule.when);
             s.text(&["because"], &rule.because);
             s.text(&["fix"], &rule.fix);
@@ -195,6 +199,8 @@ impl Validator<'_> {
                 "ask" if site.key[1] == "reject" => &["reply", "seen"],
                 "ask" if step.ask.as_ref().is_some_and(|ask| ask.split.is_some()) => &["part"],
                 "rerun" => &["out", "on_base", "tests", "failures"],
+                "tool" if site.key[1] == "rerun" => &["out", "on_base", "tests", "failures"],
+                "tool" | "args" => &["out", "on_base", "item", "folder"],
                 "run" | "env" | "parse" | "dir" | "with" => &["out", "on_base"],
                 _ => &[],
             });
@@ -210,6 +216,7 @@ impl Validator<'_> {
         if own_files.into_iter().any(|file| inspect::inspect(file, Form::Template(Escape::None)).names("out"))
             && !names_out("run")
             && !names_out("env")
+            && !step.is_composed()
             && !self.has_enough()
         {
             let help =
@@ -305,7 +312,9 @@ impl Validator<'_> {
                     .and_then(|kind| pipeline.projects.get(kind))
                     .into_iter()
                     .flat_map(|kind| kind.vars.keys().map(String::as_str));
-                among("field", field, own.chain(["kind", "dir", "parent", "children", "alone"]))
+                let ecosystem = sight.project.and_then(|kind| pipeline.projects.get(kind)?.ecosystem);
+                let read = ecosystem.map(|ecosystem| ecosystem.fields()).unwrap_or_default();
+                among("field", field, own.chain(read).chain(PROJECT_FIELDS.iter().copied()))
             }
             [root @ ("steps" | "stages"), name, ref fields @ ..] => {
                 self.result(root, name, fields, found, sight)

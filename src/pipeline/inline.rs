@@ -44,6 +44,26 @@ fn entries<'a>(merged: &'a mut Table, name: &str) -> impl Iterator<Item = &'a mu
         .filter_map(|(_, entry)| tree::table_mut(entry))
 }
 
+/// Gives each of a tool's helpers its text beside its name.
+fn helpers(list: &mut Node, sources: &Sources, shelf: &Shelf) -> Result<(), Diagnostic> {
+    let mut all = Vec::new();
+    for helper in tree::items(list) {
+        let (Some(path), place) = (helper.get_ref().as_str(), helper.span()) else {
+            all.push(helper.clone());
+            continue;
+        };
+        let text = Origin::named(path, &sources.at(place.start).origin, shelf).and_then(|file| file.read());
+        let text = text.map_err(|cause| {
+            Diagnostic::new(format!("cannot read the helper `{path}`: {cause}")).at(sources, place.clone())
+        })?;
+        let fields = [("name", crate::repo::paths::name(path).to_owned()), ("text", text)];
+        let fields = fields.map(|(key, text)| tree::entry(key, place.clone(), DeValue::String(text.into())));
+        all.push(Spanned::new(place, DeValue::Table(fields.into_iter().collect())));
+    }
+    *list = Spanned::new(list.span(), DeValue::Array(all.into_iter().collect()));
+    Ok(())
+}
+
 pub(super) fn files(merged: &mut Table, sources: &mut Sources, shelf: &Shelf) -> Result<(), Diagnostic> {
     for report in entries(merged, "reports") {
         let Some(node) = report.get_mut("template") else { continue };
@@ -68,6 +88,9 @@ pub(super) fn files(merged: &mut Table, sources: &mut Sources, shelf: &Shelf) ->
                 _ => _ = inline(node, key.get_ref(), sources, shelf)?,
             }
         }
+    }
+    for tool in entries(merged, "steps").filter_map(|step| tree::table_mut(step.get_mut("tool")?)) {
+        tool.get_mut("helpers").map_or(Ok(()), |list| helpers(list, sources, shelf))?;
     }
     let system =
         merged.get_mut("asking").and_then(tree::table_mut).and_then(|asking| asking.get_mut("system"));

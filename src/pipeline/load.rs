@@ -1,6 +1,5 @@
 //! Reads a pipeline with all that it extends, and merges them into one.
 
-use std::collections::HashSet;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -8,14 +7,17 @@ use std::sync::Arc;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
+use super::desugar;
 use super::locks::{self, Locks};
 use super::lookup::Origin;
 use super::tree::{self, Node, Sources, Table};
-use super::{Condition, Diagnostic, Diagnostics, FORMAT_VERSION, Pipeline, Shelf, step_name, validate};
+use super::{Condition, Diagnostic, Diagnostics, FORMAT_VERSION, Pipeline, Shelf, Tool, step_name, validate};
 use crate::text::{self, re};
 
 const DEEPEST_EXTENDS: usize = 16;
-const MOST_FILES: usize = 256;
+const MOST_FILES: usize = 1024;
+/// The file after which a repository's own tools are read.
+const STACK: &str = "stack.toml";
 pub const MOST_STEPS: usize = 20_000;
 
 /// A valid pipeline, with the files that it came from.
@@ -34,8 +36,8 @@ pub struct Loaded {
     pub copy: Option<Arc<tempfile::TempDir>>,
     pub(super) tree: Table,
     pub(super) sources: Sources,
-    /// Steps that went with a stage that `use_stages` left out.
-    pub(super) dropped_steps: HashSet<String>,
+    /// The files that were merged, in that order, each as it was merged.
+    pub(super) written: Vec<(Origin, Arc<Table>)>,
 }
 
 struct Loader<'a> {
@@ -46,6 +48,10 @@ struct Loader<'a> {
     open: Vec<Origin>,
     /// The files merged so far, in that order.
     done: Vec<Origin>,
+    /// What each of them says.
+    said: Vec<(Origin, Arc<Table>)>,
+    /// What lies beneath every pipeline.
+    base: Table,
     /// Every entry of `locked` so far.
     locked: Vec<Node>,
 }
@@ -66,8 +72,11 @@ pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loade
         merged: Table::new(),
         open: vec![],
         done: vec![],
+        said: vec![],
+        base: Table::new(),
         locked: vec![],
     };
+    loader.base = loader.parse(&Origin::BuiltIn("defaults/base.toml".into()), None)?;
     loader.include(origin.clone(), None)?;
     let mut policy_starts = loader.done.len();
     for policy in policies {
@@ -83,8 +92,11 @@ pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loade
         loader.done.retain(|file| !is_its(file));
         again.into_iter().chain([policy.clone()]).try_for_each(|file| loader.include(file, None))?;
     }
-    let written = loader.done.clone();
-    loader.underlay("base.toml")?;
+    let said = |origin: &Origin| loader.said.iter().rfind(|(other, _)| other == origin).cloned();
+    let written: Vec<_> = loader.done.iter().filter_map(said).collect();
+    let mut base = std::mem::take(&mut loader.base);
+    tree::merge(&mut base, std::mem::take(&mut loader.merged));
+    loader.merged = base;
     if !loader.merged.contains_key("verdicts") {
         loader.underlay("verdicts.toml")?;
     }
@@ -101,7 +113,11 @@ pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loade
             .fault(format!("the pipeline is over the limit of {MOST_STEPS} steps"), Some(extra.span()))
             .into());
     }
-    let [reruns, asks] = ["rerun", "ask"].map(|key| steps().any(|step| step.get_ref().get(key).is_some()));
+    let says = |step: &Node, key: &str| {
+        let of_tool = step.get_ref().get("tool").and_then(|tool| tool.get_ref().get(key));
+        step.get_ref().get(key).or(of_tool).is_some()
+    };
+    let [reruns, asks] = ["rerun", "ask"].map(|key| steps().any(|step| says(step, key)));
     if reruns {
         loader.underlay("flaky.toml")?;
     }
@@ -119,8 +135,9 @@ pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loade
     }
     let mut pipeline: Pipeline =
         tree::deserialize(loader.merged.clone()).map_err(|error| loader.misread(&error))?;
-    let dropped_steps = loader.drop_stages(&mut pipeline)?;
-    let definition = tree::deserialize(loader.merged.clone()).map_err(|error| loader.misread(&error))?;
+    loader.drop_stages(&mut pipeline)?;
+    let mut definition = tree::deserialize(loader.merged.clone()).map_err(|error| loader.misread(&error))?;
+    without_examples(&mut definition);
     let (tree, sources) = (loader.merged, loader.sources);
     let mut loaded = Loaded {
         locks: Locks::default(),
@@ -132,15 +149,13 @@ pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loade
         definition,
         tree,
         sources,
-        dropped_steps,
+        written,
     };
     if !loaded.pipeline.locked.is_empty() || !policies.is_empty() {
         let file = |origin: &Origin| loaded.sources.0.iter().find(|file| file.origin == *origin);
-        let files: Vec<_> = written
-            .iter()
-            .filter_map(file)
-            .map(|file| (file, toml::from_str(&file.text).unwrap_or_default()))
-            .collect();
+        let data = |table: &Table| tree::deserialize(table.clone()).unwrap_or_default();
+        let files: Vec<_> =
+            loaded.written.iter().filter_map(|(origin, table)| Some((file(origin)?, data(table)))).collect();
         let (locks, overridden) = (locks::check(&loaded, &files)?, locks::overridden(&files, policy_starts));
         if let Some(pipeline) = Arc::get_mut(&mut loaded.pipeline) {
             locks.required.iter().for_each(|stage| {
@@ -154,6 +169,16 @@ pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loade
         (loaded.locks, loaded.overridden) = (locks, overridden);
     }
     validate::validate(&loaded).map(|()| loaded)
+}
+
+/// A tool's examples bear on no run.
+fn without_examples(definition: &mut serde_json::Value) {
+    let steps = definition.get_mut("steps").and_then(serde_json::Value::as_object_mut);
+    for step in steps.into_iter().flat_map(|steps| steps.values_mut()) {
+        if let Some(tool) = step.get_mut("tool").and_then(serde_json::Value::as_object_mut) {
+            tool.shift_remove("examples");
+        }
+    }
 }
 
 impl Loader<'_> {
@@ -172,7 +197,17 @@ impl Loader<'_> {
                 error.span(),
             );
         };
-        let known = re!("`([^`]+)`").captures_iter(&unknown[3]).map(|name| name[1].to_owned());
+        let mut known: Vec<String> =
+            re!("`([^`]+)`").captures_iter(&unknown[3]).map(|name| name[1].to_owned()).collect();
+        let is_in_step = known.iter().any(|key| key == "tool") && known.iter().any(|key| key == "run");
+        if is_in_step {
+            if Tool::KEYS.contains(&&unknown[2]) {
+                let help = "write it under `[tools.NAME]`".to_owned();
+                return self.fault(format!("`{}` is a key of a tool", &unknown[2]), error.span()).help(help);
+            }
+            known.retain(|key| key != "tool");
+            known.extend(Tool::KEYS.iter().map(|key| (*key).to_owned()));
+        }
         let message =
             format!("unknown {} `{}`", if &unknown[1] == "field" { "key" } else { "value" }, &unknown[2]);
         self.fault(message, error.span()).help(text::suggest(&unknown[2], known))
@@ -225,16 +260,20 @@ impl Loader<'_> {
             ));
         }
         let mut table = self.parse(&origin, named_at)?;
-        let extends = table.get("extends").cloned();
-        table = table.into_iter().filter(|(key, _)| key.get_ref() != "extends").collect();
+        let extends = tree::take(&mut table, "extends");
         self.open.push(origin.clone());
-        for parent in extends
-            .iter()
-            .flat_map(|node| node.get_ref().as_array().map_or(std::slice::from_ref(node), |list| list))
-        {
+        for parent in extends.iter().flat_map(tree::items) {
             let name = parent.get_ref().as_str().ok_or_else(|| {
                 self.fault("expected a pipeline's name in quotes".into(), Some(parent.span()))
             })?;
+            if let Some(folder) = name.strip_suffix("/*.toml") {
+                let files = origin.all_in(folder, self.shelf);
+                if files.is_empty() {
+                    return Err(self.fault(format!("no file matches `{name}`"), Some(parent.span())));
+                }
+                files.into_iter().try_for_each(|file| self.include(file, Some(parent.span())))?;
+                continue;
+            }
             let found = match Origin::find(name, Some(&origin), self.shelf) {
                 // A pack cannot know that the file which extends it has the name that it builds on.
                 Ok(own)
@@ -256,13 +295,17 @@ impl Loader<'_> {
         {
             table.iter_mut().for_each(|(_, node)| super::inline::here(node, &origin.label(&self.shelf.root)));
         }
-        let locked = table
-            .get("locked")
-            .into_iter()
-            .flat_map(|node| node.get_ref().as_array().map_or(std::slice::from_ref(node), |list| list));
-        self.locked.extend(locked.cloned());
-        self.done.push(origin);
+        self.locked.extend(table.get("locked").into_iter().flat_map(tree::items).cloned());
+        desugar::tools(&mut table)
+            .and_then(|()| desugar::extensions(&mut table, &[&self.merged, &self.base]))
+            .map_err(|mistake| self.fault(mistake.message, Some(mistake.place)))?;
+        desugar::displace_tools(&mut self.merged, &table);
+        self.said.push((origin.clone(), Arc::new(table.clone())));
+        self.done.push(origin.clone());
         tree::merge(&mut self.merged, table);
+        if origin == Origin::BuiltIn(STACK.into()) {
+            Origin::own_tools(self.shelf).into_iter().try_for_each(|file| self.include(file, None))?;
+        }
         Ok(())
     }
 
@@ -290,9 +333,9 @@ impl Loader<'_> {
         }
     }
 
-    /// Applies `use_stages`, and gives the names of the steps that went with their stages.
-    fn drop_stages(&self, pipeline: &mut Pipeline) -> Result<HashSet<String>, Diagnostic> {
-        let Some(kept) = &pipeline.use_stages else { return Ok(HashSet::new()) };
+    /// Applies `use_stages`, and shelves the steps of the stages that it leaves out.
+    fn drop_stages(&self, pipeline: &mut Pipeline) -> Result<(), Diagnostic> {
+        let Some(kept) = &pipeline.use_stages else { return Ok(()) };
         let rank = |span: Range<usize>| {
             self.done.iter().position(|file| *file == self.sources.at(span.start).origin)
         };
@@ -306,7 +349,7 @@ impl Loader<'_> {
         let is_dropped = |stage: &Option<String>| {
             stage.as_ref().and_then(|name| pipeline.stages.get(name)).is_some_and(|stage| stage.dropped)
         };
-        let dropped: HashSet<String> = pipeline
+        let dropped: indexmap::IndexSet<String> = pipeline
             .steps
             .iter()
             .filter(|(_, step)| is_dropped(&step.stage))
@@ -322,8 +365,9 @@ impl Loader<'_> {
                 .help(help));
         }
         pipeline.rules.retain(|_, rule| !is_dropped(&rule.stage));
-        pipeline.steps.retain(|name, _| !dropped.contains(name));
-        Ok(dropped)
+        (pipeline.shelved, pipeline.steps) =
+            std::mem::take(&mut pipeline.steps).into_iter().partition(|(name, _)| dropped.contains(name));
+        Ok(())
     }
 }
 
@@ -351,7 +395,7 @@ impl Loaded {
         place.into_iter().fold(Diagnostic::new(message), |fault, span| fault.at(&self.sources, span))
     }
 
-    pub(super) fn is_built_in<T: AsRef<str>>(&self, path: &[T]) -> bool {
+    pub fn is_built_in<T: AsRef<str>>(&self, path: &[T]) -> bool {
         tree::locate(&self.tree, path)
             .is_some_and(|(_, value)| matches!(self.sources.at(value.start).origin, Origin::BuiltIn(_)))
     }
@@ -379,6 +423,19 @@ impl Loaded {
         self.sources.0.iter().filter_map(|file| {
             Some((file.label.clone(), file.origin.path()?.parent()?.to_string_lossy().into_owned()))
         })
+    }
+
+    /// The steps that a file which is not built in says something about.
+    pub fn touched_steps(&self) -> std::collections::HashSet<String> {
+        let own = self.written.iter().filter(|(origin, _)| !matches!(origin, Origin::BuiltIn(_)));
+        let steps = own.filter_map(|(_, file)| file.get("steps")?.get_ref().as_table()).flat_map(|steps| steps.keys());
+        steps.map(|id| step_name(id.get_ref()).to_owned()).collect()
+    }
+
+    /// The file that first names a step.
+    pub fn home_of(&self, step: &str) -> Option<&str> {
+        let (key, _) = tree::locate(&self.tree, &["steps", step])?;
+        Some(&self.sources.at(key.start).label)
     }
 
     pub fn files(&self) -> impl Iterator<Item = &str> {

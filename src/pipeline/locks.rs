@@ -5,8 +5,10 @@ use serde_json::Value;
 
 use super::lookup::Origin;
 use super::tree::SourceFile;
-use super::{Diagnostic, Loaded, step_name};
+use super::{Diagnostic, Loaded, Tool, step_name};
 use crate::checks::merge;
+use crate::expr::inspect::{Form, Reference, inspect};
+use crate::expr::{Escape, is_template};
 use crate::record::Severity;
 use crate::text::{self, re};
 
@@ -51,21 +53,33 @@ fn words(list: &Value) -> Vec<&str> {
     )
 }
 
-/// The inputs, vars, metrics and steps that some expressions name.
+/// The inputs, vars, metrics and steps that some expressions or templates name.
 fn named_in(data: &Value) -> Vec<[String; 2]> {
-    let name = re!(r#"\b(inputs|vars|metrics|steps)(?:\.(\w+)|\[\\?['"]([^'"\\]+)| \| get\('(\w+))"#);
-    name.captures_iter(&data.to_string())
-        .filter_map(|found| {
-            Some([found[1].to_owned(), found.iter().skip(2).flatten().next()?.as_str().to_owned()])
-        })
-        .collect()
+    let source = match data {
+        Value::String(source) => source,
+        Value::Array(items) => return items.iter().flat_map(named_in).collect(),
+        Value::Object(fields) => return fields.values().flat_map(named_in).collect(),
+        _ => return Vec::new(),
+    };
+    let form = if is_template(source) { Form::Template(Escape::Shell) } else { Form::Expression };
+    let named = |reference: Reference| match &reference.path[..] {
+        [table, name, ..] if ["inputs", "vars", "metrics", "steps"].contains(&table.as_str()) => {
+            Some([table.clone(), name.clone()])
+        }
+        _ => None,
+    };
+    let uses = inspect(source, form);
+    uses.references.into_iter().chain(uses.lookups).filter_map(named).collect()
 }
 
 /// The steps that are in a stage, or that give it a part of their results.
-fn serving<'a>(definition: &'a Value, stage: &str) -> impl Iterator<Item = (&'a String, &'a Value)> {
+fn serving<'a>(definition: &'a Value, stage: &'a str) -> impl Iterator<Item = (&'a String, &'a Value)> {
     let part = format!(r#""stage":"{stage}""#);
     entries(&definition["steps"])
-        .filter(move |(_, step)| step["stage"] == stage || step["parse"].to_string().contains(&part))
+        .filter(move |(_, step)| {
+            let measures = stage == Tool::COVERAGE && !step["tool"]["coverage"].is_null();
+            step["stage"] == stage || measures || step["parse"].to_string().contains(&part)
+        })
 }
 
 /// The first place below `path` at which two values differ.
@@ -206,6 +220,18 @@ impl Guard<'_> {
         }) {
             self.same(&["formats", format])?;
         }
+        if !step["script"].is_null() || !step["tool"].is_null() {
+            ["kinds", "declared", "settled"].iter().try_for_each(|table| self.same(&[table]))?;
+        }
+        if !step["script"].is_null() {
+            // A script runs as the tools that it calls.
+            for (id, _) in entries(&now["steps"]).filter(|(id, _)| {
+                let tool = &meant["steps"][step_name(id)];
+                !tool["tool"].is_null() && tool["stage"] == step["stage"] && tool["project"] == step["project"]
+            }) {
+                self.same(&["steps", id])?;
+            }
+        }
         if let Some(kind) = step["project"].as_str() {
             self.hold(&["projects", kind], true)?;
         }
@@ -235,7 +261,7 @@ impl Guard<'_> {
                 .values()
                 .filter_map(|step| step["stage"].as_str())
                 .any(|stage| self.same(&["stages", stage, "when"]).is_err())
-            || ["projects", "paths", "use_stages"].iter().any(|table| self.same(&[table]).is_err());
+            || ["projects", "paths", "use_stages", "kinds", "declared", "settled"].iter().any(|table| self.same(&[table]).is_err());
         if is_touched || by_name && (own.is_empty() || own.values().all(|step| step["when"] == false)) {
             self.locks.required.insert(name.to_owned());
         }
@@ -274,8 +300,9 @@ impl Guard<'_> {
         leniencies.iter().try_for_each(|path| self.leniency(path))?;
         serving(self.meant, stage)
             .flat_map(|(_, step)| {
-                step["parse"].as_array().map_or(std::slice::from_ref(&step["parse"]), |all| all)
+                [&step["parse"], &step["tool"]["coverage"]["parse"]]
             })
+            .flat_map(|parse| parse.as_array().map_or(std::slice::from_ref(parse), |all| all))
             .flat_map(|part| named_in(&part["sources"]))
             .filter(|[table, _]| table == "vars")
             .try_for_each(|[table, name]| self.hold(&[&table, &name], false))
@@ -372,10 +399,16 @@ pub(super) fn check(loaded: &Loaded, files: &[(&SourceFile, Value)]) -> Result<L
             merged(files[..=index].iter().filter(|(other, _)| is_own(file) || !is_own(other))),
         );
         for entry in words(&data["locked"]) {
-            let path: Vec<&str> = re!(r#""([^"]*)"|([^.]+)"#)
+            let mut path: Vec<&str> = re!(r#""([^"]*)"|([^.]+)"#)
                 .captures_iter(entry)
                 .filter_map(|key| Some(key.get(1).or(key.get(2))?.as_str()))
                 .collect();
+            if path.first() == Some(&"tools") {
+                path[0] = "steps";
+                if path.get(2).is_some_and(|key| Tool::KEYS.contains(key) || Tool::LIST_KEYS.contains(key)) {
+                    path.insert(2, "tool");
+                }
+            }
             let known = |definition: &Value| path.len() < 2 || !at(definition, &owned(&path[..2])).is_null();
             let keys = schemars::schema_for!(super::Pipeline);
             let choices = if path.len() < 2 { &keys.as_value()["properties"] } else { &so_far[path[0]] };

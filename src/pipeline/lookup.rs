@@ -13,7 +13,7 @@ static PRESETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/presets");
 
 const LARGEST_FILE: u64 = 4 * text::MIB;
 /// Presets that gate loads itself, and that are no pipelines.
-const INTERNAL: &[&str] = &["check-options", "languages", "code-check-options", "line-formats"];
+const INTERNAL: &[&str] = &["check-options", "languages", "code-check-options", "line-formats", "declared", "hygiene"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -133,6 +133,28 @@ impl Origin {
                 .ok_or_else(|| "the pack has no such file".into()),
             None => from.beside(path).ok_or_else(|| "there is no such file beside this one".into()),
         }
+    }
+
+    /// The TOML files of a folder that this file names, as `tools` or `PACK:tools`.
+    pub fn all_in(&self, folder: &str, shelf: &Shelf) -> Vec<Self> {
+        let on_disk = match folder.split_once(':') {
+            Some((pack, inner)) => shelf.pack(pack).ok().map(|pack| pack.join(inner)),
+            None => self.path().and_then(|own| Some(own.parent()?.join(folder))),
+        };
+        let names = match on_disk {
+            Some(folder) => stems_in(&folder),
+            None => {
+                let built_in = PRESETS.get_dir(folder).into_iter().flat_map(Dir::files);
+                stems(built_in.map(|file| file.path().to_owned()))
+            }
+        };
+        names.iter().filter_map(|name| Self::named(&format!("{folder}/{name}.toml"), self, shelf).ok()).collect()
+    }
+
+    /// The files of the repository's `.gate/tools/`.
+    pub fn own_tools(shelf: &Shelf) -> Vec<Self> {
+        let folder = shelf.root.join(".gate/tools");
+        stems_in(&folder).iter().filter_map(|name| Self::file(folder.join(format!("{name}.toml")))).collect()
     }
 
     /// Where it is on disk, unless it is built in.

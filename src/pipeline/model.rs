@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Asking, Condition, Input, Many, Step};
+use super::{Asking, Condition, Declaring, FileKind, Input, Many, Settled, Step};
+use crate::ecosystem::Ecosystem;
 use crate::expr::{self, Context};
 use crate::formats::LineFormat;
 use crate::model::Model;
@@ -60,6 +61,15 @@ pub struct Pipeline {
     pub stages: IndexMap<String, Stage>,
     /// A name such as `"eslint[apps/web]"` changes a step for one project.
     pub steps: IndexMap<String, Arc<Step>>,
+    /// Steps that went with a stage that `use_stages` left out. One still runs where another needs it first.
+    #[serde(skip)]
+    pub shelved: IndexMap<String, Arc<Step>>,
+    /// Kinds of file, which `files` and `widen` name as `@NAME`.
+    pub kinds: IndexMap<String, FileKind>,
+    /// How the checks that the repository declares are read.
+    pub declared: Declaring,
+    /// What the team has agreed to leave unchecked, each with a reason.
+    pub settled: IndexMap<String, Settled>,
     /// How a metric combines when several steps give it.
     pub metrics: IndexMap<String, MetricSpec>,
     /// Rules that set the severity of findings. The last that matches wins.
@@ -158,12 +168,20 @@ pub struct VerdictOn {
 pub struct ProjectKind {
     /// Names of files, or globs for them, that make their folder a project.
     pub marker: Many<String>,
+    /// The manifests that gate reads for it, which gives `project.name`, `project.packages` and more.
+    pub ecosystem: Option<Ecosystem>,
+    /// Globs for its source files. A changed one blocks where no step knows this kind of project.
+    pub sources: Many<String>,
+    /// Globs for the files that say what is installed. A change to one puts every tool on the whole project.
+    pub manifests: Many<String>,
     /// Globs for folders that hold no project.
     pub exclude: Many<String>,
     /// Whether a folder with a marker is a project. Otherwise its files belong to the one around it.
     pub when: Option<Condition>,
     /// Folders of the project's own tools, looked for in its folder and each one above, before PATH.
     pub path: Many<String>,
+    /// A regular expression for what its launcher prints when a tool is not installed.
+    pub missing: Option<String>,
     /// Folders that git ignores and the tools need, to be linked into a copy of the base.
     pub installed: Many<String>,
     /// Environment variables for its steps.
@@ -332,6 +350,16 @@ impl Pipeline {
     /// The steps as declared, without the overrides for single projects.
     pub fn declared_steps(&self) -> impl Iterator<Item = (&String, &Arc<Step>)> {
         self.steps.iter().filter(|(name, _)| !name.contains('['))
+    }
+
+    /// A step, even if its stage is left out.
+    pub fn any_step(&self, name: &str) -> Option<&Arc<Step>> {
+        self.steps.get(name).or_else(|| self.shelved.get(name))
+    }
+
+    /// The steps as declared, and then those whose stage is left out.
+    pub fn all_steps(&self) -> impl Iterator<Item = (&String, &Arc<Step>)> {
+        self.steps.iter().chain(&self.shelved).filter(|(name, _)| !name.contains('['))
     }
 
     pub fn live_stages(&self) -> impl Iterator<Item = (&String, &Stage)> {

@@ -21,6 +21,16 @@ pub struct Shelf {
     pub(super) copy: Option<Arc<tempfile::TempDir>>,
 }
 
+/// Whether a file may declare checks.
+fn is_declaration(path: &str) -> bool {
+    let name = paths::name(path).to_lowercase();
+    let known = ["package.json", "composer.json", "turbo.json", "nx.json", "tox.ini", "setup.cfg", "makefile", "justfile"];
+    known.contains(&name.as_str())
+        || [".yml", ".yaml", ".sh", ".mk"].iter().any(|ending| name.ends_with(ending))
+        || name.starts_with(".lintstagedrc")
+        || [".husky/", "scripts/", "script/", "ci/", ".ci/"].iter().any(|folder| path.starts_with(folder))
+}
+
 impl Shelf {
     pub fn at(root: &Path) -> Self {
         Self {
@@ -45,6 +55,7 @@ impl Shelf {
         let copy = export(&|path| {
             text::re!(r"^\.gate/|\.(toml|j2)$|(^|/)registry\.json$|flaky[^/]*\.json$").is_match(path)
                 || in_pack(path)
+                || is_declaration(path)
         })?;
         let root = copy.path().canonicalize().map_err(|error| error.to_string())?;
         Ok(Self { root, copy: Some(Arc::new(copy)), ..Self::at(&repo.root) })

@@ -5,14 +5,16 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Ask, Condition, Many, Unverified};
+use super::needs::{ParseSpec, Requirement};
+use super::sites::{Site, Sites};
+use super::{Ask, Condition, Many, Tool, Unverified};
 use crate::expr::Escape;
 use crate::expr::inspect::Form;
 use crate::record::Category;
 use crate::shapes::Short;
 
-/// One check, or one computed value. It has exactly one action: `run`, `uses`, `ask` or `value`.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
+/// One check, or one computed value. It has one action: `run`, `uses`, `ask`, `value` or `script`, or it is a tool.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[schemars(transform = crate::checks::describe_options)]
 #[serde(default, deny_unknown_fields)]
 pub struct Step {
@@ -20,6 +22,19 @@ pub struct Step {
     pub description: Option<String>,
     /// A command for `bash -eo pipefail`. Every `{{ value }}` in it is quoted.
     pub run: Option<String>,
+    /// Names of the project's own scripts. The first that it has is read into the tools that it calls.
+    pub script: Many<String>,
+    /// Tools that run under their own names where the script only calls one, with no arguments.
+    pub as_tool: Many<String>,
+    /// What `[tools.NAME]` says beyond a step's keys.
+    #[schemars(skip)]
+    pub tool: Option<Box<Tool>>,
+    /// Further arguments for a tool.
+    pub args: Vec<String>,
+    /// Runs before the other checks of its project, as a build that they need.
+    pub first: Option<bool>,
+    /// An end-to-end suite: it runs where `vars.all_suites` is true, and is named elsewhere.
+    pub suite: bool,
     /// A built-in check.
     pub uses: Option<String>,
     /// The check's options. One that is a single `{{ }}` keeps its type.
@@ -100,118 +115,6 @@ pub struct Service {
     pub port: Option<Value>,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct Requirement {
-    pub tool: String,
-    /// Whether it is there, in place of a look on PATH.
-    pub found: Option<Condition>,
-    /// The stage whose results alone depend on it. The command runs without it.
-    pub stage: Option<String>,
-    /// What to say when it is absent, for something that is not a tool.
-    pub reason: Option<String>,
-    /// What to do then.
-    pub fix: Option<String>,
-    /// The command that installs it.
-    pub install: Option<String>,
-    /// For what a launcher starts: a regular expression for the output that says it is absent, in place of a look on PATH.
-    pub missing: Option<String>,
-    /// Whether it is needed.
-    pub when: Option<Condition>,
-}
-
-impl From<String> for Requirement {
-    fn from(tool: String) -> Self {
-        Self { tool, ..Self::default() }
-    }
-}
-
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ParseSpec {
-    pub format: String,
-    /// A path or glob for what the step writes. Without it, what the step prints.
-    pub file: Option<String>,
-    /// Whether to read it.
-    pub when: Option<Condition>,
-    /// The stage that these results, and their absence, count for.
-    pub stage: Option<String>,
-    /// For coverage: globs for the project's files that count.
-    #[serde(default)]
-    pub sources: Many<String>,
-    /// For a tool that reports only what was loaded: the `sources` that it lacks count as uncovered.
-    #[serde(default)]
-    pub add_unloaded: bool,
-}
-
-impl From<String> for ParseSpec {
-    fn from(format: String) -> Self {
-        Self { format, ..Self::default() }
-    }
-}
-
-/// An expression or template, and the keys that lead to it.
-pub struct Site<'a> {
-    pub key: Vec<String>,
-    pub source: &'a str,
-    pub form: Form,
-}
-
-/// Collects the sites of one table.
-#[derive(Default)]
-pub(super) struct Sites<'a>(pub Vec<Site<'a>>);
-
-impl<'a> Sites<'a> {
-    pub fn add(&mut self, key: &[&str], source: Option<&'a str>, form: Form) {
-        self.0.extend(source.map(|source| Site {
-            key: key.iter().map(|part| (*part).to_owned()).collect(),
-            source,
-            form,
-        }));
-    }
-
-    pub fn text(&mut self, key: &[&str], source: &'a Option<String>) {
-        self.add(key, source.as_deref(), Form::Template(Escape::None));
-    }
-
-    pub fn words(&mut self, key: &[&str], sources: &'a [String]) {
-        for (index, source) in sources.iter().enumerate() {
-            self.add(&[key, &[&index.to_string()]].concat(), Some(source), Form::Template(Escape::None));
-        }
-    }
-
-    pub fn condition(&mut self, key: &[&str], condition: &'a Option<Condition>) {
-        self.add(key, condition.as_ref().and_then(Condition::source), Form::Expression);
-    }
-
-    pub fn unverified(&mut self, policy: Option<&'a Unverified>) {
-        self.add(&["unverified", "warn_if"], policy.and_then(Unverified::source), Form::Expression);
-    }
-
-    /// A string is an expression, and the strings within anything else are templates.
-    pub fn computed(&mut self, key: &[&str], data: Option<&'a Value>) {
-        match data {
-            Some(Value::String(source)) => self.add(key, Some(source), Form::Expression),
-            Some(data) => self.filled(key, data),
-            None => {}
-        }
-    }
-
-    pub fn filled(&mut self, key: &[&str], data: &'a Value) {
-        match data {
-            Value::String(source) => self.add(key, Some(source), Form::Template(Escape::None)),
-            Value::Array(items) => items
-                .iter()
-                .enumerate()
-                .for_each(|(at, item)| self.filled(&[key, &[&at.to_string()]].concat(), item)),
-            Value::Object(fields) => {
-                fields.iter().for_each(|(name, field)| self.filled(&[key, &[name]].concat(), field))
-            }
-            _ => {}
-        }
-    }
-}
-
 impl Step {
     pub fn sites(&self) -> Vec<Site<'_>> {
         let mut sites = Sites::default();
@@ -263,19 +166,15 @@ impl Step {
             sites.filled(&["service", "ready"], &service.ready);
             service.port.iter().for_each(|port| sites.filled(&["service", "port"], port));
         }
+        sites.words(&["args"], &self.args);
         for (index, need) in self.requires.iter().enumerate() {
-            let index = index.to_string();
-            sites.add(&["requires", &index, "tool"], Some(&need.tool), Form::Template(Escape::None));
-            sites.text(&["requires", &index, "install"], &need.install);
-            sites.text(&["requires", &index, "reason"], &need.reason);
-            sites.text(&["requires", &index, "fix"], &need.fix);
-            sites.condition(&["requires", &index, "when"], &need.when);
-            sites.condition(&["requires", &index, "found"], &need.found);
+            need.add_sites(&["requires", &index.to_string()], &mut sites);
         }
         for (index, parse) in self.parse.iter().enumerate() {
-            sites.text(&["parse", &index.to_string(), "file"], &parse.file);
-            sites.condition(&["parse", &index.to_string(), "when"], &parse.when);
-            sites.words(&["parse", &index.to_string(), "sources"], &parse.sources);
+            parse.add_sites(&["parse", &index.to_string()], &mut sites);
+        }
+        if let Some(tool) = &self.tool {
+            tool.add_sites(&mut sites);
         }
         sites.0
     }
@@ -291,6 +190,12 @@ impl Step {
         all.into_iter().filter(|(_, given)| *given).map(|(key, _)| key).collect()
     }
 
+    /// Whether gate puts its command together, from a tool or a script.
+    pub fn is_composed(&self) -> bool {
+        let has_command = self.tool.as_ref().is_some_and(|tool| !tool.check.is_empty());
+        self.actions().is_empty() && (has_command || !self.script.is_empty())
+    }
+
     /// Whether its passing shows anything about the change.
     pub fn is_check(&self) -> bool {
         self.value.is_none() && self.service.is_none() && self.check != Some(false)
@@ -298,7 +203,9 @@ impl Step {
 
     /// The other stages that its `parse` gives results for.
     pub fn part_stages(&self) -> Vec<&str> {
-        let stages = self.parse.iter().filter_map(|parse| parse.stage.as_deref());
+        let measuring = self.tool.iter().filter_map(|tool| tool.coverage.as_ref());
+        let measured = measuring.map(|_| Tool::COVERAGE);
+        let stages = self.parse.iter().filter_map(|parse| parse.stage.as_deref()).chain(measured);
         let distinct: indexmap::IndexSet<&str> =
             stages.filter(|stage| Some(*stage) != self.stage.as_deref()).collect();
         distinct.into_iter().collect()

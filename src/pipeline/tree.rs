@@ -4,7 +4,7 @@
 use std::ops::Range;
 
 use toml::Spanned;
-use toml::de::{DeTable, DeValue};
+use toml::de::{DeString, DeTable, DeValue};
 
 use super::lookup::Origin;
 
@@ -118,4 +118,21 @@ pub fn locate<T: AsRef<str>>(root: &Table, path: &[T]) -> Option<(Range<usize>, 
 
 pub fn deserialize<T: serde::de::DeserializeOwned>(table: Table) -> Result<T, toml::de::Error> {
     T::deserialize(toml::de::Deserializer::from(Spanned::new(0..0, table)))
+}
+
+pub fn entry(key: &str, place: Range<usize>, value: DeValue<'static>) -> (Spanned<DeString<'static>>, Node) {
+    (Spanned::new(place.clone(), key.to_owned().into()), Spanned::new(place, value))
+}
+
+/// Removes a key, and keeps the order of the others.
+pub fn take(table: &mut Table, name: &str) -> Option<Node> {
+    table.get(name)?;
+    let (taken, kept): (Vec<_>, Vec<_>) = std::mem::take(table).into_iter().partition(|(key, _)| key.get_ref() == name);
+    *table = kept.into_iter().collect();
+    taken.into_iter().next().map(|(_, node)| node)
+}
+
+/// The items of a list, or the one value that stands for a list.
+pub fn items(node: &Node) -> &[Node] {
+    node.get_ref().as_array().map_or(std::slice::from_ref(node), |list| list)
 }

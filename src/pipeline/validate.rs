@@ -31,6 +31,7 @@ pub(super) fn validate(loaded: &Loaded) -> Result<(), Diagnostics> {
             step,
             stage: step.stage.as_deref(),
             part_of: None,
+            is_early: false,
         });
     }
     for (index, (id, step)) in pipeline.steps.iter().enumerate() {
@@ -40,8 +41,10 @@ pub(super) fn validate(loaded: &Loaded) -> Result<(), Diagnostics> {
             step,
             stage: Some(stage),
             part_of: Some(index),
+            is_early: false,
         };
-        members.extend(step.part_stages().into_iter().map(part));
+        let stages = step.part_stages().into_iter().filter(|stage| pipeline.stages.contains_key(*stage));
+        members.extend(stages.map(part));
     }
     let mut validator =
         Validator { loaded, pipeline, dag: Dag::build(pipeline, &members), faults: Vec::new() };
@@ -53,6 +56,7 @@ pub(super) fn validate(loaded: &Loaded) -> Result<(), Diagnostics> {
     validator.metrics();
     validator.tables();
     expressions::check(&mut validator);
+    super::effects::check(&mut validator);
     if validator.faults.is_empty() { Ok(()) } else { Err(Diagnostics(validator.faults)) }
 }
 
@@ -98,7 +102,7 @@ impl Validator<'_> {
     }
 
     pub fn is_step(&self, id: &str) -> bool {
-        self.pipeline.steps.contains_key(step_name(id)) || self.loaded.dropped_steps.contains(step_name(id))
+        self.pipeline.any_step(step_name(id)).is_some()
     }
 
     pub(super) fn targets(&mut self, path: &[&str], key: &str, names: &[String]) {
@@ -127,7 +131,11 @@ impl Validator<'_> {
         }
         for (index, pattern) in patterns.iter().enumerate().filter(|(_, pattern)| !expr::is_template(pattern))
         {
-            if let Err(mistake) = Globs::one(pattern) {
+            let kind = pattern.trim_start_matches('!').strip_prefix('@');
+            if let Some(kind) = kind.filter(|kind| kind.chars().all(char::is_alphabetic)) {
+                let (at, kinds) = (index.to_string(), &self.pipeline.kinds);
+                self.one_of(&[path, &[&at]].concat(), "kind of file", kind, kinds.contains_key(kind), kinds.keys());
+            } else if let Err(mistake) = Globs::one(pattern) {
                 self.fault(&[path, &[&index.to_string()]].concat(), mistake, None);
             }
         }

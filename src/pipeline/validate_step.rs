@@ -22,7 +22,7 @@ impl Validator<'_> {
         }
         self.action(id, step);
         if super::Caching::is_on(&step.cache)
-            && (step.run.is_none() && step.ask.is_none() || step.service.is_some())
+            && (step.run.is_none() && step.ask.is_none() && !step.is_composed() || step.service.is_some())
         {
             self.fault(&at("cache"), "only the result of `run` or `ask` can be cached", None);
         }
@@ -53,7 +53,7 @@ impl Validator<'_> {
                 pipeline.projects.keys(),
             );
         }
-        if let Some(language) = &step.related {
+        if let Some(language) = step.related.as_ref().or(step.tool.as_ref().and_then(|tool| tool.imports.as_ref())) {
             self.one_of(
                 &at("related"),
                 "`[imports]` table",
@@ -64,6 +64,9 @@ impl Validator<'_> {
         }
         for (key, names) in [("needs", &step.needs), ("after", &step.after), ("replaces", &step.replaces)] {
             self.targets(&path, key, names);
+        }
+        if let Some(tool) = &step.tool {
+            self.targets(&["steps", id, "tool"], "follows", &tool.follows);
         }
         self.globs(&at("files"), &step.files);
         self.globs(&at("widen"), &step.widen);
@@ -102,8 +105,15 @@ impl Validator<'_> {
                 format!("`{id}` has two actions"),
                 format!("keep either `{first}` or `{second}`"),
             ),
+            [] if step.is_composed() => {}
+            [] if step.tool.is_some() => {
+                let tools = self.pipeline.steps.iter().filter(|(_, other)| other.is_composed());
+                let nearest = Some(text::suggest(id, tools.map(|(name, _)| name))).filter(|help| help.starts_with("did"));
+                let help = nearest.unwrap_or_else(|| "give it a command, as in `check = [\"mylint\", \"--quiet\"]`".into());
+                self.fault(&["steps", id], format!("the tool `{id}` has no `check`"), help);
+            }
             [] if !self.has_enough() => {
-                let complete = self.pipeline.steps.iter().filter(|(_, other)| !other.actions().is_empty());
+                let complete = self.pipeline.steps.iter().filter(|(_, other)| !other.actions().is_empty() || other.is_composed());
                 let nearest = Some(text::suggest(id, complete.map(|(name, _)| name)))
                     .filter(|help| help.starts_with("did"));
                 self.fault(

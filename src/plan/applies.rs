@@ -56,7 +56,7 @@ impl Unit {
             Gate::Skip(kind, why) => {
                 let mut outcome = self.blank().skip(kind, why);
                 let unexplained = self.step.skip_reason.is_none()
-                    && (self.step.project.is_some() || !self.step.replaces.is_empty());
+                    && (self.step.project.is_some() || self.step.tool.is_some() || !self.step.replaces.is_empty());
                 outcome.step.quiet = self.absent || kind == SkipKind::NotApplicable && unexplained;
                 Some(outcome)
             }
@@ -111,25 +111,35 @@ pub(super) fn decide(plan: &mut Plan) {
         }
     });
     plan.stages = stages.collect();
+    judge(plan, false);
+    replace(plan);
+}
+
+/// Judges the steps whose conditions ask how their project is tested, which the others have settled.
+pub(super) fn decide_rest(plan: &mut Plan) {
+    judge(plan, true);
+}
+
+fn judge(plan: &mut Plan, is_late: bool) {
     for index in 0..plan.units.len() {
         let unit = &plan.units[index];
-        let of_stage = unit
-            .stage
-            .as_ref()
-            .and_then(|name| pipeline.stages.get_index_of(name))
-            .map(|at| &plan.stages[at]);
+        let asks_about_tests = unit.step.when.as_ref().and_then(Condition::source).is_some_and(|source| source.contains("project.test"));
+        if asks_about_tests != is_late {
+            continue;
+        }
+        let of_stage = unit.stage.as_ref().and_then(|name| plan.pipeline.stages.get_index_of(name)).map(|at| &plan.stages[at]);
         let fault = unit.project.as_ref().and_then(|project| project.fault.clone());
+        let whole = &plan.units[unit.part_of.unwrap_or(index)];
         plan.units[index].gate = match (of_stage, fault) {
-            _ if unit.absent => plan.units[unit.part_of.unwrap_or(index)].gate.clone(),
+            _ if unit.absent || matches!(whole.gate, Gate::Skip(SkipKind::NotApplicable, _)) && unit.part_of.is_none() => whole.gate.clone(),
             _ if plan.no_change => Gate::Skip(SkipKind::OutOfScope, "nothing has changed".into()),
-            (Some(closed), _) if !closed.may_run() => closed.clone(),
-            _ if unit.part_of.is_some() => Gate::Open,
+            (Some(closed), _) if !closed.may_run() && !unit.is_early => closed.clone(),
+            _ if unit.part_of.is_some() || !unit.gate.may_run() => unit.gate.clone(),
             (_, Some(fault)) if !Condition::is_off(&unit.step.when) => Gate::Doubt(fault),
             _ if waits(plan, NodeIndex::new(index), &unit.step.when) => Gate::Later,
             _ => judge_when(&unit.step.when, &unit.step.skip_reason, &unit.context),
         };
     }
-    replace(plan);
 }
 
 fn replace(plan: &mut Plan) {
@@ -149,7 +159,10 @@ fn replace(plan: &mut Plan) {
                 })
             };
         let losers = rivals.into_iter().filter(|other| {
-            *other != index && plan.units[*other].gate.may_run() && is_named(&plan.units[*other])
+            let rival = &plan.units[*other];
+            // What the repository declares gives way only to a step of the team's own.
+            let stays = rival.check.is_some() && winner.step.tool.is_some();
+            *other != index && rival.gate.may_run() && is_named(rival) && !stays
         });
         replaced.extend(losers.map(|loser| (loser, winner.id.clone())));
     }

@@ -1,29 +1,46 @@
 //! Turns a pipeline and the facts of a repository into the steps that will run.
 
 mod applies;
+mod calls;
+mod command_line;
+mod compose;
+mod declarations;
+mod dependencies;
+mod evidence;
+mod first;
+mod instances;
+mod kinds;
 mod locked;
 mod partial;
+mod policy_change;
 mod projects;
 mod scope;
 mod selection;
 mod settings;
 mod shards;
+mod supply;
+mod testing;
+mod unchecked;
 mod unit;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use indexmap::IndexMap;
+use petgraph::graph::NodeIndex;
 
 pub use applies::{Gate, judge_when};
 pub use projects::Project;
 pub use selection::Selection;
+pub use supply::Supply;
 pub use unit::{Reads, Unit};
 
+use crate::declared::{Leftover, Want};
 use crate::expr::{self, Context, Place};
-use crate::pipeline::dag::{Dag, Member};
+use crate::pipeline::dag::{Dag, Edge, Member};
 use crate::pipeline::{self, Diagnostics, Loaded, Pipeline, Shelf};
-use crate::record::{Scope, ScopeKind};
+use crate::record::{NotChecked, Scope, ScopeKind};
+use crate::repo::globs::Globs;
 use crate::repo::{Change, ChangedLines, Repo, RepoError};
 
 /// What the command line asks for.
@@ -84,6 +101,11 @@ pub struct Plan {
     pub inputs: IndexMap<String, serde_json::Value>,
     pub vars: IndexMap<String, serde_json::Value>,
     pub projects: Vec<Arc<Project>>,
+    /// For each project, those that it depends on directly.
+    upstream: Vec<Vec<usize>>,
+    pub not_checked: Vec<NotChecked>,
+    /// What the repository's CI and tox install for Python.
+    pub wants: Vec<Want>,
     /// Whether each stage applies, in the pipeline's order.
     pub stages: Vec<Gate>,
     pub units: Vec<Unit>,
@@ -105,6 +127,25 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(loaded: &Loaded, repo: Arc<Repo>, request: Request) -> Result<Self, Diagnostics> {
+        let mut plan = Self::with_settings(loaded, repo, request)?;
+        plan.find_projects(loaded)?;
+        let left = plan.make_units(loaded)?;
+        plan.order(loaded)?;
+        applies::decide(&mut plan);
+        testing::describe(&plan);
+        applies::decide_rest(&mut plan);
+        selection::select(loaded, &mut plan)?;
+        first::settle(&mut plan);
+        plan.not_checked = unchecked::list(&plan, left)?;
+        plan.context = plan.context.with([("not_checked", expr::value_of(&plan.not_checked))]);
+        partial::leave_out(&mut plan)?;
+        locked::check(loaded, &plan)?;
+        shards::leave_out(&mut plan);
+        Ok(plan)
+    }
+
+    /// With its inputs, scope and vars, and nothing to run yet.
+    fn with_settings(loaded: &Loaded, repo: Arc<Repo>, request: Request) -> Result<Self, Diagnostics> {
         let pipeline = loaded.pipeline.clone();
         let context = settings::surroundings(&repo, &pipeline)
             .with([("folders", expr::Value::from_pairs(loaded.folders()))]);
@@ -124,10 +165,13 @@ impl Plan {
         let vars = settings::vars(loaded, &context)?;
         let context = context.with([("vars", expr::value_of(&vars))]);
 
-        let mut plan = Self {
+        Ok(Self {
             name: loaded.name.clone(),
             dag: Dag::build(&pipeline, &[]),
-            projects: projects::find(loaded, &repo, &context)?,
+            projects: Vec::new(),
+            upstream: Vec::new(),
+            not_checked: Vec::new(),
+            wants: Vec::new(),
             change: decided.change.map_or_else(OnceLock::new, |change| Ok(change).into()),
             lines: OnceLock::new(),
             policy_root: loaded.root.clone(),
@@ -146,19 +190,41 @@ impl Plan {
             context,
             inputs,
             vars,
-        };
-        plan.units = unit::instantiate(loaded, &plan)?;
-        plan.dag = plan.order();
-        projects::order(loaded, &mut plan)?;
-        applies::decide(&mut plan);
-        selection::select(loaded, &mut plan)?;
-        partial::leave_out(&mut plan)?;
-        locked::check(loaded, &plan)?;
-        shards::leave_out(&mut plan);
-        Ok(plan)
+        })
     }
 
-    fn order(&self) -> Dag {
+    fn finder<'a>(&'a self, loaded: &'a Loaded) -> projects::Finder<'a> {
+        let is_document = |file: &String| Globs::new(&self.pipeline.paths.docs).is_ok_and(|docs| docs.matches(file));
+        let seeks_embedded = self.scope.files.iter().any(is_document);
+        projects::Finder { loaded, repo: &self.repo, context: &self.context, seeks_embedded }
+    }
+
+    fn find_projects(&mut self, loaded: &Loaded) -> Result<(), Diagnostics> {
+        self.projects = self.finder(loaded).all()?;
+        self.upstream = dependencies::direct(loaded, &self.projects)?;
+        Ok(())
+    }
+
+    /// Gives what is declared and has no unit.
+    fn make_units(&mut self, loaded: &Loaded) -> Result<Vec<Leftover>, Diagnostics> {
+        let owners = calls::owners(&self.pipeline, &self.projects);
+        let mut declared = declarations::now(self, &owners);
+        let newest = declared.checks.len();
+        if let Some(earlier) = declarations::of_policy(self, &owners) {
+            declared.add(earlier);
+        }
+        let finder = self.finder(loaded);
+        let mut calls = calls::Assigner { finder: &finder, projects: &self.projects, owners: &owners }.assign(&declared, newest);
+        let mut left = std::mem::take(&mut calls.left);
+        let made = instances::Maker::new(loaded, self, &declared, &calls, &owners).all()?;
+        left.extend(made.left);
+        let mut units = first::link(self, made.units, &self.upstream, &mut left);
+        unit::add_parts(self, &mut units);
+        (self.units, self.wants) = (units, declared.wants);
+        Ok(left)
+    }
+
+    fn order(&mut self, loaded: &Loaded) -> Result<(), Diagnostics> {
         fn member(unit: &Unit) -> Member<'_> {
             Member {
                 id: unit.id.clone(),
@@ -166,9 +232,23 @@ impl Plan {
                 step: &unit.step,
                 stage: unit.stage.as_deref(),
                 part_of: unit.part_of,
+                is_early: unit.is_early,
             }
         }
-        Dag::build(&self.pipeline, &self.units.iter().map(member).collect::<Vec<_>>())
+        self.dag = Dag::build(&self.pipeline, &self.units.iter().map(member).collect::<Vec<_>>());
+        for (index, unit) in self.units.iter().enumerate() {
+            for (earlier, edge) in [(&unit.needs, Edge::Needs), (&unit.after, Edge::After)] {
+                for other in earlier {
+                    self.dag.graph.add_edge(NodeIndex::new(*other), NodeIndex::new(index), edge);
+                }
+            }
+        }
+        dependencies::order(self);
+        let Some(ring) = self.dag.cycle() else { return Ok(()) };
+        let ids: Vec<&str> = ring.iter().rev().filter_map(|node| self.units.get(node.index())).map(|unit| unit.id.as_str()).collect();
+        let help = "a build that others need first cannot wait for them; set `first = false` on it".to_owned();
+        let name = pipeline::step_name(ids.first().copied().unwrap_or_default());
+        Err(loaded.fault(&["steps", name], format!("these form a cycle: {}", ids.join(" → "))).help(help).into())
     }
 
     pub fn is_partial(&self) -> bool {

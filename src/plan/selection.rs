@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use super::{Gate, Plan, Unit, projects};
+use super::policy_change::Changed;
+use super::{Gate, Plan, Unit};
 use crate::expr::{self, Value};
 use crate::pipeline::{Diagnostics, Loaded};
 use crate::record::{Category, ScopeKind, SkipKind};
@@ -86,8 +87,9 @@ impl<'a> Filter<'a> {
             .collect();
         let (mut nested, mut strangers) = (HashSet::new(), HashSet::new());
         if let Some(project) = &unit.project {
-            let checks_itself = |folder: &&str| {
-                !unit.step.adopts || busy.contains(&(project.kind.as_str(), *folder, &unit.stage))
+            let checks_itself = |folder: &&str| match &unit.reaches {
+                Some(reached) => !reached.iter().any(|other| other == folder),
+                None => !unit.step.adopts || busy.contains(&(project.kind.as_str(), *folder, &unit.stage)),
             };
             nested.extend(project.nested.iter().map(String::as_str).filter(checks_itself));
             let others = plan
@@ -124,7 +126,8 @@ impl<'a> Filter<'a> {
                 .as_ref()
                 .map_or_else(|| self.own(path, &self.strangers).is_some(), |globs| globs.matches(inner))
         };
-        self.own(path, &self.nested).is_some_and(matches)
+        let hook = self.unit.check.as_ref().and_then(|check| check.frame.files.as_ref());
+        self.own(path, &self.nested).is_some_and(matches) && hook.is_none_or(|hook| hook.lets_through(path))
     }
 
     fn widens(&self, path: &str) -> bool {
@@ -147,12 +150,12 @@ impl<'a> Filter<'a> {
 /// For each project's kind and folder, the changed files of all that it is built from, with the project of each.
 type Upstream<'a> = HashMap<(&'a str, &'a str), Vec<(usize, &'a str)>>;
 
-fn upstream<'a>(loaded: &Loaded, plan: &'a Plan) -> Result<Upstream<'a>, Diagnostics> {
+fn upstream(plan: &Plan) -> Upstream<'_> {
     let mut result = HashMap::new();
     if plan.scope.kind == ScopeKind::Full {
-        return Ok(result);
+        return result;
     }
-    let direct = projects::dependencies(loaded, &plan.projects)?;
+    let direct = &plan.upstream;
     for (index, project) in plan.projects.iter().enumerate() {
         let (mut seen, mut open) = (HashSet::from([index]), vec![index]);
         let mut changed = Vec::new();
@@ -172,16 +175,17 @@ fn upstream<'a>(loaded: &Loaded, plan: &'a Plan) -> Result<Upstream<'a>, Diagnos
         }
         result.insert((project.kind.as_str(), project.dir.as_str()), changed);
     }
-    Ok(result)
+    result
 }
 
 pub(super) fn select(loaded: &Loaded, plan: &mut Plan) -> Result<(), Diagnostics> {
     let running =
         || plan.units.iter().enumerate().filter(|(_, unit)| unit.gate.may_run() && unit.part_of.is_none());
     let busy = running()
+        .filter(|(_, unit)| !unit.step.suite)
         .filter_map(|(_, unit)| Some((unit.project.as_ref()?.kind.as_str(), unit.folder(), &unit.stage)))
         .collect();
-    let upstream = upstream(loaded, plan)?;
+    let (upstream, redefined) = (upstream(plan), Changed::of(plan));
     let mut decided = Vec::new();
     for (index, unit) in running() {
         let filter = Filter::new(loaded, plan, unit, &busy)?;
@@ -193,7 +197,14 @@ pub(super) fn select(loaded: &Loaded, plan: &mut Plan) -> Result<(), Diagnostics
             let other = &plan.projects[*other];
             filter.minds(&other.dir, path, Some(&other.kind) != unit.step.project.as_ref())
         });
-        let (selection, gate) = choose(plan, &filter, built_from)?;
+        let declaring = unit.check.as_ref().map(|check| &check.frame.origin.file);
+        let is_redefined = redefined.bears_on(&unit.name)
+            || redefined.bears_on(unit.tool_name())
+            || declaring.is_some_and(|file| plan.scope.files.binary_search(file).is_ok());
+        let (mut selection, gate) = choose(plan, &filter, built_from || is_redefined)?;
+        // Tests may reach a source only through what is built from it.
+        selection.whole |= gate.is_none() && !unit.needs.is_empty() && unit.step.related.is_some();
+        let gate = gate.or_else(|| without_links(plan, unit, &mut selection));
         let gate = match gate {
             None => unstaged(plan, &filter, &selection)?,
             closed => closed,
@@ -236,7 +247,7 @@ fn choose(plan: &Plan, filter: &Filter, built_from: bool) -> Result<(Selection, 
     };
     let exists = |file: &String| plan.repo.root.join(file).is_file();
     let wanted = || {
-        if filter.files.is_some() && unit.project.is_none() {
+        if filter.files.is_some() && unit.project.is_none() && unit.step.tool.is_none() && unit.check.is_none() {
             unit.step.files.join(", ")
         } else {
             "this step".to_owned()
@@ -278,7 +289,11 @@ fn choose(plan: &Plan, filter: &Filter, built_from: bool) -> Result<(Selection, 
             }
             selection.whole |= selection.related.is_empty();
         }
-        selection.files = if widened || selection.whole && filter.widen.is_some() { all()? } else { present };
+        let has_whole = filter.widen.is_some() || unit.step.tool.is_some();
+        selection.files = if widened || selection.whole && has_whole { all()? } else { present };
+        if selection.files.is_empty() && gone.is_empty() && filter.files.is_some() && (unit.step.tool.is_some() || unit.reads.has("files")) {
+            return Ok((selection, Some(Gate::Skip(SkipKind::NotApplicable, format!("no file matches {}", wanted())))));
+        }
         // A command that is not told of the change looks at everything.
         selection.whole |= !["files", "whole", "related"].iter().any(|name| unit.reads.has(name))
             && (unit.step.uses.is_none() || filter.files.is_none());
@@ -290,6 +305,17 @@ fn choose(plan: &Plan, filter: &Filter, built_from: bool) -> Result<(Selection, 
         .filter(|_| unit.reads.has("files") && !unit.reads.has("whole"))
         .map(|file| Gate::Doubt(format!("the name of {file} is not valid UTF-8")));
     Ok((selection, gate))
+}
+
+/// A link is no file to hand to a tool: what it leads to is checked under its own name.
+fn without_links(plan: &Plan, unit: &Unit, selection: &mut Selection) -> Option<Gate> {
+    let is_listed = unit.reads.has("files") && !(selection.whole && unit.reads.has("whole"));
+    let before = selection.files.len();
+    if is_listed {
+        selection.files.retain(|file| !plan.repo.root.join(file).is_symlink());
+    }
+    let has_none = selection.files.is_empty() && (before > 0 || is_listed && unit.step.tool.is_some());
+    has_none.then(|| Gate::Skip(SkipKind::OutOfScope, "no changed file concerns this step".into()))
 }
 
 /// Tools read the working tree. Where that differs from the index, they would judge something else.

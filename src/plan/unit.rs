@@ -1,16 +1,18 @@
 //! One step of a plan: a declared step, or its instance for one project.
 
 use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::supply::Supply;
 use super::{Gate, Plan, Project, Selection};
+use crate::declared::{Action, Check, Leftover};
 use crate::expr::inspect::{self, Uses};
 use crate::expr::{self, Context, results};
-use crate::pipeline::{Diagnostics, Loaded, MOST_STEPS, Site, Step, parse_duration, step_name};
-use crate::record::{Category, Outcome, SkipKind, StepResult};
+use crate::pipeline::{Diagnostics, Loaded, Pipeline, Site, Step, parse_duration};
+use crate::record::{Category, Outcome, StepResult};
 use crate::repo::paths;
-use crate::text;
 
 /// What a step's expressions read.
 #[derive(Debug, Default)]
@@ -75,9 +77,113 @@ pub struct Unit {
     /// It stands in for a kind of project that the repository lacks, and shows only if it is required.
     pub absent: bool,
     pub left_out: bool,
+    /// Where the repository declares it, or the file that turns it on.
+    pub origin: Option<String>,
+    /// The declaration that it runs, and that one's place among all.
+    pub check: Option<Check>,
+    pub(super) place: Option<usize>,
+    /// The nested projects that a declared command takes in. `None` where gate chooses its files.
+    pub(super) reaches: Option<Vec<String>>,
+    /// It stands beside the unit that has its step's plain id.
+    pub extra: bool,
+    /// Why its findings do not block.
+    pub advisory: Option<&'static str>,
+    pub supply: Option<Supply>,
+    /// Its stage is left out, so it runs only for another. Otherwise it is named, if this holds an entry.
+    pub(super) spare: Option<Option<Leftover>>,
+    /// The units that must pass before it, and those that it only waits for.
+    pub needs: Vec<usize>,
+    pub after: Vec<usize>,
+    /// It counts for its stage, and does not wait for that to start.
+    pub is_early: bool,
 }
 
 impl Unit {
+    /// One that a gate keeps from running, so that nothing else about it is worked out.
+    pub(super) fn idle(plan: &Plan, name: &str, id: String, step: &Arc<Step>, project: Option<Arc<Project>>, gate: Gate) -> Self {
+        let stage = step.stage.as_ref().map(|name| &plan.pipeline.stages[name]);
+        let policy = step.unverified.as_ref().or(stage.and_then(|stage| stage.unverified.as_ref())).unwrap_or(&plan.pipeline.unverified);
+        Self {
+            id,
+            name: name.to_owned(),
+            stage: step.stage.clone(),
+            step: step.clone(),
+            context: project.as_ref().map_or(&plan.context, |project| &project.context).clone(),
+            project,
+            part_of: None,
+            reads: Arc::default(),
+            gate,
+            selection: Selection::default(),
+            timeout: None,
+            locks: Vec::new(),
+            category: step.category.or(stage.and_then(|stage| stage.category)),
+            optional: policy.warns(&plan.context) && !plan.request.strict,
+            absent: false,
+            left_out: false,
+            origin: None,
+            check: None,
+            place: None,
+            reaches: None,
+            extra: false,
+            advisory: None,
+            supply: None,
+            spare: None,
+            needs: Vec::new(),
+            after: Vec::new(),
+            is_early: false,
+        }
+    }
+
+    pub(super) fn new(loaded: &Loaded, plan: &Plan, name: &str, id: String, step: Arc<Step>, project: Option<Arc<Project>>) -> Result<Self, Diagnostics> {
+        let mut unit = Self::idle(plan, name, id, &step, project, Gate::Open);
+        unit.reads = Arc::new(Reads::of(&step.sites()));
+        if unit.project.as_ref().is_some_and(|project| project.fault.is_some()) {
+            return Ok(unit);
+        }
+        let own = step.timeout.as_ref().map(|text| (["steps", name, "timeout"], text));
+        let of_stage = || {
+            let stage = step.stage.as_ref()?;
+            Some((["stages", stage, "timeout"], plan.pipeline.stages[stage].timeout.as_ref()?))
+        };
+        if let Some((path, text)) = own.or_else(of_stage) {
+            let time = expr::text(text, &unit.context).map_err(String::from).and_then(|text| parse_duration(&text));
+            unit.timeout = Some(time.map_err(|mistake| loaded.fault(&path, mistake))?);
+        }
+        let locks = expr::words(&step.lock, &unit.context);
+        unit.locks = locks.map_err(|mistake| loaded.fault(&["steps", name, "lock"], mistake))?;
+        unit.locks.dedup();
+        Ok(unit)
+    }
+
+    pub(super) fn advise(&mut self, why: &'static str) {
+        (self.advisory, self.optional) = (Some(why), true);
+    }
+
+    /// The name of the tool that it runs, else its own.
+    pub fn tool_name(&self) -> &str {
+        match self.check.as_ref().map(|check| &check.action) {
+            Some(Action::Tool(call)) => &call.tool,
+            _ => &self.name,
+        }
+    }
+
+    /// Whether what follows it in a script may read what it writes.
+    pub(super) fn prepares(&self, pipeline: &Pipeline) -> bool {
+        pipeline.any_step(self.tool_name()).and_then(|step| step.tool.as_ref()).is_none_or(|tool| tool.prepares)
+    }
+
+    /// PATH with its project's tools and its own pinned one first, if that differs from gate's.
+    pub fn path(&self, plan: &Plan, folder: &str) -> Option<OsString> {
+        let of_project = match &self.project {
+            Some(project) => project.path.clone(),
+            None => super::projects::tool_path(&plan.pipeline, &plan.repo, folder, None),
+        };
+        match &self.supply {
+            Some(supply) => supply.onto(of_project),
+            None => of_project,
+        }
+    }
+
     /// The folder of its project, else the root.
     pub fn folder(&self) -> &str {
         self.project.as_ref().map_or("", |project| &project.dir)
@@ -90,6 +196,8 @@ impl Unit {
             name: self.name.clone(),
             stage: self.stage.clone(),
             project: self.project.as_ref().map(|project| paths::shown(&project.dir).to_owned()),
+            origin: self.origin.clone(),
+            extra: self.extra || self.step.suite,
             check: self.step.is_check(),
             optional: self.optional,
             left_out: self.left_out,
@@ -100,135 +208,23 @@ impl Unit {
     }
 }
 
-pub(super) fn instantiate(loaded: &Loaded, plan: &Plan) -> Result<Vec<Unit>, Diagnostics> {
+/// Adds a unit for the results that each step gives to another stage.
+pub(super) fn add_parts(plan: &Plan, units: &mut Vec<Unit>) {
     let pipeline = &plan.pipeline;
-    let mut units = Vec::new();
-    for (name, step) in pipeline.declared_steps() {
-        let reads = Arc::new(Reads::of(&step.sites()));
-        let projects: Vec<_> =
-            plan.projects.iter().filter(|project| Some(&project.kind) == step.project.as_ref()).collect();
-        if projects.is_empty() {
-            units.push(unit(loaded, plan, name, name.clone(), None, reads.clone())?);
-        }
-        for project in projects {
-            let full_id = format!("{name}[{}]", paths::shown(&project.dir));
-            let id = if project.dir.is_empty() { name.clone() } else { full_id.clone() };
-            let (key, reads) = match pipeline.steps.get(&full_id) {
-                Some(own) => (&full_id, Arc::new(Reads::of(&own.sites()))),
-                None => (name, reads.clone()),
-            };
-            units.push(unit(loaded, plan, key, id, Some(project.clone()), reads)?);
-        }
-        if units.len() > MOST_STEPS {
-            return Err(loaded
-                .fault(
-                    &["steps", name],
-                    format!("with one for each project, the run is over the limit of {MOST_STEPS} steps"),
-                )
-                .into());
-        }
-    }
-    unmatched_override(loaded, plan, &units)?;
     for index in 0..units.len() {
         let step = units[index].step.clone();
-        for stage in step.part_stages().into_iter().filter(|stage| !pipeline.stages[*stage].dropped) {
+        let is_live = |stage: &&str| pipeline.stages.get(*stage).is_some_and(|stage| !stage.dropped);
+        for stage in step.part_stages().into_iter().filter(is_live) {
             let whole = &units[index];
             let policy = pipeline.stages[stage].unverified.as_ref().unwrap_or(&pipeline.unverified);
             units.push(Unit {
-                id: format!("{}:{stage}", whole.id),
                 stage: Some(stage.to_owned()),
                 part_of: Some(index),
-                gate: Gate::Open,
-                selection: Selection::default(),
-                locks: Vec::new(),
                 category: pipeline.stages[stage].category,
                 optional: policy.warns(&plan.context) && !plan.request.strict,
-                name: whole.name.clone(),
-                step: step.clone(),
-                project: whole.project.clone(),
-                context: whole.context.clone(),
-                reads: Arc::default(),
-                ..*whole
+                absent: whole.absent,
+                ..Unit::idle(plan, &whole.name, format!("{}:{stage}", whole.id), &step, whole.project.clone(), Gate::Open)
             });
         }
-    }
-    Ok(units)
-}
-
-/// `key` names its table under `[steps]`.
-fn unit(
-    loaded: &Loaded,
-    plan: &Plan,
-    key: &str,
-    id: String,
-    project: Option<Arc<Project>>,
-    reads: Arc<Reads>,
-) -> Result<Unit, Diagnostics> {
-    let pipeline = &plan.pipeline;
-    let step = pipeline.steps[key].clone();
-    let stage = step.stage.as_ref().map(|name| &pipeline.stages[name]);
-    let context = project.as_ref().map_or(&plan.context, |project| &project.context).clone();
-    let missing = step.project.as_ref().filter(|_| project.is_none());
-    let usable = missing.is_none() && project.as_ref().is_none_or(|project| project.fault.is_none());
-
-    let own_timeout = step.timeout.as_ref().map(|text| (["steps", key, "timeout"], text));
-    let timeout = own_timeout
-        .or_else(|| Some((["stages", step.stage.as_ref()?, "timeout"], stage?.timeout.as_ref()?)))
-        .filter(|_| usable);
-    let timeout = timeout.map(|(path, text)| {
-        let time = expr::text(text, &context).map_err(String::from).and_then(|text| parse_duration(&text));
-        time.map_err(|mistake| loaded.fault(&path, mistake))
-    });
-    let locks = expr::words(if usable { &step.lock } else { &[] }, &context)
-        .map_err(|mistake| loaded.fault(&["steps", key, "lock"], mistake))?;
-    let policy = step
-        .unverified
-        .as_ref()
-        .or(stage.and_then(|stage| stage.unverified.as_ref()))
-        .unwrap_or(&pipeline.unverified);
-    let gate = match missing {
-        Some(kind) => Gate::Skip(
-            SkipKind::NotApplicable,
-            format!("no {kind} project was found ({})", pipeline.projects[kind].marker.join(", ")),
-        ),
-        None => Gate::Open,
-    };
-    Ok(Unit {
-        name: step_name(key).to_owned(),
-        stage: step.stage.clone(),
-        part_of: None,
-        selection: Selection::default(),
-        timeout: timeout.transpose()?,
-        category: step.category.or(stage.and_then(|stage| stage.category)),
-        optional: policy.warns(&plan.context) && !plan.request.strict,
-        absent: missing.is_some(),
-        left_out: false,
-        id,
-        step,
-        project,
-        context,
-        reads,
-        gate,
-        locks,
-    })
-}
-
-/// An override for a project that is not there would change nothing, in silence.
-fn unmatched_override(loaded: &Loaded, plan: &Plan, units: &[Unit]) -> Result<(), Diagnostics> {
-    let mut overrides = plan.pipeline.steps.keys().filter(|key| key.contains('['));
-    let ids: BTreeSet<String> = units
-        .iter()
-        .filter(|unit| unit.project.is_some())
-        .map(|unit| format!("{}[{}]", unit.name, paths::shown(unit.folder())))
-        .collect();
-    match overrides.find(|key| !ids.contains(*key)) {
-        Some(key) => {
-            let siblings = ids.iter().filter(|id| step_name(id) == step_name(key));
-            Err(loaded
-                .fault(&["steps", key], format!("there is no project for `{key}`"))
-                .help(text::suggest(key, siblings))
-                .into())
-        }
-        None => Ok(()),
     }
 }

@@ -31,6 +31,8 @@ pub struct Run {
     /// How many of them a report for people shows.
     pub findings_shown: usize,
     pub metrics: Metrics,
+    /// What the repository declares, or the change touches, that no step checked.
+    pub not_checked: Vec<NotChecked>,
     /// What the reader should know besides the verdict.
     pub notes: Vec<String>,
     /// Quarantined tests, and those that this run found unsteady.
@@ -104,6 +106,21 @@ pub struct Verdict {
     pub name: String,
     pub exit: u8,
     pub reasons: Vec<Reason>,
+}
+
+/// Something that a verdict says nothing about.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct NotChecked {
+    /// A command or a file.
+    pub what: String,
+    /// Where it is declared, as `FILE:LINE`, or the file itself.
+    pub origin: String,
+    pub reason: String,
+    /// How to have it checked, or to settle it.
+    pub fix: String,
+    /// Whether it keeps the run from passing.
+    pub blocks: bool,
 }
 
 /// A rule that tripped.

@@ -80,6 +80,10 @@ pub struct StepResult {
     pub stage: Option<String>,
     /// The folder of its project.
     pub project: Option<String>,
+    /// Where the repository declares it, as `FILE:LINE`, or the file that turns it on.
+    pub origin: Option<String>,
+    /// A further way of checking its project, beside the step that measures coverage.
+    pub extra: bool,
     pub status: Status,
     /// Why it was skipped or unverified.
     pub reason: Option<String>,

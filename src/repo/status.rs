@@ -16,7 +16,7 @@ pub struct Status {
     pub unstaged: BTreeSet<String>,
     pub untracked: BTreeSet<String>,
     /// Tracked files that a sparse checkout leaves out.
-    absent: BTreeSet<String>,
+    pub absent: BTreeSet<String>,
     pub submodules: BTreeSet<String>,
 }
 

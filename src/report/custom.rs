@@ -24,6 +24,7 @@ pub fn context(run: &Run, whole: bool) -> Context {
         ("scope", expr::value_of(&run.scope)),
         ("verdict", expr::value_of(&run.verdict)),
         ("notes", expr::value_of(&run.notes)),
+        ("not_checked", expr::value_of(&run.not_checked)),
         ("flaky", expr::value_of(&run.flaky)),
         ("since", expr::value_of(&run.since)),
         ("rerun", expr::value_of(&run.rerun)),

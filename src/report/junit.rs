@@ -57,6 +57,13 @@ pub(super) fn render(run: &Run) -> Result<String, String> {
             .set_time(Duration::from_millis(step.duration_ms));
         suite.add_test_case(case);
     }
+    for entry in &run.not_checked {
+        let mut status = TestCaseStatus::skipped();
+        status.set_message(format!("{} ({})", entry.reason, entry.origin));
+        let mut case = TestCase::new(entry.what.as_str(), status);
+        case.set_classname("not checked");
+        suite.add_test_case(case);
+    }
     // A rule can stop a run whose steps all passed.
     let reasons = run.verdict.reasons.iter().map(|reason| reason.because.clone()).collect();
     let kind = if run.verdict.exit == 1 { NonSuccessKind::Failure } else { NonSuccessKind::Error };

@@ -17,7 +17,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use crate::pipeline::Report;
-use crate::record::{Finding, Level, Reason, Run, store};
+use crate::record::{Finding, Level, NotChecked, Reason, Run, store};
 
 pub use custom::{context, is_due};
 
@@ -62,6 +62,21 @@ fn reasons_as_findings(run: &Run) -> Vec<Finding> {
         })
         .map(finding)
         .collect()
+}
+
+/// What was not checked, for reports that know only findings. An entry that blocks is among the reasons.
+fn unchecked_as_findings(run: &Run) -> Vec<Finding> {
+    let finding = |entry: &NotChecked| {
+        let (file, line) = entry.origin.rsplit_once(':').map_or((&entry.origin[..], None), |(file, line)| (file, line.parse().ok()));
+        let said = Finding::new(Level::Note, format!("not checked: {}: {}", entry.what, entry.reason));
+        let said = if file.is_empty() { said } else { said.at(file, line, None) };
+        Finding {
+            step: "verdict".into(),
+            fingerprint: crate::text::digest(["not-checked", &entry.what]),
+            ..said.rule(Some("not-checked"))
+        }
+    };
+    run.not_checked.iter().filter(|entry| !entry.blocks).map(finding).collect()
 }
 
 fn json(run: &Run, _: Audience) -> Result<String, String> {

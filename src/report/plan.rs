@@ -31,6 +31,10 @@ struct Entry<'a> {
     reason: Option<String>,
     skip_kind: Option<SkipKind>,
     command: Option<String>,
+    /// Where the repository declares it, or the file that turns it on.
+    origin: Option<&'a str>,
+    /// Why its findings would not block.
+    advisory: Option<&'a str>,
     whole: bool,
     needs: &'a [String],
     after: &'a [String],
@@ -73,7 +77,11 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
         {
             again().map_or(("cached", None), |why| ("run", Some(why)))
         }
-        None => condition.map_or(("run", None), |source| ("maybe", Some(format!("if {}", source.trim())))),
+        None if condition.is_some() => {
+            let why = if unit.reads.results() { "it depends on what earlier steps find" } else { "it depends on the files at its turn" };
+            ("maybe", Some(why.to_owned()))
+        }
+        None => ("run", None),
     };
     let (skip_kind, quiet) = stopped.map_or((None, false), |step| (step.skip_kind, step.quiet));
     let (id, stage, whole) = (&unit.id, unit.stage.as_deref(), unit.selection.whole);
@@ -84,6 +92,8 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
         reason,
         skip_kind,
         command,
+        origin: unit.origin.as_deref(),
+        advisory: unit.advisory,
         whole,
         needs: &unit.step.needs,
         after: &unit.step.after,
@@ -99,7 +109,7 @@ pub fn render(plan: &Plan, format: Format, verbose: bool) -> String {
         plan.units
             .iter()
             .enumerate()
-            .filter(|(_, unit)| verbose || !unit.absent)
+            .filter(|(_, unit)| !unit.absent || verbose && unit.step.tool.is_none() && !unit.step.is_composed())
             .map(|(index, unit)| entry(unit, || again(index)))
     };
     match format {
@@ -116,7 +126,7 @@ pub fn render(plan: &Plan, format: Format, verbose: bool) -> String {
             let steps: Vec<_> = entries().collect();
             format!(
                 "{:#}\n",
-                serde_json::json!({ "pipeline": plan.name, "scope": plan.scope, "inputs": plan.inputs, "projects": projects, "stages": stages, "steps": steps })
+                serde_json::json!({ "pipeline": plan.name, "scope": plan.scope, "inputs": plan.inputs, "projects": projects, "stages": stages, "steps": steps, "not_checked": plan.not_checked })
             )
         }
         Format::Mermaid | Format::Dot => picture(plan, matches!(format, Format::Dot)),
@@ -170,8 +180,15 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
                 text::inert(entry.id),
                 paint(DIM, detail)
             ));
+            let advice = entry.advisory.map(|why| format!("it only advises: {why}"));
+            let about: Vec<String> = entry.origin.map(|origin| format!("from {origin}")).into_iter().chain(advice).collect();
+            if !about.is_empty() && entry.action != "skip" {
+                lines.push(format!("  {:6} {:width$}  {}", "", "", paint(DIM, about.join("; "))));
+            }
         }
     }
+    lines.extend((!plan.not_checked.is_empty()).then(String::new));
+    lines.extend(super::text::not_checked(&plan.not_checked, verbose));
     if all > entries.len() {
         lines.push(format!(
             "\n{}",

@@ -47,7 +47,7 @@ pub(super) fn render(run: &Run) -> String {
             "tool": { "driver": { "name": "gate", "version": env!("CARGO_PKG_VERSION"), "rules": rules.iter().map(|id| json!({ "id": id })).collect::<Vec<_>>() } },
             "invocations": [{ "executionSuccessful": run.verdict.exit < 2, "exitCode": run.verdict.exit, "toolExecutionNotifications": notices.collect::<Vec<_>>() }],
             "results": results,
-            "properties": { "pipeline": run.pipeline, "verdict": run.verdict.name, "partial": run.partial },
+            "properties": { "pipeline": run.pipeline, "verdict": run.verdict.name, "partial": run.partial, "notChecked": run.not_checked },
         }],
     });
     format!("{report:#}\n")

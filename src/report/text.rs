@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::style::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint};
 use super::{Audience, phases};
-use crate::record::{Finding, Run, ScopeKind, Severity, SkipKind, Status, TestKey};
+use crate::record::{Finding, NotChecked, Run, ScopeKind, Severity, SkipKind, Status, TestKey};
 use crate::text::{self, count, inert};
 
 /// With more steps than this, those that passed or were skipped are only counted.
@@ -18,7 +18,7 @@ const LISTED_REASONS: usize = 30;
 
 pub(super) fn render(run: &Run, audience: Audience) -> String {
     let overview = phases::listing(run, audience).unwrap_or_else(|| steps(run, audience));
-    let sections = [overview, findings(run, audience), notes(run), verdict(run)];
+    let sections = [overview, findings(run, audience), not_checked(&run.not_checked, false), notes(run), verdict(run)];
     let sections = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n");
     sections.collect::<Vec<_>>().join("\n")
 }
@@ -137,6 +137,19 @@ fn one(finding: &Finding, audience: Audience, is_new: bool) -> Vec<String> {
     lines
 }
 
+/// With `all`, every entry and how to settle it.
+pub(super) fn not_checked(entries: &[NotChecked], all: bool) -> Vec<String> {
+    let shown = if all { entries.len() } else { LISTED_NOTES.min(entries.len()) };
+    let mut lines = Vec::from_iter((shown > 0).then(|| paint(YELLOW, "not checked:")));
+    for entry in &entries[..shown] {
+        let origin = if entry.origin == entry.what || entry.origin.is_empty() { String::new() } else { format!(" ({})", entry.origin) };
+        lines.push(format!("  {}  {}", inert(&text::clip(&entry.what, 120)), paint(DIM, format!("{}{origin}", entry.reason))));
+        lines.extend(all.then(|| format!("    {} {}", paint(CYAN, "fix:"), inert(&entry.fix))));
+    }
+    lines.extend((entries.len() > shown).then(|| paint(DIM, format!("  … and {} more; `gate plan -v` lists them all", entries.len() - shown))));
+    lines
+}
+
 fn notes(run: &Run) -> Vec<String> {
     let labelled = |label: &str, line: &str| format!("{} {}", paint(CYAN, label), inert(line));
     let mut lines: Vec<String> =
@@ -210,6 +223,7 @@ fn verdict(run: &Run) -> Vec<String> {
                 .into(),
         );
     }
+    facts.extend((!run.not_checked.is_empty()).then(|| format!("{} not checked", run.not_checked.len())));
     facts.extend(phases::applied(run));
     facts.push(match run.scope.kind {
         ScopeKind::Full => "all files".to_owned(),
@@ -247,5 +261,8 @@ fn verdict(run: &Run) -> Vec<String> {
             .map(|more| format!("  … and {}", count(more + 1, "more reason"))),
     );
     lines.extend(run.rerun.iter().map(|command| format!("  {} {}", paint(CYAN, "rerun:"), inert(command))));
+    if run.verdict.reasons.iter().any(|reason| reason.fix.as_ref().is_some_and(|fix| fix.contains("`gate setup`"))) {
+        lines.push(format!("  {} gate setup", paint(CYAN, "next:")));
+    }
     lines
 }

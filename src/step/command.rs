@@ -156,6 +156,9 @@ impl Attempt {
             if unit.reads.has("out") {
                 fs::remove_dir_all(&out).ok();
                 fs::create_dir_all(&out).map_err(io)?;
+                for helper in unit.step.tool.iter().flat_map(|tool| tool.helpers.iter()) {
+                    fs::write(out.join(&helper.name), &helper.text).map_err(io)?;
+                }
             }
             if !launch.dir.is_dir() {
                 return Err(format!("its folder {} does not exist", paths::shown(&folder)));
@@ -243,10 +246,15 @@ impl Attempt {
         if let Some(fault) = capture.fault.take() {
             return Err(format!("its log could not be written: {fault}"));
         }
-        let expected =
-            code.is_some_and(|code| wanted.is_empty() || wanted.iter().any(|spec| spec.expects_exit(code)));
-        let (own, parts) =
-            reading::read(job, wanted, reading::Streams { passed: code == Some(0), ..streams }).await;
+        let of_tool = job.unit().step.tool.as_ref().map(|tool| &tool.exit_codes).filter(|codes| !codes.is_empty());
+        let expected = code.is_some_and(|code| match of_tool {
+            Some(codes) => codes.contains(&code),
+            None => wanted.is_empty() || wanted.iter().any(|spec| spec.expects_exit(code)),
+        });
+        let root = streams.root.clone();
+        let (mut own, parts) = reading::read(job, wanted, reading::Streams { passed: code == Some(0), ..streams }).await;
+        let marks = job.unit().step.tool.as_ref().map_or(&[][..], |tool| &tool.focus);
+        own.parsed.findings.extend(super::focus::findings(&own.parsed, marks, &root));
         let explained = own
             .parsed
             .findings
@@ -273,7 +281,9 @@ impl Attempt {
             let said = output.lines().rfind(|line| {
                 re!("(?i)not found|no such file|permission denied|cannot execute").is_match(line)
             });
-            self.fix = Some("install the tool, or correct the command".into());
+            let is_declared = job.unit().check.is_some();
+            let fix = if is_declared { "run `gate setup`, or install the tool" } else { "install the tool, or correct the command" };
+            self.fix = Some(fix.into());
             return Err(format!(
                 "a command could not be started (exit code {code}){}",
                 said.map(|line| format!(": {}", text::clip(line.trim(), 200))).unwrap_or_default()

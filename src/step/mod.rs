@@ -5,6 +5,7 @@ mod check;
 mod command;
 mod debt;
 mod derive;
+mod focus;
 mod inputs;
 mod label;
 mod reading;
@@ -30,7 +31,7 @@ use crate::plan::{Plan, Unit};
 use crate::process::{Echo, Stop};
 use crate::record::redact;
 use crate::record::store::RunFolder;
-use crate::record::{Finding, Level, Outcome, Status};
+use crate::record::{Finding, Level, Outcome, Severity, Status};
 use crate::repo::{BaseCopy, RepoError};
 use crate::tree::{Originals, Sorter};
 use crate::verdict::Severities;
@@ -232,7 +233,12 @@ impl Job {
     }
 
     fn weigh(&self, findings: &mut [Finding]) {
-        findings.iter_mut().for_each(|finding| self.runner.severities.apply(finding));
+        for finding in findings {
+            self.runner.severities.apply(finding);
+            if let Some(why) = self.unit().advisory.filter(|_| finding.severity > Severity::Low) {
+                (finding.severity, finding.reason) = (Severity::Low, Some(why.to_owned()));
+            }
+        }
     }
 
     fn is_blocking(&self, finding: &Finding) -> bool {
@@ -243,7 +249,7 @@ impl Job {
     fn guard_excuses(&self, attempt: &mut Attempt, outcome: &mut Outcome) {
         let excused = outcome.findings.iter().any(|finding| finding.level == Level::Error)
             && !outcome.findings.iter().any(|finding| self.is_blocking(finding));
-        if !excused || attempt.exit_code == Some(0) {
+        if !excused || attempt.exit_code == Some(0) || self.unit().advisory.is_some() {
             return;
         }
         if let Some(crash) = attempt.odd_exit.take() {

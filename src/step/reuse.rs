@@ -143,7 +143,8 @@ fn asked(plan: &Plan, unit: &Unit, setup: &Setup) -> Result<String, String> {
             asked += &format!("\n-{}", text::digest([reading.as_str()]));
         }
     }
-    Ok(format!("{}\n-{}", asked, text::digest(step.part_stages())))
+    let helpers = step.tool.iter().flat_map(|tool| tool.helpers.iter()).map(|helper| helper.text.as_str());
+    Ok(format!("{}\n-{}", asked, text::digest(step.part_stages().into_iter().chain(helpers))))
 }
 
 fn outputs(job: &Job, setup: &Setup) -> Option<Vec<Vec<std::path::PathBuf>>> {

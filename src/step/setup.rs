@@ -62,7 +62,7 @@ impl Setup {
         let launch = Launch {
             command: String::new(),
             dir: root.join(&folder).components().collect(),
-            env: environment(plan, unit, id, &context)?,
+            env: environment(plan, unit, id, &folder, &context)?,
         };
         Ok(Self { context, launch, folder, out, log: plan.repo.root.join(&shown_log), shown_log })
     }
@@ -122,11 +122,11 @@ fn environment(
     plan: &Plan,
     unit: &Unit,
     id: &str,
+    folder: &str,
     context: &Context,
 ) -> Result<Vec<(String, OsString)>, String> {
     let mut variables = vec![("GATE_STEP".to_owned(), OsString::from(id))];
-    variables
-        .extend(unit.project.iter().filter_map(|project| Some(("PATH".to_owned(), project.path.clone()?))));
+    variables.extend(unit.path(plan, folder).map(|path| ("PATH".to_owned(), path)));
     let of_project = unit
         .project
         .iter()

@@ -102,6 +102,8 @@ pub(super) fn reasons(
             ..blocked("floor.unverified", because, "give the stage what it needs, or stop requiring it")
         });
     }
+    let gaps = plan.not_checked.iter().filter(|entry| entry.blocks && !plan.is_partial());
+    reasons.extend(gaps.map(|entry| blocked("floor.not_checked", format!("{} was not checked: {}", entry.what, entry.reason), &entry.fix)));
     // A step that only warns must not take a stricter one down with it unnoticed.
     let stranded: Vec<&str> = steps
         .iter()
@@ -122,7 +124,7 @@ pub(super) fn reasons(
     };
     if !steps.iter().any(applies) && reasons.is_empty() && plan.request.shard.is_none() {
         let verdict = pipeline.verdict_on.no_steps.clone().unwrap_or_else(|| BLOCKED.to_owned());
-        reasons.push(Reason { verdict, ..nothing_applies(plan, steps) });
+        reasons.push(Reason { verdict, ..nothing_applies(plan) });
     }
     reasons
 }
@@ -166,10 +168,10 @@ fn failures(plan: &Plan, steps: &[StepResult], findings: &[Finding]) -> Vec<Reas
     steps.iter().filter(|step| step.status == Status::Failed).filter_map(reason).collect()
 }
 
-fn nothing_applies(plan: &Plan, steps: &[StepResult]) -> Reason {
+fn nothing_applies(plan: &Plan) -> Reason {
     let mut because = format!("no check applies in {}", plan.repo.root.display());
     let markers: Vec<&str> =
-        plan.pipeline.projects.values().flat_map(|kind| kind.marker.iter().map(String::as_str)).collect();
+        plan.pipeline.projects.values().filter(|kind| kind.sources.is_empty()).flat_map(|kind| kind.marker.iter().map(String::as_str)).collect();
     if plan.is_partial() {
         because += " among the steps that were chosen";
     } else if !plan.projects.is_empty() {
@@ -179,7 +181,7 @@ fn nothing_applies(plan: &Plan, steps: &[StepResult]) -> Reason {
             .map(|project| format!("{} in {}", project.kind, crate::repo::paths::shown(&project.dir)))
             .collect();
         let tools: indexmap::IndexSet<&str> =
-            steps.iter().filter(|step| step.check).map(|step| step.name.as_str()).collect();
+            plan.units.iter().filter(|unit| unit.step.is_check() && !unit.absent).map(|unit| unit.name.as_str()).collect();
         because += &format!(
             ": gate found {}, with none of these set up: {}",
             text::some_of(&found),

@@ -1,0 +1,277 @@
+//! Takes from what the declarations start the checks to run, and names the rest.
+
+use std::collections::{HashMap, HashSet};
+
+use super::expand::UNKNOWN;
+use super::node::{Action, Call, Check, Declared, Frame, Kind, Leftover, Node, Rank, Script};
+use super::patterns::{self, BUILD, Meaning};
+use super::reader::Reader;
+use crate::repo::paths;
+use crate::shell::{self, Word};
+
+/// What the scripts around a command make of it.
+#[derive(Clone, Default)]
+struct Around {
+    /// The stage of the nearest script whose name says that it checks or builds.
+    stage: Option<String>,
+    /// Its commands run one after another, and so in one stage.
+    is_chain: bool,
+    is_suite: bool,
+    /// A step names the next script.
+    is_named: bool,
+    scripts: Vec<(String, String)>,
+}
+
+/// What has come before in one job.
+#[derive(Default)]
+struct Earlier {
+    builds: Vec<usize>,
+    last: Option<usize>,
+}
+
+pub struct Sorter<'a> {
+    reader: &'a Reader<'a>,
+    pub declared: Declared,
+    known: HashMap<String, usize>,
+    /// The commands that gate runs, in whole or by their parts, as they are written.
+    taken: HashSet<String>,
+    /// Whether CI starts something that may hold any check.
+    pub has_unread: bool,
+}
+
+/// A command with its folder.
+fn placed(node: &Node) -> String {
+    match paths::shown(&node.frame.folder) {
+        folder if folder == "." || folder.contains(UNKNOWN) => node.shown(),
+        folder => format!("{} (in {folder})", node.shown()),
+    }
+}
+
+impl<'a> Sorter<'a> {
+    /// What one job cannot run here is not left out where another runs it.
+    pub fn finish(mut self) -> Declared {
+        self.declared.left.retain(|left| !self.taken.contains(&left.what));
+        self.declared
+    }
+
+    pub fn new(reader: &'a Reader<'a>) -> Self {
+        Self { reader, declared: Declared::default(), known: HashMap::new(), taken: HashSet::new(), has_unread: false }
+    }
+
+    /// Commands that are declared to run one after another.
+    pub fn job(&mut self, nodes: &[Node]) {
+        let mut earlier = Earlier::default();
+        nodes.iter().for_each(|node| self.node(node, &Around::default(), &mut earlier));
+    }
+
+    /// A script that a step of this stage names, whatever it is called.
+    pub fn named(&mut self, nodes: &[Node], stage: &str) {
+        let around = Around { stage: Some(stage.to_owned()), is_named: true, ..Around::default() };
+        nodes.iter().for_each(|node| self.node(node, &around, &mut Earlier::default()));
+    }
+
+    fn name(&mut self, node: &Node, reason: &str) {
+        let tool = if let Kind::Tool(call) = &node.kind { Some(call.tool.clone()) } else { None };
+        let what = placed(node);
+        if self.declared.left.iter().all(|other| other.what != what) {
+            self.declared.left.push(Leftover { what, origin: node.frame.origin.to_string(), reason: reason.to_owned(), tool });
+        }
+    }
+
+    fn ask(&mut self, node: &Node) {
+        for leaf in node.leaves() {
+            if let Kind::Tool(call) = &leaf.kind {
+                self.declared.asked.insert(call.tool.clone());
+            }
+        }
+    }
+
+    fn node(&mut self, node: &Node, around: &Around, earlier: &mut Earlier) {
+        match &node.kind {
+            Kind::Never(_) => {}
+            Kind::Left { reason, hides_checks, .. } => {
+                self.has_unread |= *hides_checks && node.frame.rank == Rank::Ci;
+                self.name(node, reason);
+            }
+            Kind::Script(script) => self.script(node, script, around, earlier),
+            Kind::Setup(_) if !around.is_chain => {}
+            _ if node.frame.is_entangled => {
+                self.ask(node);
+                self.name(node, "it is part of a pipe, a branch or a loop that gate does not take apart");
+            }
+            Kind::Tool(call) => self.tool(node, call, around, earlier),
+            Kind::Unknown(words) | Kind::Setup(words) if around.is_chain => {
+                let named = words.iter().find(|word| word.text.contains(['/', '.']) && !word.is_flag()).unwrap_or(&words[0]);
+                let is_setup = matches!(node.kind, Kind::Setup(_));
+                let label = paths::name(if is_setup { &words[0].text } else { &named.text }).to_owned();
+                self.add(Action::Command { words: words.clone(), label, is_setup }, node, around, earlier);
+            }
+            Kind::Unknown(_) | Kind::Setup(_) => self.name(node, "gate does not know this command"),
+        }
+    }
+
+    fn tool(&mut self, node: &Node, call: &Call, around: &Around, earlier: &mut Earlier) {
+        let Some(entry) = self.reader.catalogue.get(&call.tool) else { return };
+        let stages = &self.reader.lists.names;
+        // A tool that only advises elsewhere, as knip does, blocks where the repository asks for it.
+        let own = entry.step.stage.as_ref().filter(|stage| stages.is_empty() || stages.contains_key(*stage));
+        let fallback = around.stage.clone().or_else(|| patterns::meaning("lint", self.reader.lists).stage);
+        let stage = if around.is_chain { around.stage.clone() } else { own.cloned().or(fallback) };
+        let is_suite = entry.step.suite || around.is_suite && (around.is_chain || stage == around.stage);
+        self.add(Action::Tool(call.clone()), node, &Around { stage, is_suite, ..around.clone() }, earlier);
+    }
+
+    fn script(&mut self, node: &Node, script: &Script, around: &Around, earlier: &mut Earlier) {
+        let mut meaning = patterns::meaning(&script.name, self.reader.lists);
+        if around.is_named {
+            (meaning.stage, meaning.is_no_check) = (around.stage.clone(), false);
+        }
+        let Meaning { stage, is_suite, is_no_check, .. } = meaning;
+        if is_no_check && !around.is_chain && !script.is_file {
+            return;
+        }
+        let mut inner = Around { is_named: false, ..around.clone() };
+        let own_stage = stage.filter(|_| !is_no_check);
+        if own_stage.is_some() && (script.is_packaged || !around.is_chain || own_stage.as_deref() == Some(BUILD)) {
+            (inner.stage, inner.is_chain) = (own_stage.clone(), false);
+        }
+        inner.is_suite |= is_suite;
+        if script.is_packaged {
+            inner.scripts.insert(0, (node.frame.folder.clone(), script.name.clone()));
+        }
+        let is_elsewhere = |other: &Node| other.frame.folder != node.frame.folder && matches!(other.kind, Kind::Script(_));
+        if script.is_packaged && !script.nodes.is_empty() && script.nodes.iter().all(is_elsewhere) {
+            self.declared.fan_outs.insert((node.frame.folder.clone(), script.name.clone()));
+            inner.scripts.clear();
+        }
+
+        let is_plain = |other: &Node| match &other.kind {
+            Kind::Tool(_) => !other.frame.is_entangled,
+            Kind::Script(inner) => !other.frame.is_entangled && (!inner.is_file || script.whole.is_none()),
+            Kind::Never(_) | Kind::Left { .. } => true,
+            Kind::Unknown(_) | Kind::Setup(_) => false,
+        };
+        let is_check = inner.stage.is_some();
+        let is_build = own_stage.as_deref() == Some(BUILD) && script.nodes.iter().any(|other| !matches!(other.kind, Kind::Script(_)));
+        let prepares = |other: &Node| match &other.kind {
+            Kind::Tool(call) => self.reader.catalogue.get(&call.tool).is_some_and(|entry| entry.tool.prepares),
+            Kind::Script(inner) => {
+                let its = patterns::meaning(&inner.name, self.reader.lists);
+                inner.is_file || its.stage.is_none() || its.is_no_check
+            }
+            _ => !is_plain(other),
+        };
+        let is_chain = script.nodes.len() > 1 && script.nodes.iter().any(prepares);
+        let is_understood = !script.nodes.is_empty() && script.nodes.iter().all(is_plain) && !is_build;
+        let can_split = script.splits && script.nodes.iter().all(|other| !other.frame.is_entangled);
+        let writes = |leaf: &&Node| matches!(&leaf.kind, Kind::Tool(call) if call.writes) && !is_build;
+        let writing = node.leaves().into_iter().find(writes).map(|leaf| format!("`{}` would change files", leaf.shown()));
+        let hazard = node.hazard().or(writing);
+        let wants_whole = !is_understood && (is_build || !can_split || script.nodes.len() < 2);
+
+        match &script.whole {
+            Some(words) if wants_whole && is_check && hazard.is_none() && !node.frame.is_entangled => {
+                self.whole(node, script, words, &inner, earlier);
+            }
+            _ if is_understood || can_split && is_check => {
+                self.taken.insert(placed(node));
+                inner.is_chain |= is_check && (is_chain || !is_understood);
+                if inner.is_chain && !around.is_chain {
+                    earlier.last = None;
+                }
+                script.nodes.iter().for_each(|other| self.node(other, &inner, earlier));
+            }
+            _ => {
+                // Its known tools are still run, and the rest of it is named.
+                let apart = Around { is_chain: false, ..inner };
+                let (taken, rest): (Vec<&Node>, Vec<&Node>) = script.nodes.iter().partition(|other| is_plain(other) && !script.is_file);
+                taken.into_iter().for_each(|other| self.node(other, &apart, earlier));
+                if rest.iter().any(|other| !matches!(other.kind, Kind::Setup(_))) || script.is_file {
+                    self.ask(node);
+                    self.has_unread |= node.frame.rank == Rank::Ci && script.is_file && !is_no_check;
+                    let reason = match hazard {
+                        _ if node.frame.is_entangled => "it is part of a pipe, a branch or a loop".to_owned(),
+                        Some(hazard) if is_check => hazard,
+                        _ => "its name does not say that it checks or builds".to_owned(),
+                    };
+                    self.name(node, &reason);
+                }
+            }
+        }
+    }
+
+    fn whole(&mut self, node: &Node, script: &Script, words: &[Word], around: &Around, earlier: &mut Earlier) {
+        let label = match script.is_file || script.is_packaged {
+            true => script.name.clone(),
+            false => format!("{} {}", words[0].text, script.name),
+        };
+        let action = Action::Command { words: words.to_vec(), label, is_setup: false };
+        let index = self.add(action, node, around, earlier);
+        for leaf in node.leaves() {
+            if let Kind::Tool(call) = &leaf.kind {
+                let check = &mut self.declared.checks[index];
+                check.covers.push((call.tool.clone(), leaf.frame.folder.clone()));
+                check.inner_words.extend(call.arguments.iter().map(|word| word.text.clone()));
+            }
+        }
+        self.declared.checks[index].stops_early = node.leaves().len() > 1;
+        if script.is_packaged && let Some(first) = script.nodes.first() {
+            self.declared.checks[index].frame.origin.clone_from(&first.frame.origin);
+        }
+    }
+
+    /// Equal invocations from several places are one check.
+    fn add(&mut self, action: Action, node: &Node, around: &Around, earlier: &mut Earlier) -> usize {
+        self.taken.insert(placed(node));
+        let mut frame = Frame { variables: Default::default(), ..node.frame.clone() };
+        let is_idle = |name: &str| self.reader.lists.idle_variables.iter().any(|idle| patterns::wildcard(idle, name));
+        frame.env.retain(|name, _| !is_idle(name));
+        let stage = around.stage.clone().unwrap_or_default();
+        let what = match &action {
+            Action::Tool(call) => format!("{} {}", call.tool, shell::line(&call.arguments)),
+            Action::Command { words, .. } => shell::line(words),
+        };
+        let what = format!("{}\0{what}\0{}", frame.folder, frame.files.is_some());
+        // One line that a matrix repeats is one check, whatever each entry puts in the environment.
+        let keys = [format!("{what}\0{:?}", frame.env), format!("{what}\0{}", frame.origin)];
+        let checks = &mut self.declared.checks;
+        let index = keys.iter().find_map(|key| self.known.get(key).copied()).unwrap_or(checks.len());
+        self.known.extend(keys.map(|key| (key, index)));
+        match checks.get_mut(index) {
+            Some(check) => {
+                check.frame.may_fail &= frame.may_fail || frame.rank < check.frame.rank;
+                check.frame.rank = check.frame.rank.max(frame.rank);
+                check.is_suite &= around.is_suite;
+                check.scripts.extend(around.scripts.iter().cloned());
+            }
+            None => checks.push(Check {
+                action,
+                frame,
+                stage,
+                is_suite: around.is_suite,
+                scripts: around.scripts.clone(),
+                after: Vec::new(),
+                builds: Vec::new(),
+                covers: Vec::new(),
+                inner_words: Vec::new(),
+                stops_early: false,
+            }),
+        }
+        let check = &mut checks[index];
+        if around.is_chain {
+            check.after.extend(earlier.last.filter(|last| *last < index));
+            earlier.last = Some(index);
+        }
+        // A compiler that the next tool runs again, as `cargo build` before `cargo test`, is no build that it needs.
+        let prepares = match &check.action {
+            Action::Tool(call) => self.reader.catalogue.get(&call.tool).is_some_and(|entry| entry.tool.prepares),
+            Action::Command { .. } => true,
+        };
+        let is_build = check.stage == BUILD;
+        check.builds.extend(earlier.builds.iter().filter(|build| !is_build || **build < index));
+        if is_build && prepares && !earlier.builds.contains(&index) {
+            earlier.builds.push(index);
+        }
+        index
+    }
+}

@@ -1,0 +1,126 @@
+//! `Cargo.toml`, and which features a file is compiled under.
+
+use std::collections::{BTreeSet, HashMap};
+
+use serde::Serialize;
+use serde_json::Value;
+
+use super::files::{self, Files};
+use super::{Manifest, Own, Site, Unreadable};
+use crate::repo::paths;
+use crate::text::re;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Facts {
+    /// From its folder.
+    lock_file: String,
+    has_library: bool,
+    /// Whether git ignores the folder that Cargo builds in.
+    target_ignored: bool,
+    #[serde(skip)]
+    features: HashMap<String, Vec<String>>,
+    /// The folder of its workspace.
+    #[serde(skip)]
+    pub workspace: String,
+}
+
+pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
+    let files = site.files;
+    let data = files.toml("Cargo.toml")?;
+    let mut packages = Vec::new();
+    for table in [&data].into_iter().chain(files::values(&data["target"])) {
+        let kinds = ["dependencies", "dev-dependencies", "build-dependencies"];
+        for (name, dependency) in kinds.iter().filter_map(|kind| table[kind].as_object()).flatten() {
+            packages.push(dependency["package"].as_str().unwrap_or(name).to_owned());
+        }
+    }
+    let outer = site.parent.as_ref().and_then(|parent| match &parent.own {
+        Own::Rust(facts) if data["workspace"].is_null() => Some(facts),
+        _ => None,
+    });
+    let workspace = outer.map_or(files.folder, |facts| &facts.workspace);
+    let enabled = |list: &Value| files::strings(list).into_iter().map(str::to_owned).collect();
+    let features = data["features"].as_object().into_iter().flatten();
+    let facts = Facts {
+        lock_file: paths::relative(files.folder, &paths::join(workspace, "Cargo.lock")),
+        has_library: files.has("src/lib.rs") || !data["lib"].is_null(),
+        target_ignored: match outer {
+            Some(facts) => facts.target_ignored,
+            None => files.repo.ignores(&(paths::join(workspace, "target") + "/")).unwrap_or(false),
+        },
+        features: features.map(|(name, list)| (name.clone(), enabled(list))).collect(),
+        workspace: workspace.to_owned(),
+    };
+    let mut embedded = Vec::new();
+    for file in files.listed().filter(|file| site.seeks_embedded && file.ends_with(".rs")) {
+        let source = files.text(file)?.unwrap_or_default();
+        let included = re!(r#"include_(?:str|bytes)![^;]{0,100}?([A-Za-z0-9_.-]+\.[A-Za-z]+)""#).captures_iter(&source);
+        embedded.extend(included.map(|found| found[1].to_owned()));
+    }
+    Ok(Manifest {
+        name: data["package"]["name"].as_str().map(str::to_owned),
+        packages,
+        embedded,
+        own: Own::Rust(facts),
+        ..Manifest::default()
+    })
+}
+
+/// The values of a flag, as in `-p a`, `--package=a` and `--features "a b,c"`.
+pub fn values_of<'a>(arguments: &'a [String], flags: &[&str]) -> Vec<&'a str> {
+    let mut values = Vec::new();
+    for (index, word) in arguments.iter().enumerate() {
+        let value = match word.split_once('=') {
+            Some((flag, value)) if flags.contains(&flag) => Some(value),
+            _ => arguments.get(index + 1).map(String::as_str).filter(|_| flags.contains(&word.as_str())),
+        };
+        values.extend(value.into_iter().flat_map(|value| value.split([',', ' '])));
+    }
+    values
+}
+
+/// Whether a cargo command with these arguments, started in the package `from`, takes in another one.
+pub fn reaches(arguments: &[String], from: &Manifest, other: &Manifest) -> bool {
+    let is_named = |flags: &[&str]| values_of(arguments, flags).iter().any(|name| Some(*name) == other.name.as_deref());
+    let (Own::Rust(here), Own::Rust(there)) = (&from.own, &other.own) else { return false };
+    let takes_all = arguments.iter().any(|word| word == "--workspace" || word == "--all")
+        || from.name.is_none() && values_of(arguments, &["-p", "--package"]).is_empty();
+    here.workspace == there.workspace && (takes_all && !is_named(&["--exclude"]) || is_named(&["-p", "--package"]))
+}
+
+impl Facts {
+    /// The features that a cargo command with these arguments turns on. `None` for all.
+    pub fn enabled_by(&self, arguments: &[String]) -> Option<BTreeSet<String>> {
+        let has = |flag: &str| arguments.iter().any(|word| word == flag);
+        if ["--all-features", "--feature-powerset", "--each-feature"].into_iter().any(has) {
+            return None;
+        }
+        let named = values_of(arguments, &["--features", "-F"]).into_iter().map(|name| paths::name(name).to_owned());
+        let mut open: Vec<String> = named.chain((!has("--no-default-features")).then(|| "default".to_owned())).collect();
+        let mut enabled = BTreeSet::new();
+        while let Some(feature) = open.pop() {
+            let own = feature.split('/').next().unwrap_or_default().to_owned();
+            if enabled.insert(own.clone()) {
+                open.extend(self.features.get(&own).into_iter().flatten().cloned());
+            }
+        }
+        Some(enabled)
+    }
+}
+
+/// The features that a file, or a module around it, needs by a plain `#[cfg(feature = "…")]`.
+pub fn features_needed(files: Files, file: &str) -> Vec<String> {
+    let source = |name: &str| files.text(name).ok().flatten().unwrap_or_default();
+    let own = source(file);
+    let inner = re!(r#"(?m)^#!\[cfg\(feature\s*=\s*"([^"]+)"\)\]"#).captures_iter(&own);
+    let mut needed: Vec<String> = inner.map(|found| found[1].to_owned()).collect();
+    let module = file.strip_suffix("/mod.rs").or(file.strip_suffix(".rs")).unwrap_or(file);
+    for module in paths::upwards(module).filter(|module| module.contains('/')) {
+        let folder = paths::parent(module);
+        let declaring = [".rs", "/mod.rs", "/lib.rs", "/main.rs"].map(|name| source(&format!("{folder}{name}"))).concat();
+        let gated = re!(r#"#\[cfg\(feature\s*=\s*"([^"]+)"\)\]\s*(?:#\[[^\n]*\s*|//[^\n]*\s*)*(?:pub(?:\([^)]*\))?\s+)?mod\s+(\w+)\s*;"#);
+        let own = gated.captures_iter(&declaring).filter(|found| &found[2] == paths::name(module));
+        needed.extend(own.map(|found| found[1].to_owned()));
+    }
+    needed
+}

@@ -1,0 +1,291 @@
+//! Puts a step together from a tool or a script, a project, and the arguments that the repository gives.
+
+use indexmap::IndexMap;
+
+use super::Project;
+use super::command_line::{self, Line};
+use crate::declared::{Call, Frame};
+use crate::ecosystem::config;
+use crate::pipeline::{Caching, Condition, Many, Measuring, Pipeline, Requirement, Step, Tool};
+use crate::repo::paths;
+use crate::shapes::Short;
+use crate::shell::Word;
+
+/// One use of a tool.
+pub struct Use<'a> {
+    pub pipeline: &'a Pipeline,
+    pub step: &'a Step,
+    pub tool: &'a Tool,
+    pub project: Option<&'a Project>,
+    /// How the repository calls it, if it does.
+    pub call: Option<(&'a Call, &'a Frame)>,
+    /// Those of its arguments that name files or folders.
+    pub operands: &'a [Word],
+    /// What `each` comes to.
+    pub items: Vec<String>,
+    pub measures: bool,
+    /// What starts it, from the project that has it.
+    pub launcher: &'a [String],
+    /// How to get it.
+    pub install: Option<String>,
+}
+
+impl Tool {
+    pub fn is_given_files(&self, step: &Step) -> bool {
+        self.takes_files.unwrap_or(step.stage.as_deref() == Some("lint"))
+    }
+}
+
+fn needs(tool: &str, install: &Option<String>, missing: Option<String>) -> Short<Requirement> {
+    Short(Requirement { tool: tool.to_owned(), install: install.clone(), missing, ..Requirement::default() })
+}
+
+/// The variables that a declaration sets, but for those that only a shell can work out.
+fn declared_env(frame: &Frame) -> impl Iterator<Item = (String, serde_json::Value)> {
+    let known = frame.env.iter().filter(|(_, value)| !value.is_dynamic);
+    known.map(|(name, value)| (name.clone(), command_line::as_text(&value.text).into()))
+}
+
+/// What a step has from being declared in a folder, with variables.
+fn place(step: &mut Step, project: Option<&Project>, frame: &Frame) {
+    let home = project.map_or("", |project| &project.dir);
+    if frame.folder != home && step.dir.is_none() {
+        step.dir = Some(command_line::as_text(&paths::relative(home, &frame.folder)));
+    }
+    step.env.extend(declared_env(frame));
+    if step.run.as_ref().is_some_and(|run| run.contains(crate::declared::SCRATCH)) {
+        step.env.insert(crate::declared::SCRATCH.into(), "{{ out }}".into());
+    }
+    if let Some(filter) = frame.files.as_ref().filter(|filter| !filter.globs.is_empty()) {
+        step.files = Many(filter.globs.iter().map(|glob| command_line::as_text(glob)).collect());
+    }
+}
+
+impl Use<'_> {
+    fn measuring(&self) -> Option<&Measuring> {
+        self.tool.coverage.as_ref().filter(|_| self.measures)
+    }
+
+    /// A hook hands its files to a tool that can take them.
+    fn is_hooked(&self) -> bool {
+        let can_take = self.tool.is_given_files(self.step) || !self.tool.hook_args.is_empty();
+        can_take && self.call.is_some_and(|(_, frame)| frame.files.is_some())
+    }
+
+    fn given(&self) -> Vec<Word> {
+        match (self.call, self.measuring()) {
+            (Some((call, _)), Some(measuring)) => call.arguments_beside(&measuring.args, &measuring.drops),
+            (Some((call, _)), None) => call.arguments.clone(),
+            (None, _) => Vec::new(),
+        }
+    }
+
+    /// Whether the repository gives it nothing but the whole project, so that gate may narrow that to the change.
+    pub fn is_plain(&self) -> bool {
+        let Some((call, frame)) = self.call else { return true };
+        let given: Vec<&str> = call.arguments.iter().map(|word| word.text.trim_end_matches('/')).collect();
+        let names_all = given.is_empty() || given == ["."] || self.tool.whole.as_ref().is_some_and(|whole| *whole == given);
+        let is_at_home = frame.folder == self.project.map_or("", |project| &project.dir);
+        names_all && is_at_home && call.wrap.is_none() && self.tool.keeps.is_none()
+    }
+
+    /// The program with all that starts it, and the flags that make its output readable.
+    fn start(&self, measuring: Option<&Measuring>) -> Line {
+        let mut line = Line::default();
+        if let Some(file) = &self.tool.leaves {
+            line.removing(file);
+        }
+        if let Some((_, frame)) = self.call {
+            line.assignments(&frame.env, &self.tool.prepend);
+        }
+        line.templates(measuring.map_or(&[], |measuring| &measuring.wrap));
+        if let Some((wrap, tool)) = self.wrap().filter(|_| measuring.is_none()) {
+            line.literals(self.launcher).templates(&tool.tool.as_ref().map_or(Vec::new(), |tool| tool.check.clone())).words(&wrap.arguments);
+        }
+        match (&self.tool.launcher, self.call) {
+            (Some(own), _) => line.templates(own).templates(self.tool.command()),
+            (None, Some((call, _))) if self.is_module() => line.literals(self.launcher).raw("python3 -m").words(&call.program),
+            (None, _) => line.literals(self.launcher).templates(self.tool.command()),
+        };
+        line.templates(self.tool.flags()).templates(&self.step.args);
+        line
+    }
+
+    fn wrap(&self) -> Option<(&Call, &Step)> {
+        let wrap = self.call?.0.wrap.as_deref()?;
+        Some((wrap, self.pipeline.any_step(&wrap.tool)?))
+    }
+
+    /// Only tests can tell whether their folder is on the module path.
+    fn is_module(&self) -> bool {
+        self.call.is_some_and(|(_, frame)| frame.by_module) && !self.tool.rerun.is_empty()
+    }
+
+    fn is_narrowed_to_tests(&self) -> bool {
+        self.is_plain() && !self.tool.related.is_empty() && !self.measures
+    }
+
+    /// What follows the flags: the repository's arguments, the files in scope, or the whole project.
+    fn targets(&self) -> Line {
+        let (tool, given, mut whole) = (self.tool, self.given(), Line::default());
+        let takes_files = tool.is_given_files(self.step);
+        let own_flags = if self.call.is_none() { &tool.usual[..] } else { &[] };
+        if self.is_hooked() {
+            whole.words(&given).raw("{{ files }}");
+            return whole;
+        }
+        if !self.is_plain() {
+            whole.words(&given);
+            return whole;
+        }
+        match &tool.whole {
+            _ if !given.is_empty() => whole.words(&given),
+            Some(words) => whole.templates(own_flags).templates(words),
+            None if takes_files => whole.templates(&tool.usual).raw("{{ files }}"),
+            None => whole.templates(own_flags),
+        };
+        whole.for_each_nested(&tool.leave_out);
+        let mut part = Line::default();
+        if takes_files {
+            part.templates(&tool.usual).raw("{{ files }}");
+        } else if self.is_narrowed_to_tests() {
+            part.templates(own_flags).templates(&tool.related);
+        } else {
+            return whole;
+        }
+        Line::by_scope(whole, part)
+    }
+
+    fn run(&self) -> String {
+        let mut line = self.start(self.measuring());
+        line.templates(self.measuring().map_or(&[], |measuring| &measuring.args)).then(self.targets());
+        if self.tool.advises && self.call.is_none() {
+            line.excusing(&self.tool.exit_codes);
+        }
+        line.for_each(&self.items)
+    }
+
+    fn rerun(&self) -> Option<String> {
+        let own = Some(&self.tool.rerun[..]).filter(|words| !words.is_empty())?;
+        let mut given: Vec<Word> = self.call.map(|(call, _)| call.arguments.clone()).unwrap_or_default();
+        given.retain(|word| !self.operands.contains(word));
+        let has_dashes = given.iter().any(|word| word.text == "--") && own[0] == "--";
+        let unwrapped = self.call.map(|(call, frame)| (Call { wrap: None, ..call.clone() }, frame));
+        let alone = Use { call: unwrapped.as_ref().map(|(call, frame)| (call, *frame)), items: Vec::new(), install: None, ..*self };
+        let mut line = alone.start(None);
+        line.templates(if self.call.is_none() { &self.tool.usual } else { &[] });
+        line.words(&given).templates(&own[usize::from(has_dashes)..]);
+        Some(line.for_each(&self.items[..self.items.len().min(1)]))
+    }
+
+    fn requirements(&self) -> Vec<Short<Requirement>> {
+        let program = match self.call {
+            Some((call, _)) if self.is_module() => command_line::as_text(&call.program[0].text),
+            _ => self.tool.check[0].clone(),
+        };
+        let program = if program.starts_with("{{") { format!("{{{{ [{}] | flatten | first }}}}", program.trim_matches(['{', '}'])) } else { program };
+        let missing = self.project.and_then(|project| self.pipeline.projects[&project.kind].missing.clone());
+        let mut all = match self.launcher.first() {
+            _ if self.tool.launcher.is_some() => Vec::new(),
+            Some(launcher) => vec![needs(launcher, &None, None), needs(&program, &self.install, missing)],
+            None if self.is_module() => vec![needs(&program, &self.install, Some(format!("No module named '?{program}'?\\s*$")))],
+            None => vec![needs(&program, &self.install, None)],
+        };
+        if let Some((wrap, _)) = self.wrap().filter(|_| self.launcher.is_empty() && !self.measures) {
+            all.push(needs(&wrap.program[0].text, &self.install, None));
+        }
+        let for_coverage = |need: &Short<Requirement>| Short(Requirement { stage: Some(Tool::COVERAGE.into()), ..need.0.clone() });
+        all.extend(self.step.requires.iter().cloned());
+        all.extend(self.measuring().into_iter().flat_map(|measuring| measuring.requires.iter()).map(for_coverage));
+        all
+    }
+
+    pub fn compose(&self) -> Step {
+        let (tool, mut step) = (self.tool, self.step.clone());
+        step.tool = Some(Box::new(Tool { helpers: tool.helpers.clone(), exit_codes: tool.exit_codes.clone(), focus: tool.focus.clone(), ..Tool::default() }));
+        let kind = self.project.map(|project| &self.pipeline.projects[&project.kind]);
+        step.project = self.project.map(|project| project.kind.clone());
+        step.widen.0.extend(tool.config.iter().map(|entry| config::file_of(entry).to_owned()).filter(|file| !step.files.contains(file)));
+        step.widen.0.extend(kind.into_iter().flat_map(|kind| kind.manifests.iter().cloned()));
+        if step.uses.is_some() {
+            step.with.insert("args".into(), self.given().iter().map(|word| command_line::as_text(&word.text)).collect());
+        } else if step.run.is_none() {
+            step.run = Some(self.run());
+            step.rerun = step.rerun.take().or_else(|| self.rerun());
+            step.cache.get_or_insert(Caching::Switch(step.stage.as_deref() != Some("build") && !step.suite));
+            step.args.clear();
+        }
+        if step.uses.is_none() && !tool.check.is_empty() {
+            step.requires = Many(self.requirements());
+        }
+        step.related = step.related.take().or(tool.imports.clone()).filter(|_| self.step.run.is_some() || self.is_narrowed_to_tests());
+        if let Some(measuring) = self.measuring() {
+            let for_coverage = |parse: &Short<crate::pipeline::ParseSpec>| {
+                Short(crate::pipeline::ParseSpec { stage: Some(Tool::COVERAGE.into()), ..parse.0.clone() })
+            };
+            step.parse.0.extend(measuring.parse.iter().map(for_coverage));
+            step.env.extend(measuring.env.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
+        } else if let Some((_, wrapper)) = self.wrap() {
+            step.parse.0.extend(wrapper.parse.iter().cloned());
+            step.widen.0.extend(wrapper.widen.iter().cloned());
+            step.tool.iter_mut().for_each(|tool| tool.exit_codes.clear());
+        }
+        if let Some((_, frame)) = self.call {
+            place(&mut step, self.project, frame);
+        }
+        prepend(&mut step.env, &tool.prepend);
+        step
+    }
+}
+
+fn prepend(env: &mut IndexMap<String, serde_json::Value>, folders: &IndexMap<String, String>) {
+    for (name, folder) in folders {
+        let inherited = format!("{{{{ ':' ~ env.{name} if env.{name} is defined }}}}");
+        let rest = env.get(name).and_then(|own| own.as_str()).map_or(inherited, |own| format!(":{own}"));
+        env.insert(name.clone(), format!("{folder}{rest}").into());
+    }
+}
+
+/// A command of a script, or all of one, as a step like `base`.
+pub fn command(base: &Step, words: &[Word], project: Option<&Project>, frame: &Frame, pipeline: &Pipeline) -> Step {
+    let mut line = Line::default();
+    line.assignments(&frame.env, &IndexMap::new()).words(words);
+    if !base.args.is_empty() {
+        let needs_dashes = words[0].text == "npm" && words.iter().all(|word| word.text != "--");
+        line.raw(if needs_dashes { "--" } else { "" }).templates(&base.args);
+    }
+    if frame.files.is_some() {
+        line.raw("{{ files }}");
+    }
+    let mut step = Step { run: Some(line.for_each(&[])), script: Many::default(), args: Vec::new(), ..base.clone() };
+    step.project = project.map(|project| project.kind.clone());
+    step.widen.0.extend(project.into_iter().flat_map(|project| pipeline.projects[&project.kind].manifests.iter().cloned()));
+    let is_runner = project.is_some_and(|project| project.manifest.script_runner.first() == Some(&words[0].text));
+    if is_runner {
+        step.requires.0.insert(0, needs(&words[0].text, &None, None));
+    }
+    place(&mut step, project, frame);
+    step
+}
+
+/// What the step for a script says holds for each tool that the script calls.
+pub fn under(script: &Step, step: &mut Step) {
+    step.needs.0.extend(script.needs.iter().cloned());
+    step.after.0.extend(script.after.iter().cloned());
+    step.lock.0.extend(script.lock.iter().cloned());
+    step.widen.0.extend(script.widen.iter().cloned());
+    step.env.extend(script.env.clone());
+    step.exclusive |= script.exclusive;
+    step.first = script.first.or(step.first);
+    step.timeout = script.timeout.clone().or(step.timeout.take());
+    step.unverified = script.unverified.clone().or(step.unverified.take());
+    step.rerun = script.rerun.clone().or(step.rerun.take());
+    let conditions: [(&Option<Condition>, &mut Option<Condition>); 3] =
+        [(&script.when, &mut step.when), (&script.required, &mut step.required), (&script.allow_empty, &mut step.allow_empty)];
+    for (of_script, own) in conditions {
+        *own = of_script.clone().or(own.take());
+    }
+    if !Caching::is_on(&script.cache) || Caching::table(&script.cache).is_some() {
+        step.cache = script.cache.clone();
+    }
+}

@@ -1,0 +1,97 @@
+//! Where a tool's program comes from, so that `gate setup` can get it and a step can find it.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::{Plan, Project, evidence};
+use crate::ecosystem::Manifest;
+use crate::pipeline::Step;
+use crate::text;
+
+/// The registries that `gate setup` installs single tools from.
+const REGISTRIES: [&str; 3] = ["pip", "npm", "cargo"];
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Supply {
+    /// The program that must be on PATH.
+    pub program: String,
+    /// Its own registry and package, where it has one that gate can install.
+    pub package: Option<(String, String)>,
+    /// The packages that a hook or workflow names for it, each as `NAME@VERSION` or as its registry spells it.
+    pub pins: Vec<String>,
+    /// Whether its project depends on it, or has packages that are not installed.
+    pub comes_with_project: bool,
+}
+
+impl Supply {
+    pub fn of(plan: &Plan, step: &Step, project: Option<&Arc<Project>>, pins: &[String]) -> Self {
+        let Some(tool) = step.tool.as_deref() else { return Self::default() };
+        let packages = evidence::packages(tool, &plan.pipeline, step.project.as_ref());
+        let package = packages.into_iter().find(|(registry, _)| REGISTRIES.contains(registry));
+        let own = project.filter(|_| step.project.is_some());
+        let is_pending = own.and_then(|project| project.manifest.install.as_ref()).is_some_and(|install| !install.is_done);
+        Self {
+            program: match (tool.check.first(), package) {
+                (Some(first), Some(("cargo", name))) if first == "cargo" => name.to_owned(),
+                (Some(first), _) if tool.launcher.is_none() && !crate::expr::is_template(first) => first.clone(),
+                _ => String::new(),
+            },
+            package: package.map(|(registry, name)| (registry.to_owned(), name.to_owned())),
+            pins: pins.to_vec(),
+            comes_with_project: evidence::supplier(tool, &plan.pipeline, own, &plan.projects).is_some() || is_pending && !tool.package.is_empty(),
+        }
+    }
+
+    /// The program that installs a project's packages, where gate can install that.
+    pub fn of_manager(manifest: &Manifest) -> Option<Self> {
+        let program = manifest.install.as_ref()?.command[0].clone();
+        let (registry, package) = match program.as_str() {
+            "yarn" if manifest.manager_version.as_ref().is_some_and(|version| !version.starts_with("1.")) => ("npm", "@yarnpkg/cli-dist"),
+            "pnpm" | "yarn" | "bun" => ("npm", program.as_str()),
+            "uv" | "poetry" => ("pip", program.as_str()),
+            _ => return None,
+        };
+        let pins = manifest.manager_version.iter().map(|version| format!("{package}@{version}")).collect();
+        Some(Self { package: Some((registry.to_owned(), package.to_owned())), pins, comes_with_project: false, program })
+    }
+
+    /// PATH with its folder in gate's cache. A version that the repository names wins over any other.
+    pub fn onto(&self, path: Option<OsString>) -> Option<OsString> {
+        let Some(own) = self.installed() else { return path };
+        let mut folders: Vec<_> = std::env::split_paths(&path.or_else(|| std::env::var_os("PATH"))?).collect();
+        folders.insert(if self.pins.is_empty() { folders.len() } else { 0 }, own);
+        std::env::join_paths(folders).ok()
+    }
+
+    /// Where its program would be in gate's cache.
+    pub fn bins(&self) -> Option<PathBuf> {
+        let is_npm = self.package.as_ref().is_some_and(|(registry, _)| registry == "npm");
+        Some(self.folder()?.join(if is_npm { "node_modules/.bin" } else { "bin" }))
+    }
+
+    /// The command that gets it.
+    pub fn hint(&self) -> Option<String> {
+        (self.comes_with_project || self.package.is_some()).then(|| "gate setup".to_owned())
+    }
+
+    /// What to install into gate's cache.
+    pub fn wanted(&self) -> Vec<String> {
+        let own = self.package.iter().map(|(_, name)| name.clone());
+        let is_pinned = |name: &String| self.pins.iter().any(|pin| pin.starts_with(name.as_str()));
+        own.filter(|name| !is_pinned(name)).chain(self.pins.iter().cloned()).collect()
+    }
+
+    /// Its own folder in gate's cache.
+    pub fn folder(&self) -> Option<PathBuf> {
+        let (registry, name) = self.package.as_ref()?;
+        let digest = text::digest(self.wanted().iter().map(String::as_str).chain([registry.as_str()]));
+        let plain: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').collect();
+        Some(crate::os::cache_folder().ok()?.join("tools").join(format!("{plain}-{digest}")))
+    }
+
+    /// The folder with its program, if `gate setup` has installed it there.
+    pub fn installed(&self) -> Option<PathBuf> {
+        self.bins().filter(|bin| bin.join(&self.program).exists())
+    }
+}

@@ -1,0 +1,52 @@
+//! One command that installs.
+
+use std::path::PathBuf;
+
+use crate::plan::Supply;
+
+/// They keep an install from asking, from changing git's hooks, and from putting an environment out of sight.
+pub const QUIET_VARIABLES: [(&str, &str); 5] = [
+    ("CI", "true"),
+    ("HUSKY", "0"),
+    ("COREPACK_ENABLE_AUTO_PIN", "0"),
+    ("POETRY_VIRTUALENVS_IN_PROJECT", "true"),
+    ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+];
+
+#[derive(Default)]
+pub struct Job {
+    /// From the root.
+    pub folder: String,
+    pub command: Vec<String>,
+    /// Folders that go to the front of PATH.
+    pub path: Vec<PathBuf>,
+    /// The folder that it makes within its own.
+    pub fills: Option<&'static str>,
+}
+
+impl Job {
+    pub fn new(start: &[&str], rest: impl IntoIterator<Item = String>) -> Self {
+        Self { command: start.iter().map(|word| (*word).to_owned()).chain(rest).collect(), ..Self::default() }
+    }
+}
+
+/// Makes a Python environment unless it is there, and installs into it. uv does both where it is on PATH.
+pub fn pip(environment: &str, is_there: bool, arguments: Vec<String>) -> Vec<Job> {
+    let python = format!("{environment}/bin/python");
+    let (create, install) = match which::which("uv").is_ok() {
+        true => (Job::new(&["uv", "venv", "--allow-existing", environment], []), Job::new(&["uv", "pip", "install", "--python", &python], arguments)),
+        false => (Job::new(&["python3", "-m", "venv", environment], []), Job::new(&[&python, "-m", "pip", "install"], arguments)),
+    };
+    if is_there { vec![install] } else { vec![create, install] }
+}
+
+/// Installs a tool into a folder of its own in gate's cache.
+pub fn into_cache(supply: &Supply) -> Vec<Job> {
+    let Some(((registry, _), folder)) = supply.package.as_ref().zip(supply.folder()) else { return Vec::new() };
+    let (folder, wanted) = (folder.to_string_lossy(), supply.wanted().into_iter().filter(|package| !package.starts_with('-')));
+    match registry.as_str() {
+        "npm" => vec![Job::new(&["npm", "install", "--no-fund", "--no-audit", "--prefix", &folder], wanted)],
+        "cargo" => vec![Job::new(&["cargo", "install", "--locked", "--root", &folder], wanted)],
+        _ => pip(&folder, false, wanted.map(|package| package.replace('@', "==")).collect()),
+    }
+}

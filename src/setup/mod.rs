@@ -1,0 +1,75 @@
+//! Works out the commands that install what a plan lacks. It runs none of them.
+
+mod job;
+mod python;
+
+use std::collections::HashSet;
+
+pub use job::{Job, QUIET_VARIABLES};
+
+use crate::ecosystem::Ecosystem;
+use crate::plan::{Plan, Project, Supply, Unit};
+
+#[derive(Default)]
+pub struct Lacking {
+    pub jobs: Vec<Job>,
+    /// Programs that gate cannot install, each with what would.
+    pub by_hand: Vec<String>,
+}
+
+fn is_found(program: &str, path: Option<std::ffi::OsString>, plan: &Plan) -> bool {
+    which::which_in(program, path.or_else(|| std::env::var_os("PATH")), &plan.repo.root).is_ok()
+}
+
+/// The package manager, where it is not there in the version that the project names, and then the project's packages.
+fn of_project(plan: &Plan, project: &Project, flags: &[String]) -> Vec<Job> {
+    let Some(install) = project.manifest.install.as_ref().filter(|install| !install.is_done) else { return Vec::new() };
+    let manager = Supply::of_manager(&project.manifest);
+    let is_lacking = |manager: &&Supply| manager.installed().is_none() && (!manager.pins.is_empty() || !is_found(&manager.program, None, plan));
+    let mut jobs = manager.iter().filter(is_lacking).flat_map(job::into_cache).collect::<Vec<_>>();
+    let fills = match plan.pipeline.projects[&project.kind].ecosystem {
+        Some(Ecosystem::Node) => Some("node_modules"),
+        Some(Ecosystem::Python) => Some(".venv"),
+        Some(Ecosystem::Php) => Some("vendor"),
+        _ => None,
+    };
+    let path = manager.iter().flat_map(Supply::bins).collect();
+    jobs.push(Job { folder: install.folder.clone(), command: [&install.command[..], flags].concat(), path, fills });
+    jobs
+}
+
+pub fn lacking(plan: &Plan) -> Lacking {
+    let due: Vec<&Unit> = plan.units.iter().filter(|unit| unit.gate.may_run() && unit.part_of.is_none()).collect();
+    let is_python = |project: &Project| plan.pipeline.projects[&project.kind].ecosystem == Some(Ecosystem::Python);
+    let mut lacking = Lacking::default();
+    let mut environments = HashSet::new();
+    for project in &plan.projects {
+        let is_checked = due.iter().any(|unit| project.holds(unit.folder()) && unit.project.as_ref().is_none_or(|its| its.kind == project.kind));
+        if !is_python(project) && (is_checked || !project.manifest.packages.is_empty() && project.dir.is_empty()) {
+            lacking.jobs.extend(of_project(plan, project, &[]));
+        } else if is_checked && is_python(project) {
+            let environment = python::Environment::of(plan, project, &due);
+            if environments.insert(environment.folder.clone()) {
+                lacking.jobs.extend(of_project(plan, project, &environment.flags()));
+                lacking.jobs.extend(environment.jobs());
+            }
+        }
+    }
+    for (unit, supply) in due.iter().filter_map(|unit| Some((unit, unit.supply.as_ref()?))) {
+        let has_launcher = unit.project.as_ref().is_some_and(|project| !project.manifest.launcher.is_empty());
+        let is_there = has_launcher || supply.program.is_empty() || is_found(&supply.program, unit.path(plan, unit.folder()), plan);
+        let in_environment = unit.project.as_ref().is_some_and(|project| is_python(project) && environments.iter().any(|folder| project.dir.starts_with(folder.as_str())));
+        let is_pinned = !supply.pins.is_empty() && supply.package.is_some();
+        if is_pinned && supply.installed().is_none() || !is_there && !supply.comes_with_project && !in_environment && supply.package.is_some() {
+            lacking.jobs.extend(job::into_cache(supply));
+        } else if !is_there && !supply.comes_with_project && !in_environment {
+            let how = plan.pipeline.any_step(unit.tool_name()).and_then(|step| step.tool.as_ref()?.install.clone());
+            lacking.by_hand.push(how.map_or_else(|| supply.program.clone(), |how| format!("{}, as with `{how}`", supply.program)));
+        }
+    }
+    let mut seen = HashSet::new();
+    lacking.jobs.retain(|job| seen.insert((job.folder.clone(), job.command.clone())));
+    lacking.by_hand.sort();
+    lacking.by_hand.dedup();
+    lacking
+}
