@@ -123,12 +123,14 @@ impl Reader<'_> {
 
     /// Why a command cannot be started as it is declared, if it cannot.
     fn unknowable(&self, words: &[Word], frame: &Frame) -> Option<Vec<Node>> {
+        let may_check = words[0].is_dynamic || words[0].text.contains(UNKNOWN) || self.catalogue.recognise(words).is_some();
+        let unsure = |reason| if may_check { frame.unread(&shown(words), reason) } else { frame.left(&shown(words), reason) };
         let mentions = |mark: &str| words.iter().any(|word| word.text.contains(mark));
         if mentions(SECRET) || frame.env.values().any(|value| value.text.contains(SECRET)) {
             return Some(frame.left(&shown(words), "it needs a secret"));
         }
         if mentions(UNKNOWN) || frame.folder.contains(UNKNOWN) {
-            return Some(frame.unread(&shown(words), "it needs a value that only CI has"));
+            return Some(unsure("it needs a value that only CI has"));
         }
         if frame.folder.starts_with(['/', '$', '~']) || frame.folder.starts_with("..") {
             return Some(frame.left(&shown(words), "it runs outside the repository"));
@@ -141,7 +143,7 @@ impl Reader<'_> {
             let mut variables = re!(r"\$\{?([A-Za-z_][A-Za-z0-9_]*)\}?(?:[^:]|$)").captures_iter(&word.source);
             let is_usual = |name: &str| [SCRATCH, "PWD", "HOME", "PATH"].contains(&name) || frame.env.contains_key(name);
             if frame.within.is_empty() && variables.any(|found| !is_usual(&found[1])) {
-                return Some(frame.unread(&shown(words), "it needs a variable that only CI has"));
+                return Some(unsure("it needs a variable that only CI has"));
             }
         }
         None

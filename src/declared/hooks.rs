@@ -69,6 +69,14 @@ impl Reader<'_> {
         1 + source.lines().position(|line| line.contains(wanted)).unwrap_or(0) as u32
     }
 
+    /// The first line that starts in one of some ways, from the first that starts with `heading`.
+    pub fn line_after(&self, file: &str, heading: &str, starts: &[&str]) -> u32 {
+        let source = self.files("").text(file).ok().flatten().unwrap_or_default();
+        let first = source.lines().position(|line| line.starts_with(heading)).unwrap_or(0);
+        let is_it = |line: &str| starts.iter().any(|start| line.trim_start().starts_with(start));
+        1 + (first + source.lines().skip(first).position(is_it).unwrap_or(0)) as u32
+    }
+
     pub fn lint_staged(&self, frame: &Frame) -> Result<Vec<Node>, Unreadable> {
         let files = self.files(&frame.folder);
         let (name, config) = match LINT_STAGED.into_iter().find(|name| files.has(name)) {

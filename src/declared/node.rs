@@ -61,6 +61,8 @@ pub struct Frame {
     pub variables: Variables,
     pub rank: Rank,
     pub may_fail: bool,
+    /// Only what a change brings counts.
+    pub judges_new: bool,
     /// It means little without the shell around it, as in a pipe or a branch.
     pub is_entangled: bool,
     /// For a hook that is given files.

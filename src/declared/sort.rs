@@ -39,6 +39,12 @@ pub struct Sorter<'a> {
     pub has_unread: bool,
 }
 
+/// Whether all that it starts are scripts of projects in other folders.
+fn only_starts_others(node: &Node, folder: &str) -> bool {
+    let Kind::Script(script) = &node.kind else { return false };
+    node.frame.folder != folder || !script.nodes.is_empty() && script.nodes.iter().all(|other| only_starts_others(other, folder))
+}
+
 /// A command with its folder.
 fn placed(node: &Node) -> String {
     match paths::shown(&node.frame.folder) {
@@ -137,12 +143,12 @@ impl<'a> Sorter<'a> {
         }
         inner.is_suite |= is_suite;
         if script.is_packaged {
-            inner.scripts.insert(0, (node.frame.folder.clone(), script.name.clone()));
-        }
-        let is_elsewhere = |other: &Node| other.frame.folder != node.frame.folder && matches!(other.kind, Kind::Script(_));
-        if script.is_packaged && !script.nodes.is_empty() && script.nodes.iter().all(is_elsewhere) {
-            self.declared.fan_outs.insert((node.frame.folder.clone(), script.name.clone()));
-            inner.scripts.clear();
+            let folder = &node.frame.folder;
+            inner.scripts.retain(|(outer, _)| outer == folder);
+            inner.scripts.insert(0, (folder.clone(), script.name.clone()));
+            if !script.nodes.is_empty() && script.nodes.iter().all(|other| only_starts_others(other, folder)) {
+                self.declared.fan_outs.insert((folder.clone(), script.name.clone()));
+            }
         }
 
         let is_plain = |other: &Node| match &other.kind {

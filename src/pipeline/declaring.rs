@@ -48,6 +48,8 @@ pub struct Declaring {
     pub idle_packages: Many<String>,
     /// Hooks of the pre-commit framework that check no file.
     pub idle_hooks: Many<String>,
+    /// GitHub actions that judge only what a change brings.
+    pub differential_actions: Many<String>,
     /// GitHub actions that check nothing.
     pub idle_actions: Many<String>,
     /// Secrets that only raise a rate limit or serve an upload, so that a check runs without them.

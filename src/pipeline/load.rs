@@ -432,12 +432,6 @@ impl Loaded {
         steps.map(|id| step_name(id.get_ref()).to_owned()).collect()
     }
 
-    /// The file that first names a step.
-    pub fn home_of(&self, step: &str) -> Option<&str> {
-        let (key, _) = tree::locate(&self.tree, &["steps", step])?;
-        Some(&self.sources.at(key.start).label)
-    }
-
     pub fn files(&self) -> impl Iterator<Item = &str> {
         self.sources.0.iter().map(|file| file.label.as_str())
     }

@@ -209,14 +209,24 @@ impl<'a> Assigner<'a> {
             let tool = one.tool().and_then(|tool| self.pipeline().any_step(tool)?.tool.as_ref());
             awaited.contains(&one.index) && tool.is_some_and(|tool| tool.prepares)
         };
+        // CI's `lint:strict` stands for a `lint` that gate cannot see into.
+        let is_variant = |one: &Assigned, lower: &Assigned| {
+            let Some(owner) = lower.owner.as_ref().filter(|_| lower.tool().is_none() && lower.check.frame.rank < Rank::Ci) else { return false };
+            let is_named = |(folder, script): &(String, String)| *folder == owner.project.dir && script.starts_with(&format!("{}:", owner.script));
+            let is_alike = one.check.stage == lower.check.stage && one.check.is_suite == lower.check.is_suite && lower.check.stage != "build";
+            one.check.frame.rank == Rank::Ci && !one.check.frame.may_fail && is_alike && one.check.scripts.iter().any(is_named)
+        };
+        let varied: HashSet<usize> = assigned.iter().filter(|lower| assigned.iter().any(|one| is_variant(one, lower))).map(|lower| lower.index).collect();
         let is_outranked = |one: &Assigned| {
             let key = one.tool().map(|tool| (tool.to_owned(), one.folder().to_owned(), one.check.is_suite));
-            key.and_then(|key| highest.get(&key)).is_some_and(|rank| *rank > one.check.frame.rank) && !prepares(one)
+            key.and_then(|key| highest.get(&key)).is_some_and(|rank| *rank > one.check.frame.rank) && !prepares(one) || varied.contains(&one.index)
         };
         let (outranked, mut kept): (Vec<_>, Vec<_>) = std::mem::take(assigned).into_iter().partition(is_outranked);
         // The step for the script goes on to reach the check that took its place.
         for lower in outranked {
-            let is_heir = |one: &&mut Assigned| one.owner.is_none() && one.tools().any(|its| Some(its) == lower.tools().next());
+            let is_heir = |one: &&mut Assigned| {
+                one.owner.is_none() && (one.tools().any(|its| Some(its) == lower.tools().next()) || is_variant(one, &lower))
+            };
             kept.iter_mut().filter(is_heir).for_each(|heir| heir.owner.clone_from(&lower.owner));
         }
         *assigned = kept;

@@ -220,6 +220,8 @@ impl<'a> Maker<'a> {
         let sees_old_files = frame.rank == Rank::Hook && self.plan.scope.kind == ScopeKind::Full;
         if frame.may_fail {
             unit.advise("the repository lets it fail");
+        } else if frame.judges_new && self.plan.scope.kind == ScopeKind::Full {
+            unit.advise("the repository's CI judges only what a change brings");
         } else if self.declared.is_ci_known && (only_fixes || sees_old_files) && !self.is_wanted(name, &unit.step) {
             unit.advise("the repository's CI does not run it");
         }
@@ -402,7 +404,9 @@ impl<'a> Maker<'a> {
         if !is_forced && !Condition::holds(&tool.only_if, true, context).map_err(|mistake| fault("only_if", mistake.0))? {
             return Ok(Err(format!("there is nothing here for {name} to check")));
         }
-        let is_unasked = self.declared.is_ci_known && !is_asked && !self.is_wanted(name, step) && pipeline.declared.advising.iter().any(|stage| step.stage.as_ref() == Some(stage));
+        let may_advise = pipeline.declared.advising.iter().any(|stage| step.stage.as_ref() == Some(stage))
+            || step.stage.as_deref() == Some(BUILD) && !matches!(evidence, Evidence::Usual);
+        let is_unasked = self.declared.is_ci_known && !is_asked && !self.is_wanted(name, step) && may_advise;
         let is_run_elsewhere = self.calls.assigned.iter().any(|one| one.check.frame.rank == Rank::Ci && one.tools().any(|(tool, _)| tool == name));
         if is_unasked && (is_run_elsewhere && !matches!(evidence, Evidence::Usual) || matches!(evidence, Evidence::Hinted(_))) {
             return Ok(Err(format!("the repository's CI does not run {name} here")));

@@ -159,6 +159,11 @@ impl Unit {
         (self.advisory, self.optional) = (Some(why), true);
     }
 
+    /// Whether its declaration holds only what a change brings against it.
+    pub fn judges_new(&self) -> bool {
+        self.advisory.is_none() && self.check.as_ref().is_some_and(|check| check.frame.judges_new)
+    }
+
     /// The name of the tool that it runs, else its own.
     pub fn tool_name(&self) -> &str {
         match self.check.as_ref().map(|check| &check.action) {

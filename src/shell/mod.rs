@@ -167,7 +167,8 @@ impl Walk {
         }
         let fallback = fallbacks.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
         let excuses = matches!(fallback.as_str(), "true" | ":" | "exit 0") || fallback.starts_with("echo") && !fallback.contains("exit");
-        let fails_too = fallback.contains("exit") || fallback == "false";
+        let is_retry = fallback.contains(&chain.first.to_string());
+        let fails_too = fallback.contains("exit") || fallback == "false" || is_retry;
         let is_condition = matches!(first_word(&chain.first).as_str(), "[" | "[[" | "test" | "command" | "which" | "type");
         if is_condition && !chain.additional.is_empty() || !fallbacks.is_empty() && !excuses && !fails_too {
             return self.maybe(state, |walk, state| links.iter().chain(&fallbacks).for_each(|link| walk.pipeline(link, state)));
@@ -180,9 +181,10 @@ impl Walk {
         fallbacks.iter().for_each(|link| self.pipeline(link, &mut state.doubtful()));
         // What only reports the failure adds nothing.
         let only_reports = |command: &Command| matches!(command.words[0].text.as_str(), "true" | ":" | "false" | "echo" | "exit");
-        if self.commands[own_start..].iter().all(only_reports) {
-            self.commands.truncate(own_start);
-        }
+        let fallen: Vec<Command> = self.commands.drain(own_start..).collect();
+        let is_repeat = |command: &Command| self.commands.iter().any(|earlier| earlier.words == command.words);
+        let rest: Vec<Command> = fallen.into_iter().filter(|command| !only_reports(command) && !(is_retry && is_repeat(command))).collect();
+        self.commands.extend(rest);
     }
 
     fn pipeline(&mut self, pipeline: &ast::Pipeline, state: &mut State) {

@@ -24,7 +24,7 @@ enum NoBaseline {
 }
 
 pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
-    if !job.runner.severities.asks_new() || outcome.findings.is_empty() {
+    if !job.runner.severities.asks_new() && !job.unit().judges_new() || outcome.findings.is_empty() {
         return;
     }
     outcome.findings.iter_mut().for_each(|finding| finding.new = Some(true));

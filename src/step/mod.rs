@@ -235,7 +235,9 @@ impl Job {
     fn weigh(&self, findings: &mut [Finding]) {
         for finding in findings {
             self.runner.severities.apply(finding);
-            if let Some(why) = self.unit().advisory.filter(|_| finding.severity > Severity::Low) {
+            let is_old = self.unit().judges_new() && finding.new == Some(false);
+            let excuse = self.unit().advisory.or(is_old.then_some("the repository's CI judges only what a change brings"));
+            if let Some(why) = excuse.filter(|_| finding.severity > Severity::Low) {
                 (finding.severity, finding.reason) = (Severity::Low, Some(why.to_owned()));
             }
         }

@@ -277,7 +277,9 @@ impl Run {
     /// `ID STATUS` for each step that applies.
     pub fn statuses(&self) -> Vec<String> {
         let ids = self.list("steps").iter().map(|step| step["id"].as_str().unwrap());
-        ids.filter(|id| self.status(id) != "not_applicable")
+        // The search for conflict markers shows only when it finds one.
+        let is_idle = |id: &str| id == "conflict-markers" && self.status(id) != "failed";
+        ids.filter(|id| self.status(id) != "not_applicable" && !is_idle(id))
             .map(|id| format!("{id} {}", self.status(id)))
             .collect()
     }

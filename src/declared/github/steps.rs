@@ -106,6 +106,8 @@ impl Reader<'_> {
         }
         let folder = ["working-directory", "working_directory", "workdir"].into_iter().find_map(input);
         let mut frame = context.frame.in_folder(&self.folder("", &folder.unwrap_or_default()));
+        let is_differential = self.lists.differential_actions.iter().any(|pattern| wildcard(pattern, &name.to_lowercase()));
+        frame.judges_new = is_differential || input("only-new-issues").is_some_and(|only| only == "true");
         // An action gets a token to post its results with.
         frame.env.retain(|_, value| !value.text.contains(crate::declared::expand::SECRET));
 
@@ -140,7 +142,8 @@ impl Reader<'_> {
         let file = if self.is_listed(&names[0]) { &names[0] } else { &names[1] };
         match self.included(file, context) {
             Ok(action) if action["runs"]["using"].is("composite") => {
-                let contexts = context.contexts.with("inputs", context.inputs(&action["inputs"], with));
+                let mut contexts = context.contexts.with("inputs", context.inputs(&action["inputs"], with));
+                contexts.known["github"]["action_path"] = self.repo.root.join(folder).to_string_lossy().into();
                 let inner = Context { file, contexts, frame: context.frame.clone(), depth: context.depth + 1 };
                 self.steps(&action["runs"]["steps"], &[], &inner, planned);
             }

@@ -14,7 +14,8 @@ impl Reader<'_> {
     pub(super) fn poe(&self, words: &[Word], frame: &Frame) -> Result<Option<Vec<Node>>, Unreadable> {
         let (_, operands) = parted(words, &[]);
         let Some(name) = operands.first() else { return Ok(None) };
-        let Some(folder) = self.files(&frame.folder).above_with(&["pyproject.toml"]) else { return Ok(None) };
+        let has_tasks = |folder: &&str| self.files(folder).toml("pyproject.toml").is_ok_and(|data| !data["tool"]["poe"].is_null());
+        let Some(folder) = paths::upwards(&frame.folder).find(has_tasks) else { return Ok(None) };
         let mut settings = self.files(folder).toml("pyproject.toml")?["tool"]["poe"].take();
         let mut file = paths::join(folder, "pyproject.toml");
         for included in crate::ecosystem::files::strings(&settings["include"].clone()) {
@@ -23,8 +24,11 @@ impl Reader<'_> {
                 file = paths::join(folder, included);
             }
         }
+        // A task runs beside its file, and PWD stays where poe was started.
+        let started = paths::relative(folder, &frame.folder);
         let mut frame = frame.in_folder(folder);
-        frame.variables.extend(["PWD", "POE_ROOT", "POE_PWD"].map(|name| (name.to_owned(), ".".to_owned())));
+        let known = [("PWD", started.as_str()), ("POE_PWD", &started), ("POE_ROOT", ".")];
+        frame.variables.extend(known.map(|(name, value)| (name.to_owned(), value.to_owned())));
         Ok(Some(self.poe_task(&settings["tasks"], &name.text, &file, &frame)))
     }
 
@@ -33,7 +37,7 @@ impl Reader<'_> {
         if tasks[name].is_null() {
             return frame.unread(&format!("poe {name}"), "gate finds no such task");
         }
-        let line = self.line_with(file, &format!("{name} =")).max(self.line_with(file, &format!("tasks.{name}]")));
+        let line = self.line_after(file, "[tool.poe", &[&format!("{name} "), &format!("\"{name}\""), &format!("[tool.poe.tasks.{name}]")]);
         self.script(Script { splits: true, ..target(name, Some(whole.clone())) }, frame, |inner| {
             let (task, inner) = (&tasks[name], inner.at(file, line));
             let command = |task: &Value| task["cmd"].as_str().or(task["shell"].as_str()).map(|source| self.text(source, &inner));

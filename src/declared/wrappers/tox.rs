@@ -173,11 +173,16 @@ impl Reader<'_> {
             wanted.extend(listing(&["dependency_groups"]).into_iter().map(|group| format!("--group={group}")));
             self.want(&frame.folder, wanted);
             nodes.extend(self.script(Script { splits: true, ..target(&name, None) }, &inner, |inner| {
+                let has_own = config.sections[format!("testenv:{name}")]["commands"].is_string();
+                let heading = if has_own { format!("[testenv:{name}]") } else { "[testenv]".to_owned() };
                 let each = |command: &String| {
                     let start = command.split_whitespace().take(2).take_while(|word| !word.contains('$')).collect::<Vec<_>>().join(" ");
-                    let line = [command, &start].map(|text| self.line_with(&config.file, text)).into_iter().find(|line| *line > 1);
-                    let frame = Frame { may_fail: inner.may_fail || command.starts_with('-'), ..inner.at(&config.file, line.unwrap_or(1)) };
-                    self.text(command.trim_start_matches(['-', ' ']), &frame)
+                    let section = self.line_after(&config.file, &heading, &["commands"]);
+                    let source = self.files("").text(&config.file).ok().flatten().unwrap_or_default();
+                    let below = source.lines().skip(section as usize - 1).position(|line| line.contains(&start)).unwrap_or(0);
+                    let frame = inner.at(&config.file, section + below as u32);
+                    let may_fail = inner.may_fail || command.starts_with('-');
+                    self.text(command.trim_start_matches(['-', ' ']), &Frame { may_fail, ..frame })
                 };
                 commands.iter().flat_map(each).collect()
             }));

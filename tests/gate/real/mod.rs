@@ -2,6 +2,7 @@
 
 mod coverage;
 mod dart;
+mod examples;
 mod go;
 mod jvm;
 mod models;

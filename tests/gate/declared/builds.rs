@@ -1,0 +1,51 @@
+//! A build that checks need runs before them.
+
+use super::{with, workflow};
+use crate::support::Repo;
+
+/// Its build copies `src.txt`, and its test wants that to hold `good`.
+fn package(manifest: &str, more: &str) -> Repo {
+    let repo = with(&format!(
+        "\n--- package.json\n{{ {manifest} \"scripts\": {{ \"build\": \"copy\", \"test\": \"compare\" }} }}\n--- .gitignore\ndist\n--- src.txt\ngood{more}"
+    ));
+    repo.tool("npm", "case $2 in build) mkdir -p dist; cp src.txt dist/a.js;; test) grep good dist/a.js;; esac");
+    repo
+}
+
+#[test]
+fn a_fresh_build_comes_first_wherever_the_repository_shows_that_it_must() {
+    let entry = "\n--- a.test.js\nrequire('./dist/a.js')";
+    let team = "\n--- .gate/stack.toml\nextends = 'gate:stack'\nsteps.node-build.first = true";
+    for (manifest, more) in [(r#""main": "dist/a.js","#, entry), ("", &workflow(&["npm run build", "npm test"])), ("", team)] {
+        for pipeline in ["quick", "check"] {
+            let repo = package(manifest, more);
+            let run = repo.branch().run(pipeline).is("PASS");
+            assert_eq!((run.status("node-build"), &run.step("node-build")["stage"]), ("passed", &"build".into()));
+            repo.write("src.txt", "bad").run(pipeline).is("FAIL");
+        }
+    }
+}
+
+#[test]
+fn a_build_that_nothing_needs_stays_in_its_stage() {
+    let repo = package(r#""main": "dist/a.js","#, "\n--- a.test.js\nrequire('./src.txt')");
+    assert_eq!(repo.run("").statuses(), ["node-test failed", "node-build upstream"]);
+    assert_eq!(repo.run("check").statuses(), ["node-test failed"]);
+}
+
+#[test]
+fn turbo_s_graph_builds_what_a_member_depends_on_even_if_that_has_not_changed() {
+    let repo = with(
+        r#"
+--- package.json
+{ "workspaces": ["*"], "scripts": { "test": "turbo test" } }
+--- turbo.json
+{ "tasks": { /* upstream first */ "test": { "dependsOn": ["^build"] } } }
+--- lib/package.json
+{ "name": "lib", "scripts": { "build": "make-lib" } }
+--- app/package.json
+{ "name": "app", "dependencies": { "lib": "*" }, "scripts": { "test": "try-app" } }"#,
+    );
+    repo.spies(&["npm"]).branch().write("app/a.js", "").run("check").is("PASS");
+    assert_eq!(repo.trace(), ["npm run build", "npm run test"]);
+}

@@ -1,0 +1,221 @@
+use super::{PYTHON, with, workflow};
+
+#[test]
+fn a_check_keeps_its_arguments_folder_and_variables() {
+    let repo = with(
+        r#"
+--- api/pyproject.toml
+--- api/src/a.py
+--- .github/workflows/ci.yml
+on: [push]
+env:
+  OUTER: one
+jobs:
+  types:
+    runs-on: ubuntu-latest
+    defaults: { run: { working-directory: api } }
+    steps:
+      - uses: actions/checkout@v4
+      - env: { INNER: "${{ env.OUTER }} two" }
+        run: |
+          pip install mypy
+          export THIRD=3
+          python -m mypy --strict src
+"#,
+    );
+    assert_eq!(repo.planned(""), ["mypy[api] <- ci.yml:14: mypy --strict src"]);
+    repo.tool("mypy", r#"echo "src/a.py:1: error: ${PWD##*/} $OUTER $INNER $THIRD  [misc]"; exit 1"#);
+    let run = repo.run("").is("FAIL");
+    assert_eq!(run.findings(), ["critical mypy[api] api/src/a.py:1 misc"]);
+    assert_eq!(run.list("findings")[0]["message"], "api one one two 3");
+    assert_eq!(run.step("mypy[api]")["origin"], ".github/workflows/ci.yml:14");
+    let clean = repo.planned("");
+    assert_eq!(repo.resave(".github/workflows/ci.yml").planned(""), clean);
+}
+
+#[test]
+fn of_a_matrix_the_entries_that_can_run_here_are_taken_once() {
+    let repo = with(
+        r#"
+--- Cargo.toml
+package.name = "a"
+--- Cargo.lock
+--- src/lib.rs
+--- .github/workflows/ci.yml
+on: pull_request
+jobs:
+  test:
+    runs-on: ${{ matrix.os }}
+    strategy:
+      matrix:
+        os: [ubuntu-latest, windows-latest]
+        rust: [stable, beta, nightly]
+        features: ["", "--features a,b", "--features c"]
+        exclude: [{ features: --features c }]
+        include: [{ os: macos-latest, features: --features mac }]
+    steps:
+      - uses: dtolnay/rust-toolchain@master
+        with: { toolchain: "${{ matrix.rust }}" }
+      - run: cargo test ${{ matrix.features }}
+      - if: matrix.rust == 'nightly'
+        run: cargo test --features unstable
+      - if: runner.os == 'Windows' || startsWith(github.ref, 'refs/tags/')
+        run: cargo test --features never
+"#,
+    );
+    assert_eq!(
+        repo.planned("quick --only tests"),
+        ["cargo-test <- ci.yml:15: cargo test", "cargo-test:2 <- ci.yml:15: cargo test --features a,b"]
+    );
+    assert_eq!(repo.left(""), ["cargo test --features unstable <- ci.yml:17: it needs a nightly toolchain"]);
+}
+
+#[test]
+fn only_what_a_change_meets_is_taken() {
+    for (on, is_taken) in [
+        ("pull_request", true),
+        ("{ push: { branches: [main], tags: [v*] } }", true),
+        ("{ push: { tags: [v*] } }", false),
+        ("[schedule, workflow_dispatch, release]", false),
+    ] {
+        let repo = with(&[PYTHON, &workflow(&["ruff check"]).replace("pull_request", on)].concat());
+        assert_eq!(repo.planned("").len(), usize::from(is_taken), "{on}");
+    }
+}
+
+#[test]
+fn local_actions_and_workflows_are_followed_and_linter_actions_known() {
+    let repo = with(&[
+        PYTHON,
+        r#"
+--- .github/workflows/ci.yml
+on: pull_request
+jobs:
+  here: { uses: ./.github/workflows/shared.yml, with: { target: a.py } }
+  there: { uses: other/repo/.github/workflows/scan.yml@v1 }
+--- .github/workflows/shared.yml
+on: { workflow_call: { inputs: { target: { type: string } } } }
+jobs:
+  lint:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: ./.github/types
+        with: { path: "${{ inputs.target }}" }
+      - uses: astral-sh/ruff-action@v3
+        with: { args: format --check }
+      - uses: someone/scanner@v1
+--- .github/types/action.yml
+inputs: { path: {}, flags: { default: --strict } }
+runs:
+  using: composite
+  steps:
+    - { shell: bash, run: "mypy ${{ inputs.flags }} ${{ inputs.path }}" }
+"#,
+    ]
+    .concat());
+    assert_eq!(
+        repo.planned(""),
+        ["mypy <- .github/types/action.yml:5: mypy --strict a.py", "ruff-format <- shared.yml:8: ruff format --diff ."]
+    );
+    assert_eq!(
+        repo.left(""),
+        [
+            "someone/scanner <- shared.yml:10: gate does not know this action",
+            "other/repo/.github/workflows/scan.yml <- ci.yml:4: it is a workflow of another repository"
+        ]
+    );
+}
+
+#[test]
+fn a_job_that_may_fail_and_a_tool_that_nothing_asks_for_only_advise() {
+    let repo = with(&[
+        "\n--- go.mod\nmodule a\n--- a.go\npackage a",
+        &workflow(&["go test -race ./...", "staticcheck ./... || true"]),
+    ]
+    .concat());
+    repo.tool("go", r#"[ $1 != test ] || echo '{"Action":"pass","Package":"a","Test":"TestA"}'"#);
+    repo.tool("gofmt", "echo 'a.go:1:1: expected more' >&2; exit 2");
+    repo.tool("staticcheck", "echo 'a.go:1:1: a fault (S1000)'; exit 1");
+    let run = repo.run("").is("PASS");
+    assert!(run.findings().len() == 2 && run.findings().iter().all(|it| it.starts_with("low ")), "{:?}", run.findings());
+    has!(run.step("go-test")["command"], "-race");
+
+    repo.write(".gate/stack.toml", "extends = 'gate:stack'\nsteps.gofmt.timeout = '1m'").run("").is("FAIL");
+    repo.sh("rm -r .gate/stack.toml .github");
+    repo.run("").is("FAIL");
+}
+
+#[test]
+fn what_cannot_be_read_is_named_with_its_line() {
+    for (content, expected) in [
+        ("on: push\njobs:\n  a: [\n", "ci.yml:3"),
+        ("on: push\njobs: 3\n", "ci.yml:1: it has no table of `jobs`"),
+        ("on: push\njobs:\n  a:\n    steps:\n      - run: |\n          true\n          if then fi\n", "ci.yml:7: it is not valid shell"),
+        ("on: push\njobs:\n  a:\n    steps:\n      - uses: ./absent\n", "ci.yml:5: there is no such file"),
+        ("on: [push, workflow_call]\njobs:\n  a:\n    uses: ./.github/workflows/ci.yml\n", "over the limit of 8 files"),
+        (
+            "on: push\njobs:\n  a:\n    strategy: { matrix: { a: &n [1,2,3,4,5,6,7,8], b: *n, c: *n, d: *n } }\n    steps: []\n",
+            "over the limit of 256 entries",
+        ),
+    ] {
+        let repo = with(PYTHON);
+        has!(repo.write(".github/workflows/ci.yml", content).left("").join("\n"), expected);
+    }
+    let deep = format!("ruff check {}a{}", "$(".repeat(40), ")".repeat(40));
+    has!(with(&[PYTHON, &workflow(&[&deep])].concat()).left("").join("\n"), "12 levels of brackets");
+}
+
+#[test]
+fn what_the_policy_s_commit_declared_still_applies() {
+    let repo = with(&[PYTHON, &workflow(&["mypy --strict a.py"])].concat());
+    repo.branch().edit(".github/workflows/ci.yml", "mypy --strict a.py", "ruff check").write("a.py", "A = 1\n");
+    assert_eq!(repo.planned(""), ["ruff <- ci.yml:6: ruff check ."]);
+    assert_eq!(
+        repo.planned("--policy-from main"),
+        ["mypy <- ci.yml:6: mypy --strict a.py", "ruff <- ci.yml:6: ruff check ."]
+    );
+}
+
+#[test]
+fn gitlab_s_jobs_are_read_through_includes_extends_and_references() {
+    let repo = with(&[
+        PYTHON,
+        r#"
+--- ci/base.yml
+.base:
+  variables: { FLAGS: --strict }
+  before_script: [pip install mypy]
+.lint:
+  script:
+    - ruff check
+--- .gitlab-ci.yml
+include: [{ local: /ci/base.yml }, { template: Security/SAST.gitlab-ci.yml }]
+types:
+  extends: .base
+  allow_failure: true
+  script:
+    - echo checking
+    - mypy $FLAGS a.py
+lint:
+  script:
+    - !reference [.lint, script]
+database:
+  services: [postgres]
+  script: [pytest -m db]
+nightly:
+  rules: [{ if: '$CI_PIPELINE_SOURCE == "schedule"' }]
+  script: [pylint a.py]
+"#,
+    ]
+    .concat());
+    let planned = repo.planned("");
+    assert_eq!(planned[0], "mypy <- .gitlab-ci.yml:7: mypy --strict a.py (advises)");
+    assert!(planned.len() == 2 && planned[1].ends_with(": ruff check ."), "{planned:?}");
+    assert_eq!(
+        repo.left(""),
+        [
+            "Security/SAST.gitlab-ci.yml <- .gitlab-ci.yml:1: it is included from elsewhere",
+            "pytest -m db <- .gitlab-ci.yml:13: it needs a service container"
+        ]
+    );
+}

@@ -1,0 +1,81 @@
+//! Nothing that is no check is ever started.
+
+use super::{PYTHON, with, workflow};
+
+#[test]
+fn nothing_that_installs_or_publishes_is_started_however_deep_it_lies() {
+    let scripts = r#"
+--- package.json
+{ "scripts": {
+  "check:links": "links", "check:deep": "bash scripts/check.sh", "check:mixed": "npm ci && links --mixed && git push",
+  "deploy": "links --deploy", "check:fetch": "pnpm dlx something", "check:word": "eslint $(npm publish)"
+} }
+--- a.js
+--- scripts/check.sh
+links --deep
+if [ -n "$RELEASE" ]; then "$(dirname "$0")/more.sh"; fi
+--- scripts/more.sh
+make -C docs check
+--- docs/Makefile
+check: pages
+pages:
+	git -C .. push origin pages
+--- upload.sh
+links --upload"#;
+    let commands = [
+        "npm run check:links",
+        "npm run check:deep",
+        "npm run check:mixed",
+        "npm run check:fetch",
+        "npm run check:word",
+        "npm run deploy",
+        "bash upload.sh",
+        "sudo links --root",
+        "git tag shipped",
+    ];
+    let repo = with(&[scripts, &workflow(&commands)].concat());
+    repo.tool("npm", r#"[ "$*" != "run check:links" ] || exec links; links "npm $*""#);
+    repo.spies(&["links", "sudo", "make", "pnpm", "eslint"]).commit().run("check").is("PASS");
+    let mut trace = repo.trace();
+    trace.sort();
+    assert_eq!((trace, repo.sh("git tag")), (vec!["links".to_owned(), "links --mixed".to_owned()], String::new()));
+    has!(repo.left("").join("\n"), "git -C .. push origin pages", "would download", "bash upload.sh", "it needs sudo", "eslint $(npm publish)");
+}
+
+#[test]
+fn a_workflow_s_values_never_become_shell() {
+    let repo = with(&[
+        PYTHON,
+        r#"
+--- .github/workflows/ci.yml
+on: pull_request
+jobs:
+  ci:
+    runs-on: ubuntu-latest
+    strategy: { matrix: { odd: ["a.py; touch made", "$(touch made)"] } }
+    steps:
+      - run: ruff check ${{ matrix.odd }}
+      - run: ruff check "${{ github.event.pull_request.title }}"
+      - run: flake8 a.py
+        env: { TOKEN: "${{ secrets.API_KEY }}" }
+      - run: mypy "$ODD" '{{ 1 + 1 }}'
+        env: { ODD: "${{ matrix.odd }}", TOKEN: "${{ secrets.GITHUB_TOKEN }}" }
+"#,
+    ]
+    .concat());
+    repo.spies(&["ruff", "mypy", "flake8"]).run("check --jobs 1");
+    assert!(!repo.exists("made"));
+    let endings: Vec<String> = repo.trace().iter().map(|line| line.split("--show-error-codes ").last().unwrap().into()).collect();
+    assert_eq!(endings, ["a.py; touch made {{ 1 + 1 }}", "$(touch made) {{ 1 + 1 }}"]);
+    has!(repo.left("").join("\n"), "ruff check ${{ … }} <- ci.yml:7: it needs a value that only CI has", "flake8 a.py <- ci.yml:9: it needs a secret");
+}
+
+#[test]
+fn scripts_that_call_each_other_end() {
+    let repo = with("\n--- package.json\n{ \"scripts\": { \"lint\": \"npm run more\", \"more\": \"npm run lint\" } }");
+    has!(repo.left("").join("\n"), "npm run lint <- package.json:1: it calls itself");
+
+    let scripts: Vec<String> = (0..15).map(|n| format!(r#""check:{n}": "{}""#, vec![format!("npm run check:{}", n + 1); 8].join(" && "))).collect();
+    let repo = with(&format!("\n--- package.json\n{{ \"scripts\": {{ {} }} }}", scripts.join(",")));
+    has!(repo.left("").join("\n"), "over the limit of 20000 commands");
+}

@@ -1,0 +1,66 @@
+//! tox, make, just and poe.
+
+use super::{PYTHON, with, workflow};
+
+#[test]
+fn tox_s_environments_are_read_in_both_forms() {
+    let ini = r#"
+--- tox.ini
+[tox]
+envlist = py{311,312}, lint
+[base]
+targets = a.py
+[testenv]
+setenv = MODE = fast
+commands =
+    !lint: pytest --basetemp={envtmpdir} {posargs:-q}
+[testenv:lint]
+commands =
+    mypy \
+      {[base]targets}
+    - flake8 a.py
+[testenv:fix]
+commands = ruff check --fix"#;
+    assert_eq!(
+        with(&[PYTHON, ini].concat()).planned(""),
+        ["flake8 <- tox.ini:13: flake8 a.py (advises)", "mypy <- tox.ini:11: mypy a.py", "pytest <- tox.ini:8: pytest -q"]
+    );
+    assert_eq!(with(&[PYTHON, ini, &workflow(&["tox -e py312 -- -k one"])].concat()).planned(""), ["pytest <- tox.ini:8: pytest -k one"]);
+
+    let toml = "\n--- a.py\n--- pyproject.toml\n[tool.tox]\nenv_list = ['types']\n[tool.tox.env.types]\ncommands = [['mypy', 'a.py']]";
+    assert_eq!(with(toml).planned(""), ["mypy <- pyproject.toml:4: mypy a.py"]);
+}
+
+#[test]
+fn make_s_targets_are_followed_and_one_that_gate_cannot_take_apart_runs_whole() {
+    let makefile = "
+--- Makefile
+FLAGS ?= --strict
+SOURCES := a.py
+ci: types spelling
+types:
+\t@mypy $(FLAGS) $(SOURCES)
+spelling:
+\t./tools/words $(wildcard *.md)
+setup:
+\tpip install mypy";
+    assert_eq!(
+        with(&[PYTHON, makefile, &workflow(&["make setup ci FLAGS=--lax"])].concat()).planned(""),
+        ["mypy <- Makefile:5: mypy --lax a.py", "script:make-spelling <- ci.yml:6: make FLAGS=--lax spelling"]
+    );
+}
+
+#[test]
+fn without_ci_the_usual_targets_and_recipes_are_taken() {
+    let justfile = "\n--- justfile\nstrict := \"--strict\"\n\ncheck path='a.py': style\n    mypy {{ strict }} {{ path }}\n\nstyle:\n    @ruff check\n\nserve:\n    pylint a.py";
+    assert_eq!(with(&[PYTHON, justfile].concat()).planned(""), ["mypy <- justfile:4: mypy --strict a.py", "ruff <- justfile:7: ruff check ."]);
+    assert_eq!(with(&[PYTHON, "\n--- Makefile\nlint:\n\truff check\nother:\n\tmypy a.py"].concat()).planned(""), ["ruff <- Makefile:2: ruff check ."]);
+}
+
+#[test]
+fn poe_s_tasks_are_read_and_nox_is_named() {
+    let files = "\n--- a.py\n--- pyproject.toml\n[tool.poe.tasks]\nlint = 'ruff check --fix ${PWD}'\nall = [{ ref = 'lint' }]";
+    let repo = with(&[files, &workflow(&["uv run poe all", "nox -s docs"])].concat());
+    assert_eq!(repo.planned(""), ["ruff <- pyproject.toml:2: ruff check ."]);
+    assert_eq!(repo.left(""), ["nox -s docs <- ci.yml:7: gate cannot see which checks it starts"]);
+}
