@@ -68,7 +68,8 @@ pub fn run(runner: &Arc<Runner>, jobs: usize, definition: serde_json::Value) -> 
     let verdict::Judgement { verdict, stages, steps, findings, metrics } = verdict::judge(plan, finished);
     durations.keep(&steps);
     let not_checked = runner.plan.not_checked.clone();
-    let mut run = Run { not_checked, verdict, stages, steps, findings, metrics, notes, flaky, shard, ..opening };
+    let mut run =
+        Run { not_checked, verdict, stages, steps, findings, metrics, notes, flaky, shard, ..opening };
     (run.completed_at, run.duration_ms) = (record::now(), runner.started.elapsed().as_millis() as u64);
     run.since = since_last(plan, &run);
     Ok(redact::remove_from(run, &runner.folder.path)?)

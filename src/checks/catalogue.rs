@@ -9,8 +9,8 @@ use serde_json::{Map, Value};
 use super::measured::Checked;
 use super::options::Options;
 use super::{
-    api, browser, budgets, bundle, change, checklist, claims, container, design, diff_patterns, env_vars, hygiene,
-    mutation, read_report, requirements, rubric, secrets, security_report, spec, syntax, tasks,
+    api, browser, budgets, bundle, change, checklist, claims, container, design, diff_patterns, env_vars,
+    hygiene, mutation, read_report, requirements, rubric, secrets, security_report, spec, syntax, tasks,
 };
 use crate::host::Host;
 use crate::text;

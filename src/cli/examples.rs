@@ -35,7 +35,8 @@ fn write(root: &Path, path: &str, text: &str) -> Result<(), Diagnostics> {
     if inside.starts_with("..") || inside.starts_with('/') {
         return Err(format!("the example's file `{path}` lies outside its project").into());
     }
-    crate::record::store::write_atomically(&root.join(inside), |file| file.write_all(text.as_bytes())).map_err(|error| error.to_string().into())
+    crate::record::store::write_atomically(&root.join(inside), |file| file.write_all(text.as_bytes()))
+        .map_err(|error| error.to_string().into())
 }
 
 /// gate's own stack, and then one file of the pack.
@@ -47,16 +48,32 @@ fn load(file: &Path, root: &Path) -> Result<pipeline::Loaded, Diagnostics> {
 /// The examples in the pack's own folder and in its `tools`.
 pub fn all(pack: &Path, only: &[String]) -> Result<Vec<Trial>, Diagnostics> {
     let folders = [pack.to_owned(), pack.join("tools")];
-    let files = folders.iter().flat_map(|folder| lookup::stems_in(folder).into_iter().map(move |stem| folder.join(stem + ".toml")));
+    let files = folders
+        .iter()
+        .flat_map(|folder| lookup::stems_in(folder).into_iter().map(move |stem| folder.join(stem + ".toml")));
     let mut trials = Vec::new();
     for file in files {
-        let data: serde_json::Value = crate::packs::read_toml(&file, &file.to_string_lossy())?.unwrap_or_default();
+        let data: serde_json::Value =
+            crate::packs::read_toml(&file, &file.to_string_lossy())?.unwrap_or_default();
         let tools = data["tools"].as_object().into_iter().flatten();
-        for (tool, _) in tools.filter(|(tool, keys)| !keys["examples"].is_null() && (only.is_empty() || only.contains(tool))) {
+        for (tool, _) in tools
+            .filter(|(tool, keys)| !keys["examples"].is_null() && (only.is_empty() || only.contains(tool)))
+        {
             let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
             let step = load(&file, scratch.path())?.pipeline.steps[tool].clone();
-            for (name, example) in step.tool.iter().flat_map(|tool| &tool.examples).filter(|(name, _)| !data["tools"][tool]["examples"][name].is_null()) {
-                trials.push(Trial { file: file.clone(), tool: tool.clone(), name: name.clone(), example: example.clone(), kind: step.project.clone() });
+            for (name, example) in step
+                .tool
+                .iter()
+                .flat_map(|tool| &tool.examples)
+                .filter(|(name, _)| !data["tools"][tool]["examples"][name].is_null())
+            {
+                trials.push(Trial {
+                    file: file.clone(),
+                    tool: tool.clone(),
+                    name: name.clone(),
+                    example: example.clone(),
+                    kind: step.project.clone(),
+                });
             }
         }
     }
@@ -80,7 +97,9 @@ impl Trial {
         let Some(kind) = &self.kind else { return Ok(()) };
         let markers = Globs::new(&pipeline.projects[kind].marker)?;
         match MANIFESTS.iter().find(|(name, ..)| name == kind) {
-            Some((_, manifest, text)) if !self.example.files.keys().any(|path| markers.matches(path)) => write(root, manifest, text),
+            Some((_, manifest, text)) if !self.example.files.keys().any(|path| markers.matches(path)) => {
+                write(root, manifest, text)
+            }
             _ => Ok(()),
         }
     }
@@ -92,29 +111,64 @@ impl Trial {
         let loaded = load(&self.file, root)?;
         self.lay_out(root, &loaded.pipeline)?;
         // Some tools look for the top of a repository. The pipeline is no file of the example's.
-        Command::new("git").args(["init", "--quiet"]).current_dir(root).output().map_err(|error| format!("cannot start git: {error}"))?;
+        Command::new("git")
+            .args(["init", "--quiet"])
+            .current_dir(root)
+            .output()
+            .map_err(|error| format!("cannot start git: {error}"))?;
         write(root, ".git/info/exclude", "/.gate\n")?;
         let plan = Plan::new(&loaded, Arc::new(Repo::discover(root)?), Request::default())?;
         let wraps = |unit: &Unit| matches!(unit.check.as_ref().map(|check| &check.action), Some(Action::Tool(call)) if call.wrap.as_ref().is_some_and(|wrap| wrap.tool == self.tool));
-        let own = plan.units.iter().filter(|unit| unit.gate.may_run() && unit.part_of.is_none() && (unit.tool_name() == self.tool || wraps(unit)));
+        let own = plan.units.iter().filter(|unit| {
+            unit.gate.may_run() && unit.part_of.is_none() && (unit.tool_name() == self.tool || wraps(unit))
+        });
         let ids: Vec<&str> = own.map(|unit| unit.id.as_str()).collect();
         if ids.is_empty() {
             return Ok(Some("nothing in its files turns the tool on".into()));
         }
         let mut gate = Command::new(std::env::current_exe().map_err(|error| error.to_string())?);
-        gate.args(["run", PIPELINE, "--no-cache", "--format", "json"]).args(ids.iter().flat_map(|id| ["--only", id]));
+        gate.args(["run", PIPELINE, "--no-cache", "--format", "json"])
+            .args(ids.iter().flat_map(|id| ["--only", id]));
         let output = gate.current_dir(root).output().map_err(|error| error.to_string())?;
-        let Ok(run) = serde_json::from_slice::<Run>(&output.stdout) else { return Ok(Some(crate::text::decode(&output.stderr))) };
+        let Ok(run) = serde_json::from_slice::<Run>(&output.stdout) else {
+            return Ok(Some(crate::text::decode(&output.stderr)));
+        };
 
-        let found: Vec<&Finding> = run.findings.iter().filter(|finding| ids.contains(&finding.step.as_str())).collect();
-        let seen = found.iter().map(|one| described(one.file.as_ref(), one.line, one.rule.as_ref()) + &format!(" ({})", crate::text::clip(&one.message, 300)));
-        let reasons = run.steps.iter().filter(|step| step.status == Status::Unverified).filter_map(|step| step.reason.clone());
-        let got = Some(seen.chain(reasons).collect::<Vec<_>>().join(", ")).filter(|got| !got.is_empty()).unwrap_or_else(|| "nothing".into());
-        let has_passed = run.steps.iter().filter(|step| ids.contains(&step.id.as_str())).all(|step| step.status == Status::Passed);
-        Ok(match self.example.finds.iter().find(|expected| !found.iter().any(|finding| is_met(expected, finding))) {
-            Some(missed) => Some(format!("expected {}, got {got}", described(missed.file.as_ref(), missed.line, missed.rule.as_ref()))),
-            None if self.example.finds.is_empty() && !has_passed => Some(format!("expected a pass, got {got}")),
-            None => None,
-        })
+        let found: Vec<&Finding> =
+            run.findings.iter().filter(|finding| ids.contains(&finding.step.as_str())).collect();
+        let seen = found.iter().map(|one| {
+            described(one.file.as_ref(), one.line, one.rule.as_ref())
+                + &format!(" ({})", crate::text::clip(&one.message, 300))
+        });
+        let reasons = run
+            .steps
+            .iter()
+            .filter(|step| step.status == Status::Unverified)
+            .filter_map(|step| step.reason.clone());
+        let got = Some(seen.chain(reasons).collect::<Vec<_>>().join(", "))
+            .filter(|got| !got.is_empty())
+            .unwrap_or_else(|| "nothing".into());
+        let has_passed = run
+            .steps
+            .iter()
+            .filter(|step| ids.contains(&step.id.as_str()))
+            .all(|step| step.status == Status::Passed);
+        Ok(
+            match self
+                .example
+                .finds
+                .iter()
+                .find(|expected| !found.iter().any(|finding| is_met(expected, finding)))
+            {
+                Some(missed) => Some(format!(
+                    "expected {}, got {got}",
+                    described(missed.file.as_ref(), missed.line, missed.rule.as_ref())
+                )),
+                None if self.example.finds.is_empty() && !has_passed => {
+                    Some(format!("expected a pass, got {got}"))
+                }
+                None => None,
+            },
+        )
     }
 }

@@ -37,15 +37,25 @@ const FILES: [(&str, &str); 3] = [
     (".gate/release.toml", include_str!("../../presets/init/release.toml.j2")),
 ];
 
-const INSTALL: &str = r#"cargo install --locked --git "${GATE_SOURCE:?is not set}" --rev "$GATE_VERSION" gate-cli"#;
+const INSTALL: &str =
+    r#"cargo install --locked --git "${GATE_SOURCE:?is not set}" --rev "$GATE_VERSION" gate-cli"#;
 
 /// A line for each project, with the steps that check it.
 fn found(plan: &Plan) -> Vec<String> {
     let line = |project: &Arc<Project>| {
         let is_its = |unit: &&Unit| unit.project.as_ref().is_some_and(|its| Arc::ptr_eq(its, project));
-        let own = plan.units.iter().filter(|unit| unit.gate.may_run() && unit.part_of.is_none()).filter(is_its);
-        let names: indexmap::IndexSet<&str> = own.map(|unit| unit.name.as_str()).collect();
-        let steps = if names.is_empty() { "no tool is set up".to_owned() } else { Vec::from_iter(names).join(", ") };
+        let mut own: Vec<&Unit> = plan
+            .units
+            .iter()
+            .filter(|unit| unit.gate.may_run() && unit.part_of.is_none())
+            .filter(is_its)
+            .collect();
+        own.sort_by_key(|unit| {
+            unit.stage.as_ref().and_then(|stage| plan.pipeline.stages.get_index_of(stage))
+        });
+        let names: indexmap::IndexSet<&str> = own.into_iter().map(|unit| unit.name.as_str()).collect();
+        let steps =
+            if names.is_empty() { "no tool is set up".to_owned() } else { Vec::from_iter(names).join(", ") };
         text::inert(&format!("{} in {}: {steps}", project.kind, paths::shown(&project.dir)))
     };
     plan.projects.iter().map(line).collect()
@@ -53,12 +63,21 @@ fn found(plan: &Plan) -> Vec<String> {
 
 /// A line for each check that the repository declares and gate runs.
 fn adopted(plan: &Plan) -> Vec<String> {
-    let declared = plan.units.iter().filter(|unit| unit.gate.may_run()).filter_map(|unit| Some((unit, unit.check.as_ref()?)));
-    declared.map(|(unit, check)| text::inert(&format!("took  {} ({}) as {}", check.shown(), check.frame.origin, unit.id))).collect()
+    let declared = plan
+        .units
+        .iter()
+        .filter(|unit| unit.gate.may_run())
+        .filter_map(|unit| Some((unit, unit.check.as_ref()?)));
+    declared
+        .map(|(unit, check)| {
+            text::inert(&format!("took  {} ({}) as {}", check.shown(), check.frame.origin, unit.id))
+        })
+        .collect()
 }
 
 fn default_branch(plan: &Plan) -> String {
-    let base = plan.change().ok().and_then(|change| change.base.clone()).filter(|base| !base.starts_with("HEAD"));
+    let base =
+        plan.change().ok().and_then(|change| change.base.clone()).filter(|base| !base.starts_with("HEAD"));
     base.map_or("main".to_owned(), |base| base.trim_start_matches("origin/").to_owned())
 }
 
@@ -107,7 +126,11 @@ pub fn run(args: Args) -> Exit {
         found.is_empty().then(|| "found no project; name your checks in .gate/stack.toml".to_owned()),
     );
     lines.extend(adopted);
-    lines.extend(plan.not_checked.iter().map(|entry| text::inert(&format!("left  {} ({}): {}", entry.what, entry.origin, entry.reason))));
+    lines.extend(
+        plan.not_checked
+            .iter()
+            .map(|entry| text::inert(&format!("left  {} ({}): {}", entry.what, entry.origin, entry.reason))),
+    );
     let rendered = FILES
         .into_iter()
         .chain(workflow)
@@ -135,7 +158,12 @@ pub fn run(args: Args) -> Exit {
             .map(|(path, _)| format!("add `include: {path}` to your .gitlab-ci.yml")),
     );
     if args.ci.is_some() && args.source.is_none() {
-        lines.push("set the CI variable GATE_SOURCE to the git URL of gate, or write it in with `--source`".into());
+        lines.push(
+            "set the CI variable GATE_SOURCE to the git URL of gate, or write it in with `--source`".into(),
+        );
     }
-    print(&(lines.join("\n") + "\nnext: `gate setup` installs what is missing, `gate plan` shows what would run, and `gate run` runs it\n"))
+    print(
+        &(lines.join("\n")
+            + "\nnext: `gate setup` installs what is missing, `gate plan` shows what would run, and `gate run` runs it\n"),
+    )
 }

@@ -20,11 +20,19 @@ pub struct Args {
 /// Those of the repository's `stack`, which takes in its own and its packs'.
 fn tools() -> Exit {
     let loaded = pipeline::load("stack", &super::repo()?.root)?;
-    let mut table = "| Tool | Stage | Project | Turned on by | Tested with |\n|---|---|---|---|---|\n".to_owned();
-    let mut steps: Vec<_> = loaded.pipeline.declared_steps().filter_map(|(name, step)| Some((name, step, step.tool.as_ref()?))).collect();
-    steps.sort_by_key(|(name, step, _)| (step.project.is_none(), step.project.clone(), step.uses.is_some(), *name));
+    let mut table =
+        "| Tool | Stage | Project | Turned on by | Tested with |\n|---|---|---|---|---|\n".to_owned();
+    let mut steps: Vec<_> = loaded
+        .pipeline
+        .declared_steps()
+        .filter_map(|(name, step)| Some((name, step, step.tool.as_ref()?)))
+        .collect();
+    steps.sort_by_key(|(name, step, _)| {
+        (step.project.is_none(), step.project.clone(), step.uses.is_some(), *name)
+    });
     for (name, step, tool) in steps {
-        let mut signs: Vec<String> = tool.config.iter().take(2).map(|file| format!("`{}`", file.replace(['`', '|'], ""))).collect();
+        let mut signs: Vec<String> =
+            tool.config.iter().take(2).map(|file| format!("`{}`", file.replace(['`', '|'], ""))).collect();
         signs.extend((tool.config.len() > 2).then(|| "…".to_owned()));
         signs.extend((!tool.package.is_empty() && !tool.needs_config).then(|| "a dependency".to_owned()));
         match &tool.default {
@@ -34,9 +42,20 @@ fn tools() -> Exit {
             _ if signs.is_empty() => signs.push("a call".into()),
             _ => {}
         }
-        let tested = if step.uses.is_some() { "built in" } else { tool.tested.as_deref().unwrap_or("not the real tool") };
-        let [name, stage, project, tested] = [name, step.stage.as_deref().unwrap_or_default(), step.project.as_deref().unwrap_or("any"), tested].map(expr::markdown);
-        table += &format!("| {name} | {stage} | {project} | {} | {tested} |\n", text::inert(&signs.join(", ")));
+        let tested = if step.uses.is_some() {
+            "built in"
+        } else {
+            tool.tested.as_deref().unwrap_or("not the real tool")
+        };
+        let [name, stage, project, tested] = [
+            name,
+            step.stage.as_deref().unwrap_or_default(),
+            step.project.as_deref().unwrap_or("any"),
+            tested,
+        ]
+        .map(expr::markdown);
+        table +=
+            &format!("| {name} | {stage} | {project} | {} | {tested} |\n", text::inert(&signs.join(", ")));
     }
     print(&table)
 }

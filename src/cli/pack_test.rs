@@ -134,7 +134,11 @@ pub fn run(folder: &Path, tools: &[String]) -> Exit {
         folder.canonicalize().map_err(|error| format!("cannot open {}: {error}", folder.display()))?;
     Manifest::of("pack", &folder)?;
     let (mut passed, mut failed) = (0, 0);
-    for file in lookup::stems_in(&folder.join("tests")).iter().filter(|_| tools.is_empty()).map(|stem| format!("tests/{stem}.toml")) {
+    for file in lookup::stems_in(&folder.join("tests"))
+        .iter()
+        .filter(|_| tools.is_empty())
+        .map(|stem| format!("tests/{stem}.toml"))
+    {
         let cases: Cases =
             crate::packs::read_toml(&folder.join(&file), &file)?.ok_or_else(|| format!("{file} is gone"))?;
         for (name, case) in &cases.cases {
@@ -149,14 +153,22 @@ pub fn run(folder: &Path, tools: &[String]) -> Exit {
         }
     }
     for trial in super::examples::all(&folder, tools)? {
-        let (fault, file) = (trial.fault()?, trial.file.strip_prefix(&folder).unwrap_or(&trial.file).display());
+        let (fault, file) =
+            (trial.fault()?, trial.file.strip_prefix(&folder).unwrap_or(&trial.file).display());
         *(if fault.is_some() { &mut failed } else { &mut passed }) += 1;
         let name = format!("{file}: {}.{}", trial.tool, trial.name);
-        print(&(text::inert(&fault.map_or(format!("ok      {name}"), |fault| format!("FAILED  {name}: {fault}"))) + "\n"))?;
+        print(
+            &(text::inert(
+                &fault.map_or(format!("ok      {name}"), |fault| format!("FAILED  {name}: {fault}")),
+            ) + "\n"),
+        )?;
     }
     if passed + failed == 0 {
         return Err(Diagnostic::new(format!("there is no case in {}/tests", folder.display()))
-            .help("write tests/NAME.toml with `pipeline` and `[cases.NAME]`, or give a tool `examples`".to_owned())
+            .help(
+                "write tests/NAME.toml with `pipeline` and `[cases.NAME]`, or give a tool `examples`"
+                    .to_owned(),
+            )
             .into());
     }
     print(&format!("{passed} passed, {failed} failed\n")).map(|_| u8::from(failed > 0))

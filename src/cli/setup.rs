@@ -35,14 +35,24 @@ fn agrees() -> bool {
 
 fn start(job: &Job, repo: &Repo) -> Result<(), String> {
     let inherited = std::env::var_os("PATH").unwrap_or_default();
-    let path = std::env::join_paths(job.path.iter().cloned().chain(std::env::split_paths(&inherited))).map_err(|error| error.to_string())?;
+    let path = std::env::join_paths(job.path.iter().cloned().chain(std::env::split_paths(&inherited)))
+        .map_err(|error| error.to_string())?;
     let folder = repo.root.join(&job.folder);
-    let program = which::which_in(&job.command[0], Some(&path), &folder).map_err(|_| format!("{} is not installed", job.command[0]))?;
+    let program = which::which_in(&job.command[0], Some(&path), &folder)
+        .map_err(|_| format!("{} is not installed", job.command[0]))?;
     let mut command = Command::new(program);
-    command.args(&job.command[1..]).current_dir(&folder).env("PATH", path).envs(setup::QUIET_VARIABLES).stdin(std::process::Stdio::null());
+    command
+        .args(&job.command[1..])
+        .current_dir(&folder)
+        .env("PATH", path)
+        .envs(setup::QUIET_VARIABLES)
+        .stdin(std::process::Stdio::null());
     let status = command.status().map_err(|error| error.to_string())?;
     // What is installed must not show as a change.
-    for name in ["node_modules", ".venv", "vendor"].into_iter().filter(|name| job.fills == Some(*name) && folder.join(name).is_dir()) {
+    for name in ["node_modules", ".venv", "vendor"]
+        .into_iter()
+        .filter(|name| job.fills == Some(*name) && folder.join(name).is_dir())
+    {
         if !repo.ignores(&(paths::join(&job.folder, name) + "/")).unwrap_or(true) {
             std::fs::write(folder.join(name).join(".gitignore"), "*\n").map_err(|error| error.to_string())?;
         }
@@ -55,13 +65,16 @@ pub fn run(args: Args) -> Exit {
     let request = Request { pipeline: args.pipeline, scope: Some(ScopeKind::Full), ..Request::default() };
     let plan = Plan::new(&request.load(&repo)?, repo.clone(), request)?;
     let lacking = setup::lacking(&plan);
-    let by_hand: String = lacking.by_hand.iter().map(|line| format!("to install yourself: {}\n", text::inert(line))).collect();
+    let by_hand: String =
+        lacking.by_hand.iter().map(|line| format!("to install yourself: {}\n", text::inert(line))).collect();
     if lacking.jobs.is_empty() {
         return print(&if by_hand.is_empty() { "nothing is missing\n".to_owned() } else { by_hand });
     }
     print(&lacking.jobs.iter().map(|job| format!("  {}\n", shown(job))).collect::<String>())?;
     if !args.yes && !std::io::stdin().is_terminal() {
-        return Err(Diagnostic::new("nothing was installed").help("pass `--yes` to run these commands".to_owned()).into());
+        return Err(Diagnostic::new("nothing was installed")
+            .help("pass `--yes` to run these commands".to_owned())
+            .into());
     }
     if !args.yes && !agrees() {
         return print("nothing was installed\n").map(|_| 1);
@@ -70,11 +83,17 @@ pub fn run(args: Args) -> Exit {
     let mut failures = Vec::new();
     for job in &lacking.jobs {
         print(&format!("\n$ {}\n", shown(job)))?;
-        failures.extend(start(job, &repo).err().map(|why| format!("failed: {}: {}\n", shown(job), text::inert(&why))));
+        failures.extend(
+            start(job, &repo).err().map(|why| format!("failed: {}: {}\n", shown(job), text::inert(&why))),
+        );
     }
     let after = Repo::discover(&repo.root)?;
-    let changed: Vec<&String> = after.status()?.unstaged.iter().filter(|file| !before.contains(*file)).collect();
-    failures.extend((!changed.is_empty()).then(|| text::inert(&format!("an install script changed {}", text::some_of(&changed))) + "\n"));
+    let changed: Vec<&String> =
+        after.status()?.unstaged.iter().filter(|file| !before.contains(*file)).collect();
+    failures.extend(
+        (!changed.is_empty())
+            .then(|| text::inert(&format!("an install script changed {}", text::some_of(&changed))) + "\n"),
+    );
     let ending = if failures.is_empty() { "next: `gate run`\n" } else { "" };
     print(&format!("\n{}{by_hand}{ending}", failures.concat())).map(|_| u8::from(!failures.is_empty()))
 }

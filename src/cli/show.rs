@@ -24,7 +24,15 @@ pub fn run(args: Args) -> Exit {
         let value = path.iter().fold(&loaded.definition, |table, part| &table[part]);
         let value = toml::Value::try_from(value)
             .map_err(|error| format!("cannot show `{}`: {error}", path.join(".")))?;
-        let keys: Vec<String> = path.iter().map(|part| key(part)).collect();
+        let written = match path[..] {
+            ["steps", _, "tool"] => continue,
+            ["steps", name, "tool", ref rest @ ..] => [&["tools", name], rest].concat(),
+            ["steps", name, ref rest @ ..] if loaded.pipeline.steps[name].tool.is_some() => {
+                [&["tools", name], rest].concat()
+            }
+            _ => path.clone(),
+        };
+        let keys: Vec<String> = written.iter().map(|part| key(part)).collect();
         let (table, name) =
             keys.split_at(if value.is_table() && keys.len() == 2 { 2 } else { (keys.len() - 1).min(2) });
         let line =

@@ -36,7 +36,8 @@ fn spelt(spelling: &[&str], words: &[Word]) -> Option<Vec<usize>> {
 fn clashing(flags: &[String]) -> Vec<String> {
     let mut clashing = Vec::new();
     for (index, flag) in flags.iter().enumerate().filter(|(_, flag)| flag.starts_with('-') && *flag != "--") {
-        let value_follows = flags.get(index + 1).is_some_and(|next| !next.starts_with('-') && !next.starts_with("{{ '-"));
+        let value_follows =
+            flags.get(index + 1).is_some_and(|next| !next.starts_with('-') && !next.starts_with("{{ '-"));
         match flag.split_once('=') {
             Some((name, _)) => clashing.push(format!("{name}=")),
             // A short flag with a value, as `-p`, may be given several times.
@@ -56,7 +57,8 @@ pub fn without(arguments: &[Word], flags: &[String]) -> Vec<Word> {
             kept.extend([word].into_iter().chain(rest).cloned());
             break;
         }
-        let (name, has_value) = word.text.split_once('=').map_or((word.text.as_str(), false), |(name, _)| (name, true));
+        let (name, has_value) =
+            word.text.split_once('=').map_or((word.text.as_str(), false), |(name, _)| (name, true));
         match flags.iter().find(|flag| wildcard(flag.trim_end_matches('='), name)) {
             Some(flag) if flag.ends_with('=') && !has_value => _ = rest.next_if(|value| !value.is_flag()),
             Some(_) => {}
@@ -81,7 +83,8 @@ impl Entry<'_> {
         // A formatter writes unless it is told only to check.
         let fixes_unasked = !tool.fix.is_empty() && !tool.fix.iter().any(|word| tool.writes.contains(word));
         let mut arguments = without(written, &[&own[..], &tool.writes, &tool.drops].concat());
-        let is_told_to_check = arguments.len() < written.len() || written.iter().any(|word| own.contains(&word.text));
+        let is_told_to_check =
+            arguments.len() < written.len() || written.iter().any(|word| own.contains(&word.text));
         if let Some(keeps) = &tool.keeps {
             arguments.retain(|word| keeps.iter().any(|pattern| wildcard(pattern, &word.text)));
         }
@@ -125,10 +128,12 @@ impl<'a> Catalogue<'a> {
 
     /// The longest spelling wins, and of equal ones the first.
     pub fn recognise(&self, words: &[Word]) -> Option<(&Entry<'a>, Call)> {
-        let spellings = self.0.iter().flat_map(|entry| entry.spellings.iter().map(move |spelling| (entry, spelling)));
+        let spellings =
+            self.0.iter().flat_map(|entry| entry.spellings.iter().map(move |spelling| (entry, spelling)));
         let matches = spellings.filter_map(|(entry, spelling)| Some((entry, spelt(spelling, words)?)));
         let (entry, places) = matches.rev().max_by_key(|(_, places)| places.len())?;
-        let arguments: Vec<Word> = (0..words.len()).filter(|at| !places.contains(at)).map(|at| words[at].clone()).collect();
+        let arguments: Vec<Word> =
+            (0..words.len()).filter(|at| !places.contains(at)).map(|at| words[at].clone()).collect();
         Some((entry, entry.call(places.iter().map(|at| words[*at].clone()).collect(), &arguments)))
     }
 }

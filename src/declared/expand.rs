@@ -71,7 +71,10 @@ impl Reader<'_> {
             return Vec::new();
         }
         if self.followed.get() > MOST_FOLLOWED {
-            return frame.unread(&shown(words), &format!("the declarations are over the limit of {MOST_FOLLOWED} commands"));
+            return frame.unread(
+                &shown(words),
+                &format!("the declarations are over the limit of {MOST_FOLLOWED} commands"),
+            );
         }
         let lists = self.lists;
         if patterns::starts_as(&lists.harmless, words) {
@@ -80,9 +83,16 @@ impl Reader<'_> {
         if let Some((reason, _)) = lists.elsewhere.iter().find(|(_, list)| patterns::starts_as(list, words)) {
             // `sudo apt-get update` prepares the machine, and is no check that is left out.
             let inner = after_flags(&words[1..], &[]);
-            let prepares = |words: &[Word]| patterns::holds(&lists.never, words) || patterns::starts_as(&lists.setup, words);
-            let only_installs = patterns::holds(&lists.never, words) || words[0].text == "sudo" && !inner.is_empty() && prepares(inner);
-            return if only_installs { frame.node(Kind::Never(shown(words))) } else { frame.left(&shown(words), reason) };
+            let prepares = |words: &[Word]| {
+                patterns::holds(&lists.never, words) || patterns::starts_as(&lists.setup, words)
+            };
+            let only_installs = patterns::holds(&lists.never, words)
+                || words[0].text == "sudo" && !inner.is_empty() && prepares(inner);
+            return if only_installs {
+                frame.node(Kind::Never(shown(words)))
+            } else {
+                frame.left(&shown(words), reason)
+            };
         }
         let nodes = (self.launched(words, frame))
             .or_else(|| self.wrapped(words, frame))
@@ -123,8 +133,12 @@ impl Reader<'_> {
 
     /// Why a command cannot be started as it is declared, if it cannot.
     fn unknowable(&self, words: &[Word], frame: &Frame) -> Option<Vec<Node>> {
-        let may_check = words[0].is_dynamic || words[0].text.contains(UNKNOWN) || self.catalogue.recognise(words).is_some();
-        let unsure = |reason| if may_check { frame.unread(&shown(words), reason) } else { frame.left(&shown(words), reason) };
+        let may_check = words[0].is_dynamic
+            || words[0].text.contains(UNKNOWN)
+            || self.catalogue.recognise(words).is_some();
+        let unsure = |reason| {
+            if may_check { frame.unread(&shown(words), reason) } else { frame.left(&shown(words), reason) }
+        };
         let mentions = |mark: &str| words.iter().any(|word| word.text.contains(mark));
         if mentions(SECRET) || frame.env.values().any(|value| value.text.contains(SECRET)) {
             return Some(frame.left(&shown(words), "it needs a secret"));
@@ -136,12 +150,17 @@ impl Reader<'_> {
             return Some(frame.left(&shown(words), "it runs outside the repository"));
         }
         for word in words.iter().filter(|word| word.is_dynamic) {
-            let inner = self.text(&format!(": {}", word.source), &Frame { is_entangled: true, ..frame.clone() });
+            let inner =
+                self.text(&format!(": {}", word.source), &Frame { is_entangled: true, ..frame.clone() });
             if inner.iter().any(|node| node.hazard().is_some()) {
-                return Some(frame.left(&shown(words), "one of its words starts a command that gate does not"));
+                return Some(
+                    frame.left(&shown(words), "one of its words starts a command that gate does not"),
+                );
             }
-            let mut variables = re!(r"\$\{?([A-Za-z_][A-Za-z0-9_]*)\}?(?:[^:]|$)").captures_iter(&word.source);
-            let is_usual = |name: &str| [SCRATCH, "PWD", "HOME", "PATH"].contains(&name) || frame.env.contains_key(name);
+            let mut variables =
+                re!(r"\$\{?([A-Za-z_][A-Za-z0-9_]*)\}?(?:[^:]|$)").captures_iter(&word.source);
+            let is_usual =
+                |name: &str| [SCRATCH, "PWD", "HOME", "PATH"].contains(&name) || frame.env.contains_key(name);
             if frame.within.is_empty() && variables.any(|found| !is_usual(&found[1])) {
                 return Some(unsure("it needs a variable that only CI has"));
             }
@@ -151,24 +170,45 @@ impl Reader<'_> {
 
     /// `npx`, `uv run`, `env` and the like start the rest of their line.
     fn launched(&self, words: &[Word], frame: &Frame) -> Option<Vec<Node>> {
-        let all = self.lists.launchers.iter().map(|one| (one, false)).chain(self.lists.fetchers.iter().map(|one| (one, true)));
+        let all = self
+            .lists
+            .launchers
+            .iter()
+            .map(|one| (one, false))
+            .chain(self.lists.fetchers.iter().map(|one| (one, true)));
         let starts = |name: &str| {
             let parts: Vec<&str> = name.split(' ').collect();
-            let own = words.iter().enumerate().map(|(at, word)| if at == 0 { program(&word.text) } else { &word.text });
+            let own = words
+                .iter()
+                .enumerate()
+                .map(|(at, word)| if at == 0 { program(&word.text) } else { &word.text });
             own.take(parts.len()).eq(parts.iter().copied()).then_some(parts.len())
         };
-        let (length, name, valued, fetches) =
-            all.filter_map(|((name, valued), fetches)| Some((starts(name)?, name, valued, fetches))).max_by_key(|(length, ..)| *length)?;
+        let (length, name, valued, fetches) = all
+            .filter_map(|((name, valued), fetches)| Some((starts(name)?, name, valued, fetches)))
+            .max_by_key(|(length, ..)| *length)?;
         let mut rest = after_flags(&words[length..], valued);
         let flags = &words[length..words.len() - rest.len()];
         let mut inner = frame.clone();
-        while let Some((name, value)) = rest.first().and_then(|word| re!(r"(?s)^([A-Za-z_]\w*)=(.*)$").captures(&word.text).map(|found| (found[1].to_owned(), found[2].to_owned()))) {
+        while let Some((name, value)) = rest.first().and_then(|word| {
+            re!(r"(?s)^([A-Za-z_]\w*)=(.*)$")
+                .captures(&word.text)
+                .map(|found| (found[1].to_owned(), found[2].to_owned()))
+        }) {
             let source = rest[0].source.split_once('=').map_or("", |(_, source)| source).to_owned();
-            inner.export(&name, if rest[0].is_dynamic { Word { text: value, source, is_dynamic: true } } else { Word::literal(&value) });
+            inner.export(
+                &name,
+                if rest[0].is_dynamic {
+                    Word { text: value, source, is_dynamic: true }
+                } else {
+                    Word::literal(&value)
+                },
+            );
             rest = &rest[1..];
         }
         let mut rest = rest.to_vec();
-        let pinned = rest.first().and_then(|first| first.text.rsplit_once('@').or(first.text.split_once("==")));
+        let pinned =
+            rest.first().and_then(|first| first.text.rsplit_once('@').or(first.text.split_once("==")));
         if let Some((package, _)) = pinned.filter(|(package, _)| !package.is_empty()) {
             inner.pins = vec![rest[0].text.clone()];
             rest[0] = Word::literal(paths::name(package));
@@ -177,7 +217,9 @@ impl Reader<'_> {
         if name == "uv run" {
             self.want(&frame.folder, flags.iter().map(|word| word.text.clone()).collect());
         }
-        if let Some(place) = flags.iter().position(|flag| flag.text == "--directory").and_then(|at| flags.get(at + 1)) {
+        if let Some(place) =
+            flags.iter().position(|flag| flag.text == "--directory").and_then(|at| flags.get(at + 1))
+        {
             inner.folder = self.folder(&frame.folder, &place.text);
         }
         if flags.iter().any(|flag| flag.text == "-m") {
@@ -196,14 +238,19 @@ impl Reader<'_> {
     fn tool(&self, words: &[Word], frame: &Frame) -> Option<Vec<Node>> {
         // Which release of the toolchain runs it is left to CI.
         let is_toolchain = |at: usize| at == 1 && words[0].text == "cargo" && words[1].text.starts_with('+');
-        let words: &[Word] = &(0..words.len()).filter(|at| !is_toolchain(*at)).map(|at| words[at].clone()).collect::<Vec<_>>();
+        let words: &[Word] =
+            &(0..words.len()).filter(|at| !is_toolchain(*at)).map(|at| words[at].clone()).collect::<Vec<_>>();
         let (entry, call) = self.catalogue.recognise(words)?;
         if entry.tool.wraps {
             return Some(self.measured(entry, words, frame));
         }
         // The tool's own folders stand in for those of the declaration.
         let kept = [&call.program[..], &call.arguments].concat();
-        let folder = if entry.tool.keeps.is_some() && frame.folder.starts_with(['/', '$', '.']) { "" } else { &frame.folder };
+        let folder = if entry.tool.keeps.is_some() && frame.folder.starts_with(['/', '$', '.']) {
+            ""
+        } else {
+            &frame.folder
+        };
         let frame = frame.in_folder(folder);
         Some(self.unknowable(&kept, &frame).unwrap_or_else(|| frame.node(Kind::Tool(call))))
     }
@@ -241,7 +288,8 @@ impl Reader<'_> {
             return self.tool(rest.get(..).filter(|rest| !rest.is_empty())?, frame);
         }
         let mut inner = Frame { by_module: true, ..frame.clone() };
-        let joined = flags.iter().filter_map(|word| word.text.strip_prefix("-W")).find(|value| !value.is_empty());
+        let joined =
+            flags.iter().filter_map(|word| word.text.strip_prefix("-W")).find(|value| !value.is_empty());
         let apart = flags.iter().position(|word| word.text == "-W").and_then(|at| flags.get(at + 1));
         if let Some(warnings) = joined.or(apart.map(|word| word.text.as_str())) {
             inner.export("PYTHONWARNINGS", Word::literal(warnings));
@@ -262,7 +310,9 @@ impl Reader<'_> {
             return Some(self.text(&named.text, frame));
         }
         // `"$(dirname "$0")/other.sh"` is beside the script that says it.
-        let beside = named.is_dynamic.then(|| paths::join(paths::parent(&frame.origin.file), paths::name(&named.text)));
+        let beside = named
+            .is_dynamic
+            .then(|| paths::join(paths::parent(&frame.origin.file), paths::name(&named.text)));
         let path = beside.unwrap_or_else(|| self.folder(&frame.folder, &named.text));
         if !self.is_listed(&path) {
             return None;
@@ -270,12 +320,25 @@ impl Reader<'_> {
         let source = self.files("").text(&path).ok().flatten().unwrap_or_default();
         let started_by = source.lines().next().and_then(|line| line.strip_prefix("#!"));
         let is_shell = is_shell
-            || !is_interpreter && started_by.is_none_or(|line| line.split([' ', '/']).any(|word| SHELLS.contains(&word)));
-        let script = Script { name: path.clone(), whole: Some(words.to_vec()), splits: false, is_packaged: false, is_file: true, nodes: Vec::new() };
-        let arguments = patterns::holds(&self.lists.never, words).then(|| frame.node(Kind::Never(shown(words))));
+            || !is_interpreter
+                && started_by.is_none_or(|line| line.split([' ', '/']).any(|word| SHELLS.contains(&word)));
+        let script = Script {
+            name: path.clone(),
+            whole: Some(words.to_vec()),
+            splits: false,
+            is_packaged: false,
+            is_file: true,
+            nodes: Vec::new(),
+        };
+        let arguments =
+            patterns::holds(&self.lists.never, words).then(|| frame.node(Kind::Never(shown(words))));
         Some(self.unknowable(words, frame).unwrap_or_else(|| {
             self.script(script, frame, |inner| match is_shell {
-                true => [arguments.unwrap_or_default(), self.text(&source, &Frame { is_entangled: true, ..inner.at(&path, 1) })].concat(),
+                true => [
+                    arguments.unwrap_or_default(),
+                    self.text(&source, &Frame { is_entangled: true, ..inner.at(&path, 1) }),
+                ]
+                .concat(),
                 false => arguments.unwrap_or_else(|| inner.node(Kind::Unknown(words.to_vec()))),
             })
         }))
@@ -283,13 +346,21 @@ impl Reader<'_> {
 
     /// A script with what `body` finds in it, unless it calls itself or lies too deep.
     pub fn script(&self, script: Script, frame: &Frame, body: impl FnOnce(&Frame) -> Vec<Node>) -> Vec<Node> {
-        let key = format!("{}\0{}\0{}", frame.folder, script.name, script.whole.as_ref().map_or("", |words| &words[0].text));
+        let key = format!(
+            "{}\0{}\0{}",
+            frame.folder,
+            script.name,
+            script.whole.as_ref().map_or("", |words| &words[0].text)
+        );
         let what = script.whole.as_deref().map_or_else(|| script.name.clone(), shown);
         if frame.within.contains(&key) {
             return if script.is_file { Vec::new() } else { frame.unread(&what, "it calls itself") };
         }
         if frame.within.len() >= DEEPEST_SCRIPTS {
-            return frame.unread(&what, &format!("it is over the limit of {DEEPEST_SCRIPTS} scripts within each other"));
+            return frame.unread(
+                &what,
+                &format!("it is over the limit of {DEEPEST_SCRIPTS} scripts within each other"),
+            );
         }
         if !script.is_file && patterns::meaning(&script.name, self.lists).is_forbidden {
             return frame.node(Kind::Never(what));
@@ -307,7 +378,9 @@ impl Node {
             Kind::Never(what) => Some(format!("it runs `{what}`, which installs, publishes or deploys")),
             Kind::Left { what, reason, .. } => Some(format!("it runs `{what}`, and {reason}")),
             Kind::Tool(_) if self.frame.is_fetched => Some(format!("it would download `{}`", self.shown())),
-            Kind::Script(script) if script.whole.is_none() => Some(format!("`{}` would install packages", script.name)),
+            Kind::Script(script) if script.whole.is_none() => {
+                Some(format!("`{}` would install packages", script.name))
+            }
             Kind::Script(script) => script.nodes.iter().find_map(Self::hazard),
             Kind::Tool(_) | Kind::Unknown(_) | Kind::Setup(_) => None,
         }

@@ -11,7 +11,8 @@ use crate::shell::Word;
 const FILE: &str = ".gitlab-ci.yml";
 const DEEPEST: usize = 10;
 const MOST_ENTRIES: usize = 200;
-const KEYWORDS: &str = "default include stages variables workflow image services cache before_script after_script spec";
+const KEYWORDS: &str =
+    "default include stages variables workflow image services cache before_script after_script spec";
 
 /// Each job with the file that defines it.
 #[derive(Default)]
@@ -26,7 +27,12 @@ impl Definition {
     /// The job with what it `extends` beneath it.
     fn job(&self, name: &str, depth: usize) -> Yaml {
         let mut whole = Yaml::default();
-        for parent in self.all[name]["extends"].texts().iter().take(DEEPEST).filter(|parent| depth < DEEPEST / 2 && *parent != name) {
+        for parent in self.all[name]["extends"]
+            .texts()
+            .iter()
+            .take(DEEPEST)
+            .filter(|parent| depth < DEEPEST / 2 && *parent != name)
+        {
             whole.merge(&self.job(parent, depth + 1));
         }
         whole.merge(&self.all[name]);
@@ -38,8 +44,11 @@ impl Definition {
         let path = script.texts();
         match path.first().filter(|first| script.is_list() && self.all[first.as_str()].is_table()) {
             _ if depth > DEEPEST => Vec::new(),
-            Some(_) => self.lines(path.iter().fold(&self.all, |table, key| &table[key.as_str()]), depth + DEEPEST / 3),
-            None if script.is_list() => script.items().iter().flat_map(|line| self.lines(line, depth + 1)).collect(),
+            Some(_) => self
+                .lines(path.iter().fold(&self.all, |table, key| &table[key.as_str()]), depth + DEEPEST / 3),
+            None if script.is_list() => {
+                script.items().iter().flat_map(|line| self.lines(line, depth + 1)).collect()
+            }
             None => script.items().iter().collect(),
         }
     }
@@ -48,13 +57,19 @@ impl Definition {
 /// Whether a job may run for a change. Only what plainly says otherwise counts.
 fn meets_a_change(job: &Yaml) -> bool {
     let is_apart = |text: &str| {
-        let only_then = ["$CI_COMMIT_TAG", "\"schedule\"", "'schedule'", "\"web\""].iter().any(|sign| text.contains(sign));
+        let only_then = ["$CI_COMMIT_TAG", "\"schedule\"", "'schedule'", "\"web\""]
+            .iter()
+            .any(|sign| text.contains(sign));
         only_then && !text.contains("||") && !text.contains("!=") && !text.contains("null")
     };
-    let is_off = |table: &Yaml| table["when"].is("manual") || table["when"].is("never") || table["when"].is("on_failure");
-    let lets_run = |rule: &Yaml| !is_off(rule) && !rule["if"].text().is_some_and(|condition| is_apart(&condition));
+    let is_off = |table: &Yaml| {
+        table["when"].is("manual") || table["when"].is("never") || table["when"].is("on_failure")
+    };
+    let lets_run =
+        |rule: &Yaml| !is_off(rule) && !rule["if"].text().is_some_and(|condition| is_apart(&condition));
     let only = job["only"]["refs"].or(&job["only"]).texts();
-    let is_for_others = !only.is_empty() && only.iter().all(|name| ["tags", "schedules", "web", "triggers"].contains(&name.as_str()));
+    let is_for_others = !only.is_empty()
+        && only.iter().all(|name| ["tags", "schedules", "web", "triggers"].contains(&name.as_str()));
     !is_off(job) && !is_for_others && (!job["rules"].is_there() || job["rules"].items().iter().any(lets_run))
 }
 
@@ -64,8 +79,12 @@ fn matrix(job: &Yaml) -> Vec<Vec<(String, String)>> {
     for group in job["parallel"]["matrix"].items() {
         let mut entries = vec![Vec::new()];
         for (name, values) in group.entries() {
-            let with = |entry: &Vec<(String, String)>, value: String| [entry.clone(), vec![(name.clone(), value)]].concat();
-            let longer = entries.iter().flat_map(|entry| values.texts().into_iter().map(move |value| with(entry, value)));
+            let with = |entry: &Vec<(String, String)>, value: String| {
+                [entry.clone(), vec![(name.clone(), value)]].concat()
+            };
+            let longer = entries
+                .iter()
+                .flat_map(|entry| values.texts().into_iter().map(move |value| with(entry, value)));
             entries = longer.take(MOST_ENTRIES + 1).collect();
         }
         all.extend(entries);
@@ -85,7 +104,9 @@ impl Reader<'_> {
                 Some(path) if self.is_listed(&path) => self.gather(&path, frame, definition)?,
                 _ => {
                     let what = crate::ecosystem::files::strings(&include.json()).join(" ");
-                    definition.named.extend(frame.at(file, include.line).unread(&what, "it is included from elsewhere"));
+                    definition
+                        .named
+                        .extend(frame.at(file, include.line).unread(&what, "it is included from elsewhere"));
                 }
             }
         }
@@ -109,7 +130,9 @@ impl Reader<'_> {
             }
             let job = definition.job(name, 0);
             let frame = Frame { may_fail: job["allow_failure"].is("true"), ..frame.at(file, job.line) };
-            let deploys = job["environment"].is_there() || name == "pages" || patterns::meaning(name, self.lists).is_forbidden;
+            let deploys = job["environment"].is_there()
+                || name == "pages"
+                || patterns::meaning(name, self.lists).is_forbidden;
             if deploys || !meets_a_change(&job) {
                 continue;
             }
@@ -122,17 +145,31 @@ impl Reader<'_> {
                 jobs.push(frame.unread(&format!("the job {name}"), &reason));
                 continue;
             }
-            jobs.extend(entries.into_iter().map(|entry| self.gitlab_job(&definition, &job, entry, frame.clone())));
+            jobs.extend(
+                entries.into_iter().map(|entry| self.gitlab_job(&definition, &job, entry, frame.clone())),
+            );
         }
         jobs
     }
 
-    fn gitlab_job(&self, definition: &Definition, job: &Yaml, entry: Vec<(String, String)>, mut frame: Frame) -> Vec<Node> {
-        let setting = |key: &str| job[key].or(&definition.all["default"][key]).or(&definition.all[key]).clone();
+    fn gitlab_job(
+        &self,
+        definition: &Definition,
+        job: &Yaml,
+        entry: Vec<(String, String)>,
+        mut frame: Frame,
+    ) -> Vec<Node> {
+        let setting =
+            |key: &str| job[key].or(&definition.all["default"][key]).or(&definition.all[key]).clone();
         let tables = [&definition.all["variables"], &job["variables"]];
-        let variables = tables.into_iter().flat_map(Yaml::entries).filter_map(|(name, value)| Some((name.clone(), value["value"].or(value).text()?)));
+        let variables = tables
+            .into_iter()
+            .flat_map(Yaml::entries)
+            .filter_map(|(name, value)| Some((name.clone(), value["value"].or(value).text()?)));
         // One that is made from others names a cache folder or the like, which gate leaves to the machine.
-        for (name, value) in variables.chain(entry).filter(|(name, value)| !value.contains('$') && !name.starts_with("GIT_")) {
+        for (name, value) in
+            variables.chain(entry).filter(|(name, value)| !value.contains('$') && !name.starts_with("GIT_"))
+        {
             frame.export(&name, Word::literal(&value));
         }
         frame.variables.insert("CI_PROJECT_DIR".into(), self.repo.root.to_string_lossy().into());

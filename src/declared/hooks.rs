@@ -7,7 +7,8 @@ use crate::ecosystem::{Unreadable, files};
 use crate::repo::paths;
 
 const LEFTHOOK: [&str; 4] = ["lefthook.yml", "lefthook.yaml", ".lefthook.yml", ".lefthook.yaml"];
-const LINT_STAGED: [&str; 4] = [".lintstagedrc", ".lintstagedrc.json", ".lintstagedrc.yml", ".lintstagedrc.yaml"];
+const LINT_STAGED: [&str; 4] =
+    [".lintstagedrc", ".lintstagedrc.json", ".lintstagedrc.yml", ".lintstagedrc.yaml"];
 const FILE_LISTS: [&str; 4] = ["{staged_files}", "{push_files}", "{all_files}", "{files}"];
 
 fn given(globs: Vec<String>, frame: &Frame) -> Frame {
@@ -16,19 +17,31 @@ fn given(globs: Vec<String>, frame: &Frame) -> Frame {
 
 impl Reader<'_> {
     pub fn lefthook(&self, hooks: &[&str], frame: &Frame) -> Result<Vec<Node>, Unreadable> {
-        let Some(file) = LEFTHOOK.into_iter().find(|file| self.is_listed(file)) else { return Ok(Vec::new()) };
+        let Some(file) = LEFTHOOK.into_iter().find(|file| self.is_listed(file)) else {
+            return Ok(Vec::new());
+        };
         let config: Yaml = self.files("").yaml(file)?.unwrap_or_default();
         let mut open: Vec<&Yaml> = hooks.iter().map(|hook| &config[*hook]).collect();
         let mut nodes = Vec::new();
         for key in ["extends", "remotes"].into_iter().filter(|key| config[*key].is_there()) {
-            nodes.extend(frame.at(file, config[key].line).left(&format!("`{key}` of {file}"), "gate does not follow it"));
+            nodes.extend(
+                frame
+                    .at(file, config[key].line)
+                    .left(&format!("`{key}` of {file}"), "gate does not follow it"),
+            );
         }
         while !open.is_empty() {
             let job = open.remove(0);
             if job["skip"].is("true") {
                 continue;
             }
-            open.extend(job["commands"].entries().map(|(_, job)| job).chain(job["jobs"].items()).chain(job["group"].items()));
+            open.extend(
+                job["commands"]
+                    .entries()
+                    .map(|(_, job)| job)
+                    .chain(job["jobs"].items())
+                    .chain(job["group"].items()),
+            );
             for (name, script) in job["scripts"].entries() {
                 nodes.extend(frame.at(file, script.line).left(name, "gate does not run lefthook's scripts"));
             }
@@ -36,11 +49,17 @@ impl Reader<'_> {
             let root = job["root"].text().unwrap_or_default();
             let mut frame = frame.at(file, job["run"].line).in_folder(&paths::join("", &root));
             if FILE_LISTS.iter().any(|list| command.contains(list)) {
-                let globs = job["glob"].texts().into_iter().chain(job["exclude"].texts().into_iter().map(|glob| format!("!{glob}")));
+                let globs = job["glob"]
+                    .texts()
+                    .into_iter()
+                    .chain(job["exclude"].texts().into_iter().map(|glob| format!("!{glob}")));
                 frame = given(globs.collect(), &frame);
             }
-            let quoted = FILE_LISTS.iter().flat_map(|list| [format!("\"{list}\""), format!("'{list}'"), (*list).to_owned()]);
-            nodes.extend(self.text(&quoted.fold(command, |command, list| command.replace(&list, "")), &frame));
+            let quoted = FILE_LISTS
+                .iter()
+                .flat_map(|list| [format!("\"{list}\""), format!("'{list}'"), (*list).to_owned()]);
+            nodes
+                .extend(self.text(&quoted.fold(command, |command, list| command.replace(&list, "")), &frame));
         }
         Ok(nodes)
     }
@@ -57,7 +76,9 @@ impl Reader<'_> {
             nodes.extend(self.text(&own.collect::<Vec<_>>().join("\n"), &frame.at(&file, 1)));
             for table in [&manifest["husky"]["hooks"], &manifest["simple-git-hooks"]] {
                 let Some(command) = table[hook].as_str() else { continue };
-                nodes.extend(self.text(command, &frame.at("package.json", self.line_with("package.json", command))));
+                nodes.extend(
+                    self.text(command, &frame.at("package.json", self.line_with("package.json", command))),
+                );
             }
         }
         Ok(nodes)
@@ -90,7 +111,13 @@ impl Reader<'_> {
         let mut nodes = Vec::new();
         for (glob, commands) in config.as_object().into_iter().flatten() {
             // `*.+(js|ts)` is another way to write `*.{js,ts}`.
-            let plain = glob.replace("+(", "{").replace("@(", "{").replace("?(", "{,").replace('(', "{").replace('|', ",").replace(')', "}");
+            let plain = glob
+                .replace("+(", "{")
+                .replace("@(", "{")
+                .replace("?(", "{,")
+                .replace('(', "{")
+                .replace('|', ",")
+                .replace(')', "}");
             let frame = given(vec![plain], &frame.at(&file, self.line_with(&file, glob)));
             nodes.extend(files::strings(commands).into_iter().flat_map(|command| self.text(command, &frame)));
         }

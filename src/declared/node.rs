@@ -118,7 +118,11 @@ pub enum Kind {
     /// It installs, publishes or deploys.
     Never(String),
     /// It is named, and not started.
-    Left { what: String, reason: String, hides_checks: bool },
+    Left {
+        what: String,
+        reason: String,
+        hides_checks: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -181,7 +185,11 @@ impl Node {
 pub enum Action {
     Tool(Call),
     /// Run as it is written, under a short name.
-    Command { words: Vec<Word>, label: String, is_setup: bool },
+    Command {
+        words: Vec<Word>,
+        label: String,
+        is_setup: bool,
+    },
 }
 
 /// One thing to run.

@@ -11,7 +11,9 @@ pub fn wildcard(pattern: &str, text: &str) -> bool {
     let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
     let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
     let inner = text.strip_prefix(start).and_then(|text| text.strip_suffix(end));
-    inner.and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1))).is_some()
+    inner
+        .and_then(|inner| middle.split('*').try_fold(inner, |left, part| Some(left.split_once(part)?.1)))
+        .is_some()
 }
 
 /// A program by the name that it has on PATH.
@@ -64,13 +66,17 @@ pub struct Meaning {
 
 pub fn meaning(name: &str, lists: &Declaring) -> Meaning {
     let name = name.to_lowercase();
-    let words: Vec<&str> = name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
-    let says = |list: &[String], words: &[&str]| words.iter().any(|word| list.iter().any(|one| wildcard(one, word)));
+    let words: Vec<&str> =
+        name.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    let says =
+        |list: &[String], words: &[&str]| words.iter().any(|word| list.iter().any(|one| wildcard(one, word)));
     // `build:types` builds, and `test:build` tests.
     let first = &words[..words.len().min(1)];
     let builds = lists.names.get_key_value(BUILD).filter(|(_, list)| says(list, first));
     let is_suite = says(&lists.suites, &words);
-    let stage = builds.or_else(|| lists.names.iter().find(|(_, list)| says(list, &words) || is_suite && says(list, &["test"])));
+    let stage = builds.or_else(|| {
+        lists.names.iter().find(|(_, list)| says(list, &words) || is_suite && says(list, &["test"]))
+    });
     Meaning {
         stage: stage.map(|(stage, _)| stage.clone()),
         is_suite: is_suite && builds.is_none(),

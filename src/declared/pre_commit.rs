@@ -25,8 +25,11 @@ impl Reader<'_> {
             for hook in repo["hooks"].items() {
                 let id = hook["id"].text().unwrap_or_default();
                 let stages = hook["stages"].or(&config["default_stages"]).texts();
-                let meets_a_change = stages.is_empty() || stages.iter().any(|stage| STAGES.contains(&stage.as_str()));
-                if !only.map_or(meets_a_change, |only| only == id) || skipped.split(',').any(|other| other == id && !id.is_empty()) {
+                let meets_a_change =
+                    stages.is_empty() || stages.iter().any(|stage| STAGES.contains(&stage.as_str()));
+                if !only.map_or(meets_a_change, |only| only == id)
+                    || skipped.split(',').any(|other| other == id && !id.is_empty())
+                {
                     continue;
                 }
                 // A `ci` table is for pre-commit.ci, which runs the hooks on every pull request.
@@ -35,7 +38,9 @@ impl Reader<'_> {
                 let frame = Frame { rank, ..Frame::default() }.at(FILE, hook.line);
                 nodes.extend(match self.filter(&config, hook) {
                     Ok(files) => self.hook(&id, repo, hook, Frame { files: Some(files), ..frame }),
-                    Err(fault) => frame.left(&format!("the hook {id}"), &format!("its pattern cannot be read: {fault}")),
+                    Err(fault) => {
+                        frame.left(&format!("the hook {id}"), &format!("its pattern cannot be read: {fault}"))
+                    }
                 });
             }
         }
@@ -45,10 +50,14 @@ impl Reader<'_> {
     fn filter(&self, config: &Yaml, hook: &Yaml) -> Result<FileFilter, Box<fancy_regex::Error>> {
         let patterns = |key: &str| {
             let sources = [config, hook].into_iter().filter_map(|table| table[key].text());
-            sources.map(|source| fancy_regex::Regex::new(&source).map(Arc::new).map_err(Box::new)).collect::<Result<Vec<_>, _>>()
+            sources
+                .map(|source| fancy_regex::Regex::new(&source).map(Arc::new).map_err(Box::new))
+                .collect::<Result<Vec<_>, _>>()
         };
         let types = [hook["types"].texts(), hook["types_or"].texts()].concat();
-        let globs = |name: &String| self.lists.file_types.get(name).map_or_else(|| vec![format!("*.{name}")], |globs| globs.to_vec());
+        let globs = |name: &String| {
+            self.lists.file_types.get(name).map_or_else(|| vec![format!("*.{name}")], |globs| globs.to_vec())
+        };
         let globs = types.iter().flat_map(globs).collect();
         Ok(FileFilter { globs, include: patterns("files")?, exclude: patterns("exclude")? })
     }
@@ -61,7 +70,10 @@ impl Reader<'_> {
             frame.files = None;
         }
         if let Some(entry) = hook["entry"].text().filter(|_| repo["repo"].is("local")) {
-            if ["pygrep", "fail", "docker", "docker_image"].iter().any(|language| hook["language"].is(language)) {
+            if ["pygrep", "fail", "docker", "docker_image"]
+                .iter()
+                .any(|language| hook["language"].is(language))
+            {
                 return frame.left(&what, "only pre-commit itself can run it");
             }
             frame.pins = hook["additional_dependencies"].texts();
@@ -73,7 +85,8 @@ impl Reader<'_> {
             return if is_idle { Vec::new() } else { frame.left(&what, "gate does not know this hook") };
         };
         let version = repo["rev"].text().map(|rev| rev.trim_start_matches('v').to_owned());
-        let version = version.filter(|version| version.contains('.') && version.starts_with(|c: char| c.is_ascii_digit()));
+        let version = version
+            .filter(|version| version.contains('.') && version.starts_with(|c: char| c.is_ascii_digit()));
         if let Some((package, version)) = entry.tool.package.first().zip(version) {
             frame.pins = vec![format!("{}@{version}", package.rsplit(':').next().unwrap_or(package))];
             frame.pins.extend(hook["additional_dependencies"].texts());

@@ -46,8 +46,9 @@ impl<'a> Reader<'a> {
 
     /// The project that a command in this folder would find.
     pub fn home(&self, ecosystem: Ecosystem, folder: &str) -> Option<&'a Home> {
-        paths::upwards(folder)
-            .find_map(|above| self.homes.iter().find(|home| home.ecosystem == ecosystem && home.folder == above))
+        paths::upwards(folder).find_map(|above| {
+            self.homes.iter().find(|home| home.ecosystem == ecosystem && home.folder == above)
+        })
     }
 
     pub fn want(&self, folder: &str, arguments: Vec<String>) {

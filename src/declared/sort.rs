@@ -42,7 +42,8 @@ pub struct Sorter<'a> {
 /// Whether all that it starts are scripts of projects in other folders.
 fn only_starts_others(node: &Node, folder: &str) -> bool {
     let Kind::Script(script) = &node.kind else { return false };
-    node.frame.folder != folder || !script.nodes.is_empty() && script.nodes.iter().all(|other| only_starts_others(other, folder))
+    node.frame.folder != folder
+        || !script.nodes.is_empty() && script.nodes.iter().all(|other| only_starts_others(other, folder))
 }
 
 /// A command with its folder.
@@ -61,7 +62,13 @@ impl<'a> Sorter<'a> {
     }
 
     pub fn new(reader: &'a Reader<'a>) -> Self {
-        Self { reader, declared: Declared::default(), known: HashMap::new(), taken: HashSet::new(), has_unread: false }
+        Self {
+            reader,
+            declared: Declared::default(),
+            known: HashMap::new(),
+            taken: HashSet::new(),
+            has_unread: false,
+        }
     }
 
     /// Commands that are declared to run one after another.
@@ -80,7 +87,12 @@ impl<'a> Sorter<'a> {
         let tool = if let Kind::Tool(call) = &node.kind { Some(call.tool.clone()) } else { None };
         let what = placed(node);
         if self.declared.left.iter().all(|other| other.what != what) {
-            self.declared.left.push(Leftover { what, origin: node.frame.origin.to_string(), reason: reason.to_owned(), tool });
+            self.declared.left.push(Leftover {
+                what,
+                origin: node.frame.origin.to_string(),
+                reason: reason.to_owned(),
+                tool,
+            });
         }
     }
 
@@ -107,7 +119,10 @@ impl<'a> Sorter<'a> {
             }
             Kind::Tool(call) => self.tool(node, call, around, earlier),
             Kind::Unknown(words) | Kind::Setup(words) if around.is_chain => {
-                let named = words.iter().find(|word| word.text.contains(['/', '.']) && !word.is_flag()).unwrap_or(&words[0]);
+                let named = words
+                    .iter()
+                    .find(|word| word.text.contains(['/', '.']) && !word.is_flag())
+                    .unwrap_or(&words[0]);
                 let is_setup = matches!(node.kind, Kind::Setup(_));
                 let label = paths::name(if is_setup { &words[0].text } else { &named.text }).to_owned();
                 self.add(Action::Command { words: words.clone(), label, is_setup }, node, around, earlier);
@@ -138,7 +153,9 @@ impl<'a> Sorter<'a> {
         }
         let mut inner = Around { is_named: false, ..around.clone() };
         let own_stage = stage.filter(|_| !is_no_check);
-        if own_stage.is_some() && (script.is_packaged || !around.is_chain || own_stage.as_deref() == Some(BUILD)) {
+        if own_stage.is_some()
+            && (script.is_packaged || !around.is_chain || own_stage.as_deref() == Some(BUILD))
+        {
             (inner.stage, inner.is_chain) = (own_stage.clone(), false);
         }
         inner.is_suite |= is_suite;
@@ -146,7 +163,8 @@ impl<'a> Sorter<'a> {
             let folder = &node.frame.folder;
             inner.scripts.retain(|(outer, _)| outer == folder);
             inner.scripts.insert(0, (folder.clone(), script.name.clone()));
-            if !script.nodes.is_empty() && script.nodes.iter().all(|other| only_starts_others(other, folder)) {
+            if !script.nodes.is_empty() && script.nodes.iter().all(|other| only_starts_others(other, folder))
+            {
                 self.declared.fan_outs.insert((folder.clone(), script.name.clone()));
             }
         }
@@ -158,9 +176,12 @@ impl<'a> Sorter<'a> {
             Kind::Unknown(_) | Kind::Setup(_) => false,
         };
         let is_check = inner.stage.is_some();
-        let is_build = own_stage.as_deref() == Some(BUILD) && script.nodes.iter().any(|other| !matches!(other.kind, Kind::Script(_)));
+        let is_build = own_stage.as_deref() == Some(BUILD)
+            && script.nodes.iter().any(|other| !matches!(other.kind, Kind::Script(_)));
         let prepares = |other: &Node| match &other.kind {
-            Kind::Tool(call) => self.reader.catalogue.get(&call.tool).is_some_and(|entry| entry.tool.prepares),
+            Kind::Tool(call) => {
+                self.reader.catalogue.get(&call.tool).is_some_and(|entry| entry.tool.prepares)
+            }
             Kind::Script(inner) => {
                 let its = patterns::meaning(&inner.name, self.reader.lists);
                 inner.is_file || its.stage.is_none() || its.is_no_check
@@ -171,7 +192,11 @@ impl<'a> Sorter<'a> {
         let is_understood = !script.nodes.is_empty() && script.nodes.iter().all(is_plain) && !is_build;
         let can_split = script.splits && script.nodes.iter().all(|other| !other.frame.is_entangled);
         let writes = |leaf: &&Node| matches!(&leaf.kind, Kind::Tool(call) if call.writes) && !is_build;
-        let writing = node.leaves().into_iter().find(writes).map(|leaf| format!("`{}` would change files", leaf.shown()));
+        let writing = node
+            .leaves()
+            .into_iter()
+            .find(writes)
+            .map(|leaf| format!("`{}` would change files", leaf.shown()));
         let hazard = node.hazard().or(writing);
         let wants_whole = !is_understood && (is_build || !can_split || script.nodes.len() < 2);
 
@@ -190,7 +215,8 @@ impl<'a> Sorter<'a> {
             _ => {
                 // Its known tools are still run, and the rest of it is named.
                 let apart = Around { is_chain: false, ..inner };
-                let (taken, rest): (Vec<&Node>, Vec<&Node>) = script.nodes.iter().partition(|other| is_plain(other) && !script.is_file);
+                let (taken, rest): (Vec<&Node>, Vec<&Node>) =
+                    script.nodes.iter().partition(|other| is_plain(other) && !script.is_file);
                 taken.into_iter().for_each(|other| self.node(other, &apart, earlier));
                 if rest.iter().any(|other| !matches!(other.kind, Kind::Setup(_))) || script.is_file {
                     self.ask(node);
@@ -206,7 +232,14 @@ impl<'a> Sorter<'a> {
         }
     }
 
-    fn whole(&mut self, node: &Node, script: &Script, words: &[Word], around: &Around, earlier: &mut Earlier) {
+    fn whole(
+        &mut self,
+        node: &Node,
+        script: &Script,
+        words: &[Word],
+        around: &Around,
+        earlier: &mut Earlier,
+    ) {
         let label = match script.is_file || script.is_packaged {
             true => script.name.clone(),
             false => format!("{} {}", words[0].text, script.name),
@@ -221,7 +254,9 @@ impl<'a> Sorter<'a> {
             }
         }
         self.declared.checks[index].stops_early = node.leaves().len() > 1;
-        if script.is_packaged && let Some(first) = script.nodes.first() {
+        if script.is_packaged
+            && let Some(first) = script.nodes.first()
+        {
             self.declared.checks[index].frame.origin.clone_from(&first.frame.origin);
         }
     }
@@ -230,7 +265,8 @@ impl<'a> Sorter<'a> {
     fn add(&mut self, action: Action, node: &Node, around: &Around, earlier: &mut Earlier) -> usize {
         self.taken.insert(placed(node));
         let mut frame = Frame { variables: Default::default(), ..node.frame.clone() };
-        let is_idle = |name: &str| self.reader.lists.idle_variables.iter().any(|idle| patterns::wildcard(idle, name));
+        let is_idle =
+            |name: &str| self.reader.lists.idle_variables.iter().any(|idle| patterns::wildcard(idle, name));
         frame.env.retain(|name, _| !is_idle(name));
         let stage = around.stage.clone().unwrap_or_default();
         let what = match &action {
@@ -270,7 +306,9 @@ impl<'a> Sorter<'a> {
         }
         // A compiler that the next tool runs again, as `cargo build` before `cargo test`, is no build that it needs.
         let prepares = match &check.action {
-            Action::Tool(call) => self.reader.catalogue.get(&call.tool).is_some_and(|entry| entry.tool.prepares),
+            Action::Tool(call) => {
+                self.reader.catalogue.get(&call.tool).is_some_and(|entry| entry.tool.prepares)
+            }
             Action::Command { .. } => true,
         };
         let is_build = check.stage == BUILD;

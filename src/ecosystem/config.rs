@@ -48,7 +48,8 @@ impl<'a> Configs<'a> {
     fn names_in(&self, folder: &str) -> Rc<Vec<String>> {
         let list = || {
             let entries = std::fs::read_dir(self.repo.root.join(folder)).into_iter().flatten().flatten();
-            let mut names: Vec<String> = entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+            let mut names: Vec<String> =
+                entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
             names.sort();
             Rc::new(names)
         };
@@ -61,7 +62,8 @@ impl<'a> Configs<'a> {
         let start = pattern.split(['*', '?', '[', '{']).next().unwrap_or_default();
         let end = pattern.rsplit(['*', '?', ']', '}']).next().unwrap_or_default();
         // Compiling a glob costs more than all the rest, so it is done only for a name that may match.
-        let mut near: Vec<&String> = names.iter().filter(|name| name.starts_with(start) && name.ends_with(end)).collect();
+        let mut near: Vec<&String> =
+            names.iter().filter(|name| name.starts_with(start) && name.ends_with(end)).collect();
         if start == pattern {
             near.retain(|name| *name == pattern);
         } else if !near.is_empty() {
@@ -97,16 +99,28 @@ impl<'a> Configs<'a> {
     fn quoted_in(&self, file: &str, key: Option<&str>) -> Vec<String> {
         if let Some(key) = key {
             let data = self.data(file);
-            return part(&data, key).map(files::strings).unwrap_or_default().into_iter().map(str::to_owned).collect();
+            return part(&data, key)
+                .map(files::strings)
+                .unwrap_or_default()
+                .into_iter()
+                .map(str::to_owned)
+                .collect();
         }
         // A configuration may be in any language, so each word with a dot in it is tried as a path.
         let source = Files { repo: self.repo, folder: "" }.text(file).ok().flatten().unwrap_or_default();
-        re!(r"[A-Za-z0-9_@./-]*\.[A-Za-z0-9_@./-]+").find_iter(&source).map(|word| word.as_str().to_owned()).collect()
+        re!(r"[A-Za-z0-9_@./-]*\.[A-Za-z0-9_@./-]+")
+            .find_iter(&source)
+            .map(|word| word.as_str().to_owned())
+            .collect()
     }
 
     fn resolve(&self, from: &str, name: &str) -> Option<String> {
         let (listed, path) = (self.repo.files().ok()?, paths::join(paths::parent(from), name));
-        let endings: &[&str] = if name.starts_with("./") || name.starts_with("../") { &["", ".js", ".ts", ".json", "/index.js"] } else { &[""] };
+        let endings: &[&str] = if name.starts_with("./") || name.starts_with("../") {
+            &["", ".js", ".ts", ".json", "/index.js"]
+        } else {
+            &[""]
+        };
         let mut candidates = endings.iter().map(|ending| format!("{path}{ending}"));
         candidates.find(|candidate| candidate != from && listed.binary_search(candidate).is_ok())
     }

@@ -4,8 +4,11 @@ use super::{Install, Manifest, Site, Unreadable, files, words};
 
 pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
     let data = site.files.data("pubspec.yaml")?;
-    let packages: Vec<String> =
-        ["dependencies", "dev_dependencies"].iter().flat_map(|table| files::keys(&data[table])).cloned().collect();
+    let packages: Vec<String> = ["dependencies", "dev_dependencies"]
+        .iter()
+        .flat_map(|table| files::keys(&data[table]))
+        .cloned()
+        .collect();
     let program = if packages.iter().any(|name| name == "flutter") { "flutter" } else { "dart" };
     let install = Install {
         folder: site.files.folder.to_owned(),

@@ -51,7 +51,11 @@ impl<'a> Files<'a> {
     }
 
     pub fn fault(&self, name: &str, line: usize, cause: impl ToString) -> Unreadable {
-        Unreadable { file: paths::join(self.folder, name), line: line.max(1) as u32, cause: cause.to_string() }
+        Unreadable {
+            file: paths::join(self.folder, name),
+            line: line.max(1) as u32,
+            cause: cause.to_string(),
+        }
     }
 
     /// `None` if there is no such file.

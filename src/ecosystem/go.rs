@@ -7,7 +7,8 @@ use super::{Manifest, Site, Unreadable};
 use crate::text::re;
 
 const SYSTEMS: &str = "aix android darwin dragonfly freebsd hurd illumos ios js linux nacl netbsd openbsd plan9 solaris wasip1 windows zos";
-const PROCESSORS: &str = "386 amd64 arm arm64 loong64 mips mips64 mips64le mipsle ppc64 ppc64le riscv64 s390x wasm";
+const PROCESSORS: &str =
+    "386 amd64 arm arm64 loong64 mips mips64 mips64le mipsle ppc64 ppc64le riscv64 s390x wasm";
 
 pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
     let files = site.files;
@@ -16,20 +17,25 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
         let code = line.split("//").next().unwrap_or_default();
         match code.split_whitespace().map(|word| word.trim_matches('"')).collect::<Vec<_>>()[..] {
             ["module", name] => manifest.name = Some(name.to_owned()),
-            ["require", name, _] | [name, _] if name.contains(['.', '/']) => manifest.packages.push(name.to_owned()),
+            ["require", name, _] | [name, _] if name.contains(['.', '/']) => {
+                manifest.packages.push(name.to_owned())
+            }
             ["require", name, _] => manifest.packages.push(name.to_owned()),
             _ => {}
         }
     }
     // A workspace's modules import each other without saying so in go.mod.
     let reads_imports = !site.is_alone && files.above_with(&["go.work"]).is_some();
-    for file in files.listed().filter(|file| file.ends_with(".go") && (reads_imports || site.seeks_embedded)) {
+    for file in files.listed().filter(|file| file.ends_with(".go") && (reads_imports || site.seeks_embedded))
+    {
         let source = files.text(file)?.unwrap_or_default();
         let imports = re!(r#"(?m)^\s*(?:import\s+)?(?:[\w.]+\s+)?"([\w.~/-]+)""#).captures_iter(&source);
         manifest.packages.extend(imports.filter(|_| reads_imports).map(|found| found[1].to_owned()));
         let embedded = source.lines().filter_map(|line| line.trim_start().strip_prefix("//go:embed "));
         let patterns = embedded.flat_map(str::split_whitespace).map(|word| word.trim_matches(['"', '`']));
-        manifest.embedded.extend(patterns.map(|pattern| format!("**/{}{{,/**}}", pattern.trim_start_matches("all:"))));
+        manifest
+            .embedded
+            .extend(patterns.map(|pattern| format!("**/{}{{,/**}}", pattern.trim_start_matches("all:"))));
     }
     manifest.packages.sort();
     manifest.packages.dedup();
@@ -43,7 +49,9 @@ pub fn is_platform(tag: &str) -> bool {
 fn is_set(tag: &str, given: &[String]) -> bool {
     let system = if cfg!(target_os = "macos") { "darwin" } else { std::env::consts::OS };
     let processor = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
-    [system, processor, "unix", "gc", "cgo"].contains(&tag) || tag.starts_with("go1.") || given.iter().any(|own| own == tag)
+    [system, processor, "unix", "gc", "cgo"].contains(&tag)
+        || tag.starts_with("go1.")
+        || given.iter().any(|own| own == tag)
 }
 
 /// The tags that a file's constraint names, if a build on this machine with the `given` tags leaves the file out.
@@ -54,7 +62,9 @@ pub fn unmet_tags(file: &Path, given: &[String]) -> Vec<String> {
     if let Some(other) = named.find(|tag| !is_set(tag, given)) {
         return vec![other.to_owned()];
     }
-    let lines = std::fs::File::open(file).into_iter().flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
+    let lines = std::fs::File::open(file)
+        .into_iter()
+        .flat_map(|file| BufReader::new(file).lines().map_while(Result::ok));
     let mut head = lines.take_while(|line| !line.starts_with("package "));
     let Some(constraint) = head.find_map(|line| Some(line.split_once("//go:build ")?.1.to_owned())) else {
         return Vec::new();
@@ -65,7 +75,9 @@ pub fn unmet_tags(file: &Path, given: &[String]) -> Vec<String> {
     let source = source.replace("&&", " and ").replace("||", " or ").replace('!', " not ");
     let environment = minijinja::Environment::empty();
     match environment.compile_expression(&source).and_then(|expression| expression.eval(())) {
-        Ok(holds) if !holds.is_true() => tags.find_iter(&constraint).map(|tag| tag.as_str().to_owned()).collect(),
+        Ok(holds) if !holds.is_true() => {
+            tags.find_iter(&constraint).map(|tag| tag.as_str().to_owned()).collect()
+        }
         _ => Vec::new(),
     }
 }

@@ -31,12 +31,15 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
     let written = [files.text("build.gradle")?, files.text("build.gradle.kts")?];
     let script = text::without_comment_lines(&written.into_iter().flatten().collect::<String>());
     let outer = site.parent.as_ref().and_then(|parent| match &parent.own {
-        Own::Gradle(facts) if !files.has("settings.gradle") && !files.has("settings.gradle.kts") => Some(facts),
+        Own::Gradle(facts) if !files.has("settings.gradle") && !files.has("settings.gradle.kts") => {
+            Some(facts)
+        }
         _ => None,
     });
     let top = outer.map_or(files.folder, |facts| &facts.top);
 
-    let modules = re!(r#"project\s*\(\s*(?:path\s*[:=]\s*)?["']([^"']+)|\bprojects\.([\w.]+)"#).captures_iter(&script);
+    let modules =
+        re!(r#"project\s*\(\s*(?:path\s*[:=]\s*)?["']([^"']+)|\bprojects\.([\w.]+)"#).captures_iter(&script);
     let modules = modules.filter_map(|found| Some(spelt(found.get(1).or(found.get(2))?.as_str())));
     let platform = if re!(r"com\.android\.|plugins\.android|(?m:^android\s*\{)").is_match(&script) {
         "android"

@@ -51,7 +51,8 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
         _ => Some(install(files, pm, &data)),
     };
     if let Some(install) = &mut install {
-        let is_installed = files.at(&install.folder).has("node_modules") || files.at(&install.folder).has(".pnp.cjs");
+        let is_installed =
+            files.at(&install.folder).has("node_modules") || files.at(&install.folder).has(".pnp.cjs");
         install.is_done = is_installed || packages.is_empty();
     }
     let entries = ["main", "module", "exports", "types", "bin"];
@@ -69,9 +70,16 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
         // With Plug'n'Play there is no node_modules/.bin.
         launcher: files.above_with(&[".pnp.cjs"]).map(|_| words("yarn")).unwrap_or_default(),
         add: format!("{pm} {} -D", if pm == "npm" { "install" } else { "add" }),
-        entry_points: entries.iter().flat_map(|key| files::strings(&data[key])).map(|path| paths::join("", path)).collect(),
+        entry_points: entries
+            .iter()
+            .flat_map(|key| files::strings(&data[key]))
+            .map(|path| paths::join("", path))
+            .collect(),
         install,
-        manager_version: match data["packageManager"].as_str().and_then(|named| named.split(['@', '+']).nth(1)) {
+        manager_version: match data["packageManager"]
+            .as_str()
+            .and_then(|named| named.split(['@', '+']).nth(1))
+        {
             None if is_member => outer.and_then(|(_, parent)| parent.manager_version.clone()),
             version => version.map(str::to_owned),
         },
@@ -90,7 +98,8 @@ pub(super) fn scripts(
     let lines = files::lines_of_keys(&files.text(manifest)?.unwrap_or_default(), "scripts");
     let script = |(name, text): (&String, &Value)| {
         // What `npm init` writes is no script.
-        let text = as_shell(text).filter(|text| !text.trim().is_empty() && !text.contains("no test specified"))?;
+        let text =
+            as_shell(text).filter(|text| !text.trim().is_empty() && !text.contains("no test specified"))?;
         let (file, line) = (paths::join(files.folder, manifest), lines.get(name).copied().unwrap_or(1));
         Some((name.clone(), Script { text, file, line }))
     };
@@ -99,8 +108,10 @@ pub(super) fn scripts(
 
 /// Neither way writes a lock file.
 fn install(files: Files, pm: &str, data: &Value) -> Install {
-    let is_locked = LOCK_FILES.iter().any(|(name, its)| *its == pm && *name != "pnpm-workspace.yaml" && files.has(name));
-    let is_classic_yarn = !files.has(".yarnrc.yml") && data["packageManager"].as_str().is_none_or(|named| named.starts_with("yarn@1."));
+    let is_locked =
+        LOCK_FILES.iter().any(|(name, its)| *its == pm && *name != "pnpm-workspace.yaml" && files.has(name));
+    let is_classic_yarn = !files.has(".yarnrc.yml")
+        && data["packageManager"].as_str().is_none_or(|named| named.starts_with("yarn@1."));
     let command = match (pm, is_locked) {
         ("npm", true) => "npm ci",
         ("npm", false) => "npm install --no-package-lock",
@@ -122,11 +133,13 @@ fn tsconfigs(files: Files) -> Vec<String> {
         return Vec::new();
     }
     let data = files.jsonc(OWN).unwrap_or_default();
-    let lists: Vec<&Vec<Value>> = ["files", "include"].iter().filter_map(|key| data[key].as_array()).collect();
+    let lists: Vec<&Vec<Value>> =
+        ["files", "include"].iter().filter_map(|key| data[key].as_array()).collect();
     if lists.is_empty() || lists.iter().any(|list| !list.is_empty()) {
         return vec![OWN.to_owned()];
     }
-    let references = data["references"].as_array().into_iter().flatten().filter_map(|other| other["path"].as_str());
+    let references =
+        data["references"].as_array().into_iter().flatten().filter_map(|other| other["path"].as_str());
     let is_another_project = |path: &String| {
         let folder = path.strip_suffix("/tsconfig.json").unwrap_or(path);
         files.has(&format!("{folder}/{MANIFEST}"))

@@ -23,7 +23,9 @@ pub fn named_by(line: &str) -> Option<String> {
     }
     // A marker may ask about the machine, and does not bear on the name.
     let requirement = line.split(';').next()?;
-    pep508_rs::Requirement::<pep508_rs::VerbatimUrl>::from_str(requirement).ok().map(|found| found.name.to_string())
+    pep508_rs::Requirement::<pep508_rs::VerbatimUrl>::from_str(requirement)
+        .ok()
+        .map(|found| found.name.to_string())
 }
 
 /// The project's files of requirements.
@@ -47,7 +49,8 @@ fn packages(files: Files, data: &Value) -> Result<Vec<String>, Unreadable> {
         &setup["options"]["install_requires"],
         &setup["options.extras_require"],
     ];
-    let mut lines: Vec<String> = lists.into_iter().flat_map(files::strings).flat_map(str::lines).map(str::to_owned).collect();
+    let mut lines: Vec<String> =
+        lists.into_iter().flat_map(files::strings).flat_map(str::lines).map(str::to_owned).collect();
     for file in requirement_files(files) {
         lines.extend(files.text(file)?.unwrap_or_default().lines().map(str::to_owned));
     }
@@ -58,7 +61,8 @@ fn packages(files: Files, data: &Value) -> Result<Vec<String>, Unreadable> {
 
     let poetry = &tool["poetry"];
     let groups = files::values(&poetry["group"]).map(|group| &group["dependencies"]);
-    let tables: Vec<&Value> = [&poetry["dependencies"], &poetry["dev-dependencies"]].into_iter().chain(groups).collect();
+    let tables: Vec<&Value> =
+        [&poetry["dependencies"], &poetry["dev-dependencies"]].into_iter().chain(groups).collect();
     let sources = tables.iter().copied().chain([&tool["uv"]["sources"]]).flat_map(files::values);
     let folders = sources.filter_map(|source| source["path"].as_str()).map(str::to_owned);
     let keys = tables.iter().flat_map(|table| files::keys(table)).map(|name| normal(name));
@@ -85,7 +89,11 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
         (None, Some(folder)) => ("poetry add --group dev", Some((folder, "poetry install"))),
         (None, None) => ("pip install", None),
     };
-    let install = locked.map(|(folder, command)| Install { folder: folder.to_owned(), command: words(command), is_done: has_environment });
+    let install = locked.map(|(folder, command)| Install {
+        folder: folder.to_owned(),
+        command: words(command),
+        is_done: has_environment,
+    });
     Ok(Manifest {
         name: data["project"]["name"].as_str().or(data["tool"]["poetry"]["name"].as_str()).map(normal),
         packages: packages(files, &data)?,

@@ -54,7 +54,8 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
     let mut embedded = Vec::new();
     for file in files.listed().filter(|file| site.seeks_embedded && file.ends_with(".rs")) {
         let source = files.text(file)?.unwrap_or_default();
-        let included = re!(r#"include_(?:str|bytes)![^;]{0,100}?([A-Za-z0-9_.-]+\.[A-Za-z]+)""#).captures_iter(&source);
+        let included =
+            re!(r#"include_(?:str|bytes)![^;]{0,100}?([A-Za-z0-9_.-]+\.[A-Za-z]+)""#).captures_iter(&source);
         embedded.extend(included.map(|found| found[1].to_owned()));
     }
     Ok(Manifest {
@@ -81,11 +82,13 @@ pub fn values_of<'a>(arguments: &'a [String], flags: &[&str]) -> Vec<&'a str> {
 
 /// Whether a cargo command with these arguments, started in the package `from`, takes in another one.
 pub fn reaches(arguments: &[String], from: &Manifest, other: &Manifest) -> bool {
-    let is_named = |flags: &[&str]| values_of(arguments, flags).iter().any(|name| Some(*name) == other.name.as_deref());
+    let is_named =
+        |flags: &[&str]| values_of(arguments, flags).iter().any(|name| Some(*name) == other.name.as_deref());
     let (Own::Rust(here), Own::Rust(there)) = (&from.own, &other.own) else { return false };
     let takes_all = arguments.iter().any(|word| word == "--workspace" || word == "--all")
         || from.name.is_none() && values_of(arguments, &["-p", "--package"]).is_empty();
-    here.workspace == there.workspace && (takes_all && !is_named(&["--exclude"]) || is_named(&["-p", "--package"]))
+    here.workspace == there.workspace
+        && (takes_all && !is_named(&["--exclude"]) || is_named(&["-p", "--package"]))
 }
 
 impl Facts {
@@ -95,8 +98,10 @@ impl Facts {
         if ["--all-features", "--feature-powerset", "--each-feature"].into_iter().any(has) {
             return None;
         }
-        let named = values_of(arguments, &["--features", "-F"]).into_iter().map(|name| paths::name(name).to_owned());
-        let mut open: Vec<String> = named.chain((!has("--no-default-features")).then(|| "default".to_owned())).collect();
+        let named =
+            values_of(arguments, &["--features", "-F"]).into_iter().map(|name| paths::name(name).to_owned());
+        let mut open: Vec<String> =
+            named.chain((!has("--no-default-features")).then(|| "default".to_owned())).collect();
         let mut enabled = BTreeSet::new();
         while let Some(feature) = open.pop() {
             let own = feature.split('/').next().unwrap_or_default().to_owned();
@@ -117,8 +122,11 @@ pub fn features_needed(files: Files, file: &str) -> Vec<String> {
     let module = file.strip_suffix("/mod.rs").or(file.strip_suffix(".rs")).unwrap_or(file);
     for module in paths::upwards(module).filter(|module| module.contains('/')) {
         let folder = paths::parent(module);
-        let declaring = [".rs", "/mod.rs", "/lib.rs", "/main.rs"].map(|name| source(&format!("{folder}{name}"))).concat();
-        let gated = re!(r#"#\[cfg\(feature\s*=\s*"([^"]+)"\)\]\s*(?:#\[[^\n]*\s*|//[^\n]*\s*)*(?:pub(?:\([^)]*\))?\s+)?mod\s+(\w+)\s*;"#);
+        let declaring =
+            [".rs", "/mod.rs", "/lib.rs", "/main.rs"].map(|name| source(&format!("{folder}{name}"))).concat();
+        let gated = re!(
+            r#"#\[cfg\(feature\s*=\s*"([^"]+)"\)\]\s*(?:#\[[^\n]*\s*|//[^\n]*\s*)*(?:pub(?:\([^)]*\))?\s+)?mod\s+(\w+)\s*;"#
+        );
         let own = gated.captures_iter(&declaring).filter(|found| &found[2] == paths::name(module));
         needed.extend(own.map(|found| found[1].to_owned()));
     }

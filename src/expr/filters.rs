@@ -48,7 +48,9 @@ pub(super) fn register(env: &mut Environment) {
         )
     });
     env.add_filter("suffix", |list: Value, after: &str| {
-        Ok::<_, Error>(strings(&list).map_err(fault)?.iter().map(|word| format!("{word}{after}")).collect::<Vec<_>>())
+        Ok::<_, Error>(
+            strings(&list).map_err(fault)?.iter().map(|word| format!("{word}{after}")).collect::<Vec<_>>(),
+        )
     });
     env.add_filter("test_method", test_method);
     env.add_filter("dirname", |path: &str| {

@@ -15,8 +15,19 @@ use crate::text;
 
 /// The functions whose answers an earlier step can change.
 pub const NAMES: &[&str] = &[
-    "exists", "glob", "read", "json", "toml", "yaml", "which", "find_up", "search", "ignored", "locate",
-    "quoted", "configured",
+    "exists",
+    "glob",
+    "read",
+    "json",
+    "toml",
+    "yaml",
+    "which",
+    "find_up",
+    "search",
+    "ignored",
+    "locate",
+    "quoted",
+    "configured",
 ];
 const PLACE: &str = "$place";
 const LARGEST_FILE: u64 = 16 * text::MIB;
@@ -140,7 +151,9 @@ pub(super) fn register(env: &mut Environment) {
     env.add_function("configured", |state: &State, entries: Rest<Value>| {
         let place = Place::of(state)?;
         let entries = entries.iter().map(strings).collect::<Result<Vec<_>, _>>().map_err(fault)?.concat();
-        Ok::<_, Error>(!crate::ecosystem::config::Configs::new(&place.repo).found(&place.folder, &entries).is_empty())
+        Ok::<_, Error>(
+            !crate::ecosystem::config::Configs::new(&place.repo).found(&place.folder, &entries).is_empty(),
+        )
     });
     env.add_function("exists", exists);
     env.add_function("glob", |state: &State, pattern: &str| Place::of(state)?.glob(state, pattern));

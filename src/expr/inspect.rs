@@ -268,7 +268,8 @@ impl Uses {
                 {
                     let paths = filter.args.iter().take(if filter.name == "pick" { usize::MAX } else { 1 });
                     for path in paths.map(argument).flat_map(constants) {
-                        let path = table.path.iter().cloned().chain(path.split('.').map(str::to_owned)).collect();
+                        let path =
+                            table.path.iter().cloned().chain(path.split('.').map(str::to_owned)).collect();
                         self.lookups.push(Reference { path, ..table.clone() });
                     }
                 }

@@ -125,7 +125,8 @@ impl Results<'_> {
         let mut by_stage: HashMap<&str, (Vec<Value>, Vec<Value>)> = HashMap::new();
         for step in &self.steps {
             let (index, _) = steps.by_id.insert_full(step.id.clone(), ((*step).clone(), Vec::new()));
-            let is_part = step.id.rsplit_once(':').is_some_and(|(_, last)| Some(last) == step.stage.as_deref());
+            let is_part =
+                step.id.rsplit_once(':').is_some_and(|(_, last)| Some(last) == step.stage.as_deref());
             if !is_part {
                 steps.by_name.entry(step.name.clone()).or_default().push(index);
             }

@@ -69,7 +69,10 @@ impl Dag {
         for (index, member) in members.iter().enumerate().filter(|(_, member)| member.part_of.is_none()) {
             if let Some(end) = member.id.rfind("]:") {
                 let group = &member.id[..=end];
-                calls.entry(group).or_insert_with(|| steps.get(group).copied().into_iter().collect()).push(NodeIndex::new(index));
+                calls
+                    .entry(group)
+                    .or_insert_with(|| steps.get(group).copied().into_iter().collect())
+                    .push(NodeIndex::new(index));
             }
         }
         for (name, nodes) in calls.into_iter().chain(instances) {

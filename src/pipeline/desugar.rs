@@ -37,7 +37,8 @@ pub(super) fn tools(file: &mut Table) -> Result<(), Mistake> {
         step.push(tree::entry("tool", place.clone(), DeValue::Table(own.into_iter().collect())));
         steps.insert(name, Spanned::new(place, DeValue::Table(step.into_iter().collect())));
     }
-    let written = std::mem::replace(file, [tree::entry("steps", place, DeValue::Table(steps))].into_iter().collect());
+    let written =
+        std::mem::replace(file, [tree::entry("steps", place, DeValue::Table(steps))].into_iter().collect());
     tree::merge(file, written);
     Ok(())
 }
@@ -49,15 +50,19 @@ pub(super) fn displace_tools(merged: &mut Table, file: &Table) {
     let steps = file.get("steps").and_then(|steps| steps.get_ref().as_table());
     for (name, step) in steps.into_iter().flatten() {
         let has_action = ACTIONS.iter().any(|key| step.get_ref().get(*key).is_some());
-        let Some(known) = earlier.get_mut(name.get_ref().as_ref()).and_then(tree::table_mut) else { continue };
-        let Some(tool) = known.get("tool").filter(|_| has_action && step.get_ref().get("tool").is_none()) else {
+        let Some(known) = earlier.get_mut(name.get_ref().as_ref()).and_then(tree::table_mut) else {
+            continue;
+        };
+        let Some(tool) = known.get("tool").filter(|_| has_action && step.get_ref().get("tool").is_none())
+        else {
             continue;
         };
         if tool.get_ref().get("inherit").and_then(|inherit| inherit.get_ref().as_bool()) == Some(true) {
             continue;
         }
         let keys = tool.get_ref().as_table().cloned().unwrap_or_default().into_iter();
-        let identity = keys.filter(|(key, _)| ["called", "hooks", "actions"].contains(&key.get_ref().as_ref()));
+        let identity =
+            keys.filter(|(key, _)| ["called", "hooks", "actions"].contains(&key.get_ref().as_ref()));
         let mut identity: Table = identity.collect();
         let check = tool.get_ref().get("check").and_then(|check| check.get_ref().as_array());
         if let Some(check) = check.filter(|_| !identity.contains_key("called")) {
@@ -83,8 +88,10 @@ pub(super) fn extensions(file: &mut Table, below: &[&Table]) -> Result<(), Mista
 fn extend(table: &mut Table, below: &[&Table], is_vars: bool) -> Result<(), Mistake> {
     let names: Vec<String> = table.keys().map(|key| key.get_ref().to_string()).collect();
     for name in &names {
-        let Some(key) = name.strip_prefix(EXTEND).filter(|_| !table[name.as_str()].get_ref().is_table()) else {
-            let inner = |key: &str| below.iter().filter_map(|table| table.get(key)?.get_ref().as_table()).collect();
+        let Some(key) = name.strip_prefix(EXTEND).filter(|_| !table[name.as_str()].get_ref().is_table())
+        else {
+            let inner =
+                |key: &str| below.iter().filter_map(|table| table.get(key)?.get_ref().as_table()).collect();
             // `eslint[apps/web]` builds on `eslint`.
             let whole = table.get(step_name(name)).filter(|_| name.contains('[')).cloned();
             let mut under: Vec<&Table> = inner(name);
@@ -107,7 +114,9 @@ fn extend(table: &mut Table, below: &[&Table], is_vars: bool) -> Result<(), Mist
                 return Err(Mistake { message: format!("there is no var `{key}` to extend"), place });
             }
             Some(expression) if is_vars && expression.get_ref().is_str() => added_to(expression, &more)?,
-            _ => DeValue::Array(inherited.into_iter().chain([&more]).flat_map(tree::items).cloned().collect()),
+            _ => {
+                DeValue::Array(inherited.into_iter().chain([&more]).flat_map(tree::items).cloned().collect())
+            }
         };
         let (key, whole) = tree::entry(key, place, whole);
         table.insert(key, whole);
@@ -118,7 +127,8 @@ fn extend(table: &mut Table, below: &[&Table], is_vars: bool) -> Result<(), Mist
 /// The expression for a var's list with more items.
 fn added_to(expression: &Node, more: &Node) -> Result<DeValue<'static>, Mistake> {
     let words: Option<Vec<&str>> = tree::items(more).iter().map(|word| word.get_ref().as_str()).collect();
-    let words = words.ok_or_else(|| Mistake { message: "expected a list of strings".into(), place: more.span() })?;
+    let words =
+        words.ok_or_else(|| Mistake { message: "expected a list of strings".into(), place: more.span() })?;
     let source = expression.get_ref().as_str().unwrap_or_default();
     Ok(DeValue::String(format!("({source}) + {}", serde_json::json!(words)).into()))
 }

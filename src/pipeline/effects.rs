@@ -1,9 +1,9 @@
 //! Finds settings that can have no effect.
 
+use super::Tool;
 use super::lookup::Origin;
 use super::tree::Table;
 use super::validate::Validator;
-use super::Tool;
 use crate::text;
 
 fn vars_of(file: &Table) -> impl Iterator<Item = &str> {
@@ -14,13 +14,18 @@ fn vars_of(file: &Table) -> impl Iterator<Item = &str> {
 pub(super) fn check(validator: &mut Validator) {
     misspelt_vars(validator);
     coverage_without_its_stage(validator);
-    for (name, _) in validator.pipeline.settled.iter().filter(|(_, settled)| settled.reason.trim().is_empty()) {
+    for (name, _) in validator.pipeline.settled.iter().filter(|(_, settled)| settled.reason.trim().is_empty())
+    {
         validator.fault(&["settled", name, "reason"], "say why this may stay unchecked", None);
     }
     for (id, step) in &validator.pipeline.steps {
         if !step.args.is_empty() && !step.is_composed() {
             let help = "write the arguments into `run`".to_owned();
-            validator.fault(&["steps", id, "args"], "`args` goes to a tool or a script, and this step is neither", help);
+            validator.fault(
+                &["steps", id, "args"],
+                "`args` goes to a tool or a script, and this step is neither",
+                help,
+            );
         }
     }
 }
@@ -42,7 +47,8 @@ fn misspelt_vars(validator: &mut Validator) {
         let is_own = !matches!(origin, Origin::BuiltIn(_));
         for name in vars_of(file).filter(|name| is_own && !inherited.contains(name)) {
             let help = text::suggest(name, &inherited);
-            if help.starts_with("did") && !mentions(&loaded.definition, &format!(".{name}"))
+            if help.starts_with("did")
+                && !mentions(&loaded.definition, &format!(".{name}"))
                 && !mentions(&loaded.definition, &format!("'{name}'"))
                 && !mentions(&loaded.definition, &format!("\"{name}\""))
             {
@@ -59,7 +65,8 @@ fn coverage_without_its_stage(validator: &mut Validator) {
     let is_dropped = pipeline.stages.get(Tool::COVERAGE).is_some_and(|stage| stage.dropped);
     let is_off = pipeline.vars.get(Tool::COVERAGE).is_none_or(|value| *value == false || *value == "false");
     let chooser = loaded.written.iter().rposition(|(_, file)| file.contains_key("use_stages"));
-    let setter = loaded.written.iter().rposition(|(_, file)| vars_of(file).any(|name| name == Tool::COVERAGE));
+    let setter =
+        loaded.written.iter().rposition(|(_, file)| vars_of(file).any(|name| name == Tool::COVERAGE));
     if is_dropped && !is_off && setter >= chooser {
         let help = "add `extend-use_stages = [\"coverage\"]`".to_owned();
         let message = "`vars.coverage` has no effect, since this pipeline leaves out the stage `coverage`";

@@ -428,7 +428,9 @@ impl Loaded {
     /// The steps that a file which is not built in says something about.
     pub fn touched_steps(&self) -> std::collections::HashSet<String> {
         let own = self.written.iter().filter(|(origin, _)| !matches!(origin, Origin::BuiltIn(_)));
-        let steps = own.filter_map(|(_, file)| file.get("steps")?.get_ref().as_table()).flat_map(|steps| steps.keys());
+        let steps = own
+            .filter_map(|(_, file)| file.get("steps")?.get_ref().as_table())
+            .flat_map(|steps| steps.keys());
         steps.map(|id| step_name(id.get_ref()).to_owned()).collect()
     }
 
@@ -450,6 +452,7 @@ impl Loaded {
         let mut leaves = Vec::new();
         walk(&self.tree, &[], &mut leaves);
         leaves.retain(|(path, _)| match path[..] {
+            ["steps", _, "tool", "examples", ..] => false,
             ["steps", name, ..] => self.pipeline.steps.contains_key(name),
             ["stages", name, ..] => self.pipeline.live_stages().any(|(live, _)| live == name),
             ["rules", name, ..] => self.pipeline.rules.contains_key(name),

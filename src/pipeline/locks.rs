@@ -75,11 +75,10 @@ fn named_in(data: &Value) -> Vec<[String; 2]> {
 /// The steps that are in a stage, or that give it a part of their results.
 fn serving<'a>(definition: &'a Value, stage: &'a str) -> impl Iterator<Item = (&'a String, &'a Value)> {
     let part = format!(r#""stage":"{stage}""#);
-    entries(&definition["steps"])
-        .filter(move |(_, step)| {
-            let measures = stage == Tool::COVERAGE && !step["tool"]["coverage"].is_null();
-            step["stage"] == stage || measures || step["parse"].to_string().contains(&part)
-        })
+    entries(&definition["steps"]).filter(move |(_, step)| {
+        let measures = stage == Tool::COVERAGE && !step["tool"]["coverage"].is_null();
+        step["stage"] == stage || measures || step["parse"].to_string().contains(&part)
+    })
 }
 
 /// The first place below `path` at which two values differ.
@@ -227,7 +226,9 @@ impl Guard<'_> {
             // A script runs as the tools that it calls.
             for (id, _) in entries(&now["steps"]).filter(|(id, _)| {
                 let tool = &meant["steps"][step_name(id)];
-                !tool["tool"].is_null() && tool["stage"] == step["stage"] && tool["project"] == step["project"]
+                !tool["tool"].is_null()
+                    && tool["stage"] == step["stage"]
+                    && tool["project"] == step["project"]
             }) {
                 self.same(&["steps", id])?;
             }
@@ -261,7 +262,9 @@ impl Guard<'_> {
                 .values()
                 .filter_map(|step| step["stage"].as_str())
                 .any(|stage| self.same(&["stages", stage, "when"]).is_err())
-            || ["projects", "paths", "use_stages", "kinds", "declared", "settled"].iter().any(|table| self.same(&[table]).is_err());
+            || ["projects", "paths", "use_stages", "kinds", "declared", "settled"]
+                .iter()
+                .any(|table| self.same(&[table]).is_err());
         if is_touched || by_name && (own.is_empty() || own.values().all(|step| step["when"] == false)) {
             self.locks.required.insert(name.to_owned());
         }
@@ -299,9 +302,7 @@ impl Guard<'_> {
         }
         leniencies.iter().try_for_each(|path| self.leniency(path))?;
         serving(self.meant, stage)
-            .flat_map(|(_, step)| {
-                [&step["parse"], &step["tool"]["coverage"]["parse"]]
-            })
+            .flat_map(|(_, step)| [&step["parse"], &step["tool"]["coverage"]["parse"]])
             .flat_map(|parse| parse.as_array().map_or(std::slice::from_ref(parse), |all| all))
             .flat_map(|part| named_in(&part["sources"]))
             .filter(|[table, _]| table == "vars")

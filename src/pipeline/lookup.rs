@@ -13,7 +13,8 @@ static PRESETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/presets");
 
 const LARGEST_FILE: u64 = 4 * text::MIB;
 /// Presets that gate loads itself, and that are no pipelines.
-const INTERNAL: &[&str] = &["check-options", "languages", "code-check-options", "line-formats", "declared", "hygiene"];
+const INTERNAL: &[&str] =
+    &["check-options", "languages", "code-check-options", "line-formats", "declared", "hygiene"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
@@ -148,7 +149,10 @@ impl Origin {
                 stems(built_in.map(|file| file.path().to_owned()))
             }
         };
-        names.iter().filter_map(|name| Self::named(&format!("{folder}/{name}.toml"), self, shelf).ok()).collect()
+        names
+            .iter()
+            .filter_map(|name| Self::named(&format!("{folder}/{name}.toml"), self, shelf).ok())
+            .collect()
     }
 
     /// The files of the repository's `.gate/tools/`.

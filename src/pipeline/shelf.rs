@@ -24,7 +24,16 @@ pub struct Shelf {
 /// Whether a file may declare checks.
 fn is_declaration(path: &str) -> bool {
     let name = paths::name(path).to_lowercase();
-    let known = ["package.json", "composer.json", "turbo.json", "nx.json", "tox.ini", "setup.cfg", "makefile", "justfile"];
+    let known = [
+        "package.json",
+        "composer.json",
+        "turbo.json",
+        "nx.json",
+        "tox.ini",
+        "setup.cfg",
+        "makefile",
+        "justfile",
+    ];
     known.contains(&name.as_str())
         || [".yml", ".yaml", ".sh", ".mk"].iter().any(|ending| name.ends_with(ending))
         || name.starts_with(".lintstagedrc")

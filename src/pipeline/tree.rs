@@ -127,7 +127,8 @@ pub fn entry(key: &str, place: Range<usize>, value: DeValue<'static>) -> (Spanne
 /// Removes a key, and keeps the order of the others.
 pub fn take(table: &mut Table, name: &str) -> Option<Node> {
     table.get(name)?;
-    let (taken, kept): (Vec<_>, Vec<_>) = std::mem::take(table).into_iter().partition(|(key, _)| key.get_ref() == name);
+    let (taken, kept): (Vec<_>, Vec<_>) =
+        std::mem::take(table).into_iter().partition(|(key, _)| key.get_ref() == name);
     *table = kept.into_iter().collect();
     taken.into_iter().next().map(|(_, node)| node)
 }

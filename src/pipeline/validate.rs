@@ -134,7 +134,13 @@ impl Validator<'_> {
             let kind = pattern.trim_start_matches('!').strip_prefix('@');
             if let Some(kind) = kind.filter(|kind| kind.chars().all(char::is_alphabetic)) {
                 let (at, kinds) = (index.to_string(), &self.pipeline.kinds);
-                self.one_of(&[path, &[&at]].concat(), "kind of file", kind, kinds.contains_key(kind), kinds.keys());
+                self.one_of(
+                    &[path, &[&at]].concat(),
+                    "kind of file",
+                    kind,
+                    kinds.contains_key(kind),
+                    kinds.keys(),
+                );
             } else if let Err(mistake) = Globs::one(pattern) {
                 self.fault(&[path, &[&index.to_string()]].concat(), mistake, None);
             }

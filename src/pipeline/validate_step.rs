@@ -53,7 +53,9 @@ impl Validator<'_> {
                 pipeline.projects.keys(),
             );
         }
-        if let Some(language) = step.related.as_ref().or(step.tool.as_ref().and_then(|tool| tool.imports.as_ref())) {
+        if let Some(language) =
+            step.related.as_ref().or(step.tool.as_ref().and_then(|tool| tool.imports.as_ref()))
+        {
             self.one_of(
                 &at("related"),
                 "`[imports]` table",
@@ -108,12 +110,18 @@ impl Validator<'_> {
             [] if step.is_composed() => {}
             [] if step.tool.is_some() => {
                 let tools = self.pipeline.steps.iter().filter(|(_, other)| other.is_composed());
-                let nearest = Some(text::suggest(id, tools.map(|(name, _)| name))).filter(|help| help.starts_with("did"));
-                let help = nearest.unwrap_or_else(|| "give it a command, as in `check = [\"mylint\", \"--quiet\"]`".into());
+                let nearest = Some(text::suggest(id, tools.map(|(name, _)| name)))
+                    .filter(|help| help.starts_with("did"));
+                let help = nearest
+                    .unwrap_or_else(|| "give it a command, as in `check = [\"mylint\", \"--quiet\"]`".into());
                 self.fault(&["steps", id], format!("the tool `{id}` has no `check`"), help);
             }
             [] if !self.has_enough() => {
-                let complete = self.pipeline.steps.iter().filter(|(_, other)| !other.actions().is_empty() || other.is_composed());
+                let complete = self
+                    .pipeline
+                    .steps
+                    .iter()
+                    .filter(|(_, other)| !other.actions().is_empty() || other.is_composed());
                 let nearest = Some(text::suggest(id, complete.map(|(name, _)| name)))
                     .filter(|help| help.starts_with("did"));
                 self.fault(

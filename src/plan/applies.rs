@@ -56,7 +56,9 @@ impl Unit {
             Gate::Skip(kind, why) => {
                 let mut outcome = self.blank().skip(kind, why);
                 let unexplained = self.step.skip_reason.is_none()
-                    && (self.step.project.is_some() || self.step.tool.is_some() || !self.step.replaces.is_empty());
+                    && (self.step.project.is_some()
+                        || self.step.tool.is_some()
+                        || !self.step.replaces.is_empty());
                 outcome.step.quiet = self.absent || kind == SkipKind::NotApplicable && unexplained;
                 Some(outcome)
             }
@@ -123,15 +125,28 @@ pub(super) fn decide_rest(plan: &mut Plan) {
 fn judge(plan: &mut Plan, is_late: bool) {
     for index in 0..plan.units.len() {
         let unit = &plan.units[index];
-        let asks_about_tests = unit.step.when.as_ref().and_then(Condition::source).is_some_and(|source| source.contains("project.test"));
+        let asks_about_tests = unit
+            .step
+            .when
+            .as_ref()
+            .and_then(Condition::source)
+            .is_some_and(|source| source.contains("project.test"));
         if asks_about_tests != is_late {
             continue;
         }
-        let of_stage = unit.stage.as_ref().and_then(|name| plan.pipeline.stages.get_index_of(name)).map(|at| &plan.stages[at]);
+        let of_stage = unit
+            .stage
+            .as_ref()
+            .and_then(|name| plan.pipeline.stages.get_index_of(name))
+            .map(|at| &plan.stages[at]);
         let fault = unit.project.as_ref().and_then(|project| project.fault.clone());
         let whole = &plan.units[unit.part_of.unwrap_or(index)];
         plan.units[index].gate = match (of_stage, fault) {
-            _ if unit.absent || matches!(whole.gate, Gate::Skip(SkipKind::NotApplicable, _)) && unit.part_of.is_none() => whole.gate.clone(),
+            _ if unit.absent
+                || matches!(whole.gate, Gate::Skip(SkipKind::NotApplicable, _)) && unit.part_of.is_none() =>
+            {
+                whole.gate.clone()
+            }
             _ if plan.no_change => Gate::Skip(SkipKind::OutOfScope, "nothing has changed".into()),
             (Some(closed), _) if !closed.may_run() && !unit.is_early => closed.clone(),
             _ if unit.part_of.is_some() || !unit.gate.may_run() => unit.gate.clone(),

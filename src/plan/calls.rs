@@ -45,7 +45,8 @@ pub struct Calls<'a> {
 
 /// The step of a name as it is for one project.
 pub fn step_for<'a>(pipeline: &'a Pipeline, name: &str, project: Option<&Project>) -> Option<&'a Arc<Step>> {
-    let own = project.and_then(|project| pipeline.any_step(&format!("{name}[{}]", paths::shown(&project.dir))));
+    let own =
+        project.and_then(|project| pipeline.any_step(&format!("{name}[{}]", paths::shown(&project.dir))));
     own.or_else(|| pipeline.any_step(name))
 }
 
@@ -54,8 +55,15 @@ pub fn owners(pipeline: &Pipeline, projects: &[Arc<Project>]) -> Vec<Owner> {
     for (name, step) in pipeline.all_steps().filter(|(_, step)| !step.script.is_empty()) {
         for project in projects.iter().filter(|project| step.project.as_ref() == Some(&project.kind)) {
             let step = step_for(pipeline, name, Some(project)).unwrap_or(step);
-            if let Some(script) = step.script.iter().find(|script| project.manifest.scripts.contains_key(*script)) {
-                owners.push(Owner { name: name.clone(), step: step.clone(), project: project.clone(), script: script.clone() });
+            if let Some(script) =
+                step.script.iter().find(|script| project.manifest.scripts.contains_key(*script))
+            {
+                owners.push(Owner {
+                    name: name.clone(),
+                    step: step.clone(),
+                    project: project.clone(),
+                    script: script.clone(),
+                });
             }
         }
     }
@@ -94,13 +102,20 @@ impl<'a> Assigner<'a> {
 
     /// The checks from `newest` on are those that only the policy's commit declares. None of them gives way.
     pub fn assign(&self, declared: &'a Declared, newest: usize) -> Calls<'a> {
-        let mut calls = Calls { asked: declared.asked.iter().map(String::as_str).collect(), left: declared.left.clone(), ..Calls::default() };
+        let mut calls = Calls {
+            asked: declared.asked.iter().map(String::as_str).collect(),
+            left: declared.left.clone(),
+            ..Calls::default()
+        };
         let mut stand_ins = HashMap::new();
         let mut configured = HashSet::new();
         for (index, check) in declared.checks.iter().enumerate() {
             let one = self.place(index, check, &mut stand_ins);
             let step = one.tool().and_then(|tool| step_for(self.pipeline(), tool, one.project.as_deref()));
-            let is_replaced = one.owner.as_ref().is_some_and(|owner| !owner.step.is_composed() || Condition::is_off(&owner.step.when));
+            let is_replaced = one
+                .owner
+                .as_ref()
+                .is_some_and(|owner| !owner.step.is_composed() || Condition::is_off(&owner.step.when));
             if is_replaced || self.is_settled(check) {
                 continue;
             }
@@ -112,7 +127,12 @@ impl<'a> Assigner<'a> {
                 }
                 if has_own_folders && !configured.insert((&call.tool, one.folder().to_owned())) {
                     let (what, origin) = (check.shown(), check.frame.origin.to_string());
-                    calls.left.push(Leftover { what, origin, reason: "gate builds in one configuration".into(), tool: None });
+                    calls.left.push(Leftover {
+                        what,
+                        origin,
+                        reason: "gate builds in one configuration".into(),
+                        tool: None,
+                    });
                     continue;
                 }
             }
@@ -123,7 +143,8 @@ impl<'a> Assigner<'a> {
         self.keep_highest(&mut earlier);
         let same = |one: &Assigned, other: &Assigned| {
             let (frame, its) = (&one.check.frame, &other.check.frame);
-            one.check.shown() == other.check.shown() && (&frame.folder, &frame.env, frame.may_fail) == (&its.folder, &its.env, its.may_fail)
+            one.check.shown() == other.check.shown()
+                && (&frame.folder, &frame.env, frame.may_fail) == (&its.folder, &its.env, its.may_fail)
         };
         earlier.retain(|one| !calls.assigned.iter().any(|other| same(one, other)));
         calls.assigned.extend(earlier);
@@ -132,15 +153,28 @@ impl<'a> Assigner<'a> {
 
     fn is_settled(&self, check: &Check) -> bool {
         let shown = check.shown();
-        self.pipeline().settled.values().flat_map(|settled| settled.what.iter()).any(|pattern| wildcard(pattern, &shown))
+        self.pipeline()
+            .settled
+            .values()
+            .flat_map(|settled| settled.what.iter())
+            .any(|pattern| wildcard(pattern, &shown))
     }
 
-    fn place(&self, index: usize, check: &'a Check, stand_ins: &mut HashMap<String, Arc<Project>>) -> Assigned<'a> {
+    fn place(
+        &self,
+        index: usize,
+        check: &'a Check,
+        stand_ins: &mut HashMap<String, Arc<Project>>,
+    ) -> Assigned<'a> {
         let folder = &check.frame.folder;
-        let owns = |(folder, script): &(String, String)| self.owners.iter().find(|owner| owner.project.dir == *folder && owner.script == *script);
+        let owns = |(folder, script): &(String, String)| {
+            self.owners.iter().find(|owner| owner.project.dir == *folder && owner.script == *script)
+        };
         let owner = check.scripts.iter().find_map(owns).cloned();
         let of_script = check.scripts.first().and_then(|(folder, script)| {
-            self.projects.iter().find(|project| project.dir == *folder && project.manifest.scripts.contains_key(script))
+            self.projects
+                .iter()
+                .find(|project| project.dir == *folder && project.manifest.scripts.contains_key(script))
         });
         let Action::Tool(call) = &check.action else {
             let project = owner.as_ref().map(|owner| &owner.project).or(of_script).cloned();
@@ -148,10 +182,17 @@ impl<'a> Assigner<'a> {
             return Assigned { index, check, project, owner, operands: Vec::new(), reaches };
         };
         let operands = self.operands(&call.arguments, folder);
-        let named = |word: &Word| paths::join(folder, word.text.split(['*', '{', '?']).next().unwrap_or_default().trim_end_matches("..."));
+        let named = |word: &Word| {
+            paths::join(
+                folder,
+                word.text.split(['*', '{', '?']).next().unwrap_or_default().trim_end_matches("..."),
+            )
+        };
         let mut places: Vec<String> = operands.iter().map(named).collect();
         let texts: Vec<String> = call.arguments.iter().map(|word| word.text.clone()).collect();
-        let manifest = rust::values_of(&texts, &["--manifest-path"]).first().map(|path| paths::join(folder, paths::parent(path)));
+        let manifest = rust::values_of(&texts, &["--manifest-path"])
+            .first()
+            .map(|path| paths::join(folder, paths::parent(path)));
         places.extend(manifest.clone());
 
         let kind = self.pipeline().any_step(&call.tool).and_then(|step| step.project.as_ref());
@@ -162,35 +203,54 @@ impl<'a> Assigner<'a> {
             }),
             None => of_script.cloned(),
         };
-        let reaches = project.as_ref().map(|project| self.reached(project, &texts, &places)).unwrap_or_default();
+        let reaches =
+            project.as_ref().map(|project| self.reached(project, &texts, &places)).unwrap_or_default();
         Assigned { index, check, project, owner, operands, reaches }
     }
 
     /// The nearest project of a kind at or above a folder, else one that the arguments lead into.
     fn home(&self, kind: &str, folder: &str, places: &[String]) -> Option<Arc<Project>> {
         let of_kind = || self.projects.iter().filter(|project| project.kind == kind);
-        let led_into = || of_kind().find(|project| !places.is_empty() && places.iter().all(|place| project.holds(place)));
+        let led_into = || {
+            of_kind().find(|project| !places.is_empty() && places.iter().all(|place| project.holds(place)))
+        };
         of_kind().rfind(|project| project.holds(folder)).or_else(led_into).cloned()
     }
 
     fn operands(&self, arguments: &[Word], folder: &str) -> Vec<Word> {
         let root = &self.finder.repo.root;
-        let is_path = |word: &Word| word.text.contains('*') || word.text.ends_with("...") || root.join(folder).join(&word.text).exists();
+        let is_path = |word: &Word| {
+            word.text.contains('*')
+                || word.text.ends_with("...")
+                || root.join(folder).join(&word.text).exists()
+        };
         // A long flag before a file most likely takes that as its value, as `--config` does.
         let is_value = |at: usize| {
             let follows_flag = at > 0 && arguments[at - 1].is_flag() && !arguments[at - 1].text.contains('=');
-            follows_flag && (arguments[at - 1].text.starts_with("--") && arguments[at - 1].text != "--" || root.join(folder).join(&arguments[at].text).is_file())
+            follows_flag
+                && (arguments[at - 1].text.starts_with("--") && arguments[at - 1].text != "--"
+                    || root.join(folder).join(&arguments[at].text).is_file())
         };
-        let is_operand = |(at, word): &(usize, &Word)| !word.is_flag() && !word.text.is_empty() && is_path(word) && !is_value(*at);
+        let is_operand = |(at, word): &(usize, &Word)| {
+            !word.is_flag() && !word.text.is_empty() && is_path(word) && !is_value(*at)
+        };
         arguments.iter().enumerate().filter(is_operand).map(|(_, word)| word.clone()).collect()
     }
 
     fn reached(&self, project: &Project, arguments: &[String], places: &[String]) -> Vec<String> {
-        let inner = self.projects.iter().filter(|other| other.kind == project.kind && project.nested.contains(&other.dir));
+        let inner = self
+            .projects
+            .iter()
+            .filter(|other| other.kind == project.kind && project.nested.contains(&other.dir));
         let is_reached = |other: &&Arc<Project>| match self.pipeline().projects[&project.kind].ecosystem {
             Some(Ecosystem::Rust) => rust::reaches(arguments, &project.manifest, &other.manifest),
             Some(Ecosystem::Go) => false,
-            _ => places.is_empty() || places.iter().any(|place| other.holds(place) || paths::within(place, &other.dir).is_some()),
+            _ => {
+                places.is_empty()
+                    || places
+                        .iter()
+                        .any(|place| other.holds(place) || paths::within(place, &other.dir).is_some())
+            }
         };
         inner.filter(is_reached).map(|other| other.dir.clone()).collect()
     }
@@ -200,32 +260,57 @@ impl<'a> Assigner<'a> {
         let mut highest: HashMap<(String, String, bool), Rank> = HashMap::new();
         for one in assigned.iter().filter(|one| !one.check.frame.may_fail) {
             for (tool, folder) in one.tools() {
-                let rank = highest.entry((tool.to_owned(), folder.to_owned(), one.check.is_suite)).or_insert(Rank::Hook);
+                let rank = highest
+                    .entry((tool.to_owned(), folder.to_owned(), one.check.is_suite))
+                    .or_insert(Rank::Hook);
                 *rank = one.check.frame.rank.max(*rank);
             }
         }
-        let awaited: HashSet<usize> = assigned.iter().flat_map(|one| one.check.after.iter().chain(&one.check.builds)).copied().collect();
+        let awaited: HashSet<usize> = assigned
+            .iter()
+            .flat_map(|one| one.check.after.iter().chain(&one.check.builds))
+            .copied()
+            .collect();
         let prepares = |one: &Assigned| {
             let tool = one.tool().and_then(|tool| self.pipeline().any_step(tool)?.tool.as_ref());
             awaited.contains(&one.index) && tool.is_some_and(|tool| tool.prepares)
         };
         // CI's `lint:strict` stands for a `lint` that gate cannot see into.
         let is_variant = |one: &Assigned, lower: &Assigned| {
-            let Some(owner) = lower.owner.as_ref().filter(|_| lower.tool().is_none() && lower.check.frame.rank < Rank::Ci) else { return false };
-            let is_named = |(folder, script): &(String, String)| *folder == owner.project.dir && script.starts_with(&format!("{}:", owner.script));
-            let is_alike = one.check.stage == lower.check.stage && one.check.is_suite == lower.check.is_suite && lower.check.stage != "build";
-            one.check.frame.rank == Rank::Ci && !one.check.frame.may_fail && is_alike && one.check.scripts.iter().any(is_named)
+            let Some(owner) =
+                lower.owner.as_ref().filter(|_| lower.tool().is_none() && lower.check.frame.rank < Rank::Ci)
+            else {
+                return false;
+            };
+            let is_named = |(folder, script): &(String, String)| {
+                *folder == owner.project.dir && script.starts_with(&format!("{}:", owner.script))
+            };
+            let is_alike = one.check.stage == lower.check.stage
+                && one.check.is_suite == lower.check.is_suite
+                && lower.check.stage != "build";
+            one.check.frame.rank == Rank::Ci
+                && !one.check.frame.may_fail
+                && is_alike
+                && one.check.scripts.iter().any(is_named)
         };
-        let varied: HashSet<usize> = assigned.iter().filter(|lower| assigned.iter().any(|one| is_variant(one, lower))).map(|lower| lower.index).collect();
+        let varied: HashSet<usize> = assigned
+            .iter()
+            .filter(|lower| assigned.iter().any(|one| is_variant(one, lower)))
+            .map(|lower| lower.index)
+            .collect();
         let is_outranked = |one: &Assigned| {
             let key = one.tool().map(|tool| (tool.to_owned(), one.folder().to_owned(), one.check.is_suite));
-            key.and_then(|key| highest.get(&key)).is_some_and(|rank| *rank > one.check.frame.rank) && !prepares(one) || varied.contains(&one.index)
+            key.and_then(|key| highest.get(&key)).is_some_and(|rank| *rank > one.check.frame.rank)
+                && !prepares(one)
+                || varied.contains(&one.index)
         };
-        let (outranked, mut kept): (Vec<_>, Vec<_>) = std::mem::take(assigned).into_iter().partition(is_outranked);
+        let (outranked, mut kept): (Vec<_>, Vec<_>) =
+            std::mem::take(assigned).into_iter().partition(is_outranked);
         // The step for the script goes on to reach the check that took its place.
         for lower in outranked {
             let is_heir = |one: &&mut Assigned| {
-                one.owner.is_none() && (one.tools().any(|its| Some(its) == lower.tools().next()) || is_variant(one, &lower))
+                one.owner.is_none()
+                    && (one.tools().any(|its| Some(its) == lower.tools().next()) || is_variant(one, &lower))
             };
             kept.iter_mut().filter(is_heir).for_each(|heir| heir.owner.clone_from(&lower.owner));
         }

@@ -28,7 +28,9 @@ fn as_shell(source: &str) -> String {
 /// One word of a tool's file, with what lies outside its `{{ }}` quoted.
 fn as_word(template: &str) -> String {
     let (mut word, mut rest) = (String::new(), template);
-    while let Some((start, end)) = rest.find("{{").and_then(|start| Some((start, start + rest[start..].find("}}")? + 2))) {
+    while let Some((start, end)) =
+        rest.find("{{").and_then(|start| Some((start, start + rest[start..].find("}}")? + 2)))
+    {
         word += &if start > 0 { text::quote(&rest[..start]) } else { String::new() };
         word += &rest[start..end];
         rest = &rest[end..];
@@ -68,8 +70,13 @@ impl Line {
     /// The variables that only a shell can work out, unless that takes a command.
     pub fn assignments(&mut self, env: &IndexedWords, prepend: &IndexMap<String, String>) -> &mut Self {
         let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let runs_nothing = |value: &Word| !value.source.contains("$(") && !value.source.contains('`') || value.source.replace("$(pwd)", "").find(['(', '`']).is_none();
-        for (name, value) in env.iter().filter(|(name, value)| value.is_dynamic && is_name(name) && runs_nothing(value)) {
+        let runs_nothing = |value: &Word| {
+            !value.source.contains("$(") && !value.source.contains('`')
+                || value.source.replace("$(pwd)", "").find(['(', '`']).is_none()
+        };
+        for (name, value) in
+            env.iter().filter(|(name, value)| value.is_dynamic && is_name(name) && runs_nothing(value))
+        {
             let first = prepend.get(name).map(|folder| as_word(folder) + ":").unwrap_or_default();
             self.0.push(format!("{name}={first}{}", as_shell(&value.source)));
         }
@@ -78,7 +85,10 @@ impl Line {
 
     /// Takes a file away afterwards, if the command makes it and git would show it.
     pub fn removing(&mut self, file: &str) {
-        let name = file.strip_prefix("{{").and_then(|inner| inner.strip_suffix("}}")).map_or_else(|| quoted(file), str::to_owned);
+        let name = file
+            .strip_prefix("{{")
+            .and_then(|inner| inner.strip_suffix("}}"))
+            .map_or_else(|| quoted(file), str::to_owned);
         let trap = format!("made={{{{ {name} }}}}; trap 'rm -f \"$made\"' EXIT;");
         self.0.push(format!("{{% if not exists({name}) and not ignored({name}) %}}{trap}{{% endif %}}"));
     }
@@ -86,7 +96,10 @@ impl Line {
     pub fn for_each_nested(&mut self, words: &[String]) {
         if !words.is_empty() {
             let mut each = Self::default();
-            self.0.push(format!("{{% for folder in nested %}}{} {{% endfor %}}", each.templates(words).0.join(" ")));
+            self.0.push(format!(
+                "{{% for folder in nested %}}{} {{% endfor %}}",
+                each.templates(words).0.join(" ")
+            ));
         }
     }
 
@@ -99,7 +112,11 @@ impl Line {
         if whole == part {
             return whole;
         }
-        Self(vec![format!("{{% if whole %}}{}{{% else %}}{}{{% endif %}}", whole.0.join(" "), part.0.join(" "))])
+        Self(vec![format!(
+            "{{% if whole %}}{}{{% else %}}{}{{% endif %}}",
+            whole.0.join(" "),
+            part.0.join(" ")
+        )])
     }
 
     /// The template. With items it runs for each, and one that fails does not stop the rest.
@@ -108,7 +125,9 @@ impl Line {
         match items.len() {
             0 => command,
             1 => format!("{{% for item in {list} %}}{command}{{% endfor %}}"),
-            _ => format!("{{% for item in {list} %}}{command} || failed=$?; {{% endfor %}}exit ${{failed:-0}}"),
+            _ => {
+                format!("{{% for item in {list} %}}{command} || failed=$?; {{% endfor %}}exit ${{failed:-0}}")
+            }
         }
     }
 }

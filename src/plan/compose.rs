@@ -84,7 +84,9 @@ impl Use<'_> {
     pub fn is_plain(&self) -> bool {
         let Some((call, frame)) = self.call else { return true };
         let given: Vec<&str> = call.arguments.iter().map(|word| word.text.trim_end_matches('/')).collect();
-        let names_all = given.is_empty() || given == ["."] || self.tool.whole.as_ref().is_some_and(|whole| *whole == given);
+        let names_all = given.is_empty()
+            || given == ["."]
+            || self.tool.whole.as_ref().is_some_and(|whole| *whole == given);
         let is_at_home = frame.folder == self.project.map_or("", |project| &project.dir);
         names_all && is_at_home && call.wrap.is_none() && self.tool.keeps.is_none()
     }
@@ -100,11 +102,15 @@ impl Use<'_> {
         }
         line.templates(measuring.map_or(&[], |measuring| &measuring.wrap));
         if let Some((wrap, tool)) = self.wrap().filter(|_| measuring.is_none()) {
-            line.literals(self.launcher).templates(&tool.tool.as_ref().map_or(Vec::new(), |tool| tool.check.clone())).words(&wrap.arguments);
+            line.literals(self.launcher)
+                .templates(&tool.tool.as_ref().map_or(Vec::new(), |tool| tool.check.clone()))
+                .words(&wrap.arguments);
         }
         match (&self.tool.launcher, self.call) {
             (Some(own), _) => line.templates(own).templates(self.tool.command()),
-            (None, Some((call, _))) if self.is_module() => line.literals(self.launcher).raw("python3 -m").words(&call.program),
+            (None, Some((call, _))) if self.is_module() => {
+                line.literals(self.launcher).raw("python3 -m").words(&call.program)
+            }
             (None, _) => line.literals(self.launcher).templates(self.tool.command()),
         };
         line.templates(self.tool.flags()).templates(&self.step.args);
@@ -171,7 +177,12 @@ impl Use<'_> {
         given.retain(|word| !self.operands.contains(word));
         let has_dashes = given.iter().any(|word| word.text == "--") && own[0] == "--";
         let unwrapped = self.call.map(|(call, frame)| (Call { wrap: None, ..call.clone() }, frame));
-        let alone = Use { call: unwrapped.as_ref().map(|(call, frame)| (call, *frame)), items: Vec::new(), install: None, ..*self };
+        let alone = Use {
+            call: unwrapped.as_ref().map(|(call, frame)| (call, *frame)),
+            items: Vec::new(),
+            install: None,
+            ..*self
+        };
         let mut line = alone.start(None);
         line.templates(if self.call.is_none() { &self.tool.usual } else { &[] });
         line.words(&given).templates(&own[usize::from(has_dashes)..]);
@@ -183,32 +194,55 @@ impl Use<'_> {
             Some((call, _)) if self.is_module() => command_line::as_text(&call.program[0].text),
             _ => self.tool.check[0].clone(),
         };
-        let program = if program.starts_with("{{") { format!("{{{{ [{}] | flatten | first }}}}", program.trim_matches(['{', '}'])) } else { program };
+        let program = if program.starts_with("{{") {
+            format!("{{{{ [{}] | flatten | first }}}}", program.trim_matches(['{', '}']))
+        } else {
+            program
+        };
         let missing = self.project.and_then(|project| self.pipeline.projects[&project.kind].missing.clone());
         let mut all = match self.launcher.first() {
             _ if self.tool.launcher.is_some() => Vec::new(),
             Some(launcher) => vec![needs(launcher, &None, None), needs(&program, &self.install, missing)],
-            None if self.is_module() => vec![needs(&program, &self.install, Some(format!("No module named '?{program}'?\\s*$")))],
+            None if self.is_module() => {
+                vec![needs(&program, &self.install, Some(format!("No module named '?{program}'?\\s*$")))]
+            }
             None => vec![needs(&program, &self.install, None)],
         };
         if let Some((wrap, _)) = self.wrap().filter(|_| self.launcher.is_empty() && !self.measures) {
             all.push(needs(&wrap.program[0].text, &self.install, None));
         }
-        let for_coverage = |need: &Short<Requirement>| Short(Requirement { stage: Some(Tool::COVERAGE.into()), ..need.0.clone() });
+        let for_coverage = |need: &Short<Requirement>| {
+            Short(Requirement { stage: Some(Tool::COVERAGE.into()), ..need.0.clone() })
+        };
         all.extend(self.step.requires.iter().cloned());
-        all.extend(self.measuring().into_iter().flat_map(|measuring| measuring.requires.iter()).map(for_coverage));
+        all.extend(
+            self.measuring().into_iter().flat_map(|measuring| measuring.requires.iter()).map(for_coverage),
+        );
         all
     }
 
     pub fn compose(&self) -> Step {
         let (tool, mut step) = (self.tool, self.step.clone());
-        step.tool = Some(Box::new(Tool { helpers: tool.helpers.clone(), exit_codes: tool.exit_codes.clone(), focus: tool.focus.clone(), ..Tool::default() }));
+        step.tool = Some(Box::new(Tool {
+            helpers: tool.helpers.clone(),
+            exit_codes: tool.exit_codes.clone(),
+            focus: tool.focus.clone(),
+            ..Tool::default()
+        }));
         let kind = self.project.map(|project| &self.pipeline.projects[&project.kind]);
         step.project = self.project.map(|project| project.kind.clone());
-        step.widen.0.extend(tool.config.iter().map(|entry| config::file_of(entry).to_owned()).filter(|file| !step.files.contains(file)));
+        step.widen.0.extend(
+            tool.config
+                .iter()
+                .map(|entry| config::file_of(entry).to_owned())
+                .filter(|file| !step.files.contains(file)),
+        );
         step.widen.0.extend(kind.into_iter().flat_map(|kind| kind.manifests.iter().cloned()));
         if step.uses.is_some() {
-            step.with.insert("args".into(), self.given().iter().map(|word| command_line::as_text(&word.text)).collect());
+            step.with.insert(
+                "args".into(),
+                self.given().iter().map(|word| command_line::as_text(&word.text)).collect(),
+            );
         } else if step.run.is_none() {
             step.run = Some(self.run());
             step.rerun = step.rerun.take().or_else(|| self.rerun());
@@ -218,7 +252,11 @@ impl Use<'_> {
         if step.uses.is_none() && !tool.check.is_empty() {
             step.requires = Many(self.requirements());
         }
-        step.related = step.related.take().or(tool.imports.clone()).filter(|_| self.step.run.is_some() || self.is_narrowed_to_tests());
+        step.related = step
+            .related
+            .take()
+            .or(tool.imports.clone())
+            .filter(|_| self.step.run.is_some() || self.is_narrowed_to_tests());
         if let Some(measuring) = self.measuring() {
             let for_coverage = |parse: &Short<crate::pipeline::ParseSpec>| {
                 Short(crate::pipeline::ParseSpec { stage: Some(Tool::COVERAGE.into()), ..parse.0.clone() })
@@ -247,7 +285,13 @@ fn prepend(env: &mut IndexMap<String, serde_json::Value>, folders: &IndexMap<Str
 }
 
 /// A command of a script, or all of one, as a step like `base`.
-pub fn command(base: &Step, words: &[Word], project: Option<&Project>, frame: &Frame, pipeline: &Pipeline) -> Step {
+pub fn command(
+    base: &Step,
+    words: &[Word],
+    project: Option<&Project>,
+    frame: &Frame,
+    pipeline: &Pipeline,
+) -> Step {
     let mut line = Line::default();
     line.assignments(&frame.env, &IndexMap::new()).words(words);
     if !base.args.is_empty() {
@@ -257,10 +301,14 @@ pub fn command(base: &Step, words: &[Word], project: Option<&Project>, frame: &F
     if frame.files.is_some() {
         line.raw("{{ files }}");
     }
-    let mut step = Step { run: Some(line.for_each(&[])), script: Many::default(), args: Vec::new(), ..base.clone() };
+    let mut step =
+        Step { run: Some(line.for_each(&[])), script: Many::default(), args: Vec::new(), ..base.clone() };
     step.project = project.map(|project| project.kind.clone());
-    step.widen.0.extend(project.into_iter().flat_map(|project| pipeline.projects[&project.kind].manifests.iter().cloned()));
-    let is_runner = project.is_some_and(|project| project.manifest.script_runner.first() == Some(&words[0].text));
+    step.widen.0.extend(
+        project.into_iter().flat_map(|project| pipeline.projects[&project.kind].manifests.iter().cloned()),
+    );
+    let is_runner =
+        project.is_some_and(|project| project.manifest.script_runner.first() == Some(&words[0].text));
     if is_runner {
         step.requires.0.insert(0, needs(&words[0].text, &None, None));
     }
@@ -280,8 +328,11 @@ pub fn under(script: &Step, step: &mut Step) {
     step.timeout = script.timeout.clone().or(step.timeout.take());
     step.unverified = script.unverified.clone().or(step.unverified.take());
     step.rerun = script.rerun.clone().or(step.rerun.take());
-    let conditions: [(&Option<Condition>, &mut Option<Condition>); 3] =
-        [(&script.when, &mut step.when), (&script.required, &mut step.required), (&script.allow_empty, &mut step.allow_empty)];
+    let conditions: [(&Option<Condition>, &mut Option<Condition>); 3] = [
+        (&script.when, &mut step.when),
+        (&script.required, &mut step.required),
+        (&script.allow_empty, &mut step.allow_empty),
+    ];
     for (of_script, own) in conditions {
         *own = of_script.clone().or(own.take());
     }

@@ -20,10 +20,16 @@ fn homes(pipeline: &Pipeline, projects: &[Arc<Project>]) -> Vec<Home> {
 fn read_in(repo: &Repo, pipeline: &Pipeline, homes: &[Home], owners: &[Owner]) -> Declared {
     let named = owners.iter().filter_map(|owner| {
         let ecosystem = pipeline.projects[&owner.project.kind].ecosystem?;
-        let home = homes.iter().find(|home| home.ecosystem == ecosystem && home.folder == owner.project.dir)?;
+        let home =
+            homes.iter().find(|home| home.ecosystem == ecosystem && home.folder == owner.project.dir)?;
         Some((home, owner.script.as_str(), owner.step.stage.as_deref().unwrap_or_default()))
     });
-    declared::read(repo, pipeline, homes, &named.filter(|(home, script, _)| home.manifest.scripts.contains_key(*script)).collect::<Vec<_>>())
+    declared::read(
+        repo,
+        pipeline,
+        homes,
+        &named.filter(|(home, script, _)| home.manifest.scripts.contains_key(*script)).collect::<Vec<_>>(),
+    )
 }
 
 pub(super) fn now(plan: &Plan, owners: &[Owner]) -> Declared {
@@ -36,8 +42,12 @@ pub(super) fn of_policy(plan: &Plan, owners: &[Owner]) -> Option<Declared> {
     let copy = Repo::without_git(&plan.policy_root);
     let as_it_was = |home: Home| {
         let files = Files { repo: &copy, folder: &home.folder };
-        let then = home.ecosystem.read(&Site { files, parent: None, path: None, is_alone: true, seeks_embedded: false }).ok()?;
-        let manifest = Arc::new(crate::ecosystem::Manifest { scripts: then.scripts, ..(*home.manifest).clone() });
+        let then = home
+            .ecosystem
+            .read(&Site { files, parent: None, path: None, is_alone: true, seeks_embedded: false })
+            .ok()?;
+        let manifest =
+            Arc::new(crate::ecosystem::Manifest { scripts: then.scripts, ..(*home.manifest).clone() });
         Some(Home { manifest, ..home })
     };
     let homes: Vec<Home> = homes(&plan.pipeline, &plan.projects).into_iter().filter_map(as_it_was).collect();

@@ -14,10 +14,7 @@ use crate::pipeline::{Diagnostics, Loaded};
 use crate::repo::paths;
 
 /// For each project, those that it depends on directly.
-pub(super) fn direct(
-    loaded: &Loaded,
-    projects: &[Arc<Project>],
-) -> Result<Vec<Vec<usize>>, Diagnostics> {
+pub(super) fn direct(loaded: &Loaded, projects: &[Arc<Project>]) -> Result<Vec<Vec<usize>>, Diagnostics> {
     let mut by_name: HashMap<(&str, String), Vec<usize>> = HashMap::new();
     let mut by_folder: HashMap<&str, Vec<usize>> = HashMap::new();
     for (index, project) in projects.iter().enumerate() {
@@ -39,8 +36,13 @@ pub(super) fn direct(
             let folder = paths::join(if word.starts_with('.') { &project.dir } else { "" }, word);
             // A package's name is no folder's, unless the kind of project says so.
             let kind = &loaded.pipeline.projects[&project.kind];
-            let may_be_folder = word.starts_with('.') || kind.depends_on.is_some() || kind.ecosystem == Some(Ecosystem::Gradle);
-            named.or_else(|| by_folder.get(folder.as_str()).filter(|_| may_be_folder)).cloned().unwrap_or_default()
+            let may_be_folder = word.starts_with('.')
+                || kind.depends_on.is_some()
+                || kind.ecosystem == Some(Ecosystem::Gradle);
+            named
+                .or_else(|| by_folder.get(folder.as_str()).filter(|_| may_be_folder))
+                .cloned()
+                .unwrap_or_default()
         };
         Ok(wanted.iter().flat_map(resolve).collect())
     };

@@ -33,7 +33,10 @@ pub fn supplier<'a>(
 ) -> Option<&'a Arc<Project>> {
     let wanted = packages(tool, pipeline, project.map(|project| &project.kind));
     let has = |other: &&Arc<Project>| {
-        let registry = pipeline.projects[&other.kind].ecosystem.and_then(|ecosystem| ecosystem.registry()).unwrap_or_default();
+        let registry = pipeline.projects[&other.kind]
+            .ecosystem
+            .and_then(|ecosystem| ecosystem.registry())
+            .unwrap_or_default();
         let spelt = |name: &str| if registry == "pip" { python::normal(name) } else { name.to_owned() };
         wanted.iter().any(|(its, name)| *its == registry && other.manifest.packages.contains(&spelt(name)))
     };
@@ -43,9 +46,16 @@ pub fn supplier<'a>(
     }
 }
 
-pub fn of(tool: &Tool, folder: &str, is_depended_on: bool, configs: &Configs, context: &Context) -> Result<Evidence, String> {
+pub fn of(
+    tool: &Tool,
+    folder: &str,
+    is_depended_on: bool,
+    configs: &Configs,
+    context: &Context,
+) -> Result<Evidence, String> {
     let configured = configs.found(folder, &tool.config).into_iter().next().map(|(file, _)| file);
-    let is_usual = || Condition::holds(&tool.default, tool.config.is_empty() && tool.package.is_empty(), context);
+    let is_usual =
+        || Condition::holds(&tool.default, tool.config.is_empty() && tool.package.is_empty(), context);
     Ok(match configured {
         Some(file) if !tool.editors => Evidence::Configured(file),
         _ if is_usual()? => Evidence::Usual,

@@ -17,7 +17,8 @@ fn interpreter(repo: &Repo, file: &str) -> Option<String> {
     let mut start = Vec::new();
     std::fs::File::open(repo.root.join(file)).ok()?.take(128).read_to_end(&mut start).ok()?;
     let first = String::from_utf8_lossy(&start).lines().next()?.strip_prefix("#!")?.to_owned();
-    let program = first.split_whitespace().map(paths::name).find(|word| *word != "env" && !word.starts_with('-'))?;
+    let program =
+        first.split_whitespace().map(paths::name).find(|word| *word != "env" && !word.starts_with('-'))?;
     Some(program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_owned())
 }
 
@@ -32,7 +33,8 @@ impl<'a> Kinds<'a> {
 
     fn scripts(&self) -> &[(&'a str, String)] {
         self.scripts.get_or_init(|| {
-            let plain = self.repo.files().unwrap_or_default().iter().filter(|file| !paths::name(file).contains('.'));
+            let plain =
+                self.repo.files().unwrap_or_default().iter().filter(|file| !paths::name(file).contains('.'));
             plain.filter_map(|file| Some((file.as_str(), interpreter(self.repo, file)?))).collect()
         })
     }
@@ -49,7 +51,10 @@ impl<'a> Kinds<'a> {
             resolved.extend(kind.files.iter().map(|glob| format!("{sign}{glob}")));
             let scripts = if kind.started_by.is_empty() { &[] } else { self.scripts() };
             let own = scripts.iter().filter(|(_, program)| kind.started_by.contains(program));
-            resolved.extend(own.filter_map(|(file, _)| paths::within(folder, file)).map(|file| format!("{sign}{}", exactly(file))));
+            resolved.extend(
+                own.filter_map(|(file, _)| paths::within(folder, file))
+                    .map(|file| format!("{sign}{}", exactly(file))),
+            );
         }
         Many(resolved)
     }

@@ -194,7 +194,8 @@ impl Plan {
     }
 
     fn finder<'a>(&'a self, loaded: &'a Loaded) -> projects::Finder<'a> {
-        let is_document = |file: &String| Globs::new(&self.pipeline.paths.docs).is_ok_and(|docs| docs.matches(file));
+        let is_document =
+            |file: &String| Globs::new(&self.pipeline.paths.docs).is_ok_and(|docs| docs.matches(file));
         let seeks_embedded = self.scope.files.iter().any(is_document);
         projects::Finder { loaded, repo: &self.repo, context: &self.context, seeks_embedded }
     }
@@ -214,7 +215,8 @@ impl Plan {
             declared.add(earlier);
         }
         let finder = self.finder(loaded);
-        let mut calls = calls::Assigner { finder: &finder, projects: &self.projects, owners: &owners }.assign(&declared, newest);
+        let mut calls = calls::Assigner { finder: &finder, projects: &self.projects, owners: &owners }
+            .assign(&declared, newest);
         let mut left = std::mem::take(&mut calls.left);
         let made = instances::Maker::new(loaded, self, &declared, &calls, &owners).all()?;
         left.extend(made.left);
@@ -245,10 +247,19 @@ impl Plan {
         }
         dependencies::order(self);
         let Some(ring) = self.dag.cycle() else { return Ok(()) };
-        let ids: Vec<&str> = ring.iter().rev().filter_map(|node| self.units.get(node.index())).map(|unit| unit.id.as_str()).collect();
-        let help = "a build that others need first cannot wait for them; set `first = false` on it".to_owned();
+        let ids: Vec<&str> = ring
+            .iter()
+            .rev()
+            .filter_map(|node| self.units.get(node.index()))
+            .map(|unit| unit.id.as_str())
+            .collect();
+        let help =
+            "a build that others need first cannot wait for them; set `first = false` on it".to_owned();
         let name = pipeline::step_name(ids.first().copied().unwrap_or_default());
-        Err(loaded.fault(&["steps", name], format!("these form a cycle: {}", ids.join(" → "))).help(help).into())
+        Err(loaded
+            .fault(&["steps", name], format!("these form a cycle: {}", ids.join(" → ")))
+            .help(help)
+            .into())
     }
 
     pub fn is_partial(&self) -> bool {

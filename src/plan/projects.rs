@@ -37,7 +37,9 @@ impl Project {
     }
 
     pub fn info(&self, pipeline: &Pipeline) -> ProjectInfo {
-        let fact = |name: &String| Some((name.clone(), expr::to_json(&self.facts.value().get_attr(name).ok()?).ok()?));
+        let fact = |name: &String| {
+            Some((name.clone(), expr::to_json(&self.facts.value().get_attr(name).ok()?).ok()?))
+        };
         let facts = pipeline.projects[&self.kind].show.iter().filter_map(fact).collect();
         ProjectInfo { kind: self.kind.clone(), dir: paths::shown(&self.dir).to_owned(), facts }
     }
@@ -50,10 +52,18 @@ impl Project {
 
 /// PATH with the folders of the tools that are installed in a folder or above it, if there are any.
 /// Those of the kind `first` come first.
-pub fn tool_path(pipeline: &Pipeline, repo: &Repo, folder: &str, first: Option<&ProjectKind>) -> Option<OsString> {
+pub fn tool_path(
+    pipeline: &Pipeline,
+    repo: &Repo,
+    folder: &str,
+    first: Option<&ProjectKind>,
+) -> Option<OsString> {
     let kinds = first.into_iter().chain(pipeline.projects.values());
-    let places = kinds.flat_map(|kind| paths::upwards(folder).flat_map(|above| kind.path.iter().map(move |tools| (above, tools))));
-    let places: indexmap::IndexSet<_> = places.map(|(above, tools)| repo.root.join(above).join(tools)).collect();
+    let places = kinds.flat_map(|kind| {
+        paths::upwards(folder).flat_map(|above| kind.path.iter().map(move |tools| (above, tools)))
+    });
+    let places: indexmap::IndexSet<_> =
+        places.map(|(above, tools)| repo.root.join(above).join(tools)).collect();
     let own: Vec<_> = places.into_iter().filter(|tools| tools.is_dir()).collect();
     let inherited = std::env::var_os("PATH").unwrap_or_default();
     let whole = std::env::join_paths(own.iter().cloned().chain(std::env::split_paths(&inherited)));
@@ -72,15 +82,22 @@ impl Finder<'_> {
     /// Outer projects come before those within them.
     pub fn all(&self) -> Result<Vec<Arc<Project>>, Diagnostics> {
         let pipeline = &self.loaded.pipeline;
-        let used: HashSet<&String> = pipeline.steps.values().filter_map(|step| step.project.as_ref()).collect();
+        let used: HashSet<&String> =
+            pipeline.steps.values().filter_map(|step| step.project.as_ref()).collect();
         let is_wanted = |name: &String, kind: &ProjectKind| used.contains(name) || !kind.sources.is_empty();
         let kinds: Vec<_> = pipeline.projects.iter().filter(|(name, kind)| is_wanted(name, kind)).collect();
         if kinds.is_empty() {
             return Ok(Vec::new());
         }
-        let markers: Vec<String> = kinds.iter().flat_map(|(_, kind)| kind.marker.iter()).filter(|glob| !glob.starts_with('!')).cloned().collect();
+        let markers: Vec<String> = kinds
+            .iter()
+            .flat_map(|(_, kind)| kind.marker.iter())
+            .filter(|glob| !glob.starts_with('!'))
+            .cloned()
+            .collect();
         let markers = Globs::new(&markers)?;
-        let manifests: Vec<&String> = self.repo.files()?.iter().filter(|file| markers.matches(file)).collect();
+        let manifests: Vec<&String> =
+            self.repo.files()?.iter().filter(|file| markers.matches(file)).collect();
 
         let mut projects = Vec::new();
         for (name, kind) in kinds.into_iter().filter(|_| !manifests.is_empty()) {
@@ -99,7 +116,8 @@ impl Finder<'_> {
     /// The folders with a marker, sorted.
     fn marked(&self, kind: &ProjectKind, manifests: &[&String]) -> Result<Vec<String>, Diagnostics> {
         let markers = Globs::new(&kind.marker)?;
-        let found: BTreeSet<&str> = manifests.iter().filter(|file| markers.matches(file)).map(|file| paths::parent(file)).collect();
+        let found: BTreeSet<&str> =
+            manifests.iter().filter(|file| markers.matches(file)).map(|file| paths::parent(file)).collect();
         if found.iter().all(|folder| folder.is_empty()) {
             return Ok(found.into_iter().map(str::to_owned).collect());
         }
@@ -120,9 +138,15 @@ impl Finder<'_> {
         for folder in folders {
             let is_kept = |above: &&str| kept.binary_search_by(|dir| dir.as_str().cmp(above)).is_ok();
             let parent = paths::upwards(folder).skip(1).find(is_kept);
-            let place = Place { repo: self.repo.clone(), folder: folder.clone(), path: None, nested: inner(folders, folder) };
+            let place = Place {
+                repo: self.repo.clone(),
+                folder: folder.clone(),
+                path: None,
+                nested: inner(folders, folder),
+            };
             let known = minijinja::context! { kind => name, dir => paths::shown(folder), parent => parent.map(paths::shown) };
-            let applies = Condition::holds(&kind.when, true, &place.enter(self.context).with([("project", known)]));
+            let applies =
+                Condition::holds(&kind.when, true, &place.enter(self.context).with([("project", known)]));
             if applies.map_err(|mistake| self.loaded.fault(&["projects", name, "when"], mistake))? {
                 kept.push(folder.clone());
             }
@@ -131,7 +155,13 @@ impl Finder<'_> {
     }
 
     /// `all` are the folders of its kind.
-    pub fn describe(&self, name: &str, folder: &str, all: &[String], parent: Option<Arc<Project>>) -> Project {
+    pub fn describe(
+        &self,
+        name: &str,
+        folder: &str,
+        all: &[String],
+        parent: Option<Arc<Project>>,
+    ) -> Project {
         let (pipeline, repo) = (&self.loaded.pipeline, self.repo);
         let kind = &pipeline.projects[name];
         let (path, nested) = (tool_path(pipeline, repo, folder, Some(kind)), inner(all, folder));
@@ -163,7 +193,12 @@ impl Finder<'_> {
         facts.add("parent", parent.map_or(Value::from(()), |parent| parent.facts.value()));
         facts.add("children", children.into());
         facts.add("alone", is_alone.into());
-        let place = Place { repo: repo.clone(), folder: folder.to_owned(), path: path.clone(), nested: nested.clone() };
+        let place = Place {
+            repo: repo.clone(),
+            folder: folder.to_owned(),
+            path: path.clone(),
+            nested: nested.clone(),
+        };
         let context = place.enter(self.context).with([("project", facts.value())]);
         for (var, data) in &kind.vars {
             match expr::compute(data, &context) {
@@ -171,7 +206,16 @@ impl Finder<'_> {
                 Err(mistake) => _ = fault.get_or_insert(mistake.0),
             }
         }
-        Project { kind: name.to_owned(), dir: folder.to_owned(), context, path, nested, fault, manifest: Arc::new(manifest), facts }
+        Project {
+            kind: name.to_owned(),
+            dir: folder.to_owned(),
+            context,
+            path,
+            nested,
+            fault,
+            manifest: Arc::new(manifest),
+            facts,
+        }
     }
 }
 

@@ -247,7 +247,11 @@ fn choose(plan: &Plan, filter: &Filter, built_from: bool) -> Result<(Selection, 
     };
     let exists = |file: &String| plan.repo.root.join(file).is_file();
     let wanted = || {
-        if filter.files.is_some() && unit.project.is_none() && unit.step.tool.is_none() && unit.check.is_none() {
+        if filter.files.is_some()
+            && unit.project.is_none()
+            && unit.step.tool.is_none()
+            && unit.check.is_none()
+        {
             unit.step.files.join(", ")
         } else {
             "this step".to_owned()
@@ -291,8 +295,15 @@ fn choose(plan: &Plan, filter: &Filter, built_from: bool) -> Result<(Selection, 
         }
         let has_whole = filter.widen.is_some() || unit.step.tool.is_some();
         selection.files = if widened || selection.whole && has_whole { all()? } else { present };
-        if selection.files.is_empty() && gone.is_empty() && filter.files.is_some() && (unit.step.tool.is_some() || unit.reads.has("files")) {
-            return Ok((selection, Some(Gate::Skip(SkipKind::NotApplicable, format!("no file matches {}", wanted())))));
+        if selection.files.is_empty()
+            && gone.is_empty()
+            && filter.files.is_some()
+            && (unit.step.tool.is_some() || unit.reads.has("files"))
+        {
+            return Ok((
+                selection,
+                Some(Gate::Skip(SkipKind::NotApplicable, format!("no file matches {}", wanted()))),
+            ));
         }
         // A command that is not told of the change looks at everything.
         selection.whole |= !["files", "whole", "related"].iter().any(|name| unit.reads.has(name))

@@ -30,16 +30,20 @@ impl Supply {
         let packages = evidence::packages(tool, &plan.pipeline, step.project.as_ref());
         let package = packages.into_iter().find(|(registry, _)| REGISTRIES.contains(registry));
         let own = project.filter(|_| step.project.is_some());
-        let is_pending = own.and_then(|project| project.manifest.install.as_ref()).is_some_and(|install| !install.is_done);
+        let is_pending =
+            own.and_then(|project| project.manifest.install.as_ref()).is_some_and(|install| !install.is_done);
         Self {
             program: match (tool.check.first(), package) {
                 (Some(first), Some(("cargo", name))) if first == "cargo" => name.to_owned(),
-                (Some(first), _) if tool.launcher.is_none() && !crate::expr::is_template(first) => first.clone(),
+                (Some(first), _) if tool.launcher.is_none() && !crate::expr::is_template(first) => {
+                    first.clone()
+                }
                 _ => String::new(),
             },
             package: package.map(|(registry, name)| (registry.to_owned(), name.to_owned())),
             pins: pins.to_vec(),
-            comes_with_project: evidence::supplier(tool, &plan.pipeline, own, &plan.projects).is_some() || is_pending && !tool.package.is_empty(),
+            comes_with_project: evidence::supplier(tool, &plan.pipeline, own, &plan.projects).is_some()
+                || is_pending && !tool.package.is_empty(),
         }
     }
 
@@ -47,19 +51,27 @@ impl Supply {
     pub fn of_manager(manifest: &Manifest) -> Option<Self> {
         let program = manifest.install.as_ref()?.command[0].clone();
         let (registry, package) = match program.as_str() {
-            "yarn" if manifest.manager_version.as_ref().is_some_and(|version| !version.starts_with("1.")) => ("npm", "@yarnpkg/cli-dist"),
+            "yarn" if manifest.manager_version.as_ref().is_some_and(|version| !version.starts_with("1.")) => {
+                ("npm", "@yarnpkg/cli-dist")
+            }
             "pnpm" | "yarn" | "bun" => ("npm", program.as_str()),
             "uv" | "poetry" => ("pip", program.as_str()),
             _ => return None,
         };
         let pins = manifest.manager_version.iter().map(|version| format!("{package}@{version}")).collect();
-        Some(Self { package: Some((registry.to_owned(), package.to_owned())), pins, comes_with_project: false, program })
+        Some(Self {
+            package: Some((registry.to_owned(), package.to_owned())),
+            pins,
+            comes_with_project: false,
+            program,
+        })
     }
 
     /// PATH with its folder in gate's cache. A version that the repository names wins over any other.
     pub fn onto(&self, path: Option<OsString>) -> Option<OsString> {
         let Some(own) = self.installed() else { return path };
-        let mut folders: Vec<_> = std::env::split_paths(&path.or_else(|| std::env::var_os("PATH"))?).collect();
+        let mut folders: Vec<_> =
+            std::env::split_paths(&path.or_else(|| std::env::var_os("PATH"))?).collect();
         folders.insert(if self.pins.is_empty() { folders.len() } else { 0 }, own);
         std::env::join_paths(folders).ok()
     }

@@ -100,9 +100,20 @@ pub struct Unit {
 
 impl Unit {
     /// One that a gate keeps from running, so that nothing else about it is worked out.
-    pub(super) fn idle(plan: &Plan, name: &str, id: String, step: &Arc<Step>, project: Option<Arc<Project>>, gate: Gate) -> Self {
+    pub(super) fn idle(
+        plan: &Plan,
+        name: &str,
+        id: String,
+        step: &Arc<Step>,
+        project: Option<Arc<Project>>,
+        gate: Gate,
+    ) -> Self {
         let stage = step.stage.as_ref().map(|name| &plan.pipeline.stages[name]);
-        let policy = step.unverified.as_ref().or(stage.and_then(|stage| stage.unverified.as_ref())).unwrap_or(&plan.pipeline.unverified);
+        let policy = step
+            .unverified
+            .as_ref()
+            .or(stage.and_then(|stage| stage.unverified.as_ref()))
+            .unwrap_or(&plan.pipeline.unverified);
         Self {
             id,
             name: name.to_owned(),
@@ -134,7 +145,14 @@ impl Unit {
         }
     }
 
-    pub(super) fn new(loaded: &Loaded, plan: &Plan, name: &str, id: String, step: Arc<Step>, project: Option<Arc<Project>>) -> Result<Self, Diagnostics> {
+    pub(super) fn new(
+        loaded: &Loaded,
+        plan: &Plan,
+        name: &str,
+        id: String,
+        step: Arc<Step>,
+        project: Option<Arc<Project>>,
+    ) -> Result<Self, Diagnostics> {
         let mut unit = Self::idle(plan, name, id, &step, project, Gate::Open);
         unit.reads = Arc::new(Reads::of(&step.sites()));
         if unit.project.as_ref().is_some_and(|project| project.fault.is_some()) {
@@ -146,7 +164,8 @@ impl Unit {
             Some((["stages", stage, "timeout"], plan.pipeline.stages[stage].timeout.as_ref()?))
         };
         if let Some((path, text)) = own.or_else(of_stage) {
-            let time = expr::text(text, &unit.context).map_err(String::from).and_then(|text| parse_duration(&text));
+            let time =
+                expr::text(text, &unit.context).map_err(String::from).and_then(|text| parse_duration(&text));
             unit.timeout = Some(time.map_err(|mistake| loaded.fault(&path, mistake))?);
         }
         let locks = expr::words(&step.lock, &unit.context);
@@ -174,7 +193,10 @@ impl Unit {
 
     /// Whether what follows it in a script may read what it writes.
     pub(super) fn prepares(&self, pipeline: &Pipeline) -> bool {
-        pipeline.any_step(self.tool_name()).and_then(|step| step.tool.as_ref()).is_none_or(|tool| tool.prepares)
+        pipeline
+            .any_step(self.tool_name())
+            .and_then(|step| step.tool.as_ref())
+            .is_none_or(|tool| tool.prepares)
     }
 
     /// PATH with its project's tools and its own pinned one first, if that differs from gate's.
@@ -228,7 +250,14 @@ pub(super) fn add_parts(plan: &Plan, units: &mut Vec<Unit>) {
                 category: pipeline.stages[stage].category,
                 optional: policy.warns(&plan.context) && !plan.request.strict,
                 absent: whole.absent,
-                ..Unit::idle(plan, &whole.name, format!("{}:{stage}", whole.id), &step, whole.project.clone(), Gate::Open)
+                ..Unit::idle(
+                    plan,
+                    &whole.name,
+                    format!("{}:{stage}", whole.id),
+                    &step,
+                    whole.project.clone(),
+                    Gate::Open,
+                )
             });
         }
     }

@@ -33,7 +33,8 @@ fn annotation(level: &str, finding: &Finding) -> String {
 pub(super) fn render(run: &Run) -> String {
     let reasons = super::reasons_as_findings(run);
     let unchecked = super::unchecked_as_findings(run);
-    let mut all: Vec<&Finding> = reasons.iter().take(MOST_ANNOTATIONS / 2).chain(&unchecked).chain(&run.findings).collect();
+    let mut all: Vec<&Finding> =
+        reasons.iter().take(MOST_ANNOTATIONS / 2).chain(&unchecked).chain(&run.findings).collect();
     all.sort_by_key(|finding| std::cmp::Reverse(finding.severity));
     let levels = [
         ("error", Severity::High..=Severity::Critical),

@@ -24,6 +24,12 @@ pub(super) fn render(run: &Run) -> String {
     };
     format!(
         "{:#}\n",
-        run.findings.iter().chain(&super::reasons_as_findings(run)).chain(&super::unchecked_as_findings(run)).enumerate().map(entry).collect::<Value>()
+        run.findings
+            .iter()
+            .chain(&super::reasons_as_findings(run))
+            .chain(&super::unchecked_as_findings(run))
+            .enumerate()
+            .map(entry)
+            .collect::<Value>()
     )
 }

@@ -67,7 +67,10 @@ fn reasons_as_findings(run: &Run) -> Vec<Finding> {
 /// What was not checked, for reports that know only findings. An entry that blocks is among the reasons.
 fn unchecked_as_findings(run: &Run) -> Vec<Finding> {
     let finding = |entry: &NotChecked| {
-        let (file, line) = entry.origin.rsplit_once(':').map_or((&entry.origin[..], None), |(file, line)| (file, line.parse().ok()));
+        let (file, line) = entry
+            .origin
+            .rsplit_once(':')
+            .map_or((&entry.origin[..], None), |(file, line)| (file, line.parse().ok()));
         let said = Finding::new(Level::Note, format!("not checked: {}: {}", entry.what, entry.reason));
         let said = if file.is_empty() { said } else { said.at(file, line, None) };
         Finding {

@@ -78,7 +78,11 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
             again().map_or(("cached", None), |why| ("run", Some(why)))
         }
         None if condition.is_some() => {
-            let why = if unit.reads.results() { "it depends on what earlier steps find" } else { "it depends on the files at its turn" };
+            let why = if unit.reads.results() {
+                "it depends on what earlier steps find"
+            } else {
+                "it depends on the files at its turn"
+            };
             ("maybe", Some(why.to_owned()))
         }
         None => ("run", None),
@@ -109,7 +113,9 @@ pub fn render(plan: &Plan, format: Format, verbose: bool) -> String {
         plan.units
             .iter()
             .enumerate()
-            .filter(|(_, unit)| !unit.absent || verbose && unit.step.tool.is_none() && !unit.step.is_composed())
+            .filter(|(_, unit)| {
+                !unit.absent || verbose && unit.step.tool.is_none() && !unit.step.is_composed()
+            })
             .map(|(index, unit)| entry(unit, || again(index)))
     };
     match format {
@@ -181,7 +187,8 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
                 paint(DIM, detail)
             ));
             let advice = entry.advisory.map(|why| format!("it only advises: {why}"));
-            let about: Vec<String> = entry.origin.map(|origin| format!("from {origin}")).into_iter().chain(advice).collect();
+            let about: Vec<String> =
+                entry.origin.map(|origin| format!("from {origin}")).into_iter().chain(advice).collect();
             if !about.is_empty() && entry.action != "skip" {
                 lines.push(format!("  {:6} {:width$}  {}", "", "", paint(DIM, about.join("; "))));
             }

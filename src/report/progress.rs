@@ -92,7 +92,7 @@ impl Observer for Progress {
                 failed.push(text::inert(&step.id));
                 live.total.set_message(format!("- failed: {}", text::some_of(&failed)));
             }
-        } else if step.log.is_some() {
+        } else if step.log.is_some() && !step.quiet {
             let status = paint(style::of_status(step.status).0, step.status.name());
             self.print(&format!(
                 "[{}] {status} {}\n",

@@ -18,7 +18,8 @@ const LISTED_REASONS: usize = 30;
 
 pub(super) fn render(run: &Run, audience: Audience) -> String {
     let overview = phases::listing(run, audience).unwrap_or_else(|| steps(run, audience));
-    let sections = [overview, findings(run, audience), not_checked(&run.not_checked, false), notes(run), verdict(run)];
+    let sections =
+        [overview, findings(run, audience), not_checked(&run.not_checked, false), notes(run), verdict(run)];
     let sections = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n") + "\n");
     sections.collect::<Vec<_>>().join("\n")
 }
@@ -142,11 +143,21 @@ pub(super) fn not_checked(entries: &[NotChecked], all: bool) -> Vec<String> {
     let shown = if all { entries.len() } else { LISTED_NOTES.min(entries.len()) };
     let mut lines = Vec::from_iter((shown > 0).then(|| paint(YELLOW, "not checked:")));
     for entry in &entries[..shown] {
-        let origin = if entry.origin == entry.what || entry.origin.is_empty() { String::new() } else { format!(" ({})", entry.origin) };
-        lines.push(format!("  {}  {}", inert(&text::clip(&entry.what, 120)), paint(DIM, format!("{}{origin}", entry.reason))));
+        let origin = if entry.origin == entry.what || entry.origin.is_empty() {
+            String::new()
+        } else {
+            format!(" ({})", entry.origin)
+        };
+        lines.push(format!(
+            "  {}  {}",
+            inert(&text::clip(&entry.what, 120)),
+            paint(DIM, format!("{}{origin}", entry.reason))
+        ));
         lines.extend(all.then(|| format!("    {} {}", paint(CYAN, "fix:"), inert(&entry.fix))));
     }
-    lines.extend((entries.len() > shown).then(|| paint(DIM, format!("  … and {} more; `gate plan -v` lists them all", entries.len() - shown))));
+    lines.extend((entries.len() > shown).then(|| {
+        paint(DIM, format!("  … and {} more; `gate plan -v` lists them all", entries.len() - shown))
+    }));
     lines
 }
 
@@ -261,7 +272,12 @@ fn verdict(run: &Run) -> Vec<String> {
             .map(|more| format!("  … and {}", count(more + 1, "more reason"))),
     );
     lines.extend(run.rerun.iter().map(|command| format!("  {} {}", paint(CYAN, "rerun:"), inert(command))));
-    if run.verdict.reasons.iter().any(|reason| reason.fix.as_ref().is_some_and(|fix| fix.contains("`gate setup`"))) {
+    if run
+        .verdict
+        .reasons
+        .iter()
+        .any(|reason| reason.fix.as_ref().is_some_and(|fix| fix.contains("`gate setup`")))
+    {
         lines.push(format!("  {} gate setup", paint(CYAN, "next:")));
     }
     lines

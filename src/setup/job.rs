@@ -34,16 +34,25 @@ impl Job {
 pub fn pip(environment: &str, is_there: bool, arguments: Vec<String>) -> Vec<Job> {
     let python = format!("{environment}/bin/python");
     let (create, install) = match which::which("uv").is_ok() {
-        true => (Job::new(&["uv", "venv", "--allow-existing", environment], []), Job::new(&["uv", "pip", "install", "--python", &python], arguments)),
-        false => (Job::new(&["python3", "-m", "venv", environment], []), Job::new(&[&python, "-m", "pip", "install"], arguments)),
+        true => (
+            Job::new(&["uv", "venv", "--allow-existing", environment], []),
+            Job::new(&["uv", "pip", "install", "--python", &python], arguments),
+        ),
+        false => (
+            Job::new(&["python3", "-m", "venv", environment], []),
+            Job::new(&[&python, "-m", "pip", "install"], arguments),
+        ),
     };
     if is_there { vec![install] } else { vec![create, install] }
 }
 
 /// Installs a tool into a folder of its own in gate's cache.
 pub fn into_cache(supply: &Supply) -> Vec<Job> {
-    let Some(((registry, _), folder)) = supply.package.as_ref().zip(supply.folder()) else { return Vec::new() };
-    let (folder, wanted) = (folder.to_string_lossy(), supply.wanted().into_iter().filter(|package| !package.starts_with('-')));
+    let Some(((registry, _), folder)) = supply.package.as_ref().zip(supply.folder()) else {
+        return Vec::new();
+    };
+    let (folder, wanted) =
+        (folder.to_string_lossy(), supply.wanted().into_iter().filter(|package| !package.starts_with('-')));
     match registry.as_str() {
         "npm" => vec![Job::new(&["npm", "install", "--no-fund", "--no-audit", "--prefix", &folder], wanted)],
         "cargo" => vec![Job::new(&["cargo", "install", "--locked", "--root", &folder], wanted)],

@@ -23,9 +23,13 @@ fn is_found(program: &str, path: Option<std::ffi::OsString>, plan: &Plan) -> boo
 
 /// The package manager, where it is not there in the version that the project names, and then the project's packages.
 fn of_project(plan: &Plan, project: &Project, flags: &[String]) -> Vec<Job> {
-    let Some(install) = project.manifest.install.as_ref().filter(|install| !install.is_done) else { return Vec::new() };
+    let Some(install) = project.manifest.install.as_ref().filter(|install| !install.is_done) else {
+        return Vec::new();
+    };
     let manager = Supply::of_manager(&project.manifest);
-    let is_lacking = |manager: &&Supply| manager.installed().is_none() && (!manager.pins.is_empty() || !is_found(&manager.program, None, plan));
+    let is_lacking = |manager: &&Supply| {
+        manager.installed().is_none() && (!manager.pins.is_empty() || !is_found(&manager.program, None, plan))
+    };
     let mut jobs = manager.iter().filter(is_lacking).flat_map(job::into_cache).collect::<Vec<_>>();
     let fills = match plan.pipeline.projects[&project.kind].ecosystem {
         Some(Ecosystem::Node) => Some("node_modules"),
@@ -34,18 +38,29 @@ fn of_project(plan: &Plan, project: &Project, flags: &[String]) -> Vec<Job> {
         _ => None,
     };
     let path = manager.iter().flat_map(Supply::bins).collect();
-    jobs.push(Job { folder: install.folder.clone(), command: [&install.command[..], flags].concat(), path, fills });
+    jobs.push(Job {
+        folder: install.folder.clone(),
+        command: [&install.command[..], flags].concat(),
+        path,
+        fills,
+    });
     jobs
 }
 
 pub fn lacking(plan: &Plan) -> Lacking {
-    let due: Vec<&Unit> = plan.units.iter().filter(|unit| unit.gate.may_run() && unit.part_of.is_none()).collect();
-    let is_python = |project: &Project| plan.pipeline.projects[&project.kind].ecosystem == Some(Ecosystem::Python);
+    let due: Vec<&Unit> =
+        plan.units.iter().filter(|unit| unit.gate.may_run() && unit.part_of.is_none()).collect();
+    let is_python =
+        |project: &Project| plan.pipeline.projects[&project.kind].ecosystem == Some(Ecosystem::Python);
     let mut lacking = Lacking::default();
     let mut environments = HashSet::new();
     for project in &plan.projects {
-        let is_checked = due.iter().any(|unit| project.holds(unit.folder()) && unit.project.as_ref().is_none_or(|its| its.kind == project.kind));
-        if !is_python(project) && (is_checked || !project.manifest.packages.is_empty() && project.dir.is_empty()) {
+        let is_checked = due.iter().any(|unit| {
+            project.holds(unit.folder()) && unit.project.as_ref().is_none_or(|its| its.kind == project.kind)
+        });
+        if !is_python(project)
+            && (is_checked || !project.manifest.packages.is_empty() && project.dir.is_empty())
+        {
             lacking.jobs.extend(of_project(plan, project, &[]));
         } else if is_checked && is_python(project) {
             let environment = python::Environment::of(plan, project, &due);
@@ -57,14 +72,24 @@ pub fn lacking(plan: &Plan) -> Lacking {
     }
     for (unit, supply) in due.iter().filter_map(|unit| Some((unit, unit.supply.as_ref()?))) {
         let has_launcher = unit.project.as_ref().is_some_and(|project| !project.manifest.launcher.is_empty());
-        let is_there = has_launcher || supply.program.is_empty() || is_found(&supply.program, unit.path(plan, unit.folder()), plan);
-        let in_environment = unit.project.as_ref().is_some_and(|project| is_python(project) && environments.iter().any(|folder| project.dir.starts_with(folder.as_str())));
+        let is_there = has_launcher
+            || supply.program.is_empty()
+            || is_found(&supply.program, unit.path(plan, unit.folder()), plan);
+        let in_environment = unit.project.as_ref().is_some_and(|project| {
+            is_python(project) && environments.iter().any(|folder| project.dir.starts_with(folder.as_str()))
+        });
         let is_pinned = !supply.pins.is_empty() && supply.package.is_some();
-        if is_pinned && supply.installed().is_none() || !is_there && !supply.comes_with_project && !in_environment && supply.package.is_some() {
+        if is_pinned && supply.installed().is_none()
+            || !is_there && !supply.comes_with_project && !in_environment && supply.package.is_some()
+        {
             lacking.jobs.extend(job::into_cache(supply));
         } else if !is_there && !supply.comes_with_project && !in_environment {
-            let how = plan.pipeline.any_step(unit.tool_name()).and_then(|step| step.tool.as_ref()?.install.clone());
-            lacking.by_hand.push(how.map_or_else(|| supply.program.clone(), |how| format!("{}, as with `{how}`", supply.program)));
+            let how =
+                plan.pipeline.any_step(unit.tool_name()).and_then(|step| step.tool.as_ref()?.install.clone());
+            lacking.by_hand.push(how.map_or_else(
+                || supply.program.clone(),
+                |how| format!("{}, as with `{how}`", supply.program),
+            ));
         }
     }
     let mut seen = HashSet::new();

@@ -28,12 +28,25 @@ impl<'a> Environment<'a> {
         let files = Files { repo: &plan.repo, folder: &project.dir };
         let locked = project.manifest.install.as_ref().map(|install| install.folder.as_str());
         let folder = files.above_with(&[".venv", "venv"]).or(locked).unwrap_or(&project.dir).to_owned();
-        let is_served = |dir: &str| dir == project.dir || locked.is_some() && (dir == folder || paths::within(&folder, dir).is_some());
-        let own = due.iter().filter(|unit| unit.step.project.as_ref() == Some(&project.kind) && is_served(unit.folder()));
+        let is_served = |dir: &str| {
+            dir == project.dir || locked.is_some() && (dir == folder || paths::within(&folder, dir).is_some())
+        };
+        let own = due
+            .iter()
+            .filter(|unit| unit.step.project.as_ref() == Some(&project.kind) && is_served(unit.folder()));
         let tools = own.filter_map(|unit| unit.supply.as_ref()).filter(|supply| supply.pins.is_empty());
-        let tools = tools.filter_map(|supply| Some((supply.program.as_str(), supply.package.as_ref().filter(|(registry, _)| registry == "pip")?.1.as_str())));
+        let tools = tools.filter_map(|supply| {
+            Some((
+                supply.program.as_str(),
+                supply.package.as_ref().filter(|(registry, _)| registry == "pip")?.1.as_str(),
+            ))
+        });
         let is_only = plan.projects.iter().filter(|other| other.kind == project.kind).count() == 1;
-        let declared = plan.wants.iter().filter(|want| is_served(&want.folder) || is_only).map(|want| (want.folder.as_str(), &want.arguments[..]));
+        let declared = plan
+            .wants
+            .iter()
+            .filter(|want| is_served(&want.folder) || is_only)
+            .map(|want| (want.folder.as_str(), &want.arguments[..]));
         Self {
             existing: [".venv", "venv"].into_iter().find(|name| files.at(&folder).has(name)),
             tools: tools.collect(),
@@ -49,8 +62,14 @@ impl<'a> Environment<'a> {
         let mut flags = IndexSet::new();
         for (_, arguments) in &self.declared {
             for name in names {
-                flags.extend(crate::ecosystem::rust::values_of(arguments, &[name]).into_iter().map(|value| format!("{name}={value}")));
-                flags.extend(arguments.iter().filter(|word| name.starts_with("--all-") && word == name).cloned());
+                flags.extend(
+                    crate::ecosystem::rust::values_of(arguments, &[name])
+                        .into_iter()
+                        .map(|value| format!("{name}={value}")),
+                );
+                flags.extend(
+                    arguments.iter().filter(|word| name.starts_with("--all-") && word == name).cloned(),
+                );
             }
         }
         flags.retain(|flag| !flag.starts_with("--all-") || !flag.contains('='));
@@ -73,22 +92,37 @@ impl<'a> Environment<'a> {
     /// The project itself, with the extras and groups that its checks need.
     fn own_packages(&self, files: Files, extras: &mut IndexSet<String>) -> Vec<String> {
         let data = files.toml("pyproject.toml").unwrap_or_default();
-        let for_development = |table: &serde_json::Value| files::keys(table).filter(|name| FOR_DEVELOPMENT.contains(&name.as_str())).cloned().collect::<Vec<_>>();
+        let for_development = |table: &serde_json::Value| {
+            files::keys(table)
+                .filter(|name| FOR_DEVELOPMENT.contains(&name.as_str()))
+                .cloned()
+                .collect::<Vec<_>>()
+        };
         let value = |flag: String| flag.split_once('=').map(|(_, value)| value.to_owned());
         let mut groups: Vec<String> = self.asked(&["--group"]).into_iter().filter_map(value).collect();
         extras.extend(self.asked(&["--extra"]).into_iter().filter_map(value));
-        let is_told = self.declared.iter().any(|(_, arguments)| arguments.iter().any(|word| word == "-r" || word.contains('[')));
+        let is_told = self
+            .declared
+            .iter()
+            .any(|(_, arguments)| arguments.iter().any(|word| word == "-r" || word.contains('[')));
         let mut arguments = Vec::new();
         if !is_told && groups.is_empty() && extras.is_empty() {
             extras.extend(for_development(&data["project"]["optional-dependencies"]));
             groups.extend(for_development(&data["dependency-groups"]));
-            let usual = python::requirement_files(files).into_iter().filter(|file| !file.contains("doc") && !file.contains("prod"));
+            let usual = python::requirement_files(files)
+                .into_iter()
+                .filter(|file| !file.contains("doc") && !file.contains("prod"));
             arguments.extend(usual.flat_map(|file| ["-r".to_owned(), file.to_owned()]));
         }
         // A group may take in others, and an older pip knows no groups.
         let mut seen = IndexSet::new();
         while let Some(group) = groups.pop() {
-            for entry in data["dependency-groups"][&group].as_array().into_iter().flatten().filter(|_| !seen.contains(&group)) {
+            for entry in data["dependency-groups"][&group]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter(|_| !seen.contains(&group))
+            {
                 arguments.extend(entry.as_str().map(str::to_owned));
                 groups.extend(entry["include-group"].as_str().map(str::to_owned));
             }
@@ -96,7 +130,10 @@ impl<'a> Environment<'a> {
         }
         if files.has("setup.py") || !data["project"].is_null() || !data["build-system"].is_null() {
             let extras = Vec::from_iter(extras.iter().map(String::as_str)).join(",");
-            arguments.extend(["-e".to_owned(), if extras.is_empty() { ".".to_owned() } else { format!(".[{extras}]") }]);
+            arguments.extend([
+                "-e".to_owned(),
+                if extras.is_empty() { ".".to_owned() } else { format!(".[{extras}]") },
+            ]);
         }
         arguments
     }
@@ -118,13 +155,28 @@ impl<'a> Environment<'a> {
                     listed.insert(paths::relative(&self.folder, &paths::join(folder, word)));
                 } else if let Some(own) = word.strip_prefix(".[") {
                     extras.extend(own.trim_end_matches(']').split(',').map(|extra| extra.trim().to_owned()));
-                } else if !word.contains(['/', '@']) && (!before.starts_with('-') || before.contains('=') || ["-U", "--upgrade", "-q", "--with", "--system"].contains(&before)) {
-                    named.extend(python::named_by(word).filter(|package| !named.contains_key(package)).map(|package| (package, word.clone())));
+                } else if !word.contains(['/', '@'])
+                    && (!before.starts_with('-')
+                        || before.contains('=')
+                        || ["-U", "--upgrade", "-q", "--with", "--system"].contains(&before))
+                {
+                    named.extend(
+                        python::named_by(word)
+                            .filter(|package| !named.contains_key(package))
+                            .map(|package| (package, word.clone())),
+                    );
                 }
             }
         }
-        named.retain(|package, _| !self.plan.pipeline.declared.idle_packages.iter().any(|idle| wildcard(idle, package)));
-        let is_listed = |package: &str| self.plan.projects.iter().any(|project| project.manifest.packages.iter().any(|known| known == package));
+        named.retain(|package, _| {
+            !self.plan.pipeline.declared.idle_packages.iter().any(|idle| wildcard(idle, package))
+        });
+        let is_listed = |package: &str| {
+            self.plan
+                .projects
+                .iter()
+                .any(|project| project.manifest.packages.iter().any(|known| known == package))
+        };
         for (program, package) in &self.tools {
             let is_there = match self.existing {
                 Some(name) => files.has(&format!("{name}/bin/{program}")) || which::which(program).is_ok(),
@@ -134,7 +186,11 @@ impl<'a> Environment<'a> {
                 named.entry((*package).to_owned()).or_insert_with(|| (*package).to_owned());
             }
         }
-        let mut arguments: Vec<String> = listed.into_iter().filter(|file| files.has(file)).flat_map(|file| ["-r".to_owned(), file]).collect();
+        let mut arguments: Vec<String> = listed
+            .into_iter()
+            .filter(|file| files.has(file))
+            .flat_map(|file| ["-r".to_owned(), file])
+            .collect();
         if self.existing.is_none() && !is_locked {
             arguments.extend(self.own_packages(files, &mut extras));
         }
@@ -143,7 +199,10 @@ impl<'a> Environment<'a> {
             return Vec::new();
         }
         let jobs = job::pip(name, self.existing.is_some() || is_locked, arguments);
-        let path: Vec<_> = crate::plan::Supply::of_manager(manifest).iter().flat_map(crate::plan::Supply::bins).collect();
-        jobs.into_iter().map(|job| Job { folder: self.folder.clone(), fills: Some(".venv"), path: path.clone(), ..job }).collect()
+        let path: Vec<_> =
+            crate::plan::Supply::of_manager(manifest).iter().flat_map(crate::plan::Supply::bins).collect();
+        jobs.into_iter()
+            .map(|job| Job { folder: self.folder.clone(), fills: Some(".venv"), path: path.clone(), ..job })
+            .collect()
     }
 }

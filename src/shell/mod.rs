@@ -36,7 +36,9 @@ pub type IndexedWords = indexmap::IndexMap<String, Word>;
 pub enum ShellError {
     #[error("it is not valid shell")]
     Syntax { line: u32 },
-    #[error("it is over the limit of 256 KiB, {MOST_COMMANDS} commands or {DEEPEST_BRACKETS} levels of brackets")]
+    #[error(
+        "it is over the limit of 256 KiB, {MOST_COMMANDS} commands or {DEEPEST_BRACKETS} levels of brackets"
+    )]
     TooLarge,
 }
 
@@ -135,7 +137,9 @@ impl Walk {
             Ok(program) => program.complete_commands.iter().for_each(|list| self.list(list, state)),
             Err(ParseError::ParsingNear(place) | ParseError::Tokenizing { position: Some(place), .. }) => {
                 let last = source.lines().count().max(1);
-                self.fault = Some(ShellError::Syntax { line: state.line.unwrap_or(place.line.clamp(1, last) as u32 - 1) });
+                self.fault = Some(ShellError::Syntax {
+                    line: state.line.unwrap_or(place.line.clamp(1, last) as u32 - 1),
+                });
             }
             Err(_) => self.fault = Some(ShellError::Syntax { line: state.line.unwrap_or(0) }),
         }
@@ -166,12 +170,16 @@ impl Walk {
             }
         }
         let fallback = fallbacks.iter().map(ToString::to_string).collect::<Vec<_>>().join("\n");
-        let excuses = matches!(fallback.as_str(), "true" | ":" | "exit 0") || fallback.starts_with("echo") && !fallback.contains("exit");
+        let excuses = matches!(fallback.as_str(), "true" | ":" | "exit 0")
+            || fallback.starts_with("echo") && !fallback.contains("exit");
         let is_retry = fallback.contains(&chain.first.to_string());
         let fails_too = fallback.contains("exit") || fallback == "false" || is_retry;
-        let is_condition = matches!(first_word(&chain.first).as_str(), "[" | "[[" | "test" | "command" | "which" | "type");
+        let is_condition =
+            matches!(first_word(&chain.first).as_str(), "[" | "[[" | "test" | "command" | "which" | "type");
         if is_condition && !chain.additional.is_empty() || !fallbacks.is_empty() && !excuses && !fails_too {
-            return self.maybe(state, |walk, state| links.iter().chain(&fallbacks).for_each(|link| walk.pipeline(link, state)));
+            return self.maybe(state, |walk, state| {
+                links.iter().chain(&fallbacks).for_each(|link| walk.pipeline(link, state))
+            });
         }
         let outer = state.may_fail;
         state.may_fail |= excuses;
@@ -180,10 +188,16 @@ impl Walk {
         let own_start = self.commands.len();
         fallbacks.iter().for_each(|link| self.pipeline(link, &mut state.doubtful()));
         // What only reports the failure adds nothing.
-        let only_reports = |command: &Command| matches!(command.words[0].text.as_str(), "true" | ":" | "false" | "echo" | "exit");
+        let only_reports = |command: &Command| {
+            matches!(command.words[0].text.as_str(), "true" | ":" | "false" | "echo" | "exit")
+        };
         let fallen: Vec<Command> = self.commands.drain(own_start..).collect();
-        let is_repeat = |command: &Command| self.commands.iter().any(|earlier| earlier.words == command.words);
-        let rest: Vec<Command> = fallen.into_iter().filter(|command| !only_reports(command) && !(is_retry && is_repeat(command))).collect();
+        let is_repeat =
+            |command: &Command| self.commands.iter().any(|earlier| earlier.words == command.words);
+        let rest: Vec<Command> = fallen
+            .into_iter()
+            .filter(|command| !only_reports(command) && !(is_retry && is_repeat(command)))
+            .collect();
         self.commands.extend(rest);
     }
 
@@ -204,13 +218,18 @@ impl Walk {
         match command {
             ast::Command::Simple(simple) => self.simple(simple, state),
             ast::Command::Compound(compound, None) => self.compound(compound, state),
-            ast::Command::Compound(compound, Some(_)) => self.maybe(state, |walk, state| walk.compound(compound, state)),
+            ast::Command::Compound(compound, Some(_)) => {
+                self.maybe(state, |walk, state| walk.compound(compound, state))
+            }
             ast::Command::Function(function) => self.compound(&function.body.0, &mut state.doubtful()),
             ast::Command::ExtendedTest(test, _) => {
                 // Read as `test` would be, for the commands within its words.
                 let words = test.expr.to_string();
                 for command in Expansion::of(&words, &state.variables, false).commands {
-                    self.text(&command, &mut State { line: Some(test.loc.start.line as u32 - 1), ..state.doubtful() });
+                    self.text(
+                        &command,
+                        &mut State { line: Some(test.loc.start.line as u32 - 1), ..state.doubtful() },
+                    );
                 }
             }
         }
@@ -222,7 +241,12 @@ impl Walk {
             CompoundCommand::Subshell(shell) => self.list(&shell.list, &mut state.clone()),
             CompoundCommand::IfClause(clause) => self.branches(clause, state),
             CompoundCommand::ForClause(clause) => {
-                let values = clause.values.iter().flatten().flat_map(|value| self.expand(value, state, true)).collect::<Vec<_>>();
+                let values = clause
+                    .values
+                    .iter()
+                    .flatten()
+                    .flat_map(|value| self.expand(value, state, true))
+                    .collect::<Vec<_>>();
                 let is_known = |value: &Word| !value.is_dynamic && !value.text.contains(['*', '?', '[', '{']);
                 if clause.values.is_none() || !values.iter().all(is_known) {
                     state.variables.shift_remove(&clause.variable_name);
@@ -239,9 +263,13 @@ impl Walk {
                 }
             }
             CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
-                self.maybe(state, |walk, state| [&clause.0, &clause.1.list].into_iter().for_each(|list| walk.list(list, state)));
+                self.maybe(state, |walk, state| {
+                    [&clause.0, &clause.1.list].into_iter().for_each(|list| walk.list(list, state))
+                });
             }
-            CompoundCommand::ArithmeticForClause(clause) => self.maybe(state, |walk, state| walk.list(&clause.body.list, state)),
+            CompoundCommand::ArithmeticForClause(clause) => {
+                self.maybe(state, |walk, state| walk.list(&clause.body.list, state))
+            }
             CompoundCommand::Coprocess(process) => self.command(&process.body, &mut state.doubtful()),
             CompoundCommand::Arithmetic(_) => {}
         }
@@ -256,7 +284,9 @@ impl Walk {
                 Some(true) if is_sure => return self.list(body, state),
                 _ => {
                     is_sure = false;
-                    self.maybe(state, |walk, state| condition.into_iter().chain([body]).for_each(|list| walk.list(list, state)));
+                    self.maybe(state, |walk, state| {
+                        condition.into_iter().chain([body]).for_each(|list| walk.list(list, state))
+                    });
                 }
             }
         }
@@ -273,7 +303,8 @@ impl Walk {
     fn simple(&mut self, simple: &ast::SimpleCommand, state: &mut State) {
         let (mut words, mut assigned, mut stands_alone) = (Vec::new(), Vec::new(), state.stands_alone);
         let name = simple.word_or_name.as_ref();
-        let declares = name.is_none_or(|name| matches!(name.value.as_str(), "export" | "local" | "readonly" | "declare"));
+        let declares = name
+            .is_none_or(|name| matches!(name.value.as_str(), "export" | "local" | "readonly" | "declare"));
         let before = simple.prefix.iter().flat_map(|prefix| &prefix.0).map(|item| (item, true));
         let after = simple.suffix.iter().flat_map(|suffix| &suffix.0).map(|item| (item, declares));
         words.extend(name.into_iter().flat_map(|name| self.expand(name, state, true)));
@@ -281,12 +312,19 @@ impl Walk {
             match item {
                 Item::AssignmentWord(assignment, whole) if assigns => {
                     let value = whole.value.split_once('=').map_or("", |(_, value)| value);
-                    let value = self.expand(&ast::Word { value: value.to_owned(), loc: whole.loc.clone() }, state, false);
+                    let value = self.expand(
+                        &ast::Word { value: value.to_owned(), loc: whole.loc.clone() },
+                        state,
+                        false,
+                    );
                     let mut value = value.into_iter().next().unwrap_or_else(|| Word::literal(""));
-                    value.is_dynamic |= assignment.append || matches!(assignment.value, ast::AssignmentValue::Array(_));
+                    value.is_dynamic |=
+                        assignment.append || matches!(assignment.value, ast::AssignmentValue::Array(_));
                     assigned.push((assignment.name.to_string(), value));
                 }
-                Item::Word(word) | Item::AssignmentWord(_, word) => words.extend(self.expand(word, state, true)),
+                Item::Word(word) | Item::AssignmentWord(_, word) => {
+                    words.extend(self.expand(word, state, true))
+                }
                 Item::IoRedirect(redirect) => {
                     let written = redirect.to_string();
                     stands_alone &= written.contains(">&") || written.ends_with("/dev/null");
@@ -301,7 +339,8 @@ impl Walk {
             let exports = name.is_some_and(|name| name.value == "export");
             return assigned.into_iter().for_each(|(name, value)| state.assign(&name, value, exports));
         }
-        if let ["cd" | "pushd", folder] = words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>()[..] {
+        if let ["cd" | "pushd", folder] = words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>()[..]
+        {
             state.stands_alone &= !words[1].is_dynamic && folder != "-";
             state.folder = crate::repo::paths::join(&state.folder, folder);
             return;
@@ -332,7 +371,9 @@ fn holds(condition: &CompoundList, variables: &Variables) -> Option<bool> {
     let [command] = &chain.first.seq[..] else { return None };
     let written: Vec<String> = match command {
         _ if !chain.additional.is_empty() || chain.first.bang => return None,
-        ast::Command::Simple(simple) if matches!(simple.word_or_name.as_ref()?.value.as_str(), "[" | "test") => {
+        ast::Command::Simple(simple)
+            if matches!(simple.word_or_name.as_ref()?.value.as_str(), "[" | "test") =>
+        {
             simple.suffix.as_ref()?.0.iter().map(ToString::to_string).filter(|word| word != "]").collect()
         }
         ast::Command::ExtendedTest(test, _) => match &test.expr {
@@ -344,7 +385,8 @@ fn holds(condition: &CompoundList, variables: &Variables) -> Option<bool> {
         },
         _ => return None,
     };
-    let words: Vec<Word> = written.iter().flat_map(|word| Expansion::of(word, variables, false).words).collect();
+    let words: Vec<Word> =
+        written.iter().flat_map(|word| Expansion::of(word, variables, false).words).collect();
     if words.iter().any(|word| word.is_dynamic) {
         return None;
     }

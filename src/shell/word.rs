@@ -79,13 +79,22 @@ impl Expansion {
         self.current.is_dynamic = true;
     }
 
-    fn read(&mut self, pieces: &[WordPieceWithSource], whole: &str, variables: &Variables, is_quoted: bool, splits: bool) {
+    fn read(
+        &mut self,
+        pieces: &[WordPieceWithSource],
+        whole: &str,
+        variables: &Variables,
+        is_quoted: bool,
+        splits: bool,
+    ) {
         for WordPieceWithSource { piece, start_index, end_index } in pieces {
             let written = whole.get(*start_index..*end_index).unwrap_or(whole);
             match piece {
                 WordPiece::Text(text) if !is_quoted => self.current.add(text, text),
                 WordPiece::Text(text) | WordPiece::SingleQuotedText(text) => self.current.add_literal(text),
-                WordPiece::EscapeSequence(text) => self.current.add_literal(text.strip_prefix('\\').unwrap_or(text)),
+                WordPiece::EscapeSequence(text) => {
+                    self.current.add_literal(text.strip_prefix('\\').unwrap_or(text))
+                }
                 WordPiece::DoubleQuotedSequence(inner) if inner.is_empty() => self.current.add_literal(""),
                 WordPiece::DoubleQuotedSequence(inner) => self.read(inner, whole, variables, true, splits),
                 WordPiece::ParameterExpansion(expression) => match value_of(expression, variables) {
@@ -93,7 +102,8 @@ impl Expansion {
                     Some(value) => self.split(&value),
                     None => self.unknown(written, is_quoted),
                 },
-                WordPiece::CommandSubstitution(command) | WordPiece::BackquotedCommandSubstitution(command) => {
+                WordPiece::CommandSubstitution(command)
+                | WordPiece::BackquotedCommandSubstitution(command) => {
                     self.commands.push(command.clone());
                     self.unknown(written, is_quoted);
                 }
@@ -116,7 +126,9 @@ impl Expansion {
 
 fn value_of(expression: &ParameterExpr, variables: &Variables) -> Option<String> {
     match expression {
-        ParameterExpr::Parameter { parameter: Parameter::Named(name), indirect: false } => variables.get(name).cloned(),
+        ParameterExpr::Parameter { parameter: Parameter::Named(name), indirect: false } => {
+            variables.get(name).cloned()
+        }
         ParameterExpr::UseDefaultValues { parameter: Parameter::Named(name), indirect: false, .. } => {
             variables.get(name).filter(|value| !value.is_empty()).cloned()
         }

@@ -93,7 +93,9 @@ pub(super) async fn hosted(job: &Job, hosted: Hosted<impl Work>) -> Outcome {
     let Some(why) = skipped.filter(|_| outcome.step.status == Status::Passed) else { return outcome };
     let mut outcome = outcome;
     // What is no check has nothing to say when it finds nothing.
-    outcome.step.quiet = !outcome.step.check;
+    if !outcome.step.check {
+        (outcome.step.quiet, outcome.step.command) = (true, None);
+    }
     // Where only part of the tree was looked at, the check still applies to the rest.
     let kind = if job.unit().selection.whole { SkipKind::NotApplicable } else { SkipKind::OutOfScope };
     match Gate::Skip(kind, why).unless_required(&job.unit().step.required, &job.context) {

@@ -246,13 +246,15 @@ impl Attempt {
         if let Some(fault) = capture.fault.take() {
             return Err(format!("its log could not be written: {fault}"));
         }
-        let of_tool = job.unit().step.tool.as_ref().map(|tool| &tool.exit_codes).filter(|codes| !codes.is_empty());
+        let of_tool =
+            job.unit().step.tool.as_ref().map(|tool| &tool.exit_codes).filter(|codes| !codes.is_empty());
         let expected = code.is_some_and(|code| match of_tool {
             Some(codes) => codes.contains(&code),
             None => wanted.is_empty() || wanted.iter().any(|spec| spec.expects_exit(code)),
         });
         let root = streams.root.clone();
-        let (mut own, parts) = reading::read(job, wanted, reading::Streams { passed: code == Some(0), ..streams }).await;
+        let (mut own, parts) =
+            reading::read(job, wanted, reading::Streams { passed: code == Some(0), ..streams }).await;
         let marks = job.unit().step.tool.as_ref().map_or(&[][..], |tool| &tool.focus);
         own.parsed.findings.extend(super::focus::findings(&own.parsed, marks, &root));
         let explained = own
@@ -282,7 +284,11 @@ impl Attempt {
                 re!("(?i)not found|no such file|permission denied|cannot execute").is_match(line)
             });
             let is_declared = job.unit().check.is_some();
-            let fix = if is_declared { "run `gate setup`, or install the tool" } else { "install the tool, or correct the command" };
+            let fix = if is_declared {
+                "run `gate setup`, or install the tool"
+            } else {
+                "install the tool, or correct the command"
+            };
             self.fix = Some(fix.into());
             return Err(format!(
                 "a command could not be started (exit code {code}){}",

@@ -236,7 +236,10 @@ impl Job {
         for finding in findings {
             self.runner.severities.apply(finding);
             let is_old = self.unit().judges_new() && finding.new == Some(false);
-            let excuse = self.unit().advisory.or(is_old.then_some("the repository's CI judges only what a change brings"));
+            let excuse = self
+                .unit()
+                .advisory
+                .or(is_old.then_some("the repository's CI judges only what a change brings"));
             if let Some(why) = excuse.filter(|_| finding.severity > Severity::Low) {
                 (finding.severity, finding.reason) = (Severity::Low, Some(why.to_owned()));
             }

@@ -103,7 +103,9 @@ pub(super) fn reasons(
         });
     }
     let gaps = plan.not_checked.iter().filter(|entry| entry.blocks && !plan.is_partial());
-    reasons.extend(gaps.map(|entry| blocked("floor.not_checked", format!("{} was not checked: {}", entry.what, entry.reason), &entry.fix)));
+    reasons.extend(gaps.map(|entry| {
+        blocked("floor.not_checked", format!("{} was not checked: {}", entry.what, entry.reason), &entry.fix)
+    }));
     // A step that only warns must not take a stricter one down with it unnoticed.
     let stranded: Vec<&str> = steps
         .iter()
@@ -170,8 +172,13 @@ fn failures(plan: &Plan, steps: &[StepResult], findings: &[Finding]) -> Vec<Reas
 
 fn nothing_applies(plan: &Plan) -> Reason {
     let mut because = format!("no check applies in {}", plan.repo.root.display());
-    let markers: Vec<&str> =
-        plan.pipeline.projects.values().filter(|kind| kind.sources.is_empty()).flat_map(|kind| kind.marker.iter().map(String::as_str)).collect();
+    let markers: Vec<&str> = plan
+        .pipeline
+        .projects
+        .values()
+        .filter(|kind| kind.sources.is_empty())
+        .flat_map(|kind| kind.marker.iter().map(String::as_str))
+        .collect();
     if plan.is_partial() {
         because += " among the steps that were chosen";
     } else if !plan.projects.is_empty() {
@@ -180,8 +187,12 @@ fn nothing_applies(plan: &Plan) -> Reason {
             .iter()
             .map(|project| format!("{} in {}", project.kind, crate::repo::paths::shown(&project.dir)))
             .collect();
-        let tools: indexmap::IndexSet<&str> =
-            plan.units.iter().filter(|unit| unit.step.is_check() && !unit.absent).map(|unit| unit.name.as_str()).collect();
+        let tools: indexmap::IndexSet<&str> = plan
+            .units
+            .iter()
+            .filter(|unit| unit.step.is_check() && !unit.absent)
+            .map(|unit| unit.name.as_str())
+            .collect();
         because += &format!(
             ": gate found {}, with none of these set up: {}",
             text::some_of(&found),

@@ -45,7 +45,10 @@ fn a_tool_of_the_team_s_applies_where_it_is_configured_or_called() {
 fn pack_test_runs_the_examples_with_the_real_program() {
     let repo = with_mylint(with(&MYLINT.replace(".gate/tools", "pack/tools")));
     let passed = repo.gate("pack test pack");
-    assert_eq!((passed.code, passed.stdout.as_str()), (0, "ok      tools/mylint.toml: mylint.bad\n1 passed, 0 failed\n"));
+    assert_eq!(
+        (passed.code, passed.stdout.as_str()),
+        (0, "ok      tools/mylint.toml: mylint.bad\n1 passed, 0 failed\n")
+    );
     let failed = repo.edit("pack/tools/mylint.toml", "line = 2", "line = 1").gate("pack test pack");
     assert_eq!(failed.code, 1);
     has!(failed.stdout, "expected a.sql:1, got a.sql:2");
@@ -87,7 +90,11 @@ fn a_setting_that_can_have_no_effect_is_an_error() {
         ("steps.eslint = { run = 'a', args = ['b'] }", "write the arguments into `run`"),
         ("tools.eslint.files = ['@javascrpt']", "did you mean `javascript`?"),
     ] {
-        has!(Repo::with(&format!("extends = 'check'\n{text}")).refused("validate p"), expected, ".gate/p.toml:2");
+        has!(
+            Repo::with(&format!("extends = 'check'\n{text}")).refused("validate p"),
+            expected,
+            ".gate/p.toml:2"
+        );
     }
     let repo = Repo::with("extends = 'check'\nvars.coverage = true\nextend-use_stages = ['coverage']");
     has!(repo.write("go.mod", "module a").write("a.go", "").planned("p").join("\n"), "go-test:coverage");
@@ -95,7 +102,11 @@ fn a_setting_that_can_have_no_effect_is_an_error() {
 
 #[test]
 fn a_lock_reaches_a_tool_and_a_var_however_they_are_spelt() {
-    let rule = |read: &str| format!("locked = ['rules.floor']\nvars.limit = 80\nsteps.a.run = 'true'\nrules.floor = {{ when = \"{read} > 50\", verdict = 'FAIL' }}");
+    let rule = |read: &str| {
+        format!(
+            "locked = ['rules.floor']\nvars.limit = 80\nsteps.a.run = 'true'\nrules.floor = {{ when = \"{read} > 50\", verdict = 'FAIL' }}"
+        )
+    };
     let org = |text: &str| format!("extends = 'gate:stack'\n{text}");
     for (policy, attempt) in [
         (rule("vars|get('limit')"), "vars.limit = 10"),
@@ -114,7 +125,13 @@ fn a_lock_reaches_a_tool_and_a_var_however_they_are_spelt() {
 fn the_plan_speaks_in_sentences_and_only_of_what_concerns_the_repository() {
     let plan = with("\n--- pyproject.toml\n--- test_a.py").gate("plan -v").stdout;
     has!(plan, "mypy is not configured");
-    assert!(!plan.contains("eslint") && !plan.contains("clippy") && !plan.contains("does not hold") && !plan.contains("maybe"), "{plan}");
+    assert!(
+        !plan.contains("eslint")
+            && !plan.contains("clippy")
+            && !plan.contains("does not hold")
+            && !plan.contains("maybe"),
+        "{plan}"
+    );
 }
 
 #[test]
@@ -137,12 +154,21 @@ fn the_manual_s_table_is_the_catalogue() {
 fn presets_stay_readable() {
     let read = |folder: &str| {
         let pattern = format!("{}/{folder}/**/*.toml", env!("CARGO_MANIFEST_DIR"));
-        glob::glob(&pattern).unwrap().map(|file| fs::read_to_string(file.unwrap()).unwrap()).collect::<String>()
+        glob::glob(&pattern)
+            .unwrap()
+            .map(|file| fs::read_to_string(file.unwrap()).unwrap())
+            .collect::<String>()
     };
     let count = |text: &str, pattern: &str| regex::Regex::new(pattern).unwrap().find_iter(text).count();
     let stacks = read("presets/stacks") + &read("presets/tools");
-    let expressions = count(&stacks, r#"find_all|regex_replace|is (not )?matching|'matching'|search\((\[[^\]]*\]|'[^']*'), "#);
+    let expressions = count(
+        &stacks,
+        r#"find_all|regex_replace|is (not )?matching|'matching'|search\((\[[^\]]*\]|'[^']*'), "#,
+    );
     let long = count(&(read("presets") + &read("pipelines")), r"(?m)^.{141,}$");
     let blocks = count(&stacks, r"\{% *(if|for|set|with)");
-    assert!(expressions <= 10 && blocks <= 10 && long <= 10, "{expressions} expressions, {blocks} blocks, {long} long lines");
+    assert!(
+        expressions <= 10 && blocks <= 10 && long <= 10,
+        "{expressions} expressions, {blocks} blocks, {long} long lines"
+    );
 }

@@ -55,9 +55,17 @@ impl Contexts<'_> {
 
     /// A value that is one `${{ }}` keeps its type.
     pub fn typed(&self, source: &str) -> Outcome {
-        match source.trim().strip_prefix("${{").and_then(|rest| rest.strip_suffix("}}")).filter(|inner| !inner.contains("${{")) {
+        match source
+            .trim()
+            .strip_prefix("${{")
+            .and_then(|rest| rest.strip_suffix("}}"))
+            .filter(|inner| !inner.contains("${{"))
+        {
             Some(inner) => self.eval(inner),
-            None => Some(self.fill(source, |_| true)).filter(|text| !text.contains("__gate_")).map(Value::from).ok_or(Missing::Unknown),
+            None => Some(self.fill(source, |_| true))
+                .filter(|text| !text.contains("__gate_"))
+                .map(Value::from)
+                .ok_or(Missing::Unknown),
         }
     }
 
@@ -95,7 +103,8 @@ impl Contexts<'_> {
             Expr::UnExpr { expr, .. } => (!is_true(&self.of(expr)?)).into(),
             Expr::BinExpr(pair) => self.pair(&pair.op, self.of(&pair.lhs), self.of(&pair.rhs))?,
             Expr::Call(call) => {
-                let arguments = call.args.iter().map(|argument| self.of(argument)).collect::<Result<Vec<_>, _>>()?;
+                let arguments =
+                    call.args.iter().map(|argument| self.of(argument)).collect::<Result<Vec<_>, _>>()?;
                 called(&call.func, &arguments).ok_or(Missing::Unknown)?
             }
             Expr::Identifier(_) | Expr::Index(_) | Expr::Star => return Err(Missing::Unknown),
@@ -104,8 +113,20 @@ impl Contexts<'_> {
 
     fn pair(&self, operator: &BinOp, left: Outcome, right: Outcome) -> Outcome {
         match (operator, left, right) {
-            (BinOp::And, Ok(left), right) => if is_true(&left) { right } else { Ok(left) },
-            (BinOp::Or, Ok(left), right) => if is_true(&left) { Ok(left) } else { right },
+            (BinOp::And, Ok(left), right) => {
+                if is_true(&left) {
+                    right
+                } else {
+                    Ok(left)
+                }
+            }
+            (BinOp::Or, Ok(left), right) => {
+                if is_true(&left) {
+                    Ok(left)
+                } else {
+                    right
+                }
+            }
             (BinOp::And, Err(_), Ok(Value::Bool(false))) => Ok(false.into()),
             (_, Err(missing), _) | (_, _, Err(missing)) => Err(missing),
             (BinOp::Eq, Ok(left), Ok(right)) => Ok(same(&left, &right).into()),
@@ -132,7 +153,8 @@ impl Contexts<'_> {
         };
         let path = parts.iter().map(key).collect::<Result<Vec<_>, _>>()?;
         if path[0] == "secrets" {
-            let is_spare = |name: &String| self.spare_secrets.iter().any(|spare| wildcard(&spare.to_lowercase(), name));
+            let is_spare =
+                |name: &String| self.spare_secrets.iter().any(|spare| wildcard(&spare.to_lowercase(), name));
             return Err(if path.get(1).is_some_and(is_spare) { Missing::Unknown } else { Missing::Secret });
         }
         let mut value = self.known.get(&path[0]).ok_or(Missing::Unknown)?;
@@ -167,7 +189,11 @@ fn called(function: &Function, arguments: &[Value]) -> Option<Value> {
         Function::FromJSON => serde_json::from_str(&text_of(arguments.first()?)).ok()?,
         Function::Format => {
             let values = arguments.iter().skip(1).enumerate();
-            values.fold(text_of(arguments.first()?), |text, (at, value)| text.replace(&format!("{{{at}}}"), &text_of(value))).into()
+            values
+                .fold(text_of(arguments.first()?), |text, (at, value)| {
+                    text.replace(&format!("{{{at}}}"), &text_of(value))
+                })
+                .into()
         }
         _ => return None,
     })

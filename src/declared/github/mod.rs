@@ -21,9 +21,12 @@ const FOLDER: &str = ".github/workflows";
 
 /// The events of a workflow that a change meets, each with a ref that it may have.
 fn events(on: &Yaml) -> Vec<(&'static str, &'static str)> {
-    let has = |event: &str| on.texts().iter().any(|named| named == event) || on.entries().any(|(named, _)| named == event);
+    let has = |event: &str| {
+        on.texts().iter().any(|named| named == event) || on.entries().any(|(named, _)| named == event)
+    };
     let (push, any) = (&on["push"], |keys: [&str; 2]| keys.iter().any(|key| on["push"][*key].is_there()));
-    let is_for_tags = push.is_table() && any(["tags", "tags-ignore"]) && !any(["branches", "branches-ignore"]);
+    let is_for_tags =
+        push.is_table() && any(["tags", "tags-ignore"]) && !any(["branches", "branches-ignore"]);
     let mut events = Vec::new();
     if has("pull_request") && !on["pull_request"]["types"].texts().iter().eq(["closed"].iter()) {
         events.push(("pull_request", "refs/pull/1/merge"));
@@ -41,7 +44,8 @@ impl Reader<'_> {
     /// One list of commands for each job.
     pub fn workflows(&self, frame: &Frame) -> Vec<Vec<Node>> {
         let files = self.files("");
-        let is_workflow = |name: &&str| !name.contains('/') && (name.ends_with(".yml") || name.ends_with(".yaml"));
+        let is_workflow =
+            |name: &&str| !name.contains('/') && (name.ends_with(".yml") || name.ends_with(".yaml"));
         let (mut jobs, mut seen) = (Vec::new(), HashSet::new());
         for file in files.at(FOLDER).listed().filter(is_workflow).map(|name| paths::join(FOLDER, name)) {
             let workflow: Yaml = match files.yaml(&file) {
@@ -59,8 +63,13 @@ impl Reader<'_> {
                 let github = json!({ "event_name": event, "ref": reference, "workspace": self.repo.root });
                 let runner = json!({ "os": "Linux", "temp": format!("${SCRATCH}") });
                 let contexts = Contexts { spare_secrets: &self.lists.spare_secrets, ..Contexts::default() };
-                let contexts = contexts.with("github", github).with("runner", runner).with("inputs", json!({}));
-                self.workflow(&workflow, &Context { file: &file, contexts, frame: frame.clone(), depth: 0 }, &mut planned);
+                let contexts =
+                    contexts.with("github", github).with("runner", runner).with("inputs", json!({}));
+                self.workflow(
+                    &workflow,
+                    &Context { file: &file, contexts, frame: frame.clone(), depth: 0 },
+                    &mut planned,
+                );
             }
             // Most entries of a matrix differ in nothing that gate follows.
             planned.retain(|job| seen.insert(job.iter().map(Planned::key).collect::<Vec<_>>()));
@@ -84,16 +93,21 @@ impl Reader<'_> {
             let frame = context.frame.at(context.file, job.line);
             let what = format!("the job {id}");
             let entries = match matrix::entries(&job["strategy"]["matrix"].json(), &context.contexts) {
-                Ok(Some(entries)) => entries.into_iter().map(|entry| context.contexts.with("matrix", entry.into())).collect(),
+                Ok(Some(entries)) => {
+                    entries.into_iter().map(|entry| context.contexts.with("matrix", entry.into())).collect()
+                }
                 Ok(None) => vec![context.contexts.clone()],
                 Err(fault) => {
                     planned.push(vec![Planned::Nodes(frame.unread(&what, &fault.to_string()))]);
                     continue;
                 }
             };
-            let systems = |contexts: &Contexts| contexts.fill(&job["runs-on"].json().to_string(), |_| true).to_lowercase();
-            let (here, others): (Vec<_>, Vec<_>) =
-                entries.into_iter().partition(|contexts| !["windows", "macos"].iter().any(|other| systems(contexts).contains(other)));
+            let systems = |contexts: &Contexts| {
+                contexts.fill(&job["runs-on"].json().to_string(), |_| true).to_lowercase()
+            };
+            let (here, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(|contexts| {
+                !["windows", "macos"].iter().any(|other| systems(contexts).contains(other))
+            });
             let mut obstacle = job["services"].is_there().then_some("it needs a service container");
             let mut entries = here;
             if entries.is_empty() {
@@ -101,7 +115,8 @@ impl Reader<'_> {
                 entries.extend(others.into_iter().take(1));
             }
             for contexts in entries {
-                let inner = Context { contexts, frame: frame.clone(), ..context }.with_env(&job["env"]).allowing(job);
+                let inner =
+                    Context { contexts, frame: frame.clone(), ..context }.with_env(&job["env"]).allowing(job);
                 match job["uses"].text() {
                     Some(uses) => self.reused(&uses, job, &inner, planned),
                     None => {
@@ -124,7 +139,8 @@ impl Reader<'_> {
         let Some(file) = uses.strip_prefix("./") else {
             let name = uses.split('@').next().unwrap_or(uses);
             if !patterns::meaning(paths::name(name), self.lists).is_no_check {
-                planned.push(vec![Planned::Nodes(frame.unread(name, "it is a workflow of another repository"))]);
+                planned
+                    .push(vec![Planned::Nodes(frame.unread(name, "it is a workflow of another repository"))]);
             }
             return;
         };
@@ -132,7 +148,11 @@ impl Reader<'_> {
             Ok(workflow) => {
                 let inputs = context.inputs(&workflow["on"]["workflow_call"]["inputs"], &job["with"]);
                 let contexts = context.contexts.with("inputs", inputs).with("env", Value::Null);
-                self.workflow(&workflow, &Context { file, contexts, frame, depth: context.depth + 1 }, planned);
+                self.workflow(
+                    &workflow,
+                    &Context { file, contexts, frame, depth: context.depth + 1 },
+                    planned,
+                );
             }
             Err(nodes) => planned.push(vec![Planned::Nodes(nodes)]),
         }
@@ -142,7 +162,8 @@ impl Reader<'_> {
 impl<'a> Context<'a> {
     fn with_env(&self, table: &Yaml) -> Self {
         let mut inner = self.clone();
-        let mut known = self.contexts.known.get("env").and_then(Value::as_object).cloned().unwrap_or_default();
+        let mut known =
+            self.contexts.known.get("env").and_then(Value::as_object).cloned().unwrap_or_default();
         for (name, value) in table.entries() {
             let value = self.contexts.fill(&value.text().unwrap_or_default(), |_| true);
             known.insert(name.clone(), value.as_str().into());
@@ -164,7 +185,9 @@ impl<'a> Context<'a> {
     fn inputs(&self, declared: &Yaml, given: &Yaml) -> Value {
         let defaults = declared.entries().map(|(name, input)| (name, &input["default"]));
         let value = |value: &Yaml| match value.json() {
-            Value::String(source) => self.contexts.typed(&source).unwrap_or_else(|_| self.contexts.fill(&source, |_| true).into()),
+            Value::String(source) => {
+                self.contexts.typed(&source).unwrap_or_else(|_| self.contexts.fill(&source, |_| true).into())
+            }
             other => other,
         };
         defaults.chain(given.entries()).map(|(name, given)| (name.clone(), value(given))).collect()

@@ -31,7 +31,9 @@ pub enum Planned {
 impl Planned {
     pub fn key(&self) -> String {
         match self {
-            Self::Shell(source, frame) => format!("{source} {} {} {:?}", frame.folder, frame.may_fail, frame.env),
+            Self::Shell(source, frame) => {
+                format!("{source} {} {} {:?}", frame.folder, frame.may_fail, frame.env)
+            }
             Self::Nodes(nodes) => nodes.iter().map(Node::shown).collect(),
             Self::Obstacle(reason) => reason.clone(),
         }
@@ -54,20 +56,32 @@ impl Reader<'_> {
     /// The file that `uses` names.
     pub(super) fn included(&self, file: &str, context: &Context) -> Result<Yaml, Vec<Node>> {
         if context.depth >= DEEPEST_USES {
-            return Err(context.frame.unread(file, &format!("it is over the limit of {DEEPEST_USES} files that use each other")));
+            return Err(context
+                .frame
+                .unread(file, &format!("it is over the limit of {DEEPEST_USES} files that use each other")));
         }
         self.followed.set(self.followed.get() + 1);
         match self.files("").yaml(file) {
-            _ if self.followed.get() > MOST_STEPS * 10 => Err(context.frame.unread(file, "the declarations are over their limit")),
+            _ if self.followed.get() > MOST_STEPS * 10 => {
+                Err(context.frame.unread(file, "the declarations are over their limit"))
+            }
             Ok(Some(included)) => Ok(included),
             Ok(None) => Err(context.frame.unread(file, "there is no such file")),
             Err(fault) => Err(or_named(Err(fault), &context.frame)),
         }
     }
 
-    pub(super) fn steps(&self, steps: &Yaml, defaults: &[&Yaml], context: &Context, planned: &mut Vec<Planned>) {
+    pub(super) fn steps(
+        &self,
+        steps: &Yaml,
+        defaults: &[&Yaml],
+        context: &Context,
+        planned: &mut Vec<Planned>,
+    ) {
         for step in steps.items() {
-            if planned.len() > MOST_STEPS || step["if"].text().is_some_and(|condition| !context.contexts.may_hold(&condition)) {
+            if planned.len() > MOST_STEPS
+                || step["if"].text().is_some_and(|condition| !context.contexts.may_hold(&condition))
+            {
                 continue;
             }
             let mut context = context.with_env(&step["env"]).allowing(step);
@@ -76,19 +90,24 @@ impl Reader<'_> {
             context.frame = context.frame.at(context.file, place.line);
             match (step["run"].text(), step["uses"].text()) {
                 (Some(source), _) => {
-                    let folder = context.contexts.fill(&setting("working-directory").unwrap_or_default(), |_| true);
+                    let folder =
+                        context.contexts.fill(&setting("working-directory").unwrap_or_default(), |_| true);
                     let frame = context.frame.in_folder(&self.folder("", &folder));
                     let shell = setting("shell").unwrap_or_else(|| "bash".into());
                     if !shell.starts_with("bash") && !shell.starts_with("sh") {
                         let first = source.lines().next().unwrap_or_default();
-                        planned.push(Planned::Nodes(frame.left(first, &format!("it is written for {shell}"))));
+                        planned
+                            .push(Planned::Nodes(frame.left(first, &format!("it is written for {shell}"))));
                         continue;
                     }
-                    let source = source.replace("${{ runner.temp }}", "${RUNNER_TEMP}").replace("RUNNER_TEMP", SCRATCH);
+                    let source = source
+                        .replace("${{ runner.temp }}", "${RUNNER_TEMP}")
+                        .replace("RUNNER_TEMP", SCRATCH);
                     planned.push(Planned::Shell(context.contexts.fill_command(&source), Box::new(frame)));
                 }
                 (None, Some(uses)) => self.action(&uses, &step["with"], &context, planned),
-                (None, None) => planned.push(Planned::Nodes(context.frame.left("a step", "it has neither `run` nor `uses`"))),
+                (None, None) => planned
+                    .push(Planned::Nodes(context.frame.left("a step", "it has neither `run` nor `uses`"))),
             }
         }
     }
@@ -100,18 +119,22 @@ impl Reader<'_> {
         let uses = context.contexts.fill(uses, |_| true);
         let (name, version) = uses.split_once('@').unwrap_or((&uses, ""));
         let input = |key: &str| with[key].text().map(|source| context.contexts.fill_command(&source));
-        let toolchain = input("toolchain").or_else(|| input("rust-version")).unwrap_or_else(|| version.to_owned());
+        let toolchain =
+            input("toolchain").or_else(|| input("rust-version")).unwrap_or_else(|| version.to_owned());
         if toolchain.starts_with("nightly") || toolchain == "miri" {
             planned.push(Planned::Obstacle("it needs a nightly toolchain".into()));
         }
         let folder = ["working-directory", "working_directory", "workdir"].into_iter().find_map(input);
         let mut frame = context.frame.in_folder(&self.folder("", &folder.unwrap_or_default()));
-        let is_differential = self.lists.differential_actions.iter().any(|pattern| wildcard(pattern, &name.to_lowercase()));
+        let is_differential =
+            self.lists.differential_actions.iter().any(|pattern| wildcard(pattern, &name.to_lowercase()));
         frame.judges_new = is_differential || input("only-new-issues").is_some_and(|only| only == "true");
         // An action gets a token to post its results with.
         frame.env.retain(|_, value| !value.text.contains(crate::declared::expand::SECRET));
 
-        if let Some((_, command)) = self.lists.actions.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
+        if let Some((_, command)) =
+            self.lists.actions.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))
+        {
             let word = |word: &str| word.strip_prefix('$').map_or(Some(word.to_owned()), input);
             let source = command.split(' ').filter_map(word).collect::<Vec<_>>().join(" ");
             return planned.push(Planned::Shell(source.replace('\n', " "), Box::new(frame)));
@@ -122,9 +145,19 @@ impl Reader<'_> {
             }
             return;
         };
-        let arguments = ["args", "options", "flags", "src", "globs", "files"].into_iter().filter_map(input).collect::<Vec<_>>().join(" ");
-        if let Some((package, version)) = entry.tool.package.first().zip(input("version")).filter(|(_, version)| version.contains('.')) {
-            frame.pins = vec![format!("{}@{}", package.rsplit(':').next().unwrap_or(package), version.trim_start_matches('v'))];
+        let arguments = ["args", "options", "flags", "src", "globs", "files"]
+            .into_iter()
+            .filter_map(input)
+            .collect::<Vec<_>>()
+            .join(" ");
+        if let Some((package, version)) =
+            entry.tool.package.first().zip(input("version")).filter(|(_, version)| version.contains('.'))
+        {
+            frame.pins = vec![format!(
+                "{}@{}",
+                package.rsplit(':').next().unwrap_or(package),
+                version.trim_start_matches('v')
+            )];
         }
         let call = entry.with(&[]);
         let own = literals(&[&call.program[0].text, arguments.split(' ').next().unwrap_or_default()]);
@@ -132,8 +165,14 @@ impl Reader<'_> {
         let names_its_tool = self.catalogue.recognise(&own).is_some_and(|(_, other)| other.program.len() > 1);
         planned.push(match (arguments.is_empty(), names_its_tool) {
             (true, _) => Planned::Nodes(frame.node(Kind::Tool(call))),
-            (false, true) => Planned::Shell(format!("{} {}", call.program[0].source, arguments.replace('\n', " ")), Box::new(frame)),
-            (false, false) => Planned::Shell(format!("{} {}", shell::line(&call.program), arguments.replace('\n', " ")), Box::new(frame)),
+            (false, true) => Planned::Shell(
+                format!("{} {}", call.program[0].source, arguments.replace('\n', " ")),
+                Box::new(frame),
+            ),
+            (false, false) => Planned::Shell(
+                format!("{} {}", shell::line(&call.program), arguments.replace('\n', " ")),
+                Box::new(frame),
+            ),
         });
     }
 
@@ -143,11 +182,14 @@ impl Reader<'_> {
         match self.included(file, context) {
             Ok(action) if action["runs"]["using"].is("composite") => {
                 let mut contexts = context.contexts.with("inputs", context.inputs(&action["inputs"], with));
-                contexts.known["github"]["action_path"] = self.repo.root.join(folder).to_string_lossy().into();
-                let inner = Context { file, contexts, frame: context.frame.clone(), depth: context.depth + 1 };
+                contexts.known["github"]["action_path"] =
+                    self.repo.root.join(folder).to_string_lossy().into();
+                let inner =
+                    Context { file, contexts, frame: context.frame.clone(), depth: context.depth + 1 };
                 self.steps(&action["runs"]["steps"], &[], &inner, planned);
             }
-            Ok(_) => planned.push(Planned::Nodes(context.frame.unread(file, "it is a program that only CI can start"))),
+            Ok(_) => planned
+                .push(Planned::Nodes(context.frame.unread(file, "it is a program that only CI can start"))),
             Err(nodes) => planned.push(Planned::Nodes(nodes)),
         }
     }

@@ -53,8 +53,16 @@ impl Rules {
                 ("MAKE", _) => "make".to_owned(),
                 ("CURDIR" | "PWD", None) => "${PWD}".to_owned(),
                 (_, Some(value)) if depth < DEEPEST_VARIABLES => self.expanded(value, goal, depth + 1),
-                (call, _) if call.starts_with("shell ") => format!("$({})", self.expanded(&call[6..], goal, depth + 1)),
-                (name, None) if name.len() > 1 && name.chars().all(|c| c.is_alphanumeric() || c == '_') && !["CC", "CXX", "RM"].contains(&name) => String::new(),
+                (call, _) if call.starts_with("shell ") => {
+                    format!("$({})", self.expanded(&call[6..], goal, depth + 1))
+                }
+                (name, None)
+                    if name.len() > 1
+                        && name.chars().all(|c| c.is_alphanumeric() || c == '_')
+                        && !["CC", "CXX", "RM"].contains(&name) =>
+                {
+                    String::new()
+                }
                 _ => "${GATE_MAKE}".to_owned(),
             };
         }
@@ -109,7 +117,11 @@ impl Reader<'_> {
                 }));
             }
         }
-        for included in makefile.included_files().map(|name| paths::join(folder, &all.expanded(&name, "", 0))).collect::<Vec<_>>() {
+        for included in makefile
+            .included_files()
+            .map(|name| paths::join(folder, &all.expanded(&name, "", 0)))
+            .collect::<Vec<_>>()
+        {
             if self.is_listed(&included) {
                 self.gather_rules(&included, folder, all)?;
             }
@@ -127,23 +139,37 @@ impl Reader<'_> {
     /// `None` where there is no Makefile to read, as in a folder that CMake writes.
     pub(super) fn make(&self, words: &[Word], frame: &Frame) -> Result<Option<Vec<Node>>, Unreadable> {
         let (flags, operands) = parted(words, &["-C", "--directory", "-f", "--file"]);
-        let folder = values(&flags, &["-C", "--directory"]).iter().fold(frame.folder.clone(), |from, named| self.folder(&from, named));
+        let folder = values(&flags, &["-C", "--directory"])
+            .iter()
+            .fold(frame.folder.clone(), |from, named| self.folder(&from, named));
         let file = values(&flags, &["-f", "--file"]).first().copied();
         let Some(mut rules) = self.makefile(&folder, file)? else { return Ok(None) };
-        let (settings, goals): (Vec<Word>, Vec<Word>) = operands.into_iter().partition(|word| word.text.contains('='));
+        let (settings, goals): (Vec<Word>, Vec<Word>) =
+            operands.into_iter().partition(|word| word.text.contains('='));
         if settings.iter().any(|word| word.text.contains("__gate_")) {
-            return Ok(Some(frame.unread(&format!("make {}", crate::shell::line(&goals)), "it needs a value that only CI has")));
+            return Ok(Some(frame.unread(
+                &format!("make {}", crate::shell::line(&goals)),
+                "it needs a value that only CI has",
+            )));
         }
         for (name, value) in &frame.variables {
             rules.variables.entry(name.clone()).or_insert_with(|| value.clone());
         }
-        rules.variables.extend(settings.iter().filter_map(|word| word.text.split_once('=')).map(|(name, value)| (name.into(), value.into())));
-        let mut goals: Vec<String> = goals.into_iter().map(|goal| goal.text).filter(|goal| goal.parse::<u32>().is_err()).collect();
+        rules.variables.extend(
+            settings
+                .iter()
+                .filter_map(|word| word.text.split_once('='))
+                .map(|(name, value)| (name.into(), value.into())),
+        );
+        let mut goals: Vec<String> =
+            goals.into_iter().map(|goal| goal.text).filter(|goal| goal.parse::<u32>().is_err()).collect();
         if goals.is_empty() {
             let first = rules.rules.keys().find(|name| !name.starts_with('.') && !name.contains('%'));
             goals.extend(rules.variables.get(".DEFAULT_GOAL").or(first).cloned());
         }
-        let start = [literals(&["make"]), file.map(|file| literals(&["-f", file])).unwrap_or_default(), settings].concat();
+        let start =
+            [literals(&["make"]), file.map(|file| literals(&["-f", file])).unwrap_or_default(), settings]
+                .concat();
         let mut seen = HashSet::new();
         let frame = frame.in_folder(&folder);
         let each = |goal: &String| match rules.rules.contains_key(goal) {
@@ -153,8 +179,17 @@ impl Reader<'_> {
         Ok(Some(goals.iter().flat_map(each).collect()))
     }
 
-    fn goal(&self, rules: &Rules, goal: &str, start: &[Word], frame: &Frame, seen: &mut HashSet<String>) -> Vec<Node> {
-        let Some(rule) = rules.rules.get(goal).filter(|_| seen.insert(goal.to_owned())) else { return Vec::new() };
+    fn goal(
+        &self,
+        rules: &Rules,
+        goal: &str,
+        start: &[Word],
+        frame: &Frame,
+        seen: &mut HashSet<String>,
+    ) -> Vec<Node> {
+        let Some(rule) = rules.rules.get(goal).filter(|_| seen.insert(goal.to_owned())) else {
+            return Vec::new();
+        };
         let whole = [start, &[Word::literal(goal)]].concat();
         self.script(target(goal, Some(whole.clone())), frame, |inner| {
             let mut nodes = Vec::new();
@@ -184,7 +219,11 @@ impl Reader<'_> {
         })
     }
 
-    pub(super) fn usual_targets(&self, is_usual: &dyn Fn(&str) -> bool, frame: &Frame) -> Result<Vec<Node>, Unreadable> {
+    pub(super) fn usual_targets(
+        &self,
+        is_usual: &dyn Fn(&str) -> bool,
+        frame: &Frame,
+    ) -> Result<Vec<Node>, Unreadable> {
         let Some(rules) = self.makefile(&frame.folder, None)? else { return Ok(Vec::new()) };
         let (mut nodes, mut seen) = (Vec::new(), HashSet::new());
         for (name, rule) in rules.rules.iter().filter(|(name, _)| is_usual(name)) {

@@ -15,7 +15,14 @@ use crate::shell::Word;
 
 /// A target of make, just or the like, which can be run only as a whole.
 fn target(name: &str, whole: Option<Vec<Word>>) -> Script {
-    Script { name: name.to_owned(), whole, splits: false, is_packaged: false, is_file: false, nodes: Vec::new() }
+    Script {
+        name: name.to_owned(),
+        whole,
+        splits: false,
+        is_packaged: false,
+        is_file: false,
+        nodes: Vec::new(),
+    }
 }
 
 /// The values of some flags, as in `-e a,b` and `--filter=c`, and the words that are no flags.
@@ -28,7 +35,10 @@ fn parted(words: &[Word], valued: &[&str]) -> (Vec<(String, String)>, Vec<Word>)
             _ if !word.is_flag() => operands.push(word.clone()),
             Some((name, value)) => flags.push((name.to_owned(), value.to_owned())),
             None if valued.contains(&word.text.as_str()) => {
-                flags.push((word.text.clone(), rest.next().map(|value| value.text.clone()).unwrap_or_default()));
+                flags.push((
+                    word.text.clone(),
+                    rest.next().map(|value| value.text.clone()).unwrap_or_default(),
+                ));
             }
             None => flags.push((word.text.clone(), String::new())),
         }
@@ -50,7 +60,9 @@ impl Reader<'_> {
         let rest = &words[1..];
         let read = match (program(&words[0].text), &texts(rest)[..]) {
             ("npm" | "pnpm" | "yarn" | "bun", _) => return self.package_manager(words, frame),
-            ("node", ["--run", ..]) => return self.package_manager(&[&literals(&["npm", "run"]), &rest[1..]].concat(), frame),
+            ("node", ["--run", ..]) => {
+                return self.package_manager(&[&literals(&["npm", "run"]), &rest[1..]].concat(), frame);
+            }
             ("composer", _) => return self.composer(rest, frame),
             ("npm-run-all" | "npm-run-all2" | "run-s" | "run-p", _) => return self.run_all(rest, frame),
             ("concurrently", _) => return self.concurrently(rest, frame),
@@ -62,7 +74,10 @@ impl Reader<'_> {
             ("lint-staged", _) => self.lint_staged(frame),
             ("lefthook", ["run", hook, ..]) => self.lefthook(&[hook], frame),
             ("pre-commit" | "prek", ["run", ..]) => {
-                let (_, ids) = parted(&rest[1..], &["--hook-stage", "--color", "--from-ref", "--to-ref", "--files", "-c", "--config"]);
+                let (_, ids) = parted(
+                    &rest[1..],
+                    &["--hook-stage", "--color", "--from-ref", "--to-ref", "--files", "-c", "--config"],
+                );
                 let hooks = self.pre_commit(ids.first().map(|id| id.text.as_str()), frame);
                 hooks.map(|hooks| self.script(target("pre-commit", None), frame, |_| hooks))
             }
@@ -92,7 +107,8 @@ impl Reader<'_> {
     /// The commands of a job or, where something keeps it from running here, the names of its checks.
     pub fn unless(&self, obstacle: Option<&str>, nodes: Vec<Node>) -> Vec<Node> {
         let changes_toolchain = |node: &Node| matches!(&node.kind, Kind::Never(what) if what.starts_with("rustup") && what.contains(" nightly") && (what.contains("default") || what.contains("override")));
-        let obstacle = obstacle.or(nodes.iter().any(changes_toolchain).then_some("it needs a nightly toolchain"));
+        let obstacle =
+            obstacle.or(nodes.iter().any(changes_toolchain).then_some("it needs a nightly toolchain"));
         let Some(reason) = obstacle else { return nodes };
         let is_check = |node: &&Node| match &node.kind {
             Kind::Script(script) => !patterns::meaning(&script.name, self.lists).is_no_check,

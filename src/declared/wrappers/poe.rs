@@ -14,7 +14,9 @@ impl Reader<'_> {
     pub(super) fn poe(&self, words: &[Word], frame: &Frame) -> Result<Option<Vec<Node>>, Unreadable> {
         let (_, operands) = parted(words, &[]);
         let Some(name) = operands.first() else { return Ok(None) };
-        let has_tasks = |folder: &&str| self.files(folder).toml("pyproject.toml").is_ok_and(|data| !data["tool"]["poe"].is_null());
+        let has_tasks = |folder: &&str| {
+            self.files(folder).toml("pyproject.toml").is_ok_and(|data| !data["tool"]["poe"].is_null())
+        };
         let Some(folder) = paths::upwards(&frame.folder).find(has_tasks) else { return Ok(None) };
         let mut settings = self.files(folder).toml("pyproject.toml")?["tool"]["poe"].take();
         let mut file = paths::join(folder, "pyproject.toml");
@@ -37,10 +39,16 @@ impl Reader<'_> {
         if tasks[name].is_null() {
             return frame.unread(&format!("poe {name}"), "gate finds no such task");
         }
-        let line = self.line_after(file, "[tool.poe", &[&format!("{name} "), &format!("\"{name}\""), &format!("[tool.poe.tasks.{name}]")]);
+        let line = self.line_after(
+            file,
+            "[tool.poe",
+            &[&format!("{name} "), &format!("\"{name}\""), &format!("[tool.poe.tasks.{name}]")],
+        );
         self.script(Script { splits: true, ..target(name, Some(whole.clone())) }, frame, |inner| {
             let (task, inner) = (&tasks[name], inner.at(file, line));
-            let command = |task: &Value| task["cmd"].as_str().or(task["shell"].as_str()).map(|source| self.text(source, &inner));
+            let command = |task: &Value| {
+                task["cmd"].as_str().or(task["shell"].as_str()).map(|source| self.text(source, &inner))
+            };
             let part = |task: &Value| match task.as_str().or(task["ref"].as_str()) {
                 Some(other) => self.poe_task(tasks, other.split(' ').next().unwrap_or(other), file, &inner),
                 None => command(task).unwrap_or_else(|| inner.node(Kind::Unknown(whole.clone()))),

@@ -29,9 +29,14 @@ fn is_used_by(other: &Home, home: &Home) -> bool {
 
 fn selects(selector: &str, home: &Home, root: &str) -> bool {
     // `...` takes in what a package depends on or is used by, and `[main]` what has changed. Both are gate's to work out.
-    let plain = selector.trim_matches(['.', '^']).split('[').next().unwrap_or_default().trim_matches(['{', '}']);
+    let plain =
+        selector.trim_matches(['.', '^']).split('[').next().unwrap_or_default().trim_matches(['{', '}']);
     let plain = plain.trim_start_matches("./").trim_matches('/');
-    let names = [home.manifest.name.as_deref(), home.manifest.name.as_deref().map(paths::name), paths::within(root, &home.folder)];
+    let names = [
+        home.manifest.name.as_deref(),
+        home.manifest.name.as_deref().map(paths::name),
+        paths::within(root, &home.folder),
+    ];
     plain.is_empty() || names.into_iter().flatten().any(|name| wildcard(plain, name))
 }
 
@@ -44,8 +49,11 @@ impl<'a> Graph<'a> {
         let settings = self.tasks.get(own).or(self.tasks.get(task)).cloned().unwrap_or_default();
         for earlier in settings["dependsOn"].as_array().into_iter().flatten() {
             let name = earlier.as_str().or(earlier["target"].as_str()).unwrap_or_default();
-            let is_upstream = name.starts_with('^') || earlier["dependencies"] == true || earlier["projects"] == "dependencies";
-            let (package, name) = name.trim_start_matches('^').split_once('#').unwrap_or(("", name.trim_start_matches('^')));
+            let is_upstream = name.starts_with('^')
+                || earlier["dependencies"] == true
+                || earlier["projects"] == "dependencies";
+            let (package, name) =
+                name.trim_start_matches('^').split_once('#').unwrap_or(("", name.trim_start_matches('^')));
             for other in self.members.clone() {
                 let is_meant = match package {
                     "" if is_upstream => is_used_by(other, home),
@@ -68,7 +76,10 @@ impl<'a> Reader<'a> {
     pub(super) fn members(&self, folder: &str, selectors: &[String]) -> Vec<&'a Home> {
         let root = self.home(Ecosystem::Node, folder).map_or("", |home| &home.folder);
         let files = self.files(root);
-        let listed = [files.data("pnpm-workspace.yaml").unwrap_or_default()["packages"].take(), files.json("package.json").unwrap_or_default()["workspaces"].take()];
+        let listed = [
+            files.data("pnpm-workspace.yaml").unwrap_or_default()["packages"].take(),
+            files.json("package.json").unwrap_or_default()["workspaces"].take(),
+        ];
         let anchored = |glob: &str| match glob.strip_prefix('!') {
             Some(glob) => format!("!/{}", glob.trim_start_matches("./").trim_end_matches('/')),
             None => format!("/{}", glob.trim_start_matches("./").trim_end_matches('/')),
@@ -77,9 +88,11 @@ impl<'a> Reader<'a> {
         let globs = Globs::new(&patterns).ok().filter(|_| !patterns.is_empty());
         let is_member = |home: &&Home| {
             let inner = paths::within(root, &home.folder).filter(|inner| !inner.is_empty());
-            home.ecosystem == Ecosystem::Node && inner.is_some_and(|inner| globs.as_ref().is_none_or(|globs| globs.matches(inner)))
+            home.ecosystem == Ecosystem::Node
+                && inner.is_some_and(|inner| globs.as_ref().is_none_or(|globs| globs.matches(inner)))
         };
-        let (out, within): (Vec<&String>, Vec<&String>) = selectors.iter().partition(|selector| selector.starts_with('!'));
+        let (out, within): (Vec<&String>, Vec<&String>) =
+            selectors.iter().partition(|selector| selector.starts_with('!'));
         let is_selected = |home: &&Home| {
             (within.is_empty() || within.iter().any(|selector| selects(selector, home, root)))
                 && !out.iter().any(|selector| selects(&selector[1..], home, root))
@@ -87,7 +100,8 @@ impl<'a> Reader<'a> {
         let mut open: Vec<&Home> = self.homes.iter().filter(is_member).filter(is_selected).collect();
         let mut sorted = Vec::new();
         while !open.is_empty() {
-            let names: HashSet<&String> = open.iter().filter_map(|home| home.manifest.name.as_ref()).collect();
+            let names: HashSet<&String> =
+                open.iter().filter_map(|home| home.manifest.name.as_ref()).collect();
             let (ready, waiting): (Vec<&Home>, Vec<&Home>) =
                 open.iter().partition(|home| !home.manifest.packages.iter().any(|name| names.contains(name)));
             let is_cycle = ready.is_empty();
@@ -103,27 +117,52 @@ impl<'a> Reader<'a> {
     pub(super) fn task_graph(&self, words: &[Word], frame: &Frame) -> Option<Vec<Node>> {
         let filters = ["--filter", "-F", "--scope", "--projects", "-p"];
         let targets = ["-t", "--target", "--targets"];
-        let others = ["--base", "--head", "--parallel", "--concurrency", "--exclude", "--cache-dir", "-c", "--configuration"];
+        let others = [
+            "--base",
+            "--head",
+            "--parallel",
+            "--concurrency",
+            "--exclude",
+            "--cache-dir",
+            "-c",
+            "--configuration",
+        ];
         let (flags, operands) = parted(&words[1..], &[&filters[..], &targets, &others].concat());
-        let listed = |names: &[&str]| values(&flags, names).into_iter().flat_map(|list| list.split(',')).map(str::to_owned).collect::<Vec<_>>();
+        let listed = |names: &[&str]| {
+            values(&flags, names)
+                .into_iter()
+                .flat_map(|list| list.split(','))
+                .map(str::to_owned)
+                .collect::<Vec<_>>()
+        };
         let mut selectors = listed(&filters);
         selectors.extend(listed(&["--exclude"]).into_iter().map(|name| format!("!{name}")));
         let mut tasks = listed(&targets);
         match (program(&words[0].text), &texts(&operands)[..]) {
-            ("nx", ["run-many" | "affected", more @ ..]) | ("turbo" | "lerna", ["run", more @ ..]) | ("turbo", more) => {
+            ("nx", ["run-many" | "affected", more @ ..])
+            | ("turbo" | "lerna", ["run", more @ ..])
+            | ("turbo", more) => {
                 tasks.extend(more.iter().map(|task| (*task).to_owned()));
             }
             ("nx", ["run", both]) => {
                 let (project, task) = both.split_once(':')?;
                 (selectors, tasks) = (vec![project.to_owned()], vec![task.to_owned()]);
             }
-            ("nx", [task, project]) => (selectors, tasks) = (vec![(*project).to_owned()], vec![(*task).to_owned()]),
+            ("nx", [task, project]) => {
+                (selectors, tasks) = (vec![(*project).to_owned()], vec![(*task).to_owned()])
+            }
             _ => return None,
         }
         Some(or_named(self.tasks_in_members(words, &tasks, &selectors, frame), frame))
     }
 
-    fn tasks_in_members(&self, words: &[Word], tasks: &[String], selectors: &[String], frame: &Frame) -> Result<Vec<Node>, Unreadable> {
+    fn tasks_in_members(
+        &self,
+        words: &[Word],
+        tasks: &[String],
+        selectors: &[String],
+        frame: &Frame,
+    ) -> Result<Vec<Node>, Unreadable> {
         let root = self.home(Ecosystem::Node, &frame.folder);
         let files = self.files(root.map_or("", |home| &home.folder));
         let (mut turbo, mut nx) = (files.jsonc("turbo.json")?, files.jsonc("nx.json")?);
@@ -133,22 +172,40 @@ impl<'a> Reader<'a> {
             true => turbo["tasks"].take(),
             false => nx["targetDefaults"].take(),
         };
-        let mut graph = Graph { tasks: settings, members: self.members(&frame.folder, &[]), seen: HashSet::new(), order: Vec::new() };
+        let mut graph = Graph {
+            tasks: settings,
+            members: self.members(&frame.folder, &[]),
+            seen: HashSet::new(),
+            order: Vec::new(),
+        };
         let of_root = files.json("package.json")?["nx"]["includedScripts"].take();
         let mut nodes = Vec::new();
         for task in tasks {
             let (package, name) = task.split_once('#').unwrap_or(("", task));
             let selectors = if package.is_empty() { selectors.to_vec() } else { vec![package.to_owned()] };
-            self.members(&frame.folder, &selectors).into_iter().filter(|_| package != "//").for_each(|home| graph.add(home, name));
-            let has_root = package == "//" || graph.tasks.get(format!("//#{name}")).is_some() || !is_turbo && files::strings(&of_root).contains(&name);
+            self.members(&frame.folder, &selectors)
+                .into_iter()
+                .filter(|_| package != "//")
+                .for_each(|home| graph.add(home, name));
+            let has_root = package == "//"
+                || graph.tasks.get(format!("//#{name}")).is_some()
+                || !is_turbo && files::strings(&of_root).contains(&name);
             if let Some(root) = root.filter(|_| has_root) {
                 graph.add(root, name);
             }
             if !is_turbo && graph.order.iter().all(|(_, known)| known != name) {
-                nodes.extend(frame.unread(&format!("{} {name}", shell::line(&words[..1])), "no package has a script of this name"));
+                nodes.extend(frame.unread(
+                    &format!("{} {name}", shell::line(&words[..1])),
+                    "no package has a script of this name",
+                ));
             }
         }
-        nodes.extend(graph.order.iter().flat_map(|(home, task)| self.package_script(home, task, passed_on(words), frame)));
+        nodes.extend(
+            graph
+                .order
+                .iter()
+                .flat_map(|(home, task)| self.package_script(home, task, passed_on(words), frame)),
+        );
         Ok(nodes)
     }
 }

@@ -8,7 +8,10 @@ fn package(manifest: &str, more: &str) -> Repo {
     let repo = with(&format!(
         "\n--- package.json\n{{ {manifest} \"scripts\": {{ \"build\": \"copy\", \"test\": \"compare\" }} }}\n--- .gitignore\ndist\n--- src.txt\ngood{more}"
     ));
-    repo.tool("npm", "case $2 in build) mkdir -p dist; cp src.txt dist/a.js;; test) grep good dist/a.js;; esac");
+    repo.tool(
+        "npm",
+        "case $2 in build) mkdir -p dist; cp src.txt dist/a.js;; test) grep good dist/a.js;; esac",
+    );
     repo
 }
 
@@ -16,11 +19,16 @@ fn package(manifest: &str, more: &str) -> Repo {
 fn a_fresh_build_comes_first_wherever_the_repository_shows_that_it_must() {
     let entry = "\n--- a.test.js\nrequire('./dist/a.js')";
     let team = "\n--- .gate/stack.toml\nextends = 'gate:stack'\nsteps.node-build.first = true";
-    for (manifest, more) in [(r#""main": "dist/a.js","#, entry), ("", &workflow(&["npm run build", "npm test"])), ("", team)] {
+    for (manifest, more) in
+        [(r#""main": "dist/a.js","#, entry), ("", &workflow(&["npm run build", "npm test"])), ("", team)]
+    {
         for pipeline in ["quick", "check"] {
             let repo = package(manifest, more);
             let run = repo.branch().run(pipeline).is("PASS");
-            assert_eq!((run.status("node-build"), &run.step("node-build")["stage"]), ("passed", &"build".into()));
+            assert_eq!(
+                (run.status("node-build"), &run.step("node-build")["stage"]),
+                ("passed", &"build".into())
+            );
             repo.write("src.txt", "bad").run(pipeline).is("FAIL");
         }
     }

@@ -85,9 +85,10 @@ fn only_what_a_change_meets_is_taken() {
 
 #[test]
 fn local_actions_and_workflows_are_followed_and_linter_actions_known() {
-    let repo = with(&[
-        PYTHON,
-        r#"
+    let repo = with(
+        &[
+            PYTHON,
+            r#"
 --- .github/workflows/ci.yml
 on: pull_request
 jobs:
@@ -111,11 +112,15 @@ runs:
   steps:
     - { shell: bash, run: "mypy ${{ inputs.flags }} ${{ inputs.path }}" }
 "#,
-    ]
-    .concat());
+        ]
+        .concat(),
+    );
     assert_eq!(
         repo.planned(""),
-        ["mypy <- .github/types/action.yml:5: mypy --strict a.py", "ruff-format <- shared.yml:8: ruff format --diff ."]
+        [
+            "mypy <- .github/types/action.yml:5: mypy --strict a.py",
+            "ruff-format <- shared.yml:8: ruff format --diff ."
+        ]
     );
     assert_eq!(
         repo.left(""),
@@ -128,16 +133,22 @@ runs:
 
 #[test]
 fn a_job_that_may_fail_and_a_tool_that_nothing_asks_for_only_advise() {
-    let repo = with(&[
-        "\n--- go.mod\nmodule a\n--- a.go\npackage a",
-        &workflow(&["go test -race ./...", "staticcheck ./... || true"]),
-    ]
-    .concat());
+    let repo = with(
+        &[
+            "\n--- go.mod\nmodule a\n--- a.go\npackage a",
+            &workflow(&["go test -race ./...", "staticcheck ./... || true"]),
+        ]
+        .concat(),
+    );
     repo.tool("go", r#"[ $1 != test ] || echo '{"Action":"pass","Package":"a","Test":"TestA"}'"#);
     repo.tool("gofmt", "echo 'a.go:1:1: expected more' >&2; exit 2");
     repo.tool("staticcheck", "echo 'a.go:1:1: a fault (S1000)'; exit 1");
     let run = repo.run("").is("PASS");
-    assert!(run.findings().len() == 2 && run.findings().iter().all(|it| it.starts_with("low ")), "{:?}", run.findings());
+    assert!(
+        run.findings().len() == 2 && run.findings().iter().all(|it| it.starts_with("low ")),
+        "{:?}",
+        run.findings()
+    );
     has!(run.step("go-test")["command"], "-race");
 
     repo.write(".gate/stack.toml", "extends = 'gate:stack'\nsteps.gofmt.timeout = '1m'").run("").is("FAIL");
@@ -150,9 +161,15 @@ fn what_cannot_be_read_is_named_with_its_line() {
     for (content, expected) in [
         ("on: push\njobs:\n  a: [\n", "ci.yml:3"),
         ("on: push\njobs: 3\n", "ci.yml:1: it has no table of `jobs`"),
-        ("on: push\njobs:\n  a:\n    steps:\n      - run: |\n          true\n          if then fi\n", "ci.yml:7: it is not valid shell"),
+        (
+            "on: push\njobs:\n  a:\n    steps:\n      - run: |\n          true\n          if then fi\n",
+            "ci.yml:7: it is not valid shell",
+        ),
         ("on: push\njobs:\n  a:\n    steps:\n      - uses: ./absent\n", "ci.yml:5: there is no such file"),
-        ("on: [push, workflow_call]\njobs:\n  a:\n    uses: ./.github/workflows/ci.yml\n", "over the limit of 8 files"),
+        (
+            "on: [push, workflow_call]\njobs:\n  a:\n    uses: ./.github/workflows/ci.yml\n",
+            "over the limit of 8 files",
+        ),
         (
             "on: push\njobs:\n  a:\n    strategy: { matrix: { a: &n [1,2,3,4,5,6,7,8], b: *n, c: *n, d: *n } }\n    steps: []\n",
             "over the limit of 256 entries",
@@ -168,7 +185,9 @@ fn what_cannot_be_read_is_named_with_its_line() {
 #[test]
 fn what_the_policy_s_commit_declared_still_applies() {
     let repo = with(&[PYTHON, &workflow(&["mypy --strict a.py"])].concat());
-    repo.branch().edit(".github/workflows/ci.yml", "mypy --strict a.py", "ruff check").write("a.py", "A = 1\n");
+    repo.branch()
+        .edit(".github/workflows/ci.yml", "mypy --strict a.py", "ruff check")
+        .write("a.py", "A = 1\n");
     assert_eq!(repo.planned(""), ["ruff <- ci.yml:6: ruff check ."]);
     assert_eq!(
         repo.planned("--policy-from main"),
@@ -178,9 +197,10 @@ fn what_the_policy_s_commit_declared_still_applies() {
 
 #[test]
 fn gitlab_s_jobs_are_read_through_includes_extends_and_references() {
-    let repo = with(&[
-        PYTHON,
-        r#"
+    let repo = with(
+        &[
+            PYTHON,
+            r#"
 --- ci/base.yml
 .base:
   variables: { FLAGS: --strict }
@@ -206,8 +226,9 @@ nightly:
   rules: [{ if: '$CI_PIPELINE_SOURCE == "schedule"' }]
   script: [pylint a.py]
 "#,
-    ]
-    .concat());
+        ]
+        .concat(),
+    );
     let planned = repo.planned("");
     assert_eq!(planned[0], "mypy <- .gitlab-ci.yml:7: mypy --strict a.py (advises)");
     assert!(planned.len() == 2 && planned[1].ends_with(": ruff check ."), "{planned:?}");

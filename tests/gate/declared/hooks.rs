@@ -20,7 +20,10 @@ fn a_hook_gets_the_changed_files_that_its_patterns_let_through() {
     let repo = with(&[PYTHON, CONFIG].concat());
     repo.branch().write("src/b.py", "").write("other/c.py", "");
     assert_eq!(repo.planned(""), ["ruff <- .pre-commit-config.yaml:6: ruff check --select=F src/b.py"]);
-    has!(repo.left("").join("\n"), "the hook mystery <- .pre-commit-config.yaml:8: gate does not know this hook");
+    has!(
+        repo.left("").join("\n"),
+        "the hook mystery <- .pre-commit-config.yaml:8: gate does not know this hook"
+    );
 }
 
 #[test]
@@ -39,11 +42,19 @@ fn the_usual_checks_of_files_run_where_declared_and_verify_nothing_alone() {
     let ids = "check-yaml check-json check-toml check-xml check-added-large-files trailing-whitespace end-of-file-fixer mixed-line-ending check-case-conflict";
     let hooks: String = ids.split(' ').map(|id| format!("      - id: {id}\n")).collect();
     let repo = with(&format!("\n--- .pre-commit-config.yaml\nrepos:\n  - repo: hooks\n    hooks:\n{hooks}"));
-    repo.write("old.bin", vec![0; 600 * 1024]).write("fine.yaml", "a: 1\n---\nb: !Ref c\n").write("fine.json", "\u{feff}{}\r\n");
+    repo.write("old.bin", vec![0; 600 * 1024])
+        .write("fine.yaml", "a: 1\n---\nb: !Ref c\n")
+        .write("fine.json", "\u{feff}{}\r\n");
     has!(repo.branch().run("check").is("BLOCKED").reasons(), "no check applies");
 
-    repo.write("a.yaml", "a: 1\nb: [\n").write("a.json", "{\n,}\n").write("a.toml", "\na =\n").write("a.xml", "<a>\n</b>\n");
-    repo.write("new.bin", vec![0; 600 * 1024]).write("a.txt", "one \ntwo").write("b.txt", "one\r\ntwo\n").write("FINE.json", "{}\n");
+    repo.write("a.yaml", "a: 1\nb: [\n")
+        .write("a.json", "{\n,}\n")
+        .write("a.toml", "\na =\n")
+        .write("a.xml", "<a>\n</b>\n");
+    repo.write("new.bin", vec![0; 600 * 1024])
+        .write("a.txt", "one \ntwo")
+        .write("b.txt", "one\r\ntwo\n")
+        .write("FINE.json", "{}\n");
     let mut found = repo.run("check").is("FAIL").findings();
     found.sort();
     assert_eq!(
@@ -65,8 +76,13 @@ fn the_usual_checks_of_files_run_where_declared_and_verify_nothing_alone() {
 #[test]
 fn conflict_markers_that_a_change_adds_fail_in_any_repository() {
     let conflict = format!("{} ours\none\n{}\ntwo\n{} theirs\n", "<".repeat(7), "=".repeat(7), ">".repeat(7));
-    let repo = with("\n--- .gate/stack.toml\nextends = 'gate:stack'\nsteps.mine = { stage = 'tests', run = 'true' }");
-    repo.write("old.md", &conflict).branch().write("old.md", format!("{conflict}more\n")).write("title.rst", "Heading\n=======\n");
+    let repo = with(
+        "\n--- .gate/stack.toml\nextends = 'gate:stack'\nsteps.mine = { stage = 'tests', run = 'true' }",
+    );
+    repo.write("old.md", &conflict)
+        .branch()
+        .write("old.md", format!("{conflict}more\n"))
+        .write("title.rst", "Heading\n=======\n");
     repo.run("").is("PASS");
     let run = repo.write("README.md", format!("# A\n\n{conflict}")).resave("README.md").run("").is("FAIL");
     assert_eq!(run.findings(), ["high conflict-markers README.md:3 conflict-markers"]);

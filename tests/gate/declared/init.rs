@@ -5,13 +5,27 @@ fn init_shows_what_it_adopted_and_its_own_workflow_is_not_read_back() {
     for (ci, file) in [("github", ".github/workflows/gate.yml"), ("gitlab", ".gitlab-ci.yml")] {
         let repo = with(&[PYTHON, &workflow(&["ruff check", "'mystery \"a\"'"])].concat());
         let before = (repo.planned(""), repo.left(""));
-        let said = repo.gate(&format!("init --ci {ci} --source https://example.invalid/gate.git --version v9")).stdout;
+        let said = repo
+            .gate(&format!("init --ci {ci} --source https://example.invalid/gate.git --version v9"))
+            .stdout;
         has!(said, "took  ruff check (.github/workflows/ci.yml:6) as ruff", "left  mystery a");
         assert_eq!((repo.planned(""), repo.left("")), before);
-        has!(repo.read(file), "GATE_SOURCE: \"https://example.invalid/gate.git\"", "GATE_VERSION: \"v9\"", "gate setup --yes");
-        has!(repo.read(file), if ci == "github" { "branches: [\"main\"]" } else { "$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH" });
+        has!(
+            repo.read(file),
+            "GATE_SOURCE: \"https://example.invalid/gate.git\"",
+            "GATE_VERSION: \"v9\"",
+            "gate setup --yes"
+        );
+        has!(
+            repo.read(file),
+            if ci == "github" { "branches: [\"main\"]" } else { "$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH" }
+        );
 
-        repo.edit(".gate/stack.toml", "# settled.", "settled.").edit(".gate/stack.toml", "reason = \"\"", "reason = \"known\"");
+        repo.edit(".gate/stack.toml", "# settled.", "settled.").edit(
+            ".gate/stack.toml",
+            "reason = \"\"",
+            "reason = \"known\"",
+        );
         assert_eq!(repo.left(""), [""; 0]);
     }
 }

@@ -25,7 +25,9 @@ pub fn with(files: &str) -> Repo {
 /// A workflow for pull requests with one job, whose first step is at line 6.
 fn workflow(commands: &[&str]) -> String {
     let steps: String = commands.iter().map(|command| format!("      - run: {command}\n")).collect();
-    format!("\n--- .github/workflows/ci.yml\non: pull_request\njobs:\n  ci:\n    runs-on: ubuntu-latest\n    steps:\n{steps}")
+    format!(
+        "\n--- .github/workflows/ci.yml\non: pull_request\njobs:\n  ci:\n    runs-on: ubuntu-latest\n    steps:\n{steps}"
+    )
 }
 
 const PYTHON: &str = "\n--- pyproject.toml\n--- a.py";
@@ -42,9 +44,16 @@ impl Repo {
         .unwrap();
         let line = |step: &serde_json::Value| {
             let command = text(&step["command"]).split_whitespace().collect::<Vec<_>>().join(" ");
-            let origin = step["origin"].as_str().map(|origin| format!(" <- {}", origin.trim_start_matches(".github/workflows/")));
+            let origin = step["origin"]
+                .as_str()
+                .map(|origin| format!(" <- {}", origin.trim_start_matches(".github/workflows/")));
             let advice = if step["advisory"].is_null() { "" } else { " (advises)" };
-            format!("{}{}: {}{advice}", text(&step["id"]), origin.unwrap_or_default(), own.replace_all(&command, ""))
+            format!(
+                "{}{}: {}{advice}",
+                text(&step["id"]),
+                origin.unwrap_or_default(),
+                own.replace_all(&command, "")
+            )
         };
         plan["steps"].as_array().unwrap().iter().filter(runs).map(line).collect()
     }
@@ -68,6 +77,10 @@ impl Repo {
     }
 
     pub fn trace(&self) -> Vec<String> {
-        std::fs::read_to_string(self.outside("trace")).unwrap_or_default().lines().map(str::to_owned).collect()
+        std::fs::read_to_string(self.outside("trace"))
+            .unwrap_or_default()
+            .lines()
+            .map(str::to_owned)
+            .collect()
     }
 }

@@ -38,15 +38,26 @@ links --upload"#;
     repo.spies(&["links", "sudo", "make", "pnpm", "eslint"]).commit().run("check").is("PASS");
     let mut trace = repo.trace();
     trace.sort();
-    assert_eq!((trace, repo.sh("git tag")), (vec!["links".to_owned(), "links --mixed".to_owned()], String::new()));
-    has!(repo.left("").join("\n"), "git -C .. push origin pages", "would download", "bash upload.sh", "it needs sudo", "eslint $(npm publish)");
+    assert_eq!(
+        (trace, repo.sh("git tag")),
+        (vec!["links".to_owned(), "links --mixed".to_owned()], String::new())
+    );
+    has!(
+        repo.left("").join("\n"),
+        "git -C .. push origin pages",
+        "would download",
+        "bash upload.sh",
+        "it needs sudo",
+        "eslint $(npm publish)"
+    );
 }
 
 #[test]
 fn a_workflow_s_values_never_become_shell() {
-    let repo = with(&[
-        PYTHON,
-        r#"
+    let repo = with(
+        &[
+            PYTHON,
+            r#"
 --- .github/workflows/ci.yml
 on: pull_request
 jobs:
@@ -61,21 +72,31 @@ jobs:
       - run: mypy "$ODD" '{{ 1 + 1 }}'
         env: { ODD: "${{ matrix.odd }}", TOKEN: "${{ secrets.GITHUB_TOKEN }}" }
 "#,
-    ]
-    .concat());
+        ]
+        .concat(),
+    );
     repo.spies(&["ruff", "mypy", "flake8"]).run("check --jobs 1");
     assert!(!repo.exists("made"));
-    let endings: Vec<String> = repo.trace().iter().map(|line| line.split("--show-error-codes ").last().unwrap().into()).collect();
+    let endings: Vec<String> =
+        repo.trace().iter().map(|line| line.split("--show-error-codes ").last().unwrap().into()).collect();
     assert_eq!(endings, ["a.py; touch made {{ 1 + 1 }}", "$(touch made) {{ 1 + 1 }}"]);
-    has!(repo.left("").join("\n"), "ruff check ${{ … }} <- ci.yml:7: it needs a value that only CI has", "flake8 a.py <- ci.yml:9: it needs a secret");
+    has!(
+        repo.left("").join("\n"),
+        "ruff check ${{ … }} <- ci.yml:7: it needs a value that only CI has",
+        "flake8 a.py <- ci.yml:9: it needs a secret"
+    );
 }
 
 #[test]
 fn scripts_that_call_each_other_end() {
-    let repo = with("\n--- package.json\n{ \"scripts\": { \"lint\": \"npm run more\", \"more\": \"npm run lint\" } }");
+    let repo = with(
+        "\n--- package.json\n{ \"scripts\": { \"lint\": \"npm run more\", \"more\": \"npm run lint\" } }",
+    );
     has!(repo.left("").join("\n"), "npm run lint <- package.json:1: it calls itself");
 
-    let scripts: Vec<String> = (0..15).map(|n| format!(r#""check:{n}": "{}""#, vec![format!("npm run check:{}", n + 1); 8].join(" && "))).collect();
+    let scripts: Vec<String> = (0..15)
+        .map(|n| format!(r#""check:{n}": "{}""#, vec![format!("npm run check:{}", n + 1); 8].join(" && ")))
+        .collect();
     let repo = with(&format!("\n--- package.json\n{{ \"scripts\": {{ {} }} }}", scripts.join(",")));
     has!(repo.left("").join("\n"), "over the limit of 20000 commands");
 }

@@ -7,22 +7,38 @@ fn each_project_is_installed_by_its_own_manager_and_lock_file() {
         ("none", "", "npm install --no-package-lock"),
         ("pnpm-lock.yaml", "", "pnpm install --frozen-lockfile"),
         ("yarn.lock", "", "yarn install --frozen-lockfile"),
-        ("yarn.lock", r#""packageManager": "yarn@4.5.0+sha512.a","#, "@yarnpkg/cli-dist@4.5.0\n  yarn install --immutable"),
+        (
+            "yarn.lock",
+            r#""packageManager": "yarn@4.5.0+sha512.a","#,
+            "@yarnpkg/cli-dist@4.5.0\n  yarn install --immutable",
+        ),
         ("bun.lock", "", "bun install --frozen-lockfile"),
     ] {
-        let manifest = format!(r#"{{ {more} "scripts": {{ "test": "vitest" }}, "devDependencies": {{ "vitest": "*" }} }}"#);
+        let manifest = format!(
+            r#"{{ {more} "scripts": {{ "test": "vitest" }}, "devDependencies": {{ "vitest": "*" }} }}"#
+        );
         let repo = with(&format!("\n--- web/package.json\n{manifest}\n--- web/a.test.js\n--- web/{lock}"));
-        has!(repo.spies(&["npm", "pnpm", "yarn", "bun"]).refused("setup"), &format!("{expected}  (in web)"), "--yes");
+        has!(
+            repo.spies(&["npm", "pnpm", "yarn", "bun"]).refused("setup"),
+            &format!("{expected}  (in web)"),
+            "--yes"
+        );
         assert_eq!(repo.trace(), [""; 0]);
     }
 }
 
 #[test]
 fn a_blocked_run_ends_with_setup_which_then_lets_it_pass_and_changes_nothing() {
-    let repo = with("\n--- package.json\n{ \"scripts\": { \"lint\": \"oxlint\" }, \"devDependencies\": { \"oxlint\": \"*\" } }\n--- a.js");
+    let repo = with(
+        "\n--- package.json\n{ \"scripts\": { \"lint\": \"oxlint\" }, \"devDependencies\": { \"oxlint\": \"*\" } }\n--- a.js",
+    );
     repo.tool("npm", "mkdir -p node_modules/.bin; printf '#!/bin/sh\\n' >node_modules/.bin/oxlint; chmod +x node_modules/.bin/*").commit();
     let blocked = repo.gate("run");
-    assert!(blocked.code == 3 && blocked.stdout.ends_with("next: gate setup\n") && !repo.exists("node_modules"), "{}", blocked.all());
+    assert!(
+        blocked.code == 3 && blocked.stdout.ends_with("next: gate setup\n") && !repo.exists("node_modules"),
+        "{}",
+        blocked.all()
+    );
     assert_eq!(repo.gate("setup --yes").code, 0);
     repo.run("").is("PASS");
     assert_eq!((repo.status().as_str(), repo.gate("setup").stdout.as_str()), ("", "nothing is missing\n"));
@@ -30,7 +46,9 @@ fn a_blocked_run_ends_with_setup_which_then_lets_it_pass_and_changes_nothing() {
 
 #[test]
 fn a_hook_s_tool_goes_into_the_cache_at_its_version_and_wins_there() {
-    let repo = with("\n--- a.yaml\n--- .pre-commit-config.yaml\nrepos: [{ repo: x, rev: v1.35.1, hooks: [{ id: yamllint }] }]");
+    let repo = with(
+        "\n--- a.yaml\n--- .pre-commit-config.yaml\nrepos: [{ repo: x, rev: v1.35.1, hooks: [{ id: yamllint }] }]",
+    );
     repo.tool("yamllint", "exit 9");
     repo.tool("uv", r#"[ $1 = pip ] || exit 0; bin=${4%/*}; mkdir -p "$bin"; printf '#!/bin/sh\n' >"$bin/yamllint"; chmod +x "$bin/yamllint""#);
     repo.run("").is("FAIL");
@@ -41,12 +59,28 @@ fn a_hook_s_tool_goes_into_the_cache_at_its_version_and_wins_there() {
 #[test]
 fn a_python_environment_gets_what_ci_installs() {
     let files = "\n--- pyproject.toml\n[project]\nname = 'a'\n--- a.py\n--- dev.txt";
-    let commands = ["python -m pip install -U pip tox flake8-bugbear==24.1 -r dev.txt", "pip install -e '.[test]'", "flake8"];
+    let commands = [
+        "python -m pip install -U pip tox flake8-bugbear==24.1 -r dev.txt",
+        "pip install -e '.[test]'",
+        "flake8",
+    ];
     let repo = with(&[files, &workflow(&commands)].concat());
     has!(
         repo.spies(&["uv"]).refused("setup"),
         "uv venv --allow-existing .venv\n  uv pip install --python .venv/bin/python -r dev.txt -e '.[test]' flake8-bugbear==24.1 flake8\n"
     );
-    let locked = with(&["\n--- pyproject.toml\ndependency-groups.lint = ['ruff']\n--- uv.lock\n--- a.py", &workflow(&["uv run --group lint ruff check"])].concat());
-    assert!(locked.spies(&["uv"]).gate("setup").stdout.ends_with("  uv sync --frozen --all-packages --group=lint\n"));
+    let locked = with(
+        &[
+            "\n--- pyproject.toml\ndependency-groups.lint = ['ruff']\n--- uv.lock\n--- a.py",
+            &workflow(&["uv run --group lint ruff check"]),
+        ]
+        .concat(),
+    );
+    assert!(
+        locked
+            .spies(&["uv"])
+            .gate("setup")
+            .stdout
+            .ends_with("  uv sync --frozen --all-packages --group=lint\n")
+    );
 }

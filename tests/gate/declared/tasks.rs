@@ -23,9 +23,16 @@ commands =
 commands = ruff check --fix"#;
     assert_eq!(
         with(&[PYTHON, ini].concat()).planned(""),
-        ["flake8 <- tox.ini:13: flake8 a.py (advises)", "mypy <- tox.ini:11: mypy a.py", "pytest <- tox.ini:8: pytest -q"]
+        [
+            "flake8 <- tox.ini:13: flake8 a.py (advises)",
+            "mypy <- tox.ini:11: mypy a.py",
+            "pytest <- tox.ini:8: pytest -q"
+        ]
     );
-    assert_eq!(with(&[PYTHON, ini, &workflow(&["tox -e py312 -- -k one"])].concat()).planned(""), ["pytest <- tox.ini:8: pytest -k one"]);
+    assert_eq!(
+        with(&[PYTHON, ini, &workflow(&["tox -e py312 -- -k one"])].concat()).planned(""),
+        ["pytest <- tox.ini:8: pytest -k one"]
+    );
 
     let toml = "\n--- a.py\n--- pyproject.toml\n[tool.tox]\nenv_list = ['types']\n[tool.tox.env.types]\ncommands = [['mypy', 'a.py']]";
     assert_eq!(with(toml).planned(""), ["mypy <- pyproject.toml:4: mypy a.py"]);
@@ -46,15 +53,24 @@ setup:
 \tpip install mypy";
     assert_eq!(
         with(&[PYTHON, makefile, &workflow(&["make setup ci FLAGS=--lax"])].concat()).planned(""),
-        ["mypy <- Makefile:5: mypy --lax a.py", "script:make-spelling <- ci.yml:6: make FLAGS=--lax spelling"]
+        [
+            "mypy <- Makefile:5: mypy --lax a.py",
+            "script:make-spelling <- ci.yml:6: make FLAGS=--lax spelling"
+        ]
     );
 }
 
 #[test]
 fn without_ci_the_usual_targets_and_recipes_are_taken() {
     let justfile = "\n--- justfile\nstrict := \"--strict\"\n\ncheck path='a.py': style\n    mypy {{ strict }} {{ path }}\n\nstyle:\n    @ruff check\n\nserve:\n    pylint a.py";
-    assert_eq!(with(&[PYTHON, justfile].concat()).planned(""), ["mypy <- justfile:4: mypy --strict a.py", "ruff <- justfile:7: ruff check ."]);
-    assert_eq!(with(&[PYTHON, "\n--- Makefile\nlint:\n\truff check\nother:\n\tmypy a.py"].concat()).planned(""), ["ruff <- Makefile:2: ruff check ."]);
+    assert_eq!(
+        with(&[PYTHON, justfile].concat()).planned(""),
+        ["mypy <- justfile:4: mypy --strict a.py", "ruff <- justfile:7: ruff check ."]
+    );
+    assert_eq!(
+        with(&[PYTHON, "\n--- Makefile\nlint:\n\truff check\nother:\n\tmypy a.py"].concat()).planned(""),
+        ["ruff <- Makefile:2: ruff check ."]
+    );
 }
 
 #[test]

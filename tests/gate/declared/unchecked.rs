@@ -7,7 +7,9 @@ const STEP: &str = "\n--- .gate/stack.toml\nextends = 'gate:stack'\nsteps.mine =
 
 #[test]
 fn it_is_in_the_verdict_s_line_and_in_every_report_until_a_team_settles_it() {
-    let repo = with(&[STEP, &workflow(&["scan <b>|c", "mystery --all"]).replace("scan <b>|c", "scan '<b>|c'")].concat());
+    let repo = with(
+        &[STEP, &workflow(&["scan <b>|c", "mystery --all"]).replace("scan <b>|c", "scan '<b>|c'")].concat(),
+    );
     let shown = repo.gate("run");
     assert_eq!(shown.code, 0);
     has!(shown.stdout, "1 passed, 2 not checked", "mystery --all", ".github/workflows/ci.yml:7");
@@ -18,7 +20,8 @@ fn it_is_in_the_verdict_s_line_and_in_every_report_until_a_team_settles_it() {
     }
     let rule = "extends = 'quick'\n[rules.all]\nwhen = 'not_checked | length > 0'\nverdict = 'FAIL'\n";
     repo.write(".gate/p.toml", rule).run("p").is("FAIL");
-    let settled = "settled.scans = { what = ['scan *', 'mystery *'], reason = 'they need the office network' }\n";
+    let settled =
+        "settled.scans = { what = ['scan *', 'mystery *'], reason = 'they need the office network' }\n";
     repo.write(".gate/p.toml", format!("{settled}{rule}")).run("p").is("PASS");
     has!(repo.edit(".gate/p.toml", "they need the office network", "").refused("run p"), "say why");
 }
@@ -36,17 +39,24 @@ fn a_changed_file_of_another_stack_blocks_and_one_with_no_check_is_named() {
 #[test]
 fn code_behind_a_tag_or_a_feature_blocks_unless_a_step_builds_it() {
     let go = with("\n--- go.mod\nmodule a\n--- a.go\npackage a");
-    go.branch().write("db.go", "//go:build linux && integration || never\n\npackage a\n").write("b_windows.go", "package a\n");
+    go.branch()
+        .write("db.go", "//go:build linux && integration || never\n\npackage a\n")
+        .write("b_windows.go", "package a\n");
     assert_eq!(
         go.left(""),
-        ["db.go <- db.go: no step builds with the tag `integration`", "b_windows.go <- b_windows.go: it is built only for windows"]
+        [
+            "db.go <- db.go: no step builds with the tag `integration`",
+            "b_windows.go <- b_windows.go: it is built only for windows"
+        ]
     );
     go.write(".gate/stack.toml", "extends = 'gate:stack'\nsteps.go-vet.args = ['-tags=integration']");
     assert_eq!(go.left("").len(), 1 + usize::from(cfg!(target_os = "macos")));
 
     let manifest = "\n--- Cargo.toml\npackage.name = 'a'\nfeatures = { default = ['usual'], usual = [], extra = [], full = ['extra'] }";
     let library = "\n--- src/lib.rs\n#[cfg(feature = \"extra\")]\npub mod extra;\n#[cfg(feature = \"usual\")]\nmod usual;";
-    for (command, is_named) in [("cargo test", true), ("cargo test --features full", false), ("cargo check --all-features", false)] {
+    for (command, is_named) in
+        [("cargo test", true), ("cargo test --features full", false), ("cargo check --all-features", false)]
+    {
         let rust = with(&[manifest, library, &workflow(&[command])].concat());
         rust.branch().write("src/extra/deep.rs", "").write("src/usual.rs", "");
         let named = ["src/extra/deep.rs <- src/extra/deep.rs: no step builds with the feature `extra`"];
@@ -61,7 +71,12 @@ fn what_is_not_on_disk_blocks() {
     has!(repo.run("").is("BLOCKED").reasons(), "away/a.txt", "sparse checkout");
 
     let repo = with(STEP);
-    let point = |digit: &str| format!("mkdir -p lib; git update-index --add --cacheinfo 160000,{},lib; git commit -qm lib", digit.repeat(40));
+    let point = |digit: &str| {
+        format!(
+            "mkdir -p lib; git update-index --add --cacheinfo 160000,{},lib; git commit -qm lib",
+            digit.repeat(40)
+        )
+    };
     repo.commit().sh(&format!("{}; git checkout -qb change; {}", point("1"), point("2")));
     has!(repo.run("").is("BLOCKED").reasons(), "git submodule update --init");
 }
@@ -70,6 +85,10 @@ fn what_is_not_on_disk_blocks() {
 fn a_change_to_gate_s_own_files_runs_the_steps_that_it_changes() {
     let steps = "extends = 'gate:stack'\nsteps.a = { stage = 'lint', files = '*.txt', run = 'true' }\nsteps.b = { stage = 'lint', files = '*.txt', run = 'echo' }";
     let repo = Repo::new();
-    repo.write(".gate/stack.toml", steps).write("a.txt", "").branch().edit(".gate/stack.toml", "'true'", "'false'");
+    repo.write(".gate/stack.toml", steps).write("a.txt", "").branch().edit(
+        ".gate/stack.toml",
+        "'true'",
+        "'false'",
+    );
     assert_eq!(repo.run("").is("FAIL").statuses(), ["a failed", "b out_of_scope"]);
 }

@@ -7,18 +7,19 @@ fn init_says_what_it_found_writes_valid_files_and_overwrites_nothing() {
         .write("a.go", "package a")
         .write(".gate/quick.toml", "extends = ['gate:check']");
     insta::assert_snapshot!(repo.sh("$GATE init --ci github"), @r"
-    found go in .: gofmt, go-vet, go-test, go-build
+    found go in .: go-vet, gofmt, go-test, go-build
     wrote .gate/stack.toml
     kept  .gate/quick.toml, which is there already
     wrote .gate/release.toml
     wrote .github/workflows/gate.yml
     wrote .gate/pipeline.schema.json
-    next: `gate plan` shows what would run, and `gate run` runs it
+    set the CI variable GATE_SOURCE to the git URL of gate, or write it in with `--source`
+    next: `gate setup` installs what is missing, `gate plan` shows what would run, and `gate run` runs it
     ");
     assert_eq!(repo.read(".gate/quick.toml"), "extends = ['gate:check']");
     has!(
         repo.read(".github/workflows/gate.yml"),
-        r#"gate run quick --policy-from "origin/$GITHUB_BASE_REF""#,
+        r#"gate run quick ${GITHUB_BASE_REF:+--policy-from "origin/$GITHUB_BASE_REF"}"#,
         "gate run release"
     );
     assert!(!repo.sh("$GATE validate >&2; $GATE init --ci github").contains("wrote"));
@@ -29,7 +30,7 @@ fn each_example_in_the_files_works_once_it_is_uncommented() {
     let repo = Repo::new();
     repo.write("go.mod", "module a").write("a.go", "package a");
     repo.sh(r"$GATE init; sed -i.old -E 's/^# (\[|[a-z_.]+ = )/\1/' .gate/*.toml; $GATE validate");
-    has!(repo.sh("$GATE show release"), "default = 80", "[steps.shellcheck]");
+    has!(repo.sh("$GATE show release"), "default = 80", "[tools.mylint]");
 }
 
 #[test]
