@@ -107,7 +107,10 @@ fn xml_fault(source: &str) -> Option<(u32, String)> {
             }
             Ok(_) => {}
             Err(error) => {
-                return Some((text::line_finder(source)(reader.error_position() as usize), error.to_string()));
+                return Some((
+                    text::line_finder(source)(reader.error_position() as usize),
+                    error.to_string(),
+                ));
             }
         }
     }

@@ -12,6 +12,7 @@ const DEEPEST_SCRIPTS: usize = 16;
 const MOST_FOLLOWED: usize = 20_000;
 /// Stand in a command for what only CI knows.
 pub const UNKNOWN: &str = "__gate_unknown__";
+pub const CALLS_ITSELF: &str = "it calls itself";
 pub const SECRET: &str = "__gate_secret__";
 const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
 
@@ -354,7 +355,7 @@ impl Reader<'_> {
         );
         let what = script.whole.as_deref().map_or_else(|| script.name.clone(), shown);
         if frame.within.contains(&key) {
-            return if script.is_file { Vec::new() } else { frame.unread(&what, "it calls itself") };
+            return if script.is_file { Vec::new() } else { frame.unread(&what, CALLS_ITSELF) };
         }
         if frame.within.len() >= DEEPEST_SCRIPTS {
             return frame.unread(

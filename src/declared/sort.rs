@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::expand::UNKNOWN;
+use super::expand::{CALLS_ITSELF, UNKNOWN};
 use super::node::{Action, Call, Check, Declared, Frame, Kind, Leftover, Node, Rank, Script};
 use super::patterns::{self, BUILD, Meaning};
 use super::reader::Reader;
@@ -57,7 +57,7 @@ fn placed(node: &Node) -> String {
 impl<'a> Sorter<'a> {
     /// What one job cannot run here is not left out where another runs it.
     pub fn finish(mut self) -> Declared {
-        self.declared.left.retain(|left| !self.taken.contains(&left.what));
+        self.declared.left.retain(|left| !self.taken.contains(&left.what) || left.reason == CALLS_ITSELF);
         self.declared
     }
 
@@ -178,13 +178,19 @@ impl<'a> Sorter<'a> {
         let is_check = inner.stage.is_some();
         let is_build = own_stage.as_deref() == Some(BUILD)
             && script.nodes.iter().any(|other| !matches!(other.kind, Kind::Script(_)));
-        let prepares = |other: &Node| match &other.kind {
+        let is_judge = |leaf: &&Node| match &leaf.kind {
             Kind::Tool(call) => {
-                self.reader.catalogue.get(&call.tool).is_some_and(|entry| entry.tool.prepares)
+                self.reader.catalogue.get(&call.tool).is_some_and(|entry| !entry.tool.prepares)
             }
+            _ => false,
+        };
+        let prepares = |other: &Node| match &other.kind {
+            Kind::Tool(_) => !is_judge(&other),
             Kind::Script(inner) => {
                 let its = patterns::meaning(&inner.name, self.reader.lists);
-                inner.is_file || its.stage.is_none() || its.is_no_check
+                inner.is_file
+                    || its.is_no_check
+                    || its.stage.is_none() && !other.leaves().iter().all(is_judge)
             }
             _ => !is_plain(other),
         };

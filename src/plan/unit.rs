@@ -11,7 +11,7 @@ use crate::declared::{Action, Check, Leftover};
 use crate::expr::inspect::{self, Uses};
 use crate::expr::{self, Context, results};
 use crate::pipeline::{Diagnostics, Loaded, Pipeline, Site, Step, parse_duration};
-use crate::record::{Category, Outcome, StepResult};
+use crate::record::{Category, Outcome, SkipKind, StepResult};
 use crate::repo::paths;
 
 /// What a step's expressions read.
@@ -76,6 +76,8 @@ pub struct Unit {
     pub optional: bool,
     /// It stands in for a kind of project that the repository lacks, and shows only if it is required.
     pub absent: bool,
+    /// It is gate's own, and takes the place of others in the few repositories where it applies.
+    stands_in: bool,
     pub left_out: bool,
     /// Where the repository declares it, or the file that turns it on.
     pub origin: Option<String>,
@@ -130,6 +132,7 @@ impl Unit {
             category: step.category.or(stage.and_then(|stage| stage.category)),
             optional: policy.warns(&plan.context) && !plan.request.strict,
             absent: false,
+            stands_in: name == super::calls::SCRIPT,
             left_out: false,
             origin: None,
             check: None,
@@ -145,6 +148,14 @@ impl Unit {
         }
     }
 
+    /// Whether a plan shows it. A tool that has nothing to do with the repository is never shown.
+    pub fn is_listed(&self, verbose: bool) -> bool {
+        if self.stands_in && matches!(self.gate, Gate::Skip(SkipKind::NotApplicable, _)) {
+            return false;
+        }
+        !self.absent || verbose && self.step.tool.is_none() && !self.step.is_composed()
+    }
+
     pub(super) fn new(
         loaded: &Loaded,
         plan: &Plan,
@@ -155,6 +166,7 @@ impl Unit {
     ) -> Result<Self, Diagnostics> {
         let mut unit = Self::idle(plan, name, id, &step, project, Gate::Open);
         unit.reads = Arc::new(Reads::of(&step.sites()));
+        unit.stands_in |= unit.project.is_none() && loaded.is_built_in(&["steps", name, "replaces"]);
         if unit.project.as_ref().is_some_and(|project| project.fault.is_some()) {
             return Ok(unit);
         }

@@ -175,6 +175,10 @@ impl Digests {
     /// Of its mode and content. For a link, of where it points and of what is there.
     fn digest_and_stamp(&self, path: &Path, depth: usize) -> (Digest, Stamp) {
         let Ok(facts) = path.symlink_metadata() else { return Default::default() };
+        // git lists the folder of a submodule that is not checked out.
+        if facts.is_dir() {
+            return Default::default();
+        }
         let written = os::write_stamp(&facts);
         let stamp = as_stamp(written);
         let learnt = || self.learnt.lock().unwrap_or_else(PoisonError::into_inner);

@@ -113,9 +113,7 @@ pub fn render(plan: &Plan, format: Format, verbose: bool) -> String {
         plan.units
             .iter()
             .enumerate()
-            .filter(|(_, unit)| {
-                !unit.absent || verbose && unit.step.tool.is_none() && !unit.step.is_composed()
-            })
+            .filter(|(_, unit)| unit.is_listed(verbose))
             .map(|(index, unit)| entry(unit, || again(index)))
     };
     match format {

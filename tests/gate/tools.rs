@@ -34,7 +34,7 @@ fn stack(repo: &Repo, text: &str) {
 #[test]
 fn a_tool_of_the_team_s_applies_where_it_is_configured_or_called() {
     let repo = with_mylint(with(MYLINT));
-    has!(repo.run("").is("BLOCKED").step("mylint")["reason"], "mylint is not configured");
+    assert!(repo.planned("").is_empty());
     assert_eq!(repo.write(".mylintrc", "").run("").findings(), ["high mylint a.sql:1"]);
     repo.write("Makefile", "lint:\n\tmylint --fix b.sql\n").write("b.sql", "");
     assert_eq!(repo.planned(""), ["mylint <- Makefile:2: mylint --plain b.sql"]);

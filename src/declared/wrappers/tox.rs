@@ -246,19 +246,14 @@ impl Reader<'_> {
                 let has_own = config.sections[format!("testenv:{name}")]["commands"].is_string();
                 let heading = if has_own { format!("[testenv:{name}]") } else { "[testenv]".to_owned() };
                 let each = |command: &String| {
-                    let start = command
-                        .split_whitespace()
-                        .take(2)
-                        .take_while(|word| !word.contains('$'))
-                        .collect::<Vec<_>>()
-                        .join(" ");
+                    let words = command.split_whitespace().take(2).take_while(|word| !word.contains('$'));
+                    let words: Vec<&str> = words.collect();
                     let section = self.line_after(&config.file, &heading, &["commands"]);
                     let source = self.files("").text(&config.file).ok().flatten().unwrap_or_default();
-                    let below = source
-                        .lines()
-                        .skip(section as usize - 1)
-                        .position(|line| line.contains(&start))
-                        .unwrap_or(0);
+                    let find = |start: &str| {
+                        source.lines().skip(section as usize - 1).position(|line| line.contains(start))
+                    };
+                    let below = find(&words.join(" ")).or_else(|| find(words.first()?)).unwrap_or(0);
                     let frame = inner.at(&config.file, section + below as u32);
                     let may_fail = inner.may_fail || command.starts_with('-');
                     self.text(command.trim_start_matches(['-', ' ']), &Frame { may_fail, ..frame })

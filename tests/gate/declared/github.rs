@@ -140,7 +140,7 @@ fn a_job_that_may_fail_and_a_tool_that_nothing_asks_for_only_advise() {
         ]
         .concat(),
     );
-    repo.tool("go", r#"[ $1 != test ] || echo '{"Action":"pass","Package":"a","Test":"TestA"}'"#);
+    repo.tool("go", r#"[ $1 != test ] || printf '{"Action":"pass","Package":"a"%s}\n' ',"Test":"TestA"' ''"#);
     repo.tool("gofmt", "echo 'a.go:1:1: expected more' >&2; exit 2");
     repo.tool("staticcheck", "echo 'a.go:1:1: a fault (S1000)'; exit 1");
     let run = repo.run("").is("PASS");
