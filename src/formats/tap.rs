@@ -99,7 +99,7 @@ fn record(parsed: &mut Parsed, source: &Source, point: Point) {
     // vitest's `error` is a table, and AVA leaves `message` empty where `details` has a difference.
     let error = field(&block, "error").map(|error| nested_message(&error).unwrap_or(error));
     let details = field(&block, "details")
-        .map(|table| re!(r"(?m)^ *'(.*)': \|-$").replace_all(&table, "$1").into_owned());
+        .map(|table| re!(r"(?m)^ *'(.*?)':(?: \|-$)?").replace_all(&table, "$1").into_owned());
     let said = [error, field(&block, "message"), details];
     case.message = said.into_iter().flatten().find(|said| !said.is_empty());
     case.text = match field(&block, "stack").or_else(|| field(&block, "at")) {
