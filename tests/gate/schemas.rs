@@ -39,8 +39,6 @@ fn the_pipeline_schema_takes_what_ships_and_flags_a_misspelt_key() {
     let files: Vec<_> = patterns
         .iter()
         .flat_map(|pattern| glob::glob(ours(pattern).to_str().unwrap()).unwrap().flatten())
-        // No pipeline loads these, and the schema has no `tools`.
-        .filter(|file| !file.starts_with(ours("presets/tools")))
         .collect();
     assert!(files.len() > 10);
     for file in files {
