@@ -10,13 +10,15 @@ use crate::expr::{self, ExprError};
 use crate::os::Interrupts;
 use crate::pipeline::Diagnostics;
 use crate::plan::Plan;
-use crate::record::{self, Digests, FlakyTest, Outcome, Run, SCHEMA_VERSION, Shard, Since, redact, store};
+use crate::record::{
+    self, Digests, FlakyTest, Outcome, Run, SCHEMA_VERSION, Shard, Since, Waiver, redact, store,
+};
 use crate::repo::RepoError;
 use crate::schedule::Durations;
 use crate::step::Runner;
 use crate::tree::Watch;
 use crate::verdict::{self, Finished, own, since};
-use crate::{schedule, text};
+use crate::{provenance, schedule, text};
 
 const SHOWN_FINDINGS: usize = 50;
 /// The ids of the steps that stand for gate's checks on the run itself.
@@ -71,6 +73,15 @@ pub fn run(runner: &Arc<Runner>, jobs: usize, definition: serde_json::Value) -> 
     let mut run =
         Run { not_checked, verdict, stages, steps, findings, metrics, notes, flaky, shard, ..opening };
     (run.completed_at, run.duration_ms) = (record::now(), runner.started.elapsed().as_millis() as u64);
+    if run.verdict.exit < 128 && plan.units.iter().any(|unit| unit.step.tool.is_some()) {
+        let log = runner.folder.path.join("logs/tool.versions");
+        run.provenance.tools = with_signals(async |signals| {
+            tokio::select! {
+                tools = provenance::of_tools(plan, &run.steps, log) => tools,
+                _ = signals.next() => Default::default(),
+            }
+        })?;
+    }
     run.since = since_last(plan, &run);
     Ok(redact::remove_from(run, &runner.folder.path)?)
 }
@@ -82,9 +93,16 @@ fn opening_record(runner: &Runner, definition: serde_json::Value) -> Result<Run,
         Some(data) => expr::compute(data, &plan.context)?.as_usize().ok_or(EngineError::ShowFindings)?,
         None => SHOWN_FINDINGS,
     };
+    let started_at = record::now();
+    let (digests, provenance) = std::thread::scope(|threads| {
+        let provenance = threads.spawn(|| provenance::of_tree(plan));
+        (digests(plan, &definition, &[]), provenance::joined(provenance))
+    });
     Ok(Run {
-        started_at: record::now(),
-        digests: digests(plan, &definition, &[])?,
+        started_at,
+        digests: digests?,
+        provenance: provenance?,
+        waivers: waivers(runner),
         folder: runner.folder.relative.clone(),
         findings_shown,
         scope: plan.scope.clone(),
@@ -94,6 +112,16 @@ fn opening_record(runner: &Runner, definition: serde_json::Value) -> Result<Run,
         vars: plan.vars.clone(),
         ..blank(&plan.name, &runner.folder.id, definition)
     })
+}
+
+fn waivers(runner: &Runner) -> Vec<Waiver> {
+    let settled = runner.plan.pipeline.settled.iter().map(|(name, settled)| Waiver {
+        name: format!("settled.{name}"),
+        effect: format!("leaves {} unchecked", text::some_of(&settled.what)),
+        reason: Some(settled.reason.clone()),
+        until: None,
+    });
+    runner.plan.exceptions.iter().cloned().chain(runner.severities.waivers()).chain(settled).collect()
 }
 
 fn run_steps(runner: &Arc<Runner>, jobs: usize, durations: &Durations) -> Result<Finished, EngineError> {

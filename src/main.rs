@@ -6,6 +6,7 @@ mod shapes;
 
 mod os;
 
+mod provenance;
 mod record;
 
 mod repo;

@@ -109,6 +109,10 @@ fn update(root: &Path, only: Option<String>, rev: Option<String>, dry_run: bool)
         } else {
             format!("{name}: {} -> {}", short(&before), short(pin))
         });
+        if let Some(tag) = pin.newer_tag(name, root)? {
+            lines
+                .push(format!("  a newer tag exists: `gate pack update {name} --rev {}`", text::quote(&tag)));
+        }
         before.open(name, root).ok();
         let differing = before.differences(pin).filter(|files| !files.is_empty());
         lines.extend(differing.map(|files| format!("  files that differ: {}", files.join(", "))));

@@ -1,24 +1,52 @@
+use std::path::{Path, PathBuf};
+
 use super::{Exit, audience, print};
 use crate::pipeline::Diagnostic;
 use crate::record::store;
 use crate::report;
+use crate::report::overview::{FORMATS, Overview};
+use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A run's id, a record's path, or a pipeline's name for its newest run
-    #[arg(default_value = "latest")]
-    run: String,
-    /// text, json, markdown, html, sarif, junit, gitlab, github, or a report that the pipeline defines
+    /// A run's id, a record's path, or a pipeline's name for its newest run. Several, or a folder of records, give an overview
+    #[arg(default_value = "latest", value_name = "RUN")]
+    runs: Vec<String>,
+    /// text, json, markdown, html, sarif, junit, gitlab, github, or a report that the pipeline defines. An overview: text, json or html
     #[arg(long, value_name = "NAME", default_value = "text")]
     format: String,
 }
 
 pub fn run(args: Args) -> Exit {
-    let missing = || {
-        Diagnostic::new(format!("there is no run `{}`", args.run))
-            .help(format!("`gate run` keeps its records in {}/runs", store::OUT))
-    };
     let root = super::repo()?.root.clone();
-    let run = store::load(&store::locate(&root, &args.run).ok_or_else(missing)?)?;
-    print(&report::render(&args.format, &crate::record::Run { root, ..run }, audience())?)
+    let mut paths = Vec::new();
+    for name in &args.runs {
+        let folder = || Path::new(name).is_dir().then(|| PathBuf::from(name));
+        let missing = || {
+            Diagnostic::new(format!("there is no run `{name}`"))
+                .help(format!("`gate run` keeps its records in {}/runs", store::OUT))
+        };
+        paths.push(store::locate(&root, name).or_else(folder).ok_or_else(missing)?);
+    }
+    match &paths[..] {
+        [record] if !record.is_dir() => {
+            let run = store::load(record)?;
+            print(&report::render(&args.format, &crate::record::Run { root, ..run }, audience())?)
+        }
+        _ => overview(&paths, &args.format),
+    }
+}
+
+fn overview(paths: &[PathBuf], format: &str) -> Exit {
+    let Some((_, render)) = FORMATS.iter().find(|(name, _)| *name == format) else {
+        let help = text::suggest(format, FORMATS.map(|(name, _)| name));
+        return Err(Diagnostic::new(format!("an overview has no format `{format}`")).help(help).into());
+    };
+    let overview = Overview::of(paths);
+    if overview.repositories.is_empty() {
+        let first = overview.damaged.first().map(|one| format!("{}: {}", one.file, one.cause));
+        let help = first.unwrap_or_else(|| "`gate run --report json=FILE.json` writes one".to_owned());
+        return Err(Diagnostic::new("there is no record that can be read").help(help).into());
+    }
+    print(&render(&overview).map_err(|cause| format!("the overview cannot be made: {cause}"))?)
 }

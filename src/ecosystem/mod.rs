@@ -5,6 +5,7 @@ mod dart;
 pub mod files;
 pub mod go;
 mod gradle;
+pub mod installed;
 mod node;
 mod php;
 pub mod python;

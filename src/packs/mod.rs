@@ -1,6 +1,7 @@
 //! Packs: shared presets, pinned by the lock file and kept in the cache by their content.
 
 mod content;
+mod tags;
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::record::store;
+use crate::record::{PackVersion, store};
 use crate::repo::remote;
 use crate::{os, text};
 use content::{Content, ContentError};
@@ -143,6 +144,20 @@ impl Pin {
             content.put(&folder).map_err(|error| PackError::Write(folder.display().to_string(), error))?;
         }
         Manifest::of(name, &folder).map(|_| pin)
+    }
+
+    /// A later release than the tag that is pinned.
+    pub fn newer_tag(&self, name: &str, root: &Path) -> Result<Option<String>, PackError> {
+        let Some(commit) = &self.commit else { return Ok(None) };
+        let local = root.join(&self.url);
+        let url = if local.exists() { local.to_string_lossy() } else { self.url.as_str().into() };
+        tags::newer(&url, self.rev.as_deref(), commit)
+            .map_err(|cause| PackError::Fetch(name.to_owned(), cause.into()))
+    }
+
+    pub fn version(&self, name: &str) -> PackVersion {
+        let Self { url, rev, commit, digest } = self.clone();
+        PackVersion { name: name.to_owned(), url, rev, commit, digest }
     }
 
     /// The cache's copy, if it still holds just what was pinned.

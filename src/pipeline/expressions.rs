@@ -32,6 +32,9 @@ const RECORD: &[&str] = &[
     "scope",
     "findings_shown",
     "digests",
+    "provenance",
+    "about",
+    "waivers",
 ];
 const PROJECT_FIELDS: &[&str] =
     &["kind", "dir", "path", "parent", "children", "alone", "tested", "test_runner", "test_arguments"];

@@ -8,10 +8,12 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::desugar;
+use super::exceptions::Granted;
 use super::locks::{self, Locks};
 use super::lookup::Origin;
 use super::tree::{self, Node, Sources, Table};
 use super::{Condition, Diagnostic, Diagnostics, FORMAT_VERSION, Pipeline, Shelf, Tool, step_name, validate};
+use crate::record::PackVersion;
 use crate::text::{self, re};
 
 const DEEPEST_EXTENDS: usize = 16;
@@ -28,6 +30,9 @@ pub struct Loaded {
     /// The merged files as data, for the record.
     pub definition: serde_json::Value,
     pub locks: Locks,
+    pub exceptions: Granted,
+    /// Those that it reads.
+    pub packs: Vec<PackVersion>,
     /// A line for each value of the repository's that a policy has replaced.
     pub overridden: Vec<String>,
     /// The folder that holds the `.gate/` that was read.
@@ -54,6 +59,7 @@ struct Loader<'a> {
     base: Table,
     /// Every entry of `locked` so far.
     locked: Vec<Node>,
+    exceptions: Granted,
 }
 
 pub fn load(name: &str, root: &Path) -> Result<Loaded, Diagnostics> {
@@ -75,6 +81,7 @@ pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loade
         said: vec![],
         base: Table::new(),
         locked: vec![],
+        exceptions: Granted::default(),
     };
     loader.base = loader.parse(&Origin::BuiltIn("defaults/base.toml".into()), None)?;
     loader.include(origin.clone(), None)?;
@@ -141,6 +148,8 @@ pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loade
     let (tree, sources) = (loader.merged, loader.sources);
     let mut loaded = Loaded {
         locks: Locks::default(),
+        exceptions: loader.exceptions,
+        packs: shelf.packs(),
         overridden: Vec::new(),
         root: shelf.root.clone(),
         copy: shelf.copy.clone(),
@@ -260,6 +269,8 @@ impl Loader<'_> {
             ));
         }
         let mut table = self.parse(&origin, named_at)?;
+        let granted = self.exceptions.apply(&mut table, self.shelf);
+        granted.map_err(|mistake| self.fault(mistake.message, Some(mistake.place)))?;
         let extends = tree::take(&mut table, "extends");
         self.open.push(origin.clone());
         for parent in extends.iter().flat_map(tree::items) {

@@ -432,8 +432,9 @@ pub(super) fn check(loaded: &Loaded, files: &[(&SourceFile, Value)]) -> Result<L
                 seen: IndexSet::new(),
             };
             if let Err((place, what)) = guard.check(&path) {
-                let refusal = Diagnostic::new(lock.refusal(&what))
-                    .help(format!("take it out, or have {} changed", file.label));
+                let advice = format!("take it out, or have {} changed", file.label);
+                let help = [&loaded.exceptions.ended[..], &[advice]].concat().join("; ");
+                let refusal = Diagnostic::new(lock.refusal(&what)).help(help);
                 // The key is where it first stood, and the value where it was last set.
                 return Err(super::tree::locate(&loaded.tree, &place)
                     .into_iter()

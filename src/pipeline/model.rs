@@ -52,6 +52,8 @@ pub struct Pipeline {
     pub use_stages: Option<Vec<String>>,
     /// What no later file or flag may change or switch off, such as `inputs.floor` or `steps.audit`. It accumulates.
     pub locked: Many<String>,
+    /// Exceptions to the locks of this file, each for one repository and for a time.
+    pub exceptions: IndexMap<String, super::Exception>,
     /// Named expressions, known before anything runs. A value that is not a string stands for itself.
     pub vars: IndexMap<String, Value>,
     /// Values that `--set NAME=VALUE` or `--NAME=VALUE` may change.

@@ -1,12 +1,14 @@
 //! Where a repository's own pipelines and its packs are read from.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use indexmap::IndexMap;
+
 use crate::packs::Lock;
-use crate::repo::{Repo, paths};
+use crate::record::PackVersion;
+use crate::repo::{Repo, RepoError, paths};
 use crate::text;
 
 #[derive(Clone, Debug)]
@@ -17,7 +19,7 @@ pub struct Shelf {
     working_tree: PathBuf,
     /// In place of the lock file.
     lock: Option<Lock>,
-    opened: RefCell<HashMap<String, PathBuf>>,
+    opened: RefCell<IndexMap<String, (PathBuf, PackVersion)>>,
     pub(super) copy: Option<Arc<tempfile::TempDir>>,
 }
 
@@ -74,6 +76,16 @@ impl Shelf {
         Self { lock: Some(lock), opened: RefCell::default(), ..self.clone() }
     }
 
+    /// The name by which exceptions know the repository.
+    pub(super) fn repository(&self) -> Result<Option<String>, RepoError> {
+        Repo::discover(&self.working_tree)?.name()
+    }
+
+    /// The packs that have been read.
+    pub(super) fn packs(&self) -> Vec<PackVersion> {
+        self.opened.borrow().values().map(|(_, version)| version.clone()).collect()
+    }
+
     /// A path from the command line, in the copy if it lies in the working tree.
     pub(super) fn given(&self, path: &str) -> PathBuf {
         let whole = std::env::current_dir()
@@ -84,7 +96,7 @@ impl Shelf {
     }
 
     pub(super) fn pack(&self, name: &str) -> Result<PathBuf, super::lookup::Miss> {
-        if let Some(folder) = self.opened.borrow().get(name) {
+        if let Some((folder, _)) = self.opened.borrow().get(name) {
             return Ok(folder.clone());
         }
         let lock = self
@@ -100,7 +112,7 @@ impl Shelf {
         let pin = lock.packs.get(name).ok_or_else(|| (format!("there is no pack `{name}`"), Some(help)))?;
         let from = if self.root.join(&pin.url).exists() { &self.root } else { &self.working_tree };
         let folder = pin.open(name, from).map_err(|fault| (fault.to_string(), None))?;
-        self.opened.borrow_mut().insert(name.to_owned(), folder.clone());
+        self.opened.borrow_mut().insert(name.to_owned(), (folder.clone(), pin.version(name)));
         Ok(folder)
     }
 }

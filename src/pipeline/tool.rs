@@ -85,6 +85,8 @@ pub struct Tool {
     pub actions: Many<String>,
     /// The command that installs it, where no package does.
     pub install: Option<String>,
+    /// The command that prints its version for the record, where no package of npm or pip tells it.
+    pub version: Vec<String>,
     /// The release of the real program that its examples are tested with.
     pub tested: Option<String>,
     /// Small projects that `gate pack test` runs it on.
@@ -171,6 +173,7 @@ impl Tool {
         "hooks",
         "actions",
         "install",
+        "version",
         "tested",
         "examples",
         "usual",
@@ -215,6 +218,7 @@ impl Tool {
             ("leave_out", &self.leave_out),
             ("usual", &self.usual),
             ("fix", &self.fix),
+            ("version", &self.version),
             ("related", &self.related),
             ("rerun", &self.rerun),
         ] {

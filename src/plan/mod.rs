@@ -39,7 +39,7 @@ use crate::declared::{Leftover, Want};
 use crate::expr::{self, Context, Place};
 use crate::pipeline::dag::{Dag, Edge, Member};
 use crate::pipeline::{self, Diagnostics, Loaded, Pipeline, Shelf};
-use crate::record::{NotChecked, Scope, ScopeKind};
+use crate::record::{NotChecked, PackVersion, Scope, ScopeKind, Waiver};
 use crate::repo::globs::Globs;
 use crate::repo::{Change, ChangedLines, Repo, RepoError};
 
@@ -114,6 +114,9 @@ pub struct Plan {
     pub policy_root: std::path::PathBuf,
     /// The steps and stages that are locked, by name.
     pub locked: [Vec<String>; 2],
+    /// The exceptions to locks that are in force.
+    pub exceptions: Vec<Waiver>,
+    pub packs: Vec<PackVersion>,
     /// Lines for the run's notes.
     pub notes: Vec<String>,
     /// The pipeline's own files, by their labels.
@@ -176,7 +179,9 @@ impl Plan {
             lines: OnceLock::new(),
             policy_root: loaded.root.clone(),
             locked: [&loaded.locks.steps, &loaded.locks.stages].map(|locks| locks.keys().cloned().collect()),
-            notes: loaded.overridden.clone(),
+            exceptions: loaded.exceptions.in_force.clone(),
+            packs: loaded.packs.clone(),
+            notes: [&loaded.overridden[..], &loaded.exceptions.ended].concat(),
             sources: loaded.files().map(str::to_owned).collect(),
             given: HashMap::new(),
             tree: None,

@@ -2,6 +2,7 @@
 
 mod coverage;
 mod finding;
+mod provenance;
 pub mod redact;
 mod run;
 mod step;
@@ -9,5 +10,6 @@ pub mod store;
 
 pub use coverage::Coverage;
 pub use finding::{Category, Finding, Level, Severity, TestInfo};
+pub use provenance::{PackVersion, Provenance, Waiver, today};
 pub use run::*;
 pub use step::*;

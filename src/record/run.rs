@@ -3,7 +3,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Finding, Metrics, SkipKind, Status, StepResult};
+use super::{Finding, Metrics, Provenance, SkipKind, Status, StepResult, Waiver};
 
 pub const SCHEMA_VERSION: u32 = 1;
 
@@ -22,6 +22,7 @@ pub struct Run {
     /// The folder with this record and its logs, relative to the repository's root.
     pub folder: String,
     pub digests: Digests,
+    pub provenance: Provenance,
     pub scope: Scope,
     pub verdict: Verdict,
     pub stages: Vec<StageResult>,
@@ -33,6 +34,8 @@ pub struct Run {
     pub metrics: Metrics,
     /// What the repository declares, or the change touches, that no step checked.
     pub not_checked: Vec<NotChecked>,
+    /// Those in force.
+    pub waivers: Vec<Waiver>,
     /// What the reader should know besides the verdict.
     pub notes: Vec<String>,
     /// Quarantined tests, and those that this run found unsteady.
@@ -173,6 +176,12 @@ pub struct Since {
     pub still: Vec<String>,
     /// How many of its findings this run did not check again.
     pub unchecked: usize,
+    /// Those of them that a later run may find again. The next run compares with these too.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub carried: Vec<Finding>,
+    /// Steps that this run and all before it left out, so that what they find next is not called new.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unseen: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

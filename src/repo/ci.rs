@@ -34,6 +34,21 @@ pub fn is_running() -> bool {
     signs.into_iter().filter_map(variable).any(is_on) || default_branch().is_some()
 }
 
+pub struct Job {
+    /// The URL of the repository that it is for.
+    pub repository: String,
+    /// The folder into which that is cloned.
+    pub checkout: Option<String>,
+}
+
+pub fn job() -> Option<Job> {
+    if let Some(path) = variable("GITHUB_REPOSITORY") {
+        let server = variable("GITHUB_SERVER_URL").unwrap_or_else(|| "https://github.com".to_owned());
+        return Some(Job { repository: format!("{server}/{path}"), checkout: variable("GITHUB_WORKSPACE") });
+    }
+    Some(Job { repository: variable("CI_PROJECT_URL")?, checkout: variable("CI_PROJECT_DIR") })
+}
+
 /// The branch that the job runs on.
 pub fn branch() -> Option<String> {
     let on_github = event("/ref").or_else(|| variable("GITHUB_REF"));

@@ -80,6 +80,18 @@ pub fn fetch(url: &str, rev: &str, largest: u64) -> Result<(String, Vec<Entry>),
     Ok((commit.clone(), entries(&git, &commit, |_| true, largest)?))
 }
 
+/// Each tag there, with its commit.
+pub fn tags(url: &str) -> Result<Vec<(String, String)>, RepoError> {
+    let folder = scratch()?;
+    let listing = Git::at(folder.path()).as_user().text(&["ls-remote", "--tags", "--", url])?;
+    // An annotated tag is listed a second time, with `^{}` and its commit.
+    let tag = |line: &str| {
+        let (id, name) = line.split_once("\trefs/tags/")?;
+        Some((name.trim_end_matches("^{}").to_owned(), id.to_owned()))
+    };
+    Ok(listing.lines().filter_map(tag).collect())
+}
+
 impl Repo {
     /// A throwaway folder with some files of a commit.
     pub fn export(&self, name: &str, wanted: impl Fn(&str) -> bool) -> Result<TempDir, RepoError> {

@@ -6,7 +6,13 @@ use serde_json::value::RawValue;
 use crate::expr::results::Results;
 use crate::expr::{self, Context, Escape, Value};
 use crate::pipeline::{Condition, Report, ReportFormat, format_by_ending};
-use crate::record::Run;
+use crate::record::{Run, Waiver};
+
+fn with_summary(waiver: &Waiver) -> serde_json::Value {
+    let mut data = serde_json::json!(waiver);
+    data["summary"] = waiver.summary().into();
+    data
+}
 
 pub fn context(run: &Run, whole: bool) -> Context {
     let context = Context::default().with([
@@ -20,6 +26,9 @@ pub fn context(run: &Run, whole: bool) -> Context {
         ("folder", run.folder.as_str().into()),
         ("findings_shown", run.findings_shown.into()),
         ("digests", expr::value_of(&run.digests)),
+        ("provenance", expr::value_of(&run.provenance)),
+        ("about", expr::value_of(&super::about::facts(&run.provenance))),
+        ("waivers", expr::value_of(&run.waivers.iter().map(with_summary).collect::<Vec<_>>())),
         ("existing", expr::value_of(&serde_json::Map::new())),
         ("scope", expr::value_of(&run.scope)),
         ("verdict", expr::value_of(&run.verdict)),

@@ -1,10 +1,12 @@
 //! Reports. Each is a pure function of a run's record.
 
+mod about;
 mod custom;
 pub mod github;
 mod gitlab;
 mod html;
 mod junit;
+pub mod overview;
 mod phases;
 pub mod plan;
 pub mod progress;

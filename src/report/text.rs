@@ -166,6 +166,7 @@ fn notes(run: &Run) -> Vec<String> {
     let mut lines: Vec<String> =
         run.scope.widened.iter().map(|why| labelled("scope:", &format!("full, because {why}"))).collect();
     lines.extend(run.notes.iter().map(|note| labelled("note:", note)));
+    lines.extend(run.waivers.iter().map(|waiver| labelled("waiver:", &waiver.summary())));
     lines.extend(run.flaky.iter().map(|test| labelled("flaky:", &test.message)));
     if !run.metrics.is_empty() {
         let all: Vec<String> = run

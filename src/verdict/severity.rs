@@ -7,7 +7,7 @@ use jiff::civil::Date;
 
 use crate::pipeline::{Condition, Diagnostics, Pipeline, step_name};
 use crate::plan::Plan;
-use crate::record::{Category, Finding, Severity};
+use crate::record::{self, Category, Finding, Severity, Waiver};
 use crate::repo::globs::Globs;
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -43,7 +43,7 @@ pub struct Severities {
 
 impl Severities {
     pub fn new(plan: &Plan) -> Result<Self, SeverityError> {
-        let today = jiff::tz::Offset::UTC.to_datetime(jiff::Timestamp::now()).date();
+        let today = record::today();
         let (mut active, mut expired) = (Vec::new(), Vec::new());
         for (index, (name, rule)) in plan.pipeline.severity.iter().enumerate() {
             let fault = |cause: Cause| SeverityError { rule: name.clone(), cause };
@@ -78,6 +78,16 @@ impl Severities {
             new_only: plan.request.new_only,
             locked: plan.locked.clone(),
             expired,
+        })
+    }
+
+    /// The rules in force that have a reason or an end, and keep findings from failing.
+    pub fn waivers(&self) -> impl Iterator<Item = Waiver> {
+        self.active.iter().filter_map(|active| {
+            let (name, rule) = self.pipeline.severity.get_index(active.index)?;
+            let lowered = rule.set.filter(|set| *set < self.pipeline.fail_on.max(Severity::High))?;
+            (rule.reason.is_some() || rule.until.is_some())
+                .then(|| Waiver::of_severity_rule(name, lowered, rule.reason.clone(), rule.until.clone()))
         })
     }
 

@@ -4,18 +4,33 @@ use std::collections::{HashMap, HashSet};
 
 use serde::Deserialize;
 
-use crate::record::{Category, Finding, Run, Severity, Since, Status};
+use crate::record::{Category, Finding, Run, Severity, Since, SkipKind, Status};
 
 /// What the comparison needs of the earlier record.
 #[derive(Deserialize)]
 pub struct Earlier {
     id: String,
     findings: Vec<Finding>,
+    steps: Vec<EarlierStep>,
+    since: Option<Since>,
+}
+
+#[derive(Deserialize)]
+struct EarlierStep {
+    id: String,
+    left_out: bool,
 }
 
 /// A finding is fixed only if its step looked again where it was. `looked_at` gives the files that
 /// a step was limited to.
-pub fn compare(earlier: Earlier, run: &Run, looked_at: impl Fn(&str, &str) -> bool) -> Since {
+pub fn compare(mut earlier: Earlier, run: &Run, looked_at: impl Fn(&str, &str) -> bool) -> Since {
+    let unseen: HashSet<String> = match earlier.since {
+        Some(since) => {
+            earlier.findings.extend(since.carried);
+            since.unseen.into_iter().collect()
+        }
+        None => earlier.steps.into_iter().filter(|step| step.left_out).map(|step| step.id).collect(),
+    };
     let matters = |finding: &&Finding| finding.severity > Severity::Info;
     let before: HashSet<&str> =
         earlier.findings.iter().filter(matters).map(|finding| finding.fingerprint.as_str()).collect();
@@ -24,6 +39,7 @@ pub fn compare(earlier: Earlier, run: &Run, looked_at: impl Fn(&str, &str) -> bo
         .findings
         .iter()
         .filter(matters)
+        .filter(|finding| !unseen.contains(&finding.step))
         .map(|finding| finding.fingerprint.clone())
         .partition(|print| before.contains(print.as_str()));
 
@@ -45,5 +61,13 @@ pub fn compare(earlier: Earlier, run: &Run, looked_at: impl Fn(&str, &str) -> bo
     let gone =
         earlier.findings.iter().filter(matters).filter(|finding| !now.contains(finding.fingerprint.as_str()));
     let (fixed, unchecked): (Vec<Finding>, Vec<Finding>) = gone.cloned().partition(checked_again);
-    Since { run: earlier.id, fixed, new, still, unchecked: unchecked.len() }
+    let may_return = |old: &&Finding| {
+        steps.get(old.step.as_str()).is_some_and(|step| {
+            step.left_out || !matches!(step.skip_kind, Some(SkipKind::NotApplicable | SkipKind::Disabled))
+        })
+    };
+    let carried = unchecked.iter().filter(may_return).cloned().collect();
+    let still_unseen = run.steps.iter().filter(|step| step.left_out && unseen.contains(&step.id));
+    let unseen = still_unseen.map(|step| step.id.clone()).collect();
+    Since { run: earlier.id, fixed, new, still, unchecked: unchecked.len(), carried, unseen }
 }

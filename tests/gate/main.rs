@@ -24,6 +24,7 @@ mod schemas;
 mod scope;
 mod shipped;
 mod speed;
+mod stored;
 mod teams;
 mod tools;
 mod tree;

@@ -219,6 +219,8 @@ pub fn steady(text: &str) -> String {
     [
         (r"\d{8}[-T]\d{6}[-\w.]*", "ID"),
         (r"\d{4}-\d\d-\d\dT[\d:.]+Z", "DATE"),
+        (r"\b[0-9a-f]{40}\b", "COMMIT"),
+        (r"- gate: \d\S*", "- gate: VERSION"),
         (r" +\b\d+(\.\d+)? ?m?s\b", " TIME"),
     ]
     .iter()

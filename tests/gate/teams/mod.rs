@@ -1,10 +1,13 @@
 //! Packs, policy, hooks and the reports for CI.
 
+mod exceptions;
 mod hooks;
 mod init;
 mod integrity;
 mod locks;
+pub mod overview;
 mod packs;
+mod provenance;
 mod reports;
 
 use crate::support::Repo;

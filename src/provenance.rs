@@ -1,0 +1,112 @@
+//! Finds out what a run judges, and with which tools.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use tokio::sync::watch;
+use tokio::time::Instant;
+
+use crate::ecosystem::installed;
+use crate::expr;
+use crate::pipeline::Tool;
+use crate::plan::{Plan, Unit};
+use crate::process::{self, Capture, Ending, Launch, Stop};
+use crate::record::{Provenance, ScopeKind, StepResult};
+use crate::repo::globs::Globs;
+use crate::repo::{RepoError, paths};
+use crate::text::{self, re};
+
+/// How long a tool may take to say its version.
+const PATIENCE: Duration = Duration::from_secs(20);
+
+/// All but the tools. It must be asked before any step runs.
+pub fn of_tree(plan: &Plan) -> Result<Provenance, RepoError> {
+    let repo = &plan.repo;
+    let (name, head, is_clean) = std::thread::scope(|threads| {
+        let (name, head) = (threads.spawn(|| repo.name()), threads.spawn(|| repo.head()));
+        let is_clean = is_clean(plan);
+        (joined(name), joined(head), is_clean)
+    });
+    let (head, is_clean) = (head?, is_clean?);
+    Ok(Provenance {
+        repository: name?,
+        clean: head.as_ref().map(|_| is_clean),
+        branch: head.as_ref().and_then(|head| head.branch.clone()),
+        commit: head.map(|head| head.commit),
+        gate: Some(env!("CARGO_PKG_VERSION").to_owned()),
+        packs: plan.packs.clone(),
+        tools: IndexMap::new(),
+    })
+}
+
+pub fn joined<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+}
+
+/// gate's own reports are no part of the tree.
+fn is_clean(plan: &Plan) -> Result<bool, RepoError> {
+    let reports = Globs::new(&[&plan.pipeline.paths.reports[..], &plan.request.written].concat())?;
+    Ok(plan.repo.status()?.uncommitted().all(|file| reports.matches(file)))
+}
+
+fn launch(plan: &Plan, unit: &Unit) -> Launch {
+    let path = unit.path(plan, unit.folder()).map(|path| ("PATH".to_owned(), path));
+    Launch { dir: plan.repo.root.join(unit.folder()), env: path.into_iter().collect(), ..Launch::default() }
+}
+
+fn of_package(plan: &Plan, unit: &Unit, tool: &Tool) -> Option<String> {
+    let supply = unit.supply.as_ref()?;
+    let (registry, package) = supply.package.as_ref()?;
+    let name = if supply.program.is_empty() { tool.check.first()? } else { &supply.program };
+    let program = launch(plan, unit).which(name);
+    let folders: Vec<PathBuf> =
+        paths::upwards(unit.folder()).map(|above| plan.repo.root.join(above)).collect();
+    let is_launched = unit.project.as_ref().is_some_and(|project| !project.manifest.launcher.is_empty());
+    // A launcher such as `uv run` takes the project's own copy, whatever PATH holds.
+    let program = program
+        .filter(|program| !is_launched || program.starts_with(&plan.repo.root) || !supply.comes_with_project);
+    installed::version(registry, package, program.as_deref(), &folders)
+}
+
+async fn ask(launch: &Launch, log: PathBuf) -> Option<String> {
+    let (_never, stop) = watch::channel(Stop::No);
+    let mut capture = Capture::new(log, None, None);
+    let ending = process::run(launch, &mut capture, Some(Instant::now() + PATIENCE), stop).await;
+    if !matches!(ending, Ok(Ending::Exited(0))) {
+        return None;
+    }
+    let said = text::decode(&capture.head);
+    re!(r"\d+(\.\d+)+(-[\w.]+)?").find(&said).map(|version| version.as_str().to_owned())
+}
+
+/// The versions of the tools that gave a result. Their answers go to `log`.
+pub async fn of_tools(plan: &Plan, steps: &[StepResult], log: PathBuf) -> IndexMap<String, Vec<String>> {
+    let results: HashMap<&str, &StepResult> = steps.iter().map(|step| (step.id.as_str(), step)).collect();
+    let mut answers: HashMap<(String, Option<PathBuf>), Option<String>> = HashMap::new();
+    let mut versions: IndexMap<String, Vec<String>> = IndexMap::new();
+    for unit in plan.units.iter().filter(|unit| unit.part_of.is_none()) {
+        let Some(result) = results.get(unit.id.as_str()).filter(|result| result.status.ran()) else {
+            continue;
+        };
+        let tool = plan.pipeline.any_step(unit.tool_name()).and_then(|step| step.tool.as_deref());
+        let Some(tool) = tool.filter(|tool| !tool.check.is_empty()) else { continue };
+        let mut version = of_package(plan, unit, tool);
+        // A run on a change that reuses the result must not wait for the tool to start.
+        let may_ask = !result.cached || plan.scope.kind == ScopeKind::Full;
+        let words = expr::words(&tool.version, &unit.context).unwrap_or_default();
+        if let Some(program) = words.first().filter(|_| version.is_none() && may_ask) {
+            let command = words.iter().map(|word| text::quote(word)).collect::<Vec<_>>().join(" ");
+            let launch = Launch { command, ..launch(plan, unit) };
+            let question = (launch.command.clone(), launch.which(program));
+            if !answers.contains_key(&question) {
+                answers.insert(question.clone(), ask(&launch, log.clone()).await);
+            }
+            version.clone_from(&answers[&question]);
+        }
+        let known = versions.entry(unit.tool_name().to_owned()).or_default();
+        known.extend(version.filter(|version| !known.contains(version)));
+    }
+    versions
+}
