@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::conversation::{Call, Conversation, Question, Refusal, Turn};
+use super::conversation::{Call, Conversation, Question, Refusal, Tokens, Turn, string};
 use super::tools::Toolbox;
-use super::wire::Wire;
+use super::wire::{Wire, reason_in};
 use crate::doubt::Doubt;
 use crate::host::Host;
 
@@ -43,40 +43,35 @@ impl Chat {
 }
 
 impl Conversation for Chat {
-    fn next(&mut self, host: &Host) -> Result<(Turn, Option<u64>), Doubt> {
+    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Doubt> {
         self.request["messages"] = self.messages.clone().into();
         let answer = self.wire.post(host, &self.request)?;
         let blocks = |kind: &'static str| {
             answer["content"].as_array().into_iter().flatten().filter(move |block| block["type"] == kind)
         };
-        let said = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let text: String = blocks("text").map(|block| said(&block["text"])).collect();
+        let text: String = blocks("text").map(|block| string(&block["text"])).collect();
         let calls: Vec<Call> = blocks("tool_use")
             .map(|block| Call {
-                id: said(&block["id"]),
-                name: said(&block["name"]),
+                id: string(&block["id"]),
+                name: string(&block["name"]),
                 input: block["input"].clone(),
             })
             .collect();
-        let counts = answer["usage"].as_object().map(|usage| {
-            usage
-                .iter()
-                .filter(|(name, _)| name.ends_with("_tokens"))
-                .filter_map(|(_, count)| count.as_u64())
-                .fold(0, u64::saturating_add)
-        });
         let turn = match answer["stop_reason"].as_str().unwrap_or_default() {
-            "refusal" => return Err(super::conversation::refused(&text)),
-            "max_tokens" | "model_context_window_exceeded" => return Err(super::conversation::cut_off()),
+            "refusal" => Turn::refused(answer["stop_details"]["explanation"].as_str().unwrap_or(&text)),
+            reason @ ("max_tokens" | "model_context_window_exceeded") => Turn::cut_off(reason),
+            // Neither its text nor its calls may be used.
+            reason @ "schema_enforcement_failed" => Turn::broken_off(reason),
+            "pause_turn" => Turn::Paused,
             _ if !calls.is_empty() => Turn::Calls(calls),
-            _ if text.is_empty() => {
-                return Ok((Turn::Failed("the server's answer holds no reply".into()), counts));
-            }
+            _ if text.is_empty() => Turn::empty(&reason_in(&answer).unwrap_or_default()),
             _ => Turn::Reply(text),
         };
-        // Thinking blocks must go back as they came.
-        self.messages.push(json!({ "role": "assistant", "content": answer["content"] }));
-        Ok((turn, counts))
+        if turn.is_remembered() {
+            // Thinking blocks must go back as they came.
+            self.messages.push(json!({ "role": "assistant", "content": answer["content"] }));
+        }
+        Ok((turn, Tokens::of_messages(&answer["usage"])))
     }
 
     fn tell(&mut self, text: &str) {

@@ -3,10 +3,11 @@
 use serde_json::{Value, json};
 
 use super::conversation::{
-    Call, Conversation, NoJson, Question, Refusal, Turn, json_in, tokens_in, too_slow,
+    Call, Conversation, NoJson, Question, Refusal, Tokens, Turn, json_in, tokens_in, too_slow,
 };
 use super::settings::Model;
 use super::tools::Toolbox;
+use super::wire::reason_in;
 use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::process::{Launch, OUTPUT_BYTES};
@@ -60,8 +61,8 @@ impl Chat {
     }
 
     /// The reply within what the command printed.
-    fn unwrap(&self, printed: &str) -> Result<(String, Option<u64>), NoReply> {
-        let Some(field) = &self.model.reply_field else { return Ok((printed.to_owned(), None)) };
+    fn unwrap(&self, printed: &str) -> Result<String, NoReply> {
+        let Some(field) = &self.model.reply_field else { return Ok(printed.to_owned()) };
         let envelope = json_in(printed)?;
         let shown = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         if envelope["is_error"] == true || !envelope["error"].is_null() || envelope[field].is_null() {
@@ -69,24 +70,38 @@ impl Chat {
                 &envelope["error"]["message"],
                 &envelope["error"],
                 &envelope["result"],
+                &envelope["errors"][0],
                 &envelope["subtype"],
             ]
             .into_iter()
             .find(|said| !said.is_null());
             return Err(NoReply::Reported(text::clip(&said.map(shown).unwrap_or_default(), 300)));
         }
-        let count = |key: &str| envelope["usage"][key].as_u64();
-        Ok((
-            shown(&envelope[field]),
-            count("input_tokens")
-                .zip(count("output_tokens"))
-                .map(|(read, written)| read.saturating_add(written)),
-        ))
+        Ok(shown(&envelope[field]))
     }
 }
 
+/// What an agent says it used, in Claude Code's or Gemini CLI's form.
+fn tokens_of(envelope: &Value) -> Tokens {
+    let Some(models) = envelope["stats"]["models"].as_object() else {
+        return Tokens::of_messages(&envelope["usage"]);
+    };
+    let totals = models.values().filter_map(|model| model["tokens"]["total"].as_u64());
+    Tokens { read: totals.reduce(u64::saturating_add), written: None }
+}
+
+/// The end of what a command printed, where its reason most likely is.
+fn last_words(printed: &str) -> String {
+    if let Some(reason) = json_in(printed).ok().and_then(|error| reason_in(&error)) {
+        return text::clip(&reason, 600);
+    }
+    let is_telling = |line: &&str| !line.is_empty() && !line.starts_with("at ");
+    let lines: Vec<&str> = printed.lines().map(str::trim).filter(is_telling).collect();
+    text::clip(&lines[lines.len().saturating_sub(3)..].join(" "), 600)
+}
+
 impl Conversation for Chat {
-    fn next(&mut self, host: &Host) -> Result<(Turn, Option<u64>), Doubt> {
+    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Doubt> {
         let [prompt, schema] = ["prompt.md", "schema.json"].map(|name| host.out.join(name));
         std::fs::write(&prompt, &self.transcript)?;
         std::fs::write(&schema, self.schema.to_string())?;
@@ -99,8 +114,10 @@ impl Conversation for Chat {
         let patience = self.model.patience()?;
         let ran =
             host.run_as(&launch, host.log.clone(), Some(patience))?.ok_or_else(|| too_slow(patience))?;
-        let last = text::clip(redact::mask(&ran.ending).lines().last().unwrap_or_default(), 300);
-        let (reply, tokens) = match (ran.code, self.unwrap(&ran.stdout)) {
+        let last = last_words(&redact::mask(&ran.ending));
+        let envelope = self.model.reply_field.as_ref().and_then(|_| json_in(&ran.stdout).ok());
+        let mut tokens = envelope.as_ref().map(tokens_of).unwrap_or_default();
+        let reply = match (ran.code, self.unwrap(&ran.stdout)) {
             (Some(126 | 127), _) => {
                 return Err(Doubt::new(
                     format!("the model's command could not be started: {last}"),
@@ -112,13 +129,13 @@ impl Conversation for Chat {
             }
             (Some(0), Ok(reply)) => reply,
             (Some(_), Err(why)) if json_in(&ran.stdout).is_ok() => {
-                return Ok((Turn::Failed(why.to_string()), None));
+                return Ok((Turn::Failed(why.to_string()), tokens));
             }
-            (Some(0), Err(why)) => return Ok((Turn::Failed(why.to_string()), None)),
-            _ => return Ok((Turn::Failed(format!("the model's command failed: {last}")), None)),
+            (Some(0), Err(why)) => return Ok((Turn::Failed(why.to_string()), tokens)),
+            _ => return Ok((Turn::Failed(format!("the model's command failed: {last}")), tokens)),
         };
         self.transcript += &format!("\nYou replied:\n{reply}\n");
-        let tokens = tokens.or(Some(tokens_in(&self.transcript)));
+        tokens.read.get_or_insert_with(|| tokens_in(&self.transcript));
         let turn = match json_in(&reply).ok().filter(|_| self.has_tools) {
             Some(said) if said["tool"].is_string() => Turn::Calls(vec![Call {
                 id: String::new(),

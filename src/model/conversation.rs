@@ -41,12 +41,41 @@ pub(super) enum Turn {
     Calls(Vec<Call>),
     /// No reply this time, though there may be one the next.
     Failed(String),
+    /// The turn is over and there is no use in asking again, as after a refusal.
+    Stopped(Doubt),
+    /// The server has paused, and goes on when it is asked again.
+    Paused,
+    /// The server refuses the first request, and names the Responses API as the place for it.
+    Moved(Doubt),
+}
+
+/// The tokens of one call, as far as the provider counts them. Cached ones are among those that were read.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Tokens {
+    pub read: Option<u64>,
+    pub written: Option<u64>,
+}
+
+impl Tokens {
+    /// As the Messages API and Claude Code have it, which count cached tokens beside the others.
+    pub fn of_messages(usage: &Value) -> Self {
+        let cached =
+            ["cache_creation_input_tokens", "cache_read_input_tokens"].map(|key| usage[key].as_u64());
+        let with_cached = |fresh: u64| cached.into_iter().flatten().fold(fresh, u64::saturating_add);
+        Self {
+            read: usage["input_tokens"].as_u64().map(with_cached),
+            written: usage["output_tokens"].as_u64(),
+        }
+    }
+
+    pub fn total(self) -> Option<u64> {
+        Some(self.read?.saturating_add(self.written.unwrap_or_default())).filter(|total| *total > 0)
+    }
 }
 
 /// One exchange with a model, which remembers what has been said.
 pub(super) trait Conversation {
-    /// The model's next turn, and the tokens that it took if the provider says.
-    fn next(&mut self, host: &Host) -> Result<(Turn, Option<u64>), Doubt>;
+    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Doubt>;
     fn tell(&mut self, text: &str);
     /// Each call with its result, or why it has none.
     fn report(&mut self, results: Vec<(Call, Result<String, Refusal>)>);
@@ -90,18 +119,48 @@ pub(super) fn tokens_in(text: &str) -> u64 {
     text.len().div_ceil(4) as u64
 }
 
-pub(super) fn refused(said: &str) -> Doubt {
-    Doubt::new(
-        format!("the model refused: {}", text::clip(said, 200)).trim_end_matches([':', ' ']),
-        "try another model",
-    )
+/// Fewer tokens than any tokenizer makes of a text: two for every three words, and one for every 16 bytes of a long word.
+pub(super) fn fewest_tokens_in(text: &str) -> u64 {
+    let words: usize = re!(r"[\p{L}\p{N}]+").find_iter(text).map(|word| word.len().div_ceil(16)).sum();
+    (words * 2 / 3) as u64
 }
 
-pub(super) fn cut_off() -> Doubt {
-    Doubt::new(
-        "the model's reply was cut off",
-        "raise the model's `max_tokens`, or lower its `max_prompt_bytes`",
-    )
+pub(super) fn string(value: &Value) -> String {
+    value.as_str().unwrap_or_default().to_owned()
+}
+
+/// A tool's arguments, which come as JSON in a string.
+pub(super) fn arguments(written: &Value) -> Value {
+    serde_json::from_str(&string(written)).unwrap_or_else(|_| written.clone())
+}
+
+fn with_reason(what: &str, said: &str) -> String {
+    format!("{what}: {}", text::clip(said, 300)).trim_end_matches([':', ' ']).to_owned()
+}
+
+impl Turn {
+    pub fn refused(said: &str) -> Self {
+        Self::Stopped(Doubt::new(with_reason("the model refused", said), "try another model"))
+    }
+
+    /// `reason` is the server's word for it.
+    pub fn cut_off(reason: &str) -> Self {
+        let fix = "raise the model's `max_tokens`, or lower its `max_prompt_bytes`";
+        Self::Stopped(Doubt::new(with_reason("the model's reply was cut off", reason), fix))
+    }
+
+    pub fn broken_off(said: &str) -> Self {
+        Self::Failed(with_reason("the server broke off its answer", said))
+    }
+
+    /// Such a turn stays out of the conversation, since a server refuses to be sent an empty message.
+    pub fn empty(said: &str) -> Self {
+        Self::Failed(with_reason("the server's answer holds no reply", said))
+    }
+
+    pub fn is_remembered(&self) -> bool {
+        matches!(self, Self::Reply(_) | Self::Calls(_) | Self::Paused)
+    }
 }
 
 pub(super) fn too_slow(patience: Duration) -> Doubt {

@@ -5,6 +5,7 @@ mod browser;
 mod command;
 mod conversation;
 mod openai;
+mod responses;
 mod settings;
 mod shared;
 mod tools;
@@ -17,7 +18,7 @@ use serde_json::Value;
 
 pub use browser::App;
 pub use conversation::Question;
-use conversation::{Call, Conversation, Turn, json_in, tokens_in};
+use conversation::{Call, Conversation, Tokens, Turn, fewest_tokens_in, json_in, tokens_in};
 pub use settings::{Model, Provider, choose, keys};
 pub use shared::Shared;
 pub use tools::Toolbox;
@@ -31,6 +32,8 @@ use crate::text;
 const ATTEMPTS: u64 = 3;
 /// How often a model may use tools before it must answer.
 const MOST_ROUNDS: usize = 40;
+/// A prompt of fewer tokens fits any server's context.
+const SHORTEST_CUT: u64 = 512;
 
 #[derive(Clone, Copy, Default)]
 pub struct Usage {
@@ -62,6 +65,24 @@ fn log(host: &Host, title: &str, said: &str) {
     file.and_then(|mut file| writeln!(file, "--- {title}\n{}", redact::mask(said))).ok();
 }
 
+/// A server with too small a context may drop the start of a prompt and say nothing.
+fn check_all_was_read(question: &Question, tokens: Tokens) -> Result<(), Doubt> {
+    let Some(read) = tokens.read.filter(|read| *read > 0 && question.model.provider != Provider::Command)
+    else {
+        return Ok(());
+    };
+    let fewest = fewest_tokens_in(question.system) + fewest_tokens_in(&question.prompt);
+    if read >= fewest || fewest < SHORTEST_CUT {
+        return Ok(());
+    }
+    Err(Doubt::new(
+        format!(
+            "the server read {read} tokens of a prompt that has at least {fewest}, so the model did not see all of it"
+        ),
+        format!("give the server a larger context, or set the model's `max_prompt_bytes` to {}", 2 * read),
+    ))
+}
+
 /// `objection` says why a reply that fits the schema will not do, given what the browser showed.
 pub fn ask(
     host: &Host,
@@ -74,6 +95,9 @@ pub fn ask(
     let validator = validator(question.schema).map_err(|mistake| mistake.to_string())?;
     let mut conversation: Box<dyn Conversation> = match question.model.provider {
         Provider::Command => Box::new(command::Chat::new(question, tools)),
+        Provider::Openai if question.model.takes_responses() => {
+            Box::new(responses::Chat::new(question, tools)?)
+        }
         Provider::Openai => Box::new(openai::Chat::new(question, tools)?),
         Provider::Anthropic => Box::new(anthropic::Chat::new(question, tools)?),
     };
@@ -91,12 +115,23 @@ pub fn ask(
             ));
         }
         usage.calls += 1;
-        let (turn, tokens) = conversation.next(host)?;
-        let tokens = tokens.unwrap_or_else(|| tokens_in(question.system) + tokens_in(&question.prompt));
+        let (turn, counted) = conversation.next(host)?;
+        if let Turn::Moved(doubt) = turn {
+            log(host, "the Responses API is asked instead", &doubt.reason);
+            conversation = Box::new(responses::Chat::new(question, tools)?);
+            continue;
+        }
+        let tokens =
+            counted.total().unwrap_or_else(|| tokens_in(question.system) + tokens_in(&question.prompt));
         usage.tokens = usage.tokens.saturating_add(tokens);
         shared.tokens.fetch_add(tokens.min(u32::MAX.into()), Relaxed);
+        check_all_was_read(question, counted)?;
+        let mut fix = "read the step's log, and try a stronger model";
         let fault = match turn {
-            Turn::Calls(_) if rounds == MOST_ROUNDS => {
+            Turn::Stopped(doubt) | Turn::Moved(doubt) => {
+                return Err(Doubt { reason: redact::mask(&doubt.reason).into_owned(), ..doubt });
+            }
+            Turn::Calls(_) | Turn::Paused if rounds == MOST_ROUNDS => {
                 return Err(format!("the model gave no reply in {MOST_ROUNDS} rounds of tools").into());
             }
             Turn::Calls(calls) => {
@@ -113,7 +148,15 @@ pub fn ask(
                 conversation.report(calls.into_iter().map(run).collect::<Result<_, Doubt>>()?);
                 continue;
             }
-            Turn::Failed(why) => why,
+            Turn::Paused => {
+                rounds += 1;
+                continue;
+            }
+            Turn::Failed(why) => {
+                log(host, "no reply", &why);
+                fix = "mend what the model's server or command reports; the step's log has all of it";
+                why
+            }
             Turn::Reply(said) => {
                 log(host, "reply", &said);
                 let misfit = |reply: &Value| {
@@ -144,10 +187,7 @@ pub fn ask(
         };
         attempts += 1;
         if attempts == ATTEMPTS {
-            return Err(Doubt::new(
-                format!("after {ATTEMPTS} attempts, {}", redact::mask(&fault)),
-                "read the step's log, and try a stronger model",
-            ));
+            return Err(Doubt::new(format!("after {ATTEMPTS} attempts, {}", redact::mask(&fault)), fix));
         }
     }
 }

@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::conversation::{Call, Conversation, Question, Refusal, Turn};
+use super::conversation::{Call, Conversation, Question, Refusal, Tokens, Turn, arguments, string};
 use super::tools::Toolbox;
-use super::wire::Wire;
+use super::wire::{Wire, reason_in};
 use crate::doubt::Doubt;
 use crate::host::Host;
 
@@ -44,41 +44,41 @@ impl Chat {
 }
 
 impl Conversation for Chat {
-    fn next(&mut self, host: &Host) -> Result<(Turn, Option<u64>), Doubt> {
+    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Doubt> {
         self.request["messages"] = self.messages.clone().into();
-        let answer = self.wire.post(host, &self.request)?;
-        let (message, ending) =
-            (&answer["choices"][0]["message"], answer["choices"][0]["finish_reason"].as_str());
-        let said = |value: &Value| value.as_str().unwrap_or_default().to_owned();
-        let call = |call: &Value| {
-            let arguments = &call["function"]["arguments"];
-            Call {
-                id: said(&call["id"]),
-                name: said(&call["function"]["name"]),
-                input: serde_json::from_str(&said(arguments)).unwrap_or_else(|_| arguments.clone()),
+        let answer = match self.wire.post(host, &self.request) {
+            Err(doubt) if self.messages.len() == 2 && doubt.reason.contains("/responses") => {
+                return Ok((Turn::Moved(doubt), Tokens::default()));
             }
+            answer => answer?,
         };
-        let count = |key: &str| answer["usage"][key].as_u64();
-        let tokens = count("prompt_tokens")
-            .zip(count("completion_tokens"))
-            .map(|(read, written)| read.saturating_add(written));
-        let turn = match (ending, message["tool_calls"].as_array().filter(|calls| !calls.is_empty())) {
-            _ if ending == Some("content_filter") || !said(&message["refusal"]).is_empty() => {
-                return Err(super::conversation::refused(&said(&message["refusal"])));
-            }
-            (Some("length"), _) => return Err(super::conversation::cut_off()),
-            (Some("error"), _) => {
-                return Ok((Turn::Failed("the server broke off its answer".into()), tokens));
-            }
-            (_, Some(calls)) => Turn::Calls(calls.iter().map(call).collect()),
-            // A server refuses to be sent an empty message again.
-            _ if said(&message["content"]).is_empty() => {
-                return Ok((Turn::Failed("the server's answer holds no reply".into()), tokens));
-            }
-            _ => Turn::Reply(said(&message["content"])),
+        let choice = &answer["choices"][0];
+        let (message, ending) = (&choice["message"], choice["finish_reason"].as_str().unwrap_or_default());
+        let call = |call: &Value| Call {
+            id: string(&call["id"]),
+            name: string(&call["function"]["name"]),
+            input: arguments(&call["function"]["arguments"]),
         };
-        self.messages.push(message.clone());
-        Ok((turn, tokens))
+        let calls: Vec<Call> = message["tool_calls"].as_array().into_iter().flatten().map(call).collect();
+        let (text, refusal) = (string(&message["content"]), string(&message["refusal"]));
+        let reason = reason_in(choice).or_else(|| reason_in(&answer)).unwrap_or_default();
+        let turn = match ending {
+            _ if !refusal.is_empty() => Turn::refused(&refusal),
+            "content_filter" => Turn::refused(ending),
+            "length" => Turn::cut_off(ending),
+            "error" => Turn::broken_off(&reason),
+            _ if !calls.is_empty() => Turn::Calls(calls),
+            _ if text.is_empty() => Turn::empty(&reason),
+            _ => Turn::Reply(text),
+        };
+        if turn.is_remembered() {
+            self.messages.push(message.clone());
+        }
+        let usage = &answer["usage"];
+        Ok((
+            turn,
+            Tokens { read: usage["prompt_tokens"].as_u64(), written: usage["completion_tokens"].as_u64() },
+        ))
     }
 
     fn tell(&mut self, text: &str) {

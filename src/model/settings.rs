@@ -14,7 +14,7 @@ pub enum Provider {
     /// A command that takes the prompt on stdin and prints JSON.
     #[default]
     Command,
-    /// Any chat-completions server.
+    /// OpenAI's Responses API. With a `url`, any chat-completions server, unless that ends in `/responses`.
     Openai,
     /// The Messages API.
     Anthropic,
@@ -37,6 +37,8 @@ pub struct Model {
     pub key_env: Option<String>,
     /// Further headers, none of them secret.
     pub headers: IndexMap<String, String>,
+    /// Further fields of each request, such as `reasoning.effort`. They win over gate's own.
+    pub request: serde_json::Map<String, serde_json::Value>,
     /// Whether it gets the read-only tools, over HTTP.
     pub tools: bool,
     /// Whether the server is asked to hold the reply to the schema. If not, the prompt shows it. gate checks the reply either way.
@@ -51,7 +53,7 @@ pub struct Model {
 
 impl Default for Model {
     fn default() -> Self {
-        let (provider, command, reply_field, url, name, key_env, headers) = Default::default();
+        let (provider, command, reply_field, url, name, key_env, headers, request) = Default::default();
         Self {
             provider,
             command,
@@ -60,6 +62,7 @@ impl Default for Model {
             name,
             key_env,
             headers,
+            request,
             tools: true,
             structured_output: true,
             timeout: "10m".into(),
@@ -77,6 +80,14 @@ impl Model {
     pub(super) fn patience(&self) -> Result<Duration, Doubt> {
         Ok(humantime::parse_duration(&self.timeout)
             .map_err(|error| format!("the model's `timeout` is not valid: {error}"))?)
+    }
+
+    pub(super) fn takes_responses(&self) -> bool {
+        let Some(url) = &self.url else { return true };
+        crate::http::url(url).is_ok_and(|url| {
+            url.host_str() == Some("api.openai.com") && !url.path().contains("/chat/")
+                || url.path().trim_end_matches('/').ends_with("/responses")
+        })
     }
 
     /// A provider's usual key goes to its own URL alone.
@@ -103,6 +114,9 @@ impl Model {
         match self.provider {
             Provider::Command if self.command.trim().is_empty() => {
                 Some(("provider", "a model needs a `command`, or `provider = \"openai\"` or `\"anthropic\"`"))
+            }
+            Provider::Command if !self.request.is_empty() => {
+                Some(("request", "a `command` makes no request; give it arguments instead"))
             }
             Provider::Anthropic | Provider::Openai if self.name.is_empty() && self.url.is_none() => {
                 Some(("provider", "the model needs a `name`"))

@@ -20,6 +20,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(120);
 pub struct Wire {
     url: Url,
     headers: Vec<(String, String)>,
+    /// The model's further fields for each request.
+    fields: Value,
     patience: Duration,
 }
 
@@ -36,8 +38,39 @@ fn is_spent(error: &str) -> bool {
         .is_match(error)
 }
 
+/// The server's own words for an error, in any of the shapes that servers and agents give it.
+pub fn reason_in(answer: &Value) -> Option<String> {
+    let answer = answer.get(0).unwrap_or(answer);
+    let places = [&answer["error"]["message"], &answer["error"], &answer["detail"], &answer["message"]];
+    let reason = places.into_iter().find_map(Value::as_str)?;
+    // A router keeps the words of the server behind it apart.
+    Some(match answer["error"]["metadata"]["raw"].as_str() {
+        Some(inner) => format!("{reason}: {inner}"),
+        None => reason.to_owned(),
+    })
+}
+
+/// Tables merge key by key, and any other value replaces gate's own.
+fn merge(into: &mut Value, later: &Value) {
+    match (into, later) {
+        (Value::Object(into), Value::Object(later)) => {
+            later.iter().for_each(|(key, value)| merge(into.entry(key).or_insert(Value::Null), value))
+        }
+        (into, later) => *into = later.clone(),
+    }
+}
+
+fn remedy_for(status: u16) -> &'static str {
+    match status {
+        400 | 422 => "change what the server objects to; the model's `request` sets any field",
+        401 | 403 => "check the model's key",
+        413 => "lower the model's `max_prompt_bytes`",
+        _ => "check the model's URL and name",
+    }
+}
+
 impl Wire {
-    /// `route` is added to the URL unless that ends in it, with `v1` before it where the URL has no path.
+    /// `route` is added to the URL in place of any that it ends in, with `v1` before it where the URL has no path.
     pub fn new(
         model: &Model,
         own_url: &str,
@@ -45,19 +78,20 @@ impl Wire {
         headers: impl IntoIterator<Item = (&'static str, String)>,
     ) -> Result<Self, Doubt> {
         let mut url = http::url(model.url.as_deref().unwrap_or(own_url))?;
-        let base = Some(url.path().trim_end_matches('/').trim_end_matches(route).trim_end_matches('/'))
-            .filter(|path| !path.is_empty());
-        url.set_path(&format!("{}/{route}", base.unwrap_or("/v1")));
+        let base = re!(r"(/(chat/completions|responses|messages))?/*$").replace(url.path(), "").into_owned();
+        url.set_path(&format!("{}/{route}", if base.is_empty() { "/v1" } else { &base }));
         let usual = headers
             .into_iter()
             .filter(|(name, _)| !model.headers.contains_key(*name))
             .map(|(name, value)| (name.to_owned(), value));
-        Ok(Self { url, headers: usual.chain(model.headers.clone()).collect(), patience: model.patience()? })
+        let headers = usual.chain(model.headers.clone()).collect();
+        Ok(Self { url, headers, fields: model.request.clone().into(), patience: model.patience()? })
     }
 
     pub fn post(&self, host: &Host, body: &Value) -> Result<Value, Doubt> {
         let server = self.url.origin().ascii_serialization();
-        let mut tries = 0;
+        let (mut tries, mut body) = (0, body.clone());
+        merge(&mut body, &self.fields);
         loop {
             let request = http::client(&self.url, self.patience)
                 .post(self.url.as_str())
@@ -80,12 +114,10 @@ impl Wire {
                         .map_err(|_| format!("{server} did not answer with JSON"))?);
                 }
                 Ok((status, pause, said)) => {
-                    let message = serde_json::from_str::<Value>(&said)
-                        .ok()
-                        .and_then(|error| Some(error["error"]["message"].as_str()?.to_owned()));
+                    let message = serde_json::from_str(&said).ok().and_then(|error| reason_in(&error));
                     let fault = format!(
                         "{server} answers {status}: {}",
-                        text::clip(redact::mask(message.as_ref().unwrap_or(&said)).trim(), 300)
+                        text::clip(redact::mask(message.as_ref().unwrap_or(&said)).trim(), 600)
                     );
                     if status == 402 || is_spent(&said) {
                         return Err(Doubt::new(
@@ -93,7 +125,7 @@ impl Wire {
                             "add credit, or use another model",
                         ));
                     } else if !matches!(status, 408 | 409 | 429 | 500..) {
-                        return Err(Doubt::new(fault, "check the model's URL, name and key"));
+                        return Err(Doubt::new(fault, remedy_for(status)));
                     }
                     (fault, pause)
                 }

@@ -1,6 +1,7 @@
 //! `ask` steps, with commands and servers that stand in for models.
 
 mod commands;
+mod responses;
 pub mod scripted;
 mod servers;
 mod tools;

@@ -178,3 +178,76 @@ fn a_server_that_hangs_times_out_and_does_not_delay_an_interrupt() {
     assert_eq!(child.wait().unwrap().code(), Some(130));
     has!(asking("anthropic", &server, "timeout = '1s'").run("p").is("BLOCKED").reasons(), "no answer in 1s");
 }
+
+#[test]
+fn further_fields_reach_any_server_and_win_over_gates_own() {
+    for provider in PROVIDERS {
+        let server = serve(move |_| saying(provider, FINE));
+        asking(provider, &server, "request = { model = 'other', output_config.effort = 'low' }")
+            .run("p")
+            .is("PASS");
+        let sent = body(&server, 0);
+        assert_eq!([&sent["model"], &sent["output_config"]["effort"]], ["other", "low"]);
+        assert_eq!(sent["output_config"]["format"].is_object(), provider == "anthropic");
+    }
+}
+
+#[test]
+fn a_server_that_read_only_part_of_the_prompt_has_judged_nothing() {
+    let reading = |provider: &str, usage: Value| {
+        let mut answer: Value = serde_json::from_str(&saying(provider, FINE).body).unwrap();
+        answer["usage"] = usage;
+        let server = serve(move |_| server::json(200, &answer.to_string()));
+        let repo = asking(provider, &server, "");
+        repo.write("code", "total = price * count\n".repeat(3000));
+        repo.edit(".gate/p.toml", "Is it fine?", "Read {{ read(\"code\") }}").run("p")
+    };
+    for (provider, field) in [("openai", "prompt_tokens"), ("anthropic", "input_tokens")] {
+        has!(
+            reading(provider, json!({field: 4096})).is("BLOCKED").reasons(),
+            "read 4096 tokens",
+            "larger context"
+        );
+        reading(provider, json!({field: 15_000})).is("PASS");
+        // This one does not count.
+        reading(provider, json!({field: 0})).is("PASS");
+    }
+    let cached = reading(
+        "anthropic",
+        json!({"input_tokens": 4, "cache_read_input_tokens": 15_000, "output_tokens": 6}),
+    );
+    assert_eq!(cached.is("PASS").record["metrics"]["model_tokens"], 15_010);
+}
+
+#[test]
+fn a_discarded_turn_is_forgotten_and_a_paused_one_goes_on() {
+    let call = json!({"type": "tool_use", "id": "t1", "name": "list_files", "input": {"glob": "**"}});
+    let discarded = json!({"stop_reason": "schema_enforcement_failed", "content": [{"type": "text", "text": FINE}, call]});
+    let server = serve(move |before| match before {
+        0 => server::json(200, &discarded.to_string()),
+        1 => ending("anthropic", FINE, ["", "pause_turn"]),
+        _ => saying("anthropic", r#"{"ok": false}"#),
+    });
+    asking("anthropic", &server, "").run("p").is("FAIL");
+    assert_eq!(body(&server, 1), body(&server, 0));
+    let last = body(&server, 2);
+    assert_eq!(last["messages"].as_array().unwrap().len(), 2);
+    assert_eq!(last["messages"][1]["role"], "assistant");
+}
+
+#[test]
+fn an_error_gives_the_servers_own_reason() {
+    for (status, answer) in [
+        (400, json!({"error": "no such field"})),
+        (400, json!([{"error": {"message": "no such field"}}])),
+        (422, json!({"detail": "no such field"})),
+        (400, json!({"error": {"message": "Provider returned error", "metadata": {"raw": "no such field"}}})),
+        (200, json!({"error": {"message": "no such field"}})),
+        (200, json!({"choices": [{"finish_reason": "error", "error": {"message": "no such field"}}]})),
+    ] {
+        let server = serve(move |_| server::json(status, &answer.to_string()));
+        let reasons = asking("openai", &server, "").run("p").is("BLOCKED").reasons();
+        has!(reasons, ": no such field");
+        assert!(!reasons.contains("key") && !reasons.contains("stronger"), "{reasons}");
+    }
+}
