@@ -27,6 +27,7 @@ pub const NAMES: &[&str] = &[
     "ignored",
     "locate",
     "quoted",
+    "quoted_line",
     "configured",
 ];
 const PLACE: &str = "$place";
@@ -162,6 +163,7 @@ pub(super) fn register(env: &mut Environment) {
     env.add_function("search", search);
     env.add_function("locate", locate);
     env.add_function("quoted", quoted);
+    env.add_function("quoted_line", quoted_line);
     env.add_function("ignored", |state: &State, path: &str| {
         let place = Place::of(state)?;
         let ending = if path.ends_with('/') { "/" } else { "" };
@@ -214,11 +216,14 @@ fn locate(state: &State, names: Value, folders: Vec<String>) -> Result<Vec<Strin
     Ok(found.into_iter().collect())
 }
 
+/// Without spacing, line numbers and the marks of a diff.
+fn squeezed(text: &str) -> String {
+    text::re!(r"(?m)^\s*(```\w*|[0-9]+: |[-+])|\s+").replace_all(text, "").into_owned()
+}
+
 /// Whether each quote is in `file` (by default, in any of the repository's but `except`) or in one of the `texts`. Spacing,
 /// line numbers and the marks of a diff do not matter, and `...` or a masked secret stands for anything.
 fn quoted(state: &State, quotes: Value, options: Kwargs) -> Result<bool, Error> {
-    let squeezed =
-        |text: &str| text::re!(r"(?m)^\s*(```\w*|[0-9]+: |[-+])|\s+").replace_all(text, "").into_owned();
     let quotes: Vec<Value> =
         if super::is_list(&quotes) { quotes.try_iter()?.collect() } else { vec![quotes] };
     let pieces = |quote: &Value| {
@@ -253,6 +258,26 @@ fn quoted(state: &State, quotes: Value, options: Kwargs) -> Result<bool, Error> 
         }
     }
     Ok(open.is_empty())
+}
+
+/// The `line` and `text` in one of the repository's files that a quote shows, nearest to a line. With no such one, that line.
+fn quoted_line(state: &State, quote: &str, file: &str, near: Option<i64>) -> Result<Value, Error> {
+    let (place, file) = (Place::of(state)?, paths::join("", file));
+    let known = place.own_files(state, false)?.find(|known| *known == file);
+    let source = known.and_then(|file| text::read(&place.full(file), LARGEST_FILE).ok()).unwrap_or_default();
+    let wanted: Vec<String> = quote
+        .lines()
+        .map(|line| squeezed(line).trim_matches('`').to_owned())
+        .filter(|line| line.len() >= 5)
+        .collect();
+    let lines = || (1i64..).zip(source.lines());
+    let shown = lines().filter(|(_, line)| {
+        let line = squeezed(line);
+        wanted.iter().any(|wanted| line.contains(wanted))
+    });
+    let nearest = shown.min_by_key(|(number, _)| number.abs_diff(near.unwrap_or_default()));
+    let found = nearest.or_else(|| lines().find(|(number, _)| Some(*number) == near));
+    Ok(value_of(&found.map(|(line, text)| serde_json::json!({ "line": line, "text": text.trim() }))))
 }
 
 /// The project's own files that match the globs or, given a pattern, its distinct matches in them.

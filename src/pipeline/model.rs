@@ -48,6 +48,8 @@ pub struct Pipeline {
     pub verdict_on: VerdictOn,
     /// How many findings the text report shows: a number or an expression. The record has them all.
     pub show_findings: Option<Value>,
+    /// A template over the results, which stands beside the verdict in place of the count of steps.
+    pub summary: Option<String>,
     /// Keeps only these inherited stages.
     pub use_stages: Option<Vec<String>>,
     /// What no later file or flag may change or switch off, such as `inputs.floor` or `steps.audit`. It accumulates.

@@ -109,6 +109,9 @@ pub struct Verdict {
     pub name: String,
     pub exit: u8,
     pub reasons: Vec<Reason>,
+    /// What the pipeline counts, where that is not its steps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub summary: Option<String>,
 }
 
 /// Something that a verdict says nothing about.

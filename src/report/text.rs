@@ -223,8 +223,10 @@ fn verdict(run: &Run) -> Vec<String> {
             .filter(|n| *n > 0)
             .map(|n| format!("{n} {}", status.name()))
     };
-    let mut facts: Vec<String> =
-        [Status::Failed, Status::Unverified, Status::Passed].into_iter().filter_map(of).collect();
+    let mut facts: Vec<String> = match &run.verdict.summary {
+        Some(summary) => vec![inert(summary)],
+        None => [Status::Failed, Status::Unverified, Status::Passed].into_iter().filter_map(of).collect(),
+    };
     facts.extend(
         Some(checks().filter(|step| step.cached).count()).filter(|n| *n > 0).map(|n| format!("{n} cached")),
     );

@@ -68,6 +68,13 @@ pub fn judge(plan: &Plan, finished: Finished) -> Judgement {
         let context = results.enter(&plan.context);
         reasons.extend(rules::apply(plan, &context, &gates, &metrics, &mut stages));
     }
+    let summary = pipeline.summary.as_ref().and_then(|template| {
+        let (steps, findings) = (steps.iter().collect(), findings.iter().collect());
+        let results = Results { steps, findings, stages: &stages, metrics: &metrics, deciding: false };
+        let said = crate::expr::text(template, &results.enter(&plan.context));
+        Some(said.unwrap_or_else(|mistake| format!("`summary` cannot be evaluated: {mistake}")))
+            .filter(|said| !said.is_empty())
+    });
     let ruled = reasons.len();
     for mut floor in floor::reasons(plan, &steps, &findings, &stages, &gates, interrupted.is_some()) {
         // A failure goes by the name that a rule has given to its stage's.
@@ -83,8 +90,8 @@ pub fn judge(plan: &Plan, finished: Finished) -> Judgement {
     let worst = reasons.first().map(|reason| reason.verdict.clone());
     let name = worst.or_else(|| pipeline.verdicts.last().map(|best| best.name.clone())).unwrap_or_default();
     let verdict = match interrupted {
-        Some(exit) => Verdict { name: BLOCKED.to_owned(), exit, reasons },
-        None => Verdict { exit: pipeline.exit_of(&name), name, reasons },
+        Some(exit) => Verdict { name: BLOCKED.to_owned(), exit, reasons, summary },
+        None => Verdict { exit: pipeline.exit_of(&name), name, reasons, summary },
     };
     Judgement { verdict, stages, steps, findings, metrics }
 }

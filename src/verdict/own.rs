@@ -30,7 +30,7 @@ pub fn check(id: &str, found: Result<Vec<Finding>, RepoError>) -> Option<Outcome
 }
 
 fn blocked_by(reasons: Vec<Reason>) -> Verdict {
-    Verdict { name: BLOCKED.to_owned(), exit: 3, reasons }
+    Verdict { name: BLOCKED.to_owned(), exit: 3, reasons, summary: None }
 }
 
 /// Whoever reads a report that is missing or stale must not be told that all is well.
@@ -55,5 +55,5 @@ pub fn invalid(name: &str, faults: &Diagnostics) -> Verdict {
         fix: fault.help.clone(),
         stage: None,
     };
-    Verdict { name: name.to_owned(), exit: 2, reasons: faults.0.iter().map(reason).collect() }
+    Verdict { name: name.to_owned(), exit: 2, reasons: faults.0.iter().map(reason).collect(), summary: None }
 }

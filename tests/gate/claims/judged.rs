@@ -96,3 +96,28 @@ fn an_app_that_does_not_start_is_tried_once() {
         [true, false]
     );
 }
+
+#[test]
+fn the_summary_counts_claims() {
+    let repo =
+        claiming("README.md exists\ntool.py exists\nLICENSE.txt exists\nPromises are raced\nAll is typed\n")
+            .with_model();
+    repo.answers("judge", &in_turn(&[holds_by("Promise.any(many)"), json!({})]));
+    has!(repo.gate("run claims").stdout, "claims: 3 of 5 claims true, 1 false, 1 unknown, all files");
+    has!(claiming("README.md exists\n").gate("run claims").stdout, "claims: 1 of 1 claim true, all files");
+}
+
+#[test]
+fn a_false_claim_keeps_its_fingerprint_wherever_the_model_points() {
+    let repo = claiming("All is documented\n").with_model();
+    let fingerprint = |file: &str, words: &str| {
+        let issue = json!({
+            "title": words, "severity": "minor", "file": file, "line": 2, "symbol": null, "whats_wrong": words,
+            "why_it_matters": "", "how_to_fix": [], "acceptance_criteria": [], "suggested_test": null, "do_not_change": null,
+        });
+        let run =
+            repo.replies("judge", json!({"result": "false", "evidence": [], "issue": issue})).run("claims");
+        run.is("FAIL").list("findings")[0]["fingerprint"].clone()
+    };
+    assert_eq!(fingerprint("tool.py", "No docs"), fingerprint("src/a.ts", "It lacks a comment"));
+}

@@ -167,6 +167,28 @@ fn a_finding_is_rejected_by_its_fingerprint_wherever_it_comes_in_the_list() {
 }
 
 #[test]
+fn a_rejected_finding_stays_rejected_in_other_words_and_hides_no_other() {
+    let repo = shop();
+    let reporting = |issues: Value| review(repo.replies("bug-review", json!({"issues": issues})));
+    let fingerprint =
+        text(&reporting(json!([issue("Wrong age", "MAJOR")])).list("findings")[0]["fingerprint"]);
+    let rule =
+        format!("extends = 'verify'\nseverity.age = {{ match.fingerprint = '{fingerprint}', set = 'info' }}");
+    repo.write(".gate/verify.toml", rule);
+    let reworded = || issue("The age of majority is hard-coded", "BLOCKER");
+    for issue in [
+        with(reworded(), "evidence", json!("def is_adult(age):\n+    return age >= 18")),
+        with(with(reworded(), "line", json!(3)), "evidence", json!("`age >= 18`")),
+        with(reworded(), "line", Value::Null),
+    ] {
+        reporting(json!([issue])).is("PASS");
+    }
+    let elsewhere = with(with(reworded(), "line", json!(1)), "evidence", json!("def is_adult(age):"));
+    reporting(json!([elsewhere])).is("FIXES_REQUIRED");
+    reporting(json!([reworded(), issue("A string crashes it", "MAJOR")])).is("FIXES_REQUIRED");
+}
+
+#[test]
 fn a_large_diff_is_reviewed_in_parts_and_skipped_only_if_each_may_be() {
     let repo = shop();
     repo.write(
