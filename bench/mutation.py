@@ -1,11 +1,14 @@
-"""Runs gate and mutmut on one module with one test file, each with one worker, and compares what survives."""
+"""Sets gate beside mutmut or StrykerJS on one module with one test file, each with one worker."""
 
 import argparse
+import contextlib
+import ctypes
 import json
 import os
 import resource
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -15,25 +18,26 @@ from pathlib import Path
 from measure import write
 
 PIPELINE = """
-extends = ["gate:stack"]
-use_stages = []
-scope = "changed"
-[steps.mutate]
-uses = "mutation"
-with.test = ["pytest", "-x", "-q", "-p", "no:cacheprovider", "@file"]
-with.env = {{ PYTHONPATH = "@project/src:@project", PYTHONDONTWRITEBYTECODE = "1" }}
-with.exclude = "!/{module}"
-with.cap = 100000
+extends = ["gate:verify"]
+declared.from = []
+steps.mutate-python.with.exclude = "!/{module}"
+steps.mutate-node.with.exclude = "!/{module}"
 """
+FLAGS = ["--base=main", "--review=false", "--parallelism=1", "--max_mutants=100000", "--no-cache"]
+INSTALLED = ("node_modules", ".venv")
+TEST_FILES = ("test_*.py", "*_test.py", "*.test.*", "*.spec.*", "*.test-d.*")
+PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass
-class Survivor:
-    before: str
-    after: str
+class Outcome:
+    tried: int
+    survivors: int
+    timed_out: int
 
 
-Outcome = tuple[int, list[Survivor]]
+# Runs a tool, and gives what reads its results, which is not timed.
+Runner = Callable[[Path, str, str], Callable[[], Outcome]]
 
 
 def output(folder: Path, *command: str) -> str:
@@ -41,15 +45,17 @@ def output(folder: Path, *command: str) -> str:
 
 
 def with_gate(folder: Path, module: str, test: str) -> Callable[[], Outcome]:
-    write(folder, {".gate/mutate.toml": PIPELINE.format(module=module)})
+    write(folder, {".gate/verify.toml": PIPELINE.format(module=module)})
     output(folder, "git", "init", "--initial-branch=main")
+    write(folder, {".git/info/exclude": "node_modules\n"})
     output(folder, "git", "add", "--", ".", f":!{test}")
     output(folder, "git", "-c", "user.name=bench", "-c", "user.email=a@example.com", "commit", "-m", "base")
-    run = json.loads(output(folder, os.environ["GATE"], "run", "mutate", "--base=main", "--format=json"))
-    if "mutants_tried" not in run["metrics"]:
+    run = json.loads(output(folder, os.environ["GATE"], "run", "verify", *FLAGS, "--format=json"))
+    metrics = run["metrics"]
+    if "mutants_tried" not in metrics:
         raise SystemExit(f"gate tried no mutant: {run['verdict']}")
-    survivors = [Survivor(found["data"]["before"], found["data"]["after"]) for found in run["findings"]]
-    return lambda: (run["metrics"]["mutants_tried"], survivors)
+    tried = metrics["mutants_tried"]
+    return lambda: Outcome(tried, tried - metrics["mutants_killed"], metrics.get("mutants_timed_out", 0))
 
 
 def with_mutmut(folder: Path, module: str, test: str) -> Callable[[], Outcome]:
@@ -57,23 +63,53 @@ def with_mutmut(folder: Path, module: str, test: str) -> Callable[[], Outcome]:
     write(folder, {"setup.cfg": f"[mutmut]\n{settings}pytest_add_cli_args_test_selection={test}\n"})
     said = output(folder, "mutmut", "run", "--max-children=1")
 
-    def survivor(name: str) -> Survivor:
-        diff = output(folder, "mutmut", "show", name).partition("\n@@")[2].splitlines()
-        before, after = ([line[1:].strip() for line in diff if line.startswith(mark)] for mark in "-+")
-        return Survivor(before[0] if before else "", " ".join(after))
-
     def read() -> Outcome:
         listed = output(folder, "mutmut", "results", "--all=true").splitlines()
-        fates = dict(line.strip().split(": ") for line in listed)
-        tried = [name for name, fate in fates.items() if fate not in ("no tests", "not checked", "skipped")]
+        fates = [line.rpartition(": ")[2] for line in listed]
+        tried = [fate for fate in fates if fate not in ("not checked", "skipped")]
         if not tried:
             raise SystemExit(f"mutmut tried no mutant: {said[-2000:]}")
-        return len(tried), [survivor(name) for name in tried if fates[name] == "survived"]
+        return Outcome(len(tried), tried.count("survived") + tried.count("no tests"), tried.count("timeout"))
 
     return read
 
 
+def with_stryker(folder: Path, module: str, _test: str) -> Callable[[], Outcome]:
+    plugin = Path(os.environ["STRYKER_MODULES"]) / "@stryker-mutator/vitest-runner/dist/src/index.js"
+    settings = {"testRunner": "vitest", "plugins": [str(plugin)], "mutate": [module], "concurrency": 1}
+    write(folder, {"stryker.conf.json": json.dumps({**settings, "reporters": ["json"]})})
+    said = output(folder, "stryker", "run")
+
+    def read() -> Outcome:
+        report = folder / "reports/mutation/mutation.json"
+        if not report.exists():
+            raise SystemExit(f"StrykerJS tried no mutant: {said[-2000:]}")
+        fates = [mutant["status"] for mutant in json.loads(report.read_text())["files"][module]["mutants"]]
+        return Outcome(
+            len(fates), fates.count("Survived") + fates.count("NoCoverage"), fates.count("Timeout")
+        )
+
+    return read
+
+
+def copy(original: Path, folder: Path, test: str) -> None:
+    """With one test file, and a `test` script that only runs it."""
+    shutil.copytree(original, folder, ignore=shutil.ignore_patterns(".git", ".gate", "dist", *INSTALLED))
+    for unwanted in {path for pattern in TEST_FILES for path in folder.rglob(pattern)} - {folder / test}:
+        unwanted.unlink()
+    if (original / "node_modules").exists():
+        shutil.copytree(
+            original / "node_modules", folder / "node_modules", symlinks=True, copy_function=os.link
+        )
+        manifest = json.loads((folder / "package.json").read_text())
+        write(folder, {"package.json": json.dumps({**manifest, "scripts": {"test": "vitest run"}})})
+
+
 def processor_seconds() -> float:
+    """Of all that has been started, also where its parent was killed first."""
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
@@ -83,28 +119,26 @@ def main() -> None:
     for argument in ("folder", "module", "test"):
         parser.add_argument(argument)
     given = parser.parse_args()
-    survivors: dict[str, list[Survivor]] = {}
-    print("| Tool | Tried | Survivors | Seconds | For each mutant | Processor time for each |")
-    print("|---|---|---|---|---|---|")
-    for name, run in (("mutmut", with_mutmut), ("gate", with_gate)):
-        with tempfile.TemporaryDirectory() as scratch:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    tools: dict[str, Runner] = {"gate": with_gate}
+    tools |= {"mutmut": with_mutmut} if given.module.endswith(".py") else {"StrykerJS": with_stryker}
+    print("| Tool | Tried | Survivors | Time-outs | Wall time | Processor time | For each mutant |")
+    print("|---|---|---|---|---|---|---|")
+    for name, run in tools.items():
+        # Beside the original, so that its packages can be linked.
+        with tempfile.TemporaryDirectory(dir=Path(given.folder).resolve().parent) as scratch:
             folder = Path(scratch) / "copy"
-            shutil.copytree(given.folder, folder, ignore=shutil.ignore_patterns(".git"))
-            # gate would run the other tests that cover the module too.
-            for unwanted in {*folder.rglob("test_*.py"), *folder.rglob("*_test.py")} - {folder / given.test}:
-                unwanted.unlink()
+            copy(Path(given.folder), folder, given.test)
             start, used = time.perf_counter(), processor_seconds()
             read = run(folder, given.module, given.test)
             seconds, used = time.perf_counter() - start, processor_seconds() - used
-            tried, survivors[name] = read()
-        times = f"{seconds:.0f} | {seconds / tried:.2f} s | {used / tried:.2f} s"
-        print(f"| {name} | {tried} | {len(survivors[name])} | {times} |", flush=True)
-    for name, other in (("mutmut", "gate"), ("gate", "mutmut")):
-        lines = {survivor.before.split("\n")[0] for survivor in survivors[other]}
-        own = [survivor for survivor in survivors[name] if survivor.before.split("\n")[0] not in lines]
-        print(f"\n{len(own)} survivors of {name} are on lines where {other} has none:")
-        for survivor in own:
-            print(f"- {survivor.before}\n+ {survivor.after}")
+            outcome = read()
+        counts = f"{outcome.tried} | {outcome.survivors} | {outcome.timed_out}"
+        print(
+            f"| {name} | {counts} | {seconds:.0f} s | {used:.1f} s | {used / outcome.tried:.3f} s |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

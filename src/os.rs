@@ -12,6 +12,8 @@ use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use tokio::signal::unix::{SignalKind, signal};
 
+pub use tokio::net::{UnixListener as LocalListener, UnixStream as LocalStream};
+
 pub const NULL_FILE: &str = "/dev/null";
 
 /// Points `link` at `target` in one step.

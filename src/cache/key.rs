@@ -15,6 +15,11 @@ impl Key {
         self.0.insert(what.into(), blake3::hash(content.as_ref()).to_hex()[..32].to_owned());
     }
 
+    pub fn without(mut self, what: &str) -> Self {
+        self.0.remove(what);
+        self
+    }
+
     pub fn name(&self) -> String {
         let mut hasher = blake3::Hasher::new();
         self.0.iter().for_each(|(what, digest)| {

@@ -22,6 +22,14 @@ const LARGEST_FILE: u64 = 16 * text::MIB;
 /// How long a command that cleans up may take.
 const CLEANUP: Duration = Duration::from_secs(60);
 
+/// Lets a check keep parts of its result from one run to the next.
+pub trait Memory: Send + Sync {
+    /// A digest of what a command depends on beside the repository's files: variables, programs and installed packages.
+    fn surroundings(&self, command: &str) -> Option<String>;
+    fn recall(&self, name: &str) -> Option<Vec<u8>>;
+    fn keep(&self, name: &str, content: Vec<u8>);
+}
+
 /// Checks run on a thread of their own, so everything here blocks.
 pub struct Host {
     pub repo: Arc<Repo>,
@@ -42,6 +50,10 @@ pub struct Host {
     pub out: PathBuf,
     pub log: PathBuf,
     pub echo: Option<Echo>,
+    /// Tells whoever waits how far a long check has come.
+    pub progress: Box<dyn Fn(&str) + Send + Sync>,
+    /// `None` where the step's results are not to be reused.
+    pub memory: Option<Box<dyn Memory>>,
     /// When the step's time is up, and what to say then.
     pub limit: Option<(Instant, Doubt)>,
     pub stop: watch::Receiver<Stop>,

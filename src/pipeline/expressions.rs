@@ -36,8 +36,20 @@ const RECORD: &[&str] = &[
     "about",
     "waivers",
 ];
-const PROJECT_FIELDS: &[&str] =
-    &["kind", "dir", "path", "parent", "children", "alone", "tested", "test_runner", "test_arguments"];
+const PROJECT_FIELDS: &[&str] = &[
+    "kind",
+    "dir",
+    "path",
+    "parent",
+    "children",
+    "alone",
+    "tested",
+    "test_runner",
+    "test_arguments",
+    "test_command",
+    "test_env",
+    "test_setup",
+];
 /// The keys of a step that are settled when the run is planned.
 const PLANNED: &[&str] = &["required", "files", "widen", "timeout", "lock", "unverified"];
 
@@ -130,6 +142,7 @@ pub(super) fn check(validator: &mut Validator) {
     for (name, rule) in &pipeline.severity {
         sites!(&["severity", name], &early, |s| s.condition(&["when"], &rule.when));
     }
+    sites!(&[], &late, |s| s.text(&["summary"], &pipeline.summary));
     for (name, rule) in &pipeline.rules {
         sites!(&["rules", name], &late.and(&["not_checked"]), |s| {
             s.condition(&["when"], &rule.when);

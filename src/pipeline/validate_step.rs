@@ -22,9 +22,10 @@ impl Validator<'_> {
         }
         self.action(id, step);
         if super::Caching::is_on(&step.cache)
+            && step.uses.as_deref() != Some("mutation")
             && (step.run.is_none() && step.ask.is_none() && !step.is_composed() || step.service.is_some())
         {
-            self.fault(&at("cache"), "only the result of `run` or `ask` can be cached", None);
+            self.fault(&at("cache"), "only the result of `run`, `ask` or `mutation` can be cached", None);
         }
         if step.rerun.is_some() && step.parse.is_empty() {
             self.fault(

@@ -309,6 +309,7 @@ impl<'a> Maker<'a> {
         (unit.check, unit.extra, unit.supply, unit.reaches) =
             (Some(one.check.clone()), !is_main, supply, reaches);
         unit.place = Some(one.index);
+        unit.operands.clone_from(&one.operands);
         let only_fixes =
             matches!(&one.check.action, Action::Tool(call) if call.writes) && frame.rank == Rank::Task;
         let sees_old_files = frame.rank == Rank::Hook && self.plan.scope.kind == ScopeKind::Full;

@@ -84,6 +84,8 @@ pub struct Unit {
     /// The declaration that it runs, and that one's place among all.
     pub check: Option<Check>,
     pub(super) place: Option<usize>,
+    /// Those of its declared arguments that name files or folders.
+    pub(super) operands: Vec<crate::shell::Word>,
     /// The nested projects that a declared command takes in. `None` where gate chooses its files.
     pub(super) reaches: Option<Vec<String>>,
     /// It stands beside the unit that has its step's plain id.
@@ -137,6 +139,7 @@ impl Unit {
             origin: None,
             check: None,
             place: None,
+            operands: Vec::new(),
             reaches: None,
             extra: false,
             advisory: None,

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
 use std::sync::{Mutex, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
@@ -12,7 +12,11 @@ use crate::record::{Outcome, Status, redact};
 use crate::step::Observer;
 use crate::text;
 
+/// The least time between two lines on one step's progress, where no line can be drawn again.
+const BETWEEN_LINES: Duration = Duration::from_secs(10);
+
 pub struct Progress {
+    last_told: Mutex<HashMap<String, Instant>>,
     live: Option<Live>,
     verbose: bool,
     /// One question at a time.
@@ -44,7 +48,7 @@ impl Progress {
             );
             Live { all, total, running: Mutex::default(), failed: Mutex::default() }
         });
-        Self { live, verbose, asking: Mutex::new(()) }
+        Self { live, verbose, last_told: Mutex::default(), asking: Mutex::new(()) }
     }
 
     fn print(&self, lines: &str) {
@@ -103,6 +107,20 @@ impl Observer for Progress {
                     format!("in {}", text::duration(Duration::from_millis(step.duration_ms)))
                 }
             ));
+        }
+    }
+
+    fn progressed(&self, id: &str, said: &str) {
+        if let Some(live) = &self.live {
+            if let Some(bar) = live.running.lock().unwrap_or_else(PoisonError::into_inner).get(id) {
+                bar.set_message(text::inert(&format!("{id}: {said}")));
+            }
+            return;
+        }
+        let mut last_told = self.last_told.lock().unwrap_or_else(PoisonError::into_inner);
+        if last_told.get(id).is_none_or(|last| last.elapsed() >= BETWEEN_LINES) {
+            last_told.insert(id.to_owned(), Instant::now());
+            self.print(&format!("[{}] {}\n", text::inert(id), text::inert(said)));
         }
     }
 

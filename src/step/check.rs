@@ -2,7 +2,7 @@
 
 use super::reading::Reading;
 use super::setup::Setup;
-use super::{Job, debt, derive, label};
+use super::{Job, debt, derive, label, memory};
 use crate::checks::{self, Measured};
 use crate::doubt::Doubt;
 use crate::expr::{self, Context};
@@ -29,7 +29,10 @@ async fn measure(
     let setup = Setup::complete(job)?;
     job.keep_originals();
     outcome.step.command = Some(hosted.name);
+    let (observer, id) = (job.runner.observer.clone(), job.id.clone());
     let host = Host {
+        memory: memory::of(job, &setup),
+        progress: Box::new(move |said| observer.progressed(&id, said)),
         repo: plan.repo.clone(),
         folder: setup.folder,
         selected: (!unit.step.files.is_empty()).then(|| unit.selection.files.clone()),

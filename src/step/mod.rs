@@ -8,6 +8,7 @@ mod derive;
 mod focus;
 mod inputs;
 mod label;
+mod memory;
 mod reading;
 pub mod rerun;
 pub mod reuse;
@@ -40,6 +41,8 @@ use crate::verdict::Severities;
 pub trait Observer: Send + Sync {
     fn started(&self, id: &str);
     fn finished(&self, outcome: &Outcome);
+    /// How far a long step has come.
+    fn progressed(&self, _id: &str, _said: &str) {}
     /// Whether it wants `printed`.
     fn follows_output(&self) -> bool;
     fn printed(&self, id: &str, lines: &[u8]);

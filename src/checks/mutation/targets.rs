@@ -80,7 +80,7 @@ impl Source {
             .collect()
     }
 
-    /// The names of what it defines at the top.
+    /// The names of what it defines at the top. Of a file with `export`, only those that a test can import.
     fn defines(&self) -> Vec<String> {
         let root = self.tree.root();
         let named = |node: Node| {
@@ -88,7 +88,21 @@ impl Source {
                 .or_else(|| node.children().find_map(|inner| Language::name_of(&inner)))
                 .map(|name| name.text().into_owned())
         };
+        let exports: Vec<Node> = root.children().filter(|node| node.kind() == "export_statement").collect();
+        // `export { a }` and `export default a` name what is defined elsewhere in the file.
+        let listed: String = exports
+            .iter()
+            .filter(|node| node.field("declaration").is_none())
+            .map(|node| node.text() + " ")
+            .collect();
+        let listed: HashSet<&str> = re!(r"[\w$]+").find_iter(&listed).map(|word| word.as_str()).collect();
+        let is_seen = |node: &Node| {
+            exports.is_empty()
+                || node.kind() == "export_statement"
+                || named(node.clone()).is_some_and(|name| listed.contains(name.as_str()))
+        };
         root.children()
+            .filter(is_seen)
             .map(|node| node.field("declaration").unwrap_or(node))
             .filter(|node| !re!("import|package|use_|mod_item").is_match(&node.kind()))
             .filter_map(named)

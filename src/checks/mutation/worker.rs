@@ -1,213 +1,279 @@
-//! Tries mutants in one worktree, whose build stays warm from one to the next.
+//! Tries mutants in one worktree. A kill counts once the same tests have passed again without the mutant.
 
-use std::path::{Path, PathBuf};
+use std::collections::{HashMap, HashSet};
+use std::io::Write;
 use std::time::{Duration, Instant};
 
-use super::mutants::Mutant;
-use super::settings::Mutation;
-use crate::checks::options::pattern;
-use crate::doubt::Doubt;
-use crate::host::Host;
-use crate::host::{Ran, words};
-use crate::process::Launch;
-use crate::repo::paths;
-use crate::repo::worktrees::{MARK, Worktrees};
-use crate::{os, text};
+use indexmap::IndexSet;
 
-#[derive(Clone, Copy, PartialEq, Eq, serde::Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Fate {
-    Killed,
-    Hung,
-    Survived,
-    NotCompiled,
-    /// The tests pass whatever its file holds.
-    NotLoaded,
+use super::fate::{Fate, Killer};
+use super::fresh::{self, Ending};
+use super::mutants::Mutant;
+use super::reach::{Selection, Test};
+use super::resident::{Answer, Request, Resident, Silence};
+use super::sandbox::{Edit, Sandbox};
+use crate::doubt::Doubt;
+use crate::record::redact;
+use crate::text;
+
+/// A way of running the tests is given up once it has proved unreliable so often.
+const MOST_FAULTS: usize = 2;
+
+/// A run of some test files in a fresh process, with no mutant.
+#[derive(Clone, Copy)]
+struct Baseline {
+    patience: Duration,
+    counts_tests: bool,
 }
 
 pub struct Worker<'a> {
-    host: &'a Host,
-    options: &'a Mutation,
-    pub tree: PathBuf,
-    launch: Launch,
-    log: PathBuf,
-    /// How long the tests may take with a mutant.
-    patience: Duration,
-    began: (String, Vec<Option<blake3::Hash>>),
-}
-
-fn state(host: &Host, tree: &Path) -> Result<(String, Vec<Option<blake3::Hash>>), Doubt> {
-    let content = |file: &String| {
-        Some(blake3::Hasher::new().update_reader(std::fs::File::open(tree.join(file)).ok()?).ok()?.finalize())
-    };
-    Ok((Worktrees::head_of(tree).unwrap_or_default(), host.repo.files()?.iter().map(content).collect()))
+    pub resident: Option<Resident<'a>>,
+    pub sandbox: Sandbox<'a>,
+    /// All the test files, and all the files to mutate.
+    pub test_files: &'a [String],
+    pub files: &'a [String],
+    /// The commands that go before each run.
+    pub setup: Vec<String>,
+    /// The tests fail on code that does the same and reads differently.
+    pub minds_probes: bool,
+    /// How often the loaded runner was unreliable: where runs share their state, and where they do not.
+    faults: [usize; 2],
+    baselines: HashMap<Vec<String>, Baseline>,
+    /// The killers that have passed in a fresh process after a kill.
+    proven: HashSet<String>,
+    /// The test files of a kill after which nothing has run unmutated.
+    unproven: Option<Vec<String>>,
 }
 
 impl<'a> Worker<'a> {
-    pub fn new(
-        host: &'a Host,
-        options: &'a Mutation,
-        worktrees: &Worktrees,
-        number: usize,
-    ) -> Result<Self, Doubt> {
-        let folders: indexmap::IndexSet<&str> =
-            host.repo.files()?.iter().flat_map(|file| paths::upwards(paths::parent(file))).collect();
-        let everywhere = |names: &[String]| {
-            folders
-                .iter()
-                .flat_map(|folder| names.iter().map(|name| paths::join(folder, name)))
-                .filter(|path| host.full(path).exists())
-                .collect::<Vec<_>>()
-        };
-        let files: indexmap::IndexSet<String> =
-            host.repo.files()?.iter().cloned().chain(everywhere(&options.copy)).collect();
-        let submodules = host.read(".gitmodules").unwrap_or_default();
-        let mut installed = everywhere(&options.installed);
-        installed.extend(
-            text::re!(r"(?m)^\s*path\s*=\s*(.+)")
-                .captures_iter(&submodules)
-                .map(|found| found[1].trim().to_owned()),
-        );
-        let tree = worktrees.add(&number.to_string(), &Vec::from_iter(files), &installed)?;
-        let (own, dir) = (tree.with_file_name("own"), tree.join(&host.folder));
-        for (link, target) in options.links.iter().filter(|(_, target)| Path::new(target).exists()) {
-            std::fs::create_dir_all(own.join(paths::parent(link)))?;
-            os::link(&own.join(link), Path::new(target))?;
-        }
-        let mut launch = Launch { dir: dir.clone(), ..host.launch.clone() };
-        let fill = |value: &String| {
-            value.replace("@own", &own.to_string_lossy()).replace("@project", &dir.to_string_lossy())
-        };
-        launch.env.extend(
-            options
-                .env
-                .iter()
-                .map(|(name, value)| (name.clone(), fill(value).into()))
-                .chain([(MARK.to_owned(), worktrees.folder.clone().into())]),
-        );
-        Ok(Self {
-            began: state(host, &tree)?,
-            log: host.out.join(format!("worker-{number}.log")),
-            patience: Duration::ZERO,
-            host,
-            options,
-            tree,
-            launch,
-        })
-    }
-
-    /// `None` if they hang.
-    fn test(&self, tests: &[&String], patience: Option<Duration>) -> Result<Option<Ran>, Doubt> {
-        let for_test = |word: &String, test: &&String| {
-            let path = paths::relative(&self.host.folder, test);
-            word.replace("@file", &paths::argument(&path))
-                .replace("@folder", paths::shown(paths::parent(&path)))
-                .replace("@stem", paths::name(&path).split('.').next().unwrap_or_default())
-        };
-        let each =
-            |word: &String| tests.iter().map(|test| for_test(word, test)).collect::<indexmap::IndexSet<_>>();
-        let command: Vec<String> = self.options.test.iter().flat_map(each).collect();
-        let launch = Launch {
-            command: words(&command.iter().map(String::as_str).collect::<Vec<_>>()),
-            ..self.launch.clone()
-        };
-        std::fs::write(&self.log, "")?;
-        match self.host.run_as(&launch, self.log.clone(), patience)? {
-            Some(ran) if matches!(ran.code, Some(126 | 127)) => Err(Doubt::new(
-                format!("the tests cannot be started: {}", ran.ending),
-                "install their runner",
-            )),
-            ran => Ok(ran),
+    pub fn new(sandbox: Sandbox<'a>, test_files: &'a [String], files: &'a [String]) -> Self {
+        Self {
+            resident: None,
+            sandbox,
+            test_files,
+            files,
+            setup: Vec::new(),
+            minds_probes: false,
+            faults: [0, 0],
+            baselines: HashMap::new(),
+            proven: HashSet::new(),
+            unproven: None,
         }
     }
 
-    pub fn warm_up(&mut self, sets: &[Vec<&String>]) -> Result<(), Doubt> {
-        for tests in sets {
-            let started = Instant::now();
-            if let Some(ran) = self.test(tests, None)?.filter(|ran| !ran.succeeded()) {
-                let why = format!(
-                    "with no mutant, the tests fail in a copy of the tree: {}",
-                    &ran.ending[ran.ending.ceil_char_boundary(ran.ending.len().saturating_sub(600))..].trim()
-                );
-                return Err(Doubt::new(
-                    why,
-                    "name the ignored files that they need under `with.copy` or `with.installed`; if they cannot run side by side, use one worker",
-                ));
+    /// Adds a line to the step's log.
+    pub fn note(&self, line: &str) {
+        let log = std::fs::File::options().create(true).append(true).open(&self.sandbox.host.log);
+        log.and_then(|mut log| log.write_all(format!("{}\n", redact::mask(line)).as_bytes())).ok();
+    }
+
+    /// Where the tests fail by themselves, takes up the commands that come before them, less those that make no file
+    /// and so only check. Tells whether there are any.
+    pub fn prepare(&mut self) -> Result<bool, Doubt> {
+        let commands = &self.sandbox.options.setup;
+        if commands.is_empty() || matches!(self.run(&[], self.test_files, None)?, Ending::Passed { .. }) {
+            return Ok(false);
+        }
+        self.setup = self.sandbox.with(&[], |sandbox| {
+            let mut making = Vec::new();
+            for command in commands {
+                let before = sandbox.made();
+                if let Some(Ending::Failed { said, .. }) = fresh::prepare(sandbox, command, None)? {
+                    return Err(fails_in_a_copy(&said));
+                }
+                making.extend((sandbox.made() != before).then(|| command.clone()));
             }
-            self.patience =
-                self.patience.max(3 * started.elapsed() + Duration::from_secs(self.options.grace_seconds));
-        }
-        Ok(())
+            Ok(making)
+        })?;
+        Ok(!self.setup.is_empty())
     }
 
-    /// Runs the tests with other content in a file.
-    fn with(
-        &self,
-        file: &str,
-        edit: impl FnOnce(&mut String),
-        tests: &[&String],
-    ) -> Result<Option<Ran>, Doubt> {
-        let (path, original) = (self.tree.join(file), std::fs::read(self.tree.join(file))?);
-        let mut changed = text::decode(&original);
-        edit(&mut changed);
-        std::fs::write(&path, &changed)?;
-        let ran = self.test(tests, Some(self.patience));
-        // If the tests wrote to the file, it stays as they left it and counts as drift.
-        if std::fs::read(&path).is_ok_and(|now| now == changed.as_bytes()) {
-            std::fs::write(&path, original)?;
-        }
-        ran
+    pub fn may_reside(&self) -> bool {
+        !self.sandbox.options.resident.is_empty() && self.setup.is_empty() && self.faults[1] < MOST_FAULTS
     }
 
-    pub fn attempt(&self, mutant: &Mutant, tests: &[&String]) -> Result<Fate, Doubt> {
-        let is_in_place = |source: &str| {
-            source.get(mutant.range.clone()).is_some()
-                && self.host.read(&mutant.file).is_ok_and(|original| original == source)
+    fn patience_after(&self, time: Duration) -> Duration {
+        3 * time + Duration::from_secs(self.sandbox.options.grace_seconds)
+    }
+
+    /// `covering` are all the test files of the mutant's file, and `selection` what is known of the tests that reach it.
+    pub fn attempt(
+        &mut self,
+        mutant: &Mutant,
+        covering: &[String],
+        selection: Option<&Selection>,
+    ) -> Result<Fate, Doubt> {
+        let edit = self.edit_for(mutant)?;
+        let Some(Selection { tests, suits_resident }) = selection else {
+            return self.afresh(&edit, covering, covering);
         };
-        if !is_in_place(&text::decode(&std::fs::read(self.tree.join(&mutant.file))?)) {
+        if tests.is_empty() {
+            return Ok(Fate::Unreached);
+        }
+        if *suits_resident && let Some(fate) = self.by_resident(&edit, tests)? {
+            return Ok(fate);
+        }
+        let files: IndexSet<String> = tests.iter().map(|test| test.file.clone()).collect();
+        self.afresh(&edit, covering, &Vec::from_iter(files))
+    }
+
+    fn edit_for(&self, mutant: &Mutant) -> Result<[Edit; 1], Doubt> {
+        let mut source = text::decode(&std::fs::read(self.sandbox.tree.join(&mutant.file))?);
+        if source.get(mutant.range.clone()).is_none() || self.sandbox.host.read(&mutant.file)? != source {
             return Err(format!("{} changed while it was being mutated", mutant.file).into());
         }
-        let is_broken = || {
-            Ok::<_, Doubt>(
-                !self.options.broken.is_empty()
-                    && pattern(&self.options.broken)?
-                        .is_match(&text::plain(&text::read(&self.log, 64 * text::MIB).unwrap_or_default())),
-            )
+        source.replace_range(mutant.range.clone(), &mutant.replacement);
+        Ok([(mutant.file.clone(), source)])
+    }
+
+    /// `None` if only a fresh process can tell.
+    fn by_resident(&mut self, edit: &[Edit], tests: &[Test]) -> Result<Option<Fate>, Doubt> {
+        let Some(resident) = self.loaded()? else { return Ok(None) };
+        // What an earlier run left in memory may hide a mutant, so only a kill is taken from such a run.
+        if resident.nature.shares_state && self.faults[0] < MOST_FAULTS {
+            let fate = self.judge(edit, tests, false)?;
+            if fate.as_ref().is_some_and(|fate| !fate.is_survival()) {
+                return Ok(fate);
+            }
+        }
+        self.judge(edit, tests, true)
+    }
+
+    fn loaded(&mut self) -> Result<Option<&Resident<'a>>, Doubt> {
+        if !self.may_reside() {
+            self.resident = None;
+        } else if self.resident.is_none() {
+            match Resident::start(&self.sandbox, self.test_files, self.files)? {
+                Ok(resident) => self.resident = Some(resident),
+                Err(silence) => {
+                    self.note(&format!("the runner cannot be kept loaded: {silence}"));
+                    self.faults[1] = MOST_FAULTS;
+                }
+            }
+        }
+        Ok(self.resident.as_ref())
+    }
+
+    fn ask(&mut self, edit: &[Edit], tests: &[Test], anew: bool) -> Result<Result<Answer, Silence>, Doubt> {
+        self.loaded()?;
+        let patience = self.patience_after(tests.iter().map(|test| test.time).sum());
+        let Some(resident) = &mut self.resident else { return Ok(Err(Silence::Ended)) };
+        let tests = tests.iter().map(|test| test.id.clone()).collect();
+        let request = Request { tests, edited: self.sandbox.paths_of(edit), anew, survey: false };
+        let answer = self.sandbox.with(edit, |_| resident.ask(&request, Some(patience)))?;
+        if answer.is_err() {
+            self.resident = None;
+            // It may have written more before it was stopped.
+            self.sandbox.clear()?;
+        }
+        Ok(answer)
+    }
+
+    fn judge(&mut self, edit: &[Edit], tests: &[Test], anew: bool) -> Result<Option<Fate>, Doubt> {
+        let (fate, ran) = match self.ask(edit, tests, anew)? {
+            Ok(Answer { declined: Some(why), .. }) => {
+                self.note(&format!("the loaded runner declines a mutant: {why}"));
+                return Ok(None);
+            }
+            Ok(Answer { failure: None, .. }) => return Ok(Some(Fate::Survived)),
+            Ok(Answer { failure: Some(failure), .. }) => {
+                if fresh::is_broken(&self.sandbox, failure.unloadable.as_deref().unwrap_or_default())? {
+                    return Ok(Some(Fate::NotCompiled));
+                }
+                let Some(at) = tests.iter().position(|test| test.id == failure.test) else { return Ok(None) };
+                let killer =
+                    Killer { name: failure.name, id: Some(failure.test), file: Some(tests[at].file.clone()) };
+                (Fate::Killed(killer), &tests[..=at])
+            }
+            Err(Silence::TimedOut) => (Fate::TimedOut, tests),
+            Err(_) => return Ok(None),
         };
-        Ok(
-            match self.with(
-                &mutant.file,
-                |source| source.replace_range(mutant.range.clone(), &mutant.replacement),
-                tests,
-            )? {
-                None => Fate::Hung,
-                Some(ran) if ran.succeeded() => Fate::Survived,
-                Some(_) if is_broken()? => Fate::NotCompiled,
-                Some(_) => Fate::Killed,
-            },
-        )
+        if let Ok(Answer { declined: None, failure: None, .. }) = self.ask(&[], ran, anew)? {
+            return Ok(Some(fate));
+        }
+        self.note(&format!("in the loaded runner, the tests also fail without the mutant that was {fate}"));
+        self.faults[usize::from(anew)] += 1;
+        self.resident = None;
+        Ok(None)
+    }
+
+    fn run(&mut self, edit: &[Edit], files: &[String], patience: Option<Duration>) -> Result<Ending, Doubt> {
+        self.sandbox.with(edit, |sandbox| fresh::run(sandbox, &self.setup, files, patience))
+    }
+
+    fn baseline(&mut self, files: &[String]) -> Result<Baseline, Doubt> {
+        if let Some(known) = self.baselines.get(files) {
+            return Ok(*known);
+        }
+        let started = Instant::now();
+        let counts_tests = match self.run(&[], files, None)? {
+            Ending::Passed { counts_tests } => counts_tests,
+            Ending::Failed { said, .. } => return Err(fails_in_a_copy(&said)),
+            Ending::TimedOut => return Err(fails_in_a_copy("they time out")),
+        };
+        let baseline = Baseline { patience: self.patience_after(started.elapsed()), counts_tests };
+        self.baselines.insert(files.to_vec(), baseline);
+        Ok(baseline)
+    }
+
+    fn afresh(&mut self, edit: &[Edit], covering: &[String], files: &[String]) -> Result<Fate, Doubt> {
+        let baseline = self.baseline(covering)?;
+        let name = match self.run(edit, files, Some(baseline.patience))? {
+            Ending::Passed { .. } => return Ok(Fate::Survived),
+            Ending::TimedOut => return self.prove(files, Some(baseline.patience)).map(|()| Fate::TimedOut),
+            Ending::Failed { is_broken: true, .. } => return Ok(Fate::NotCompiled),
+            Ending::Failed { test: Some(test), .. } => test,
+            Ending::Failed { .. } if baseline.counts_tests => return Ok(Fate::NoTestFailed),
+            Ending::Failed { .. } if self.minds_probes => {
+                return Err(Doubt::new(
+                    "the test command names no test, and also fails on code that only reads differently",
+                    "set `with.test` to the test runner alone, with no linter or formatter",
+                ));
+            }
+            Ending::Failed { .. } => text::some_of(files),
+        };
+        self.unproven = Some(files.to_vec());
+        // A fresh process is dear, so each killer is proved once, and the state again at the end.
+        if self.proven.insert(name.clone()) {
+            self.prove(files, Some(baseline.patience))?;
+        }
+        Ok(Fate::Killed(Killer { name, id: None, file: None }))
+    }
+
+    fn prove(&mut self, files: &[String], patience: Option<Duration>) -> Result<(), Doubt> {
+        self.unproven = None;
+        let how = match self.run(&[], files, patience)? {
+            Ending::Passed { .. } => return Ok(()),
+            Ending::Failed { test, said, .. } => {
+                format!("fail when they run again: {}", test.unwrap_or(said))
+            }
+            Ending::TimedOut => "time out when they run again".to_owned(),
+        };
+        Err(Doubt::new(
+            format!("with no mutant, the tests {how}"),
+            "have them clean up what they leave outside the repository; if they cannot run side by side, use one worker",
+        ))
+    }
+
+    pub fn finish(&mut self) -> Result<(), Doubt> {
+        self.resident = None;
+        self.unproven.take().map_or(Ok(()), |files| self.prove(&files, None))
     }
 
     /// Tests that load this copy of a file cannot pass once it is no longer code.
-    pub fn loads(&self, file: &str, tests: &[&String]) -> Result<bool, Doubt> {
-        Ok(!self
-            .with(file, |source| source.push_str("\n) ( not code\n"), tests)?
-            .is_some_and(|ran| ran.succeeded()))
+    pub fn loads(&mut self, file: &str, covering: &[String]) -> Result<bool, Doubt> {
+        let patience = self.baseline(covering)?.patience;
+        let spoilt = self.sandbox.host.read(file)? + "\n) ( not code\n";
+        Ok(!matches!(
+            self.run(&[(file.to_owned(), spoilt)], covering, Some(patience))?,
+            Ending::Passed { .. }
+        ))
     }
+}
 
-    /// How the worktree differs from what it was at first.
-    pub fn drift(&self) -> Result<Vec<String>, Doubt> {
-        let (head, contents) = state(self.host, &self.tree)?;
-        let files = self
-            .host
-            .repo
-            .files()?
-            .iter()
-            .zip(contents.iter().zip(&self.began.1))
-            .filter(|(_, (now, then))| now != then);
-        Ok(files
-            .map(|(file, _)| format!("{file} in a worktree"))
-            .chain((head != self.began.0).then(|| "a worktree's HEAD".to_owned()))
-            .collect())
-    }
+fn fails_in_a_copy(said: &str) -> Doubt {
+    Doubt::new(
+        format!("with no mutant, the tests fail in a copy of the tree: {said}"),
+        "name the ignored files that they need under `with.copy` or `with.installed`; if they cannot run side by side, use one worker",
+    )
 }

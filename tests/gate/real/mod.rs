@@ -13,6 +13,7 @@ mod php;
 mod python;
 mod release;
 mod rust;
+mod shortcuts;
 mod stand_ins;
 mod teams;
 

@@ -17,7 +17,13 @@ fn tells_apart(repo: &Repo, file: &str, (test, code): (&str, &str), weak: &str, 
         "{:?}",
         run.findings()
     );
-    assert_eq!(verify(thorough).is("PASS").record["metrics"]["mutation_score"], 100);
+    let run = verify(thorough).is("PASS");
+    assert_eq!(run.record["metrics"]["mutation_score"], 100);
+    let mutants = run.list("steps").iter().filter_map(|step| step["output"]["mutants"].as_array()).flatten();
+    for mutant in mutants.filter(|mutant| mutant["fate"] == "killed") {
+        let killer = text(&mutant["killed_by"]).to_lowercase();
+        assert!(killer.contains("adult") || killer.contains("sums"), "{mutant}");
+    }
     assert_eq!(repo.sh("git worktree list").lines().count(), 1);
 }
 

@@ -1,6 +1,7 @@
 //! The `verify` pipeline, with a scripted model and stand-ins for the tools.
 
 mod android;
+mod kills;
 mod mutants;
 mod review;
 mod worktrees;

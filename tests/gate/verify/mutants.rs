@@ -89,6 +89,17 @@ fn a_test_covers_what_it_names_behind_an_index_or_in_another_package() {
 }
 
 #[test]
+fn a_name_that_is_not_exported_brings_no_file_in() {
+    let repo = Repo::with(PIPELINE);
+    repo.write("lib/index.js", "export * from './a';\nexport * from './b';\n")
+        .write("lib/a.js", "const one = () => 1;\nexport { one };\n")
+        .write("lib/b.js", "const t = () => 2;\nexport const two = () => t();\n")
+        .branch();
+    repo.write("a.test.js", "import { one } from './lib';\ntest('it', (t) => one(t));\n");
+    assert_eq!(repo.run("p").findings(), ["high a lib/a.js:1 survived-mutation"]);
+}
+
+#[test]
 fn a_property_that_is_read_counts_as_called_and_its_neighbours_do_not() {
     let code = "class Cart:\n    @property\n    def size(self):\n        return 1\n    @staticmethod\n    def load():\n        return 2\n";
     let repo = mutating(

@@ -113,11 +113,3 @@ fn a_file_that_is_not_loaded_hides_no_survivor_of_another() {
     let run = mutate(tests_are(&repo, WEAK)).is("WEAK_TESTS");
     assert_eq!(run.findings(), ["high mutate-python shop.py:2 survived-mutation"; 3]);
 }
-
-#[test]
-fn a_mutant_that_hangs_is_no_survivor() {
-    let repo = shop();
-    repo.write(".gate/verify.toml", "extends = 'verify'\nsteps.mutate-python.with.grace_seconds = 1");
-    let run = mutate(tests_are(&repo, &format!("{THOROUGH} || sleep 300"))).is("PASS");
-    assert_eq!(run.step("mutate-python")["output"]["mutants"][0]["fate"], "hung");
-}

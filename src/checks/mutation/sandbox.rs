@@ -1,0 +1,262 @@
+//! One worktree in which files are edited, and which is put back after each run of tests.
+
+use std::collections::{HashMap, HashSet};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use indexmap::IndexSet;
+
+use super::probes::Probe;
+use super::settings::Mutation;
+use crate::doubt::Doubt;
+use crate::host::{Host, words};
+use crate::process::Launch;
+use crate::repo::paths;
+use crate::repo::worktrees::{MARK, Worktrees};
+use crate::{os, text};
+
+macro_rules! helpers {
+    ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../presets/tools/helpers/", $name)))),*] };
+}
+
+pub const HELPERS: &[(&str, &str)] = helpers![
+    "gate_mutants.py",
+    "gate_probe.py",
+    "gate-channel.mjs",
+    "gate-jest.mjs",
+    "gate-vitest.mjs",
+    "gate-vitest-worker.mjs"
+];
+
+/// Each folder is dated so long after 1970, so that one in which a file was made shows however coarse the clock is.
+const UNTOUCHED: Duration = Duration::from_secs(1_000_000_000);
+
+/// A file's path from the root, and other content for it.
+pub type Edit = (String, String);
+
+pub struct Sandbox<'a> {
+    pub host: &'a Host,
+    pub options: &'a Mutation,
+    pub number: usize,
+    pub tree: PathBuf,
+    /// A folder beside the tree.
+    pub own: PathBuf,
+    launch: Launch,
+    /// The entries of each folder, as they were at first.
+    listings: Vec<(PathBuf, HashSet<PathBuf>)>,
+    /// The ignored files that were copied in, each with its stamp.
+    copied: HashMap<String, [i64; 4]>,
+    began: (String, Vec<Option<blake3::Hash>>),
+}
+
+fn state(host: &Host, tree: &Path) -> Result<(String, Vec<Option<blake3::Hash>>), Doubt> {
+    let content = |file: &String| {
+        Some(blake3::Hasher::new().update_reader(File::open(tree.join(file)).ok()?).ok()?.finalize())
+    };
+    Ok((Worktrees::head_of(tree).unwrap_or_default(), host.repo.files()?.iter().map(content).collect()))
+}
+
+fn entries(folder: &Path) -> std::io::Result<HashSet<PathBuf>> {
+    fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+}
+
+fn mark_untouched(folder: &Path) -> std::io::Result<()> {
+    File::open(folder)?.set_modified(SystemTime::UNIX_EPOCH + UNTOUCHED)
+}
+
+fn stamp(file: &Path) -> [i64; 4] {
+    file.symlink_metadata().map(|facts| os::write_stamp(&facts)).unwrap_or_default()
+}
+
+impl<'a> Sandbox<'a> {
+    pub fn new(
+        host: &'a Host,
+        options: &'a Mutation,
+        worktrees: &Worktrees,
+        number: usize,
+    ) -> Result<Self, Doubt> {
+        let listed = host.repo.files()?;
+        let folders: IndexSet<&str> =
+            listed.iter().flat_map(|file| paths::upwards(paths::parent(file))).collect();
+        let everywhere = |names: &[String]| {
+            folders
+                .iter()
+                .flat_map(|folder| names.iter().map(|name| paths::join(folder, name)))
+                .filter(|path| host.full(path).exists())
+                .collect::<Vec<_>>()
+        };
+        let mut ignored = everywhere(&options.copy);
+        ignored.retain(|file| listed.binary_search(file).is_err());
+        let submodules = host.read(".gitmodules").unwrap_or_default();
+        let mut installed = everywhere(&options.installed);
+        installed.extend(
+            text::re!(r"(?m)^\s*path\s*=\s*(.+)")
+                .captures_iter(&submodules)
+                .map(|found| found[1].trim().to_owned()),
+        );
+        let tree = worktrees.add(&number.to_string(), &[listed, &ignored].concat(), &installed)?;
+        let mut listings = Vec::new();
+        for folder in folders.iter().map(|folder| tree.join(folder)) {
+            mark_untouched(&folder)?;
+            listings.push((folder.clone(), entries(&folder)?));
+        }
+        let mut sandbox = Self {
+            began: state(host, &tree)?,
+            copied: ignored.into_iter().map(|file| (file.clone(), stamp(&tree.join(file)))).collect(),
+            own: tree.with_file_name("own"),
+            launch: Launch { dir: tree.join(&host.folder), ..host.launch.clone() },
+            listings,
+            host,
+            options,
+            number,
+            tree,
+        };
+        sandbox.furnish()?;
+        sandbox.launch.env.push((MARK.to_owned(), worktrees.folder.clone().into()));
+        Ok(sandbox)
+    }
+
+    /// Writes the helpers, makes the links and sets the variables.
+    fn furnish(&mut self) -> Result<(), Doubt> {
+        let options = self.options;
+        fs::create_dir_all(self.helpers())?;
+        for (name, content) in HELPERS {
+            fs::write(self.helpers().join(name), content)?;
+        }
+        for (link, target) in options.links.iter().filter(|(_, target)| Path::new(target).exists()) {
+            fs::create_dir_all(self.own.join(paths::parent(link)))?;
+            os::link(&self.own.join(link), Path::new(target))?;
+        }
+        let mut variables = options.declared_env.clone();
+        variables.extend(options.env.iter().map(|(name, value)| (name.clone(), self.fill(value))));
+        for (name, folders) in &options.prepend {
+            let rest = variables.get(name).cloned().or_else(|| self.host.variable(name));
+            let all: Vec<String> = [self.fill(folders)].into_iter().chain(rest).collect();
+            variables.insert(name.clone(), all.join(":"));
+        }
+        self.launch.env.extend(variables.into_iter().map(|(name, value)| (name, value.into())));
+        Ok(())
+    }
+
+    fn helpers(&self) -> PathBuf {
+        self.own.join("helpers")
+    }
+
+    fn fill(&self, text: &str) -> String {
+        text.replace("@own", &self.own.to_string_lossy())
+            .replace("@helpers", &self.helpers().to_string_lossy())
+            .replace("@project", &self.launch.dir.to_string_lossy())
+    }
+
+    pub fn shell(&self, command: &str) -> Launch {
+        Launch { command: command.to_owned(), ..self.launch.clone() }
+    }
+
+    /// A word that stands for a test file is repeated for each.
+    pub fn command(&self, written: &[String], tests: &[String]) -> Launch {
+        let for_test = |word: &String, test: &String| {
+            let path = paths::relative(&self.host.folder, test);
+            self.fill(word)
+                .replace("@file", &paths::argument(&path))
+                .replace("@folder", paths::shown(paths::parent(&path)))
+                .replace("@stem", paths::name(&path).split('.').next().unwrap_or_default())
+        };
+        let each = |word: &String| tests.iter().map(|test| for_test(word, test)).collect::<IndexSet<_>>();
+        let command: Vec<String> = written.iter().flat_map(each).collect();
+        self.shell(&words(&command.iter().map(String::as_str).collect::<Vec<_>>()))
+    }
+
+    pub fn paths_of(&self, edits: &[Edit]) -> Vec<String> {
+        edits.iter().map(|(file, _)| self.tree.join(file).to_string_lossy().into_owned()).collect()
+    }
+
+    pub fn trail(&self) -> PathBuf {
+        self.helpers().join("trail")
+    }
+
+    /// The probes that have run since this was last asked.
+    pub fn take_trail(&self) -> Result<HashSet<Probe>, Doubt> {
+        let noted = fs::read_to_string(self.trail()).unwrap_or_default();
+        fs::write(self.trail(), "")?;
+        Ok(noted.lines().filter_map(|line| line.parse().ok()).collect())
+    }
+
+    /// Does some work while files hold other content, and then removes what it left behind.
+    pub fn with<T>(
+        &mut self,
+        edits: &[Edit],
+        work: impl FnOnce(&Self) -> Result<T, Doubt>,
+    ) -> Result<T, Doubt> {
+        let mut originals = Vec::new();
+        for (file, content) in edits {
+            originals.push(fs::read(self.tree.join(file))?);
+            fs::write(self.tree.join(file), content)?;
+        }
+        let done = work(self);
+        for ((file, content), original) in edits.iter().zip(originals) {
+            // If the tests wrote to the file, it stays as they left it and counts as drift.
+            if fs::read(self.tree.join(file)).is_ok_and(|now| now == content.as_bytes()) {
+                fs::write(self.tree.join(file), original)?;
+            }
+        }
+        self.clear()?;
+        done
+    }
+
+    /// What has been made in the tree, outside the folders that are kept.
+    fn leftovers(&self) -> Vec<PathBuf> {
+        let untouched = Some(SystemTime::UNIX_EPOCH + UNTOUCHED);
+        let is_kept = |path: &PathBuf| self.options.keep.iter().any(|name| path.ends_with(name));
+        let mut all = Vec::new();
+        for (folder, at_first) in &self.listings {
+            if folder.metadata().and_then(|facts| facts.modified()).ok() != untouched {
+                let now = entries(folder).unwrap_or_default();
+                all.extend(now.into_iter().filter(|path| !at_first.contains(path) && !is_kept(path)));
+            }
+        }
+        all
+    }
+
+    /// Each file among the leftovers, with its stamp.
+    pub fn made(&self) -> HashMap<PathBuf, [i64; 4]> {
+        let walk = |top: PathBuf| ignore::WalkBuilder::new(top).standard_filters(false).build().flatten();
+        let found = self.leftovers().into_iter().flat_map(walk).map(ignore::DirEntry::into_path);
+        found.map(|path| (path.clone(), stamp(&path))).collect()
+    }
+
+    /// Removes the leftovers, and copies again the ignored files that have changed.
+    pub fn clear(&mut self) -> Result<(), Doubt> {
+        for path in self.leftovers() {
+            let is_folder = path.symlink_metadata().is_ok_and(|facts| facts.is_dir());
+            let removed = if is_folder { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
+            if let Err(error) = removed
+                && error.kind() != std::io::ErrorKind::NotFound
+            {
+                return Err(
+                    format!("the tests left {}, which cannot be removed: {error}", path.display()).into()
+                );
+            }
+        }
+        for (file, known) in &mut self.copied {
+            let copy = self.tree.join(file);
+            if stamp(&copy) != *known {
+                fs::remove_file(&copy).ok();
+                fs::copy(self.host.full(file), &copy)?;
+                *known = stamp(&copy);
+            }
+        }
+        Ok(())
+    }
+
+    /// How the worktree differs from what it was at first.
+    pub fn drift(&self) -> Result<Vec<String>, Doubt> {
+        let (head, contents) = state(self.host, &self.tree)?;
+        let files = self.host.repo.files()?.iter().zip(contents.iter().zip(&self.began.1));
+        Ok(files
+            .filter(|(_, (now, then))| now != then)
+            .map(|(file, _)| format!("{file} in a worktree"))
+            .chain((head != self.began.0).then(|| "a worktree's HEAD".to_owned()))
+            .collect())
+    }
+}
