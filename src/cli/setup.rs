@@ -4,7 +4,7 @@ use std::io::{BufRead, IsTerminal};
 use std::process::Command;
 
 use super::{Exit, print};
-use crate::pipeline::Diagnostic;
+use crate::pipeline::{Diagnostic, Diagnostics};
 use crate::plan::{Plan, Request};
 use crate::record::ScopeKind;
 use crate::repo::{Repo, paths};
@@ -60,6 +60,20 @@ fn start(job: &Job, repo: &Repo) -> Result<(), String> {
     if status.success() { Ok(()) } else { Err(format!("it ended with {status}")) }
 }
 
+/// Gives a line for each command that failed.
+fn carry_out(job: &Job, repo: &Repo) -> Result<Vec<String>, Diagnostics> {
+    print(&format!("\n$ {}\n", shown(job)))?;
+    let Err(why) = start(job, repo) else { return Ok(Vec::new()) };
+    if job.parts.len() < 2 {
+        return Ok(vec![format!("failed: {}: {}\n", shown(job), text::inert(&why))]);
+    }
+    let mut failures = Vec::new();
+    for command in job.parts.iter().cloned() {
+        failures.extend(carry_out(&Job { command, parts: Vec::new(), ..job.clone() }, repo)?);
+    }
+    Ok(failures)
+}
+
 pub fn run(args: Args) -> Exit {
     let repo = super::repo()?;
     let request = Request { pipeline: args.pipeline, scope: Some(ScopeKind::Full), ..Request::default() };
@@ -82,10 +96,7 @@ pub fn run(args: Args) -> Exit {
     let before = repo.status()?.uncommitted().cloned().collect::<std::collections::BTreeSet<_>>();
     let mut failures = Vec::new();
     for job in &lacking.jobs {
-        print(&format!("\n$ {}\n", shown(job)))?;
-        failures.extend(
-            start(job, &repo).err().map(|why| format!("failed: {}: {}\n", shown(job), text::inert(&why))),
-        );
+        failures.extend(carry_out(job, &repo)?);
     }
     let after = Repo::discover(&repo.root)?;
     let changed: Vec<&String> =

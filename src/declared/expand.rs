@@ -1,6 +1,6 @@
 //! Follows a command through its launchers and scripts, down to the programs that it starts.
 
-use super::catalogue::Entry;
+use super::catalogue::{Entry, without};
 use super::node::{Frame, Kind, Node, Script};
 use super::patterns::{self, program};
 use super::reader::{Reader, SCRATCH};
@@ -241,7 +241,13 @@ impl Reader<'_> {
         let is_toolchain = |at: usize| at == 1 && words[0].text == "cargo" && words[1].text.starts_with('+');
         let words: &[Word] =
             &(0..words.len()).filter(|at| !is_toolchain(*at)).map(|at| words[at].clone()).collect::<Vec<_>>();
-        let (entry, call) = self.catalogue.recognise(words)?;
+        let (entry, mut call) = self.catalogue.recognise(words)?;
+        // Where CI keeps its coverage does not decide whether the tests pass.
+        if let Some(coverage) = &entry.tool.coverage
+            && call.arguments.iter().any(|word| word.text.contains(UNKNOWN))
+        {
+            call.arguments = without(&call.arguments, &coverage.drops);
+        }
         if entry.tool.wraps {
             return Some(self.measured(entry, words, frame));
         }

@@ -76,9 +76,10 @@ impl Reader<'_> {
             nodes.extend(self.text(&own.collect::<Vec<_>>().join("\n"), &frame.at(&file, 1)));
             for table in [&manifest["husky"]["hooks"], &manifest["simple-git-hooks"]] {
                 let Some(command) = table[hook].as_str() else { continue };
-                nodes.extend(
-                    self.text(command, &frame.at("package.json", self.line_with("package.json", command))),
-                );
+                nodes.extend(self.text(
+                    command,
+                    &frame.at("package.json", self.line_with("package.json", &format!("\"{hook}\""))),
+                ));
             }
         }
         Ok(nodes)

@@ -7,7 +7,9 @@ use super::node::{Action, Call, Check, Declared, Frame, Kind, Leftover, Node, Ra
 use super::patterns::{self, BUILD, Meaning};
 use super::reader::Reader;
 use crate::repo::paths;
-use crate::shell::{self, Word};
+use crate::shell::{self, IndexedWords, Word};
+
+const REPEATS: &str = "this job runs it again with other variables";
 
 /// What the scripts around a command make of it.
 #[derive(Clone, Default)]
@@ -27,12 +29,16 @@ struct Around {
 struct Earlier {
     builds: Vec<usize>,
     last: Option<usize>,
+    /// The commands that gate passed over because they install.
+    installs: Vec<String>,
 }
 
 pub struct Sorter<'a> {
     reader: &'a Reader<'a>,
     pub declared: Declared,
     known: HashMap<String, usize>,
+    /// For each call of a tool, what was installed before it where it first stood, and its variables there.
+    first_calls: HashMap<String, (Vec<String>, String)>,
     /// The commands that gate runs, in whole or by their parts, as they are written.
     taken: HashSet<String>,
     /// Whether CI starts something that may hold any check.
@@ -57,7 +63,11 @@ fn placed(node: &Node) -> String {
 impl<'a> Sorter<'a> {
     /// What one job cannot run here is not left out where another runs it.
     pub fn finish(mut self) -> Declared {
-        self.declared.left.retain(|left| !self.taken.contains(&left.what) || left.reason == CALLS_ITSELF);
+        self.declared.left.retain(|left| {
+            !self.taken.contains(&left.what)
+                || left.reason == CALLS_ITSELF
+                || left.reason.starts_with(REPEATS)
+        });
         self.declared
     }
 
@@ -66,6 +76,7 @@ impl<'a> Sorter<'a> {
             reader,
             declared: Declared::default(),
             known: HashMap::new(),
+            first_calls: HashMap::new(),
             taken: HashSet::new(),
             has_unread: false,
         }
@@ -106,7 +117,7 @@ impl<'a> Sorter<'a> {
 
     fn node(&mut self, node: &Node, around: &Around, earlier: &mut Earlier) {
         match &node.kind {
-            Kind::Never(_) => {}
+            Kind::Never(what) => earlier.installs.extend(what.contains(" install ").then(|| what.clone())),
             Kind::Left { reason, hides_checks, .. } => {
                 self.has_unread |= *hides_checks && node.frame.rank == Rank::Ci;
                 self.name(node, reason);
@@ -121,7 +132,9 @@ impl<'a> Sorter<'a> {
             Kind::Unknown(words) | Kind::Setup(words) if around.is_chain => {
                 let named = words
                     .iter()
-                    .find(|word| word.text.contains(['/', '.']) && !word.is_flag())
+                    .find(|word| {
+                        word.text.contains(['/', '.']) && !word.text.contains([' ', '(']) && !word.is_flag()
+                    })
                     .unwrap_or(&words[0]);
                 let is_setup = matches!(node.kind, Kind::Setup(_));
                 let label = paths::name(if is_setup { &words[0].text } else { &named.text }).to_owned();
@@ -133,6 +146,18 @@ impl<'a> Sorter<'a> {
 
     fn tool(&mut self, node: &Node, call: &Call, around: &Around, earlier: &mut Earlier) {
         let Some(entry) = self.reader.catalogue.get(&call.tool) else { return };
+        let variables = format!("{:?}", self.variables_of(&node.frame));
+        let first = self
+            .first_calls
+            .entry(placed(node))
+            .or_insert_with(|| (earlier.installs.clone(), variables.clone()));
+        if let Some(install) =
+            earlier.installs.iter().find(|one| !first.0.contains(one) && first.1 != variables)
+        {
+            let (what, origin) = (placed(node), node.frame.origin.to_string());
+            let reason = format!("{REPEATS} after `{install}`");
+            return self.declared.left.push(Leftover { what, origin, reason, tool: None });
+        }
         let stages = &self.reader.lists.names;
         // A tool that only advises elsewhere, as knip does, blocks where the repository asks for it.
         let own = entry.step.stage.as_ref().filter(|stage| stages.is_empty() || stages.contains_key(*stage));
@@ -267,13 +292,26 @@ impl<'a> Sorter<'a> {
         }
     }
 
+    /// Those that can make a difference.
+    fn variables_of(&self, frame: &Frame) -> IndexedWords {
+        let is_idle =
+            |name: &str| self.reader.lists.idle_variables.iter().any(|idle| patterns::wildcard(idle, name));
+        frame
+            .env
+            .iter()
+            .filter(|(name, _)| !is_idle(name))
+            .map(|(name, value)| (name.clone(), value.clone()))
+            .collect()
+    }
+
     /// Equal invocations from several places are one check.
     fn add(&mut self, action: Action, node: &Node, around: &Around, earlier: &mut Earlier) -> usize {
         self.taken.insert(placed(node));
-        let mut frame = Frame { variables: Default::default(), ..node.frame.clone() };
-        let is_idle =
-            |name: &str| self.reader.lists.idle_variables.iter().any(|idle| patterns::wildcard(idle, name));
-        frame.env.retain(|name, _| !is_idle(name));
+        let frame = Frame {
+            variables: Default::default(),
+            env: self.variables_of(&node.frame),
+            ..node.frame.clone()
+        };
         let stage = around.stage.clone().unwrap_or_default();
         let what = match &action {
             Action::Tool(call) => format!("{} {}", call.tool, shell::line(&call.arguments)),

@@ -1,6 +1,6 @@
 //! `Cargo.toml`, and which features a file is compiled under.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use serde_json::Value;
@@ -18,7 +18,7 @@ pub struct Facts {
     /// Whether git ignores the folder that Cargo builds in.
     target_ignored: bool,
     #[serde(skip)]
-    features: HashMap<String, Vec<String>>,
+    features: BTreeMap<String, Vec<String>>,
     /// The folder of its workspace.
     #[serde(skip)]
     pub workspace: String,
@@ -92,10 +92,14 @@ pub fn reaches(arguments: &[String], from: &Manifest, other: &Manifest) -> bool 
 }
 
 impl Facts {
+    pub fn features(&self) -> Vec<&str> {
+        self.features.keys().map(String::as_str).collect()
+    }
+
     /// The features that a cargo command with these arguments turns on. `None` for all.
     pub fn enabled_by(&self, arguments: &[String]) -> Option<BTreeSet<String>> {
         let has = |flag: &str| arguments.iter().any(|word| word == flag);
-        if ["--all-features", "--feature-powerset", "--each-feature"].into_iter().any(has) {
+        if has("--all-features") {
             return None;
         }
         let named =

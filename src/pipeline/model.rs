@@ -184,7 +184,7 @@ pub struct ProjectKind {
     pub when: Option<Condition>,
     /// Folders of the project's own tools, looked for in its folder and each one above, before PATH.
     pub path: Many<String>,
-    /// A regular expression for what its launcher prints when a tool is not installed.
+    /// A regular expression for what is printed when a tool, or a package that a script needs, is not installed.
     pub missing: Option<String>,
     /// Folders that git ignores and the tools need, to be linked into a copy of the base.
     pub installed: Many<String>,

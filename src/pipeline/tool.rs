@@ -53,6 +53,8 @@ pub struct Tool {
     /// What marks a test as the only one of its file to run, where the runner lets that pass.
     pub focus: Many<String>,
     pub coverage: Option<Measuring>,
+    /// Flags of `check` that older releases lack. Where it refuses one, it runs again without that.
+    pub newer: Vec<String>,
     /// The exit codes by which it says that it found something. Any other but 0 is a crash.
     pub exit_codes: Vec<i32>,
     /// Whether those codes are no failure where nothing calls it, since it then only advises.
@@ -160,6 +162,7 @@ impl Tool {
         "imports",
         "coverage",
         "exit_codes",
+        "newer",
         "helpers",
         "prepend",
         "leaves",

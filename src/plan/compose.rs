@@ -104,7 +104,8 @@ impl Use<'_> {
         if let Some((wrap, tool)) = self.wrap().filter(|_| measuring.is_none()) {
             line.literals(self.launcher)
                 .templates(&tool.tool.as_ref().map_or(Vec::new(), |tool| tool.check.clone()))
-                .words(&wrap.arguments);
+                .words(&wrap.arguments)
+                .raw("--");
         }
         match (&self.tool.launcher, self.call) {
             (Some(own), _) => line.templates(own).templates(self.tool.command()),
@@ -227,6 +228,7 @@ impl Use<'_> {
             helpers: tool.helpers.clone(),
             exit_codes: tool.exit_codes.clone(),
             focus: tool.focus.clone(),
+            newer: tool.newer.clone(),
             ..Tool::default()
         }));
         let kind = self.project.map(|project| &self.pipeline.projects[&project.kind]);
@@ -311,6 +313,13 @@ pub fn command(
         project.is_some_and(|project| project.manifest.script_runner.first() == Some(&words[0].text));
     if is_runner {
         step.requires.0.insert(0, needs(&words[0].text, &None, None));
+    }
+    let lacks_packages =
+        |project: &&Project| project.manifest.install.as_ref().is_some_and(|install| !install.is_done);
+    if let Some(missing) =
+        project.filter(lacks_packages).and_then(|project| pipeline.projects[&project.kind].missing.clone())
+    {
+        step.requires.0.push(needs("a package that it needs", &Some("gate setup".into()), Some(missing)));
     }
     place(&mut step, project, frame);
     step

@@ -315,8 +315,8 @@ impl<'a> Maker<'a> {
         let sees_old_files = frame.rank == Rank::Hook && self.plan.scope.kind == ScopeKind::Full;
         if frame.may_fail {
             unit.advise("the repository lets it fail");
-        } else if frame.judges_new && self.plan.scope.kind == ScopeKind::Full {
-            unit.advise("the repository's CI judges only what a change brings");
+        } else if frame.judges_new {
+            unit.excuses_old = Some("the repository's CI judges only what a change brings");
         } else if self.declared.is_ci_known
             && (only_fixes || sees_old_files)
             && !self.is_wanted(name, &unit.step)
@@ -429,6 +429,7 @@ impl<'a> Maker<'a> {
             });
             let mut unit = Unit::idle(self.plan, name, id, base, project.cloned(), why);
             unit.absent = project.is_none() && !Condition::is_off(&base.when) || projects.is_empty();
+            unit.stands_in |= unit.absent && self.loaded.is_built_in(&["steps", name, "project"]);
             made.units.push(unit);
         }
         for unit in made.units[start..]
@@ -615,11 +616,12 @@ impl<'a> Maker<'a> {
         let may_advise = pipeline.declared.advising.iter().any(|stage| step.stage.as_ref() == Some(stage))
             || step.stage.as_deref() == Some(BUILD) && !matches!(evidence, Evidence::Usual);
         let is_unasked = self.declared.is_ci_known && !is_asked && !self.is_wanted(name, step) && may_advise;
-        let is_run_elsewhere = self
-            .calls
-            .assigned
-            .iter()
-            .any(|one| one.check.frame.rank == Rank::Ci && one.tools().any(|(tool, _)| tool == name));
+        let does_its_work = |tool: &str| {
+            tool == name
+                || pipeline.any_step(tool).is_some_and(|other| other.replaces.iter().any(|one| one == name))
+        };
+        let mut in_ci = self.calls.assigned.iter().filter(|one| one.check.frame.rank == Rank::Ci);
+        let is_run_elsewhere = in_ci.any(|one| one.tools().any(|(tool, _)| does_its_work(tool)));
         if is_unasked
             && (is_run_elsewhere && !matches!(evidence, Evidence::Usual)
                 || matches!(evidence, Evidence::Hinted(_)))
@@ -641,6 +643,8 @@ impl<'a> Maker<'a> {
         unit.supply = Some(supply);
         if is_unasked && matches!(evidence, Evidence::Usual) {
             unit.advise("the repository's CI does not run it");
+        } else if is_unasked {
+            unit.excuses_old = Some("the repository's CI does not run it, and the change did not bring this");
         }
         unit.origin = match evidence {
             Evidence::Configured(file) | Evidence::Hinted(Some(file)) => Some(file),

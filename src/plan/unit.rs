@@ -77,7 +77,7 @@ pub struct Unit {
     /// It stands in for a kind of project that the repository lacks, and shows only if it is required.
     pub absent: bool,
     /// It is gate's own, and takes the place of others in the few repositories where it applies.
-    stands_in: bool,
+    pub(super) stands_in: bool,
     pub left_out: bool,
     /// Where the repository declares it, or the file that turns it on.
     pub origin: Option<String>,
@@ -92,6 +92,8 @@ pub struct Unit {
     pub extra: bool,
     /// Why its findings do not block.
     pub advisory: Option<&'static str>,
+    /// Why those of its findings that the change did not bring do not block.
+    pub excuses_old: Option<&'static str>,
     pub supply: Option<Supply>,
     /// Its stage is left out, so it runs only for another. Otherwise it is named, if this holds an entry.
     pub(super) spare: Option<Option<Leftover>>,
@@ -143,6 +145,7 @@ impl Unit {
             reaches: None,
             extra: false,
             advisory: None,
+            excuses_old: None,
             supply: None,
             spare: None,
             needs: Vec::new(),
@@ -191,11 +194,6 @@ impl Unit {
 
     pub(super) fn advise(&mut self, why: &'static str) {
         (self.advisory, self.optional) = (Some(why), true);
-    }
-
-    /// Whether its declaration holds only what a change brings against it.
-    pub fn judges_new(&self) -> bool {
-        self.advisory.is_none() && self.check.as_ref().is_some_and(|check| check.frame.judges_new)
     }
 
     /// The name of the tool that it runs, else its own.

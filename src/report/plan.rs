@@ -35,6 +35,8 @@ struct Entry<'a> {
     origin: Option<&'a str>,
     /// Why its findings would not block.
     advisory: Option<&'a str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    only_new: bool,
     whole: bool,
     needs: &'a [String],
     after: &'a [String],
@@ -98,6 +100,7 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
         command,
         origin: unit.origin.as_deref(),
         advisory: unit.advisory,
+        only_new: unit.excuses_old.is_some(),
         whole,
         needs: &unit.step.needs,
         after: &unit.step.after,
@@ -185,6 +188,7 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
                 paint(DIM, detail)
             ));
             let advice = entry.advisory.map(|why| format!("it only advises: {why}"));
+            let advice = advice.or(entry.only_new.then(|| "only what the change brings blocks".to_owned()));
             let about: Vec<String> =
                 entry.origin.map(|origin| format!("from {origin}")).into_iter().chain(advice).collect();
             if !about.is_empty() && entry.action != "skip" {

@@ -278,7 +278,8 @@ impl Driver<'_> {
             .stage
             .as_ref()
             .and_then(|name| self.plan.pipeline.stages.get_index_of(name))
-            .map(|at| &self.ledger.stages[at]);
+            .map(|at| &self.ledger.stages[at])
+            .filter(|_| !unit.is_early);
         if let Some(outcome) = unit.stopped_by(&unit.gate).or_else(|| unit.stopped_by(of_stage?)) {
             return self.end(task, outcome);
         }

@@ -13,7 +13,7 @@ pub const QUIET_VARIABLES: [(&str, &str); 5] = [
     ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
 ];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Job {
     /// From the root.
     pub folder: String,
@@ -22,6 +22,8 @@ pub struct Job {
     pub path: Vec<PathBuf>,
     /// The folder that it makes within its own.
     pub fills: Option<&'static str>,
+    /// Commands that together do the same, so that one package which cannot be had does not keep out the others.
+    pub parts: Vec<Vec<String>>,
 }
 
 impl Job {
@@ -33,7 +35,9 @@ impl Job {
 /// Makes a Python environment unless it is there, and installs into it. uv does both where it is on PATH.
 pub fn pip(environment: &str, is_there: bool, arguments: Vec<String>) -> Vec<Job> {
     let python = format!("{environment}/bin/python");
-    let (create, install) = match which::which("uv").is_ok() {
+    let wanted = arguments.chunk_by(|word, _| word == "-r" || word == "-e").map(<[String]>::to_vec);
+    let (wanted, length) = (wanted.collect::<Vec<_>>(), arguments.len());
+    let (create, mut install) = match which::which("uv").is_ok() {
         true => (
             Job::new(&["uv", "venv", "--allow-existing", environment], []),
             Job::new(&["uv", "pip", "install", "--python", &python], arguments),
@@ -43,6 +47,8 @@ pub fn pip(environment: &str, is_there: bool, arguments: Vec<String>) -> Vec<Job
             Job::new(&[&python, "-m", "pip", "install"], arguments),
         ),
     };
+    let start = &install.command[..install.command.len() - length];
+    install.parts = wanted.iter().map(|one| [start, one].concat()).collect();
     if is_there { vec![install] } else { vec![create, install] }
 }
 

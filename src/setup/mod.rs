@@ -43,6 +43,7 @@ fn of_project(plan: &Plan, project: &Project, flags: &[String]) -> Vec<Job> {
         command: [&install.command[..], flags].concat(),
         path,
         fills,
+        parts: Vec::new(),
     });
     jobs
 }

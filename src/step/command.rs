@@ -20,6 +20,7 @@ use crate::text::{self, re};
 const KEPT_BYTES: usize = 4096;
 
 /// One use of a step's command: the run itself, a rerun of some tests, or a run on the base.
+#[derive(Clone)]
 pub struct Invocation<'a> {
     pub template: &'a str,
     pub context: Context,
@@ -66,7 +67,25 @@ pub struct Attempt {
     fix: Option<String>,
 }
 
+/// Where an older release of a tool refuses one of gate's own flags, it runs again without that.
 pub async fn attempt(job: &Job, invocation: &Invocation<'_>) -> Attempt {
+    let newer = job.unit().step.tool.as_ref().map_or(&[][..], |tool| &tool.newer);
+    let mut template = invocation.template.to_owned();
+    loop {
+        let attempt = attempt_once(job, &Invocation { template: &template, ..invocation.clone() }).await;
+        let is_refused = |flag: &&String| {
+            let name = flag.split('=').next().unwrap_or(flag);
+            template.contains(&format!(" {flag}"))
+                && attempt.unexplained.iter().any(|(_, said)| said.contains(name))
+        };
+        match newer.iter().find(is_refused) {
+            Some(flag) => template = template.replace(&format!(" {flag}"), ""),
+            None => return attempt,
+        }
+    }
+}
+
+async fn attempt_once(job: &Job, invocation: &Invocation<'_>) -> Attempt {
     let parts = job
         .unit()
         .step

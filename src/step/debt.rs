@@ -24,7 +24,8 @@ enum NoBaseline {
 }
 
 pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
-    if !job.runner.severities.asks_new() && !job.unit().judges_new() || outcome.findings.is_empty() {
+    let excuses_old = job.unit().excuses_old.is_some();
+    if !job.runner.severities.asks_new() && !excuses_old || outcome.findings.is_empty() {
         return;
     }
     outcome.findings.iter_mut().for_each(|finding| finding.new = Some(true));
@@ -35,6 +36,9 @@ pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
     };
     let is_empty = change.files.is_empty() || change.is_merged;
     let unknown = is_empty && plan.request.base.is_none() && plan.pipeline.base.is_none();
+    if unknown && excuses_old && change.no_base.is_none() {
+        return outcome.findings.iter_mut().for_each(|finding| finding.new = Some(false));
+    }
     if let Some(why) =
         change.no_base.as_deref().or(unknown.then_some("no change was found; name its start with --base"))
     {
@@ -45,7 +49,7 @@ pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
             .file
             .as_ref()
             .filter(|file| plan.repo.files().is_ok_and(|all| all.binary_search(file).is_ok()));
-        matches!(finding.category, Category::Lint | Category::Import)
+        (excuses_old || matches!(finding.category, Category::Lint | Category::Import))
             && file.is_some_and(|file| {
                 finding.line.map_or(!change.touches(file), |line| !lines.wrote(file, line))
             })

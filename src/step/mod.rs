@@ -238,15 +238,28 @@ impl Job {
     fn weigh(&self, findings: &mut [Finding]) {
         for finding in findings {
             self.runner.severities.apply(finding);
-            let is_old = self.unit().judges_new() && finding.new == Some(false);
-            let excuse = self
-                .unit()
-                .advisory
-                .or(is_old.then_some("the repository's CI judges only what a change brings"));
+            let excuse = self.excuse(finding);
             if let Some(why) = excuse.filter(|_| finding.severity > Severity::Low) {
                 (finding.severity, finding.reason) = (Severity::Low, Some(why.to_owned()));
             }
         }
+    }
+
+    /// Why the repository's own CI would not fail on a finding, if it would not.
+    fn excuse(&self, finding: &Finding) -> Option<&'static str> {
+        let (unit, repo) = (self.unit(), &self.plan().repo);
+        let is_ignored = |file: &String| {
+            !file.starts_with('/')
+                && !file.starts_with("../")
+                && repo.files().is_ok_and(|all| all.binary_search(file).is_err())
+                && repo.root.join(file).is_file()
+        };
+        let is_leftover = unit.step.tool.is_some()
+            && unit.stage.as_deref() == Some("lint")
+            && unit.needs.is_empty()
+            && finding.file.as_ref().is_some_and(is_ignored);
+        let old = unit.excuses_old.filter(|_| finding.new == Some(false));
+        unit.advisory.or(old).or(is_leftover.then_some("git ignores this file, so CI does not see it"))
     }
 
     fn is_blocking(&self, finding: &Finding) -> bool {

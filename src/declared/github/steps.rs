@@ -6,6 +6,7 @@ use crate::declared::node::{Frame, Kind, Node};
 use crate::declared::patterns::wildcard;
 use crate::declared::reader::{Reader, SCRATCH, or_named};
 use crate::declared::yaml::Yaml;
+use crate::repo::paths;
 use crate::shell;
 
 const DEEPEST_USES: usize = 8;
@@ -78,6 +79,12 @@ impl Reader<'_> {
         context: &Context,
         planned: &mut Vec<Planned>,
     ) {
+        let is_checkout = |step: &&Yaml| {
+            step["uses"].text().is_some_and(|uses| uses.starts_with("actions/checkout"))
+                && !step["with"]["repository"].is_there()
+        };
+        let checkout = steps.items().iter().find(is_checkout).and_then(|step| step["with"]["path"].text());
+        let checkout = context.contexts.fill(&checkout.unwrap_or_default(), |_| true);
         for step in steps.items() {
             if planned.len() > MOST_STEPS
                 || step["if"].text().is_some_and(|condition| !context.contexts.may_hold(&condition))
@@ -92,7 +99,10 @@ impl Reader<'_> {
                 (Some(source), _) => {
                     let folder =
                         context.contexts.fill(&setting("working-directory").unwrap_or_default(), |_| true);
-                    let frame = context.frame.in_folder(&self.folder("", &folder));
+                    let (folder, top) = (self.folder("", &folder), self.folder("", &checkout));
+                    let folder =
+                        if folder == top { "" } else { paths::within(&top, &folder).unwrap_or(&folder) };
+                    let frame = context.frame.in_folder(folder);
                     let shell = setting("shell").unwrap_or_else(|| "bash".into());
                     if !shell.starts_with("bash") && !shell.starts_with("sh") {
                         let first = source.lines().next().unwrap_or_default();
@@ -177,7 +187,7 @@ impl Reader<'_> {
     }
 
     fn local_action(&self, folder: &str, with: &Yaml, context: &Context, planned: &mut Vec<Planned>) {
-        let names = ["action.yaml", "action.yml"].map(|name| crate::repo::paths::join(folder, name));
+        let names = ["action.yaml", "action.yml"].map(|name| paths::join(folder, name));
         let file = if self.is_listed(&names[0]) { &names[0] } else { &names[1] };
         match self.included(file, context) {
             Ok(action) if action["runs"]["using"].is("composite") => {

@@ -7,7 +7,7 @@ use makefile_lossless::Makefile;
 
 use super::{parted, target, values};
 use crate::declared::expand::literals;
-use crate::declared::node::{Frame, Kind, Node};
+use crate::declared::node::{Frame, Kind, Node, Script};
 use crate::declared::reader::Reader;
 use crate::ecosystem::Unreadable;
 use crate::repo::paths;
@@ -37,9 +37,15 @@ struct Rules {
     exported: Vec<String>,
     rules: IndexMap<String, Rule>,
     files: Vec<String>,
+    /// Its recipes get another shell or other variables than gate would give them.
+    has_own_shell: bool,
 }
 
 impl Rules {
+    fn is_phony(&self, name: &str) -> bool {
+        self.rules.get(".PHONY").is_some_and(|rule| rule.prerequisites.iter().any(|phony| phony == name))
+    }
+
     /// The text as the shell gets it. What only make can work out becomes a variable that nothing sets.
     fn expanded(&self, text: &str, goal: &str, depth: usize) -> String {
         let (mut whole, mut rest) = (String::new(), text);
@@ -89,7 +95,14 @@ impl Reader<'_> {
             return Ok(());
         }
         all.files.push(file.to_owned());
-        let (makefile, _) = Makefile::from_str_relaxed(&self.files("").text(file)?.unwrap_or_default());
+        let source = self.files("").text(file)?.unwrap_or_default();
+        let (makefile, _) = Makefile::from_str_relaxed(&source);
+        all.has_own_shell |= source.contains(".ONESHELL")
+            || source.contains(".EXPORT_ALL_VARIABLES")
+            || source.lines().any(|line| line.trim_end() == "export")
+            || makefile.variable_definitions().any(|variable| {
+                variable.is_target_specific() || variable.name().is_some_and(|name| name == "PATH")
+            });
         for variable in makefile.variable_definitions().filter(|variable| !variable.is_target_specific()) {
             let Some(name) = variable.name() else { continue };
             let value = variable.raw_value().unwrap_or_default().replace("\\\n", " ").trim().to_owned();
@@ -191,17 +204,20 @@ impl Reader<'_> {
             return Vec::new();
         };
         let whole = [start, &[Word::literal(goal)]].concat();
-        self.script(target(goal, Some(whole.clone())), frame, |inner| {
+        let earlier = rules.expanded(&rule.prerequisites.join(" "), goal, 0);
+        let earlier: Vec<&str> = earlier.split_whitespace().filter(|name| *name != "|").collect();
+        let is_known =
+            |name: &str| rules.rules.contains_key(name) || self.is_listed(&paths::join(&frame.folder, name));
+        // Only make can tell whether a file is out of date, so a target that needs one stays whole.
+        let splits = !rules.has_own_shell && earlier.iter().all(|name| rules.is_phony(name));
+        self.script(Script { splits, ..target(goal, Some(whole.clone())) }, frame, |inner| {
             let mut nodes = Vec::new();
-            for earlier in rule.prerequisites.iter().map(|name| rules.expanded(name, goal, 0)) {
-                for name in earlier.split_whitespace().filter(|name| *name != "|") {
-                    let is_source = self.is_listed(&paths::join(&frame.folder, name));
-                    nodes.extend(match rules.rules.contains_key(name) || is_source {
-                        true => self.goal(rules, name, start, inner, seen),
-                        // A pattern rule makes it, which only make can follow.
-                        false => inner.node(Kind::Unknown(whole.clone())),
-                    });
-                }
+            for name in earlier {
+                nodes.extend(match is_known(name) {
+                    true => self.goal(rules, name, start, inner, seen),
+                    // A pattern rule makes it, which only make can follow.
+                    false => inner.node(Kind::Unknown(whole.clone())),
+                });
             }
             for line in &rule.recipe {
                 let mut frame = inner.at(&line.file, line.number);

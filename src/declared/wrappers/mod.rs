@@ -1,5 +1,6 @@
 //! Programs that run what a file of the repository says.
 
+mod cargo_hack;
 mod just;
 mod make;
 mod packages;
@@ -62,6 +63,10 @@ impl Reader<'_> {
             ("npm" | "pnpm" | "yarn" | "bun", _) => return self.package_manager(words, frame),
             ("node", ["--run", ..]) => {
                 return self.package_manager(&[&literals(&["npm", "run"]), &rest[1..]].concat(), frame);
+            }
+            ("cargo", ["hack", ..]) => return Some(self.cargo_hack(&rest[1..], frame)),
+            ("cargo", [toolchain, "hack", ..]) if toolchain.starts_with('+') => {
+                return Some(self.cargo_hack(&rest[2..], frame));
             }
             ("composer", _) => return self.composer(rest, frame),
             ("npm-run-all" | "npm-run-all2" | "run-s" | "run-p", _) => return self.run_all(rest, frame),

@@ -39,7 +39,12 @@ fn names(list: &str) -> Vec<String> {
 /// A TOML value as the lines that the INI form would have.
 fn as_lines(key: &str, value: &Value) -> String {
     let word = |word: &Value| match word {
-        Value::String(text) if text.contains('{') => text.clone(),
+        Value::String(text) if text.starts_with("{posargs") => text.clone(),
+        // What is put in for a name may be a variable.
+        Value::String(text) if text.contains('{') => {
+            format!("\"{}\"", re!(r#"["$`\\]"#).replace_all(text, r"\$0"))
+        }
+        _ if word["replace"] == "env" => text::quote(word["default"].as_str().unwrap_or_default()),
         Value::String(text) => text::quote(text),
         _ if word["replace"] == "posargs" => {
             format!("{{posargs:{}}}", files::strings(&word["default"]).join(" "))

@@ -29,7 +29,7 @@ fn a_fresh_build_comes_first_wherever_the_repository_shows_that_it_must() {
                 (run.status("node-build"), &run.step("node-build")["stage"]),
                 ("passed", &"build".into())
             );
-            repo.write("src.txt", "bad").run(pipeline).is("FAIL");
+            repo.write("src.txt", "bad").run(&format!("{pipeline} --only tests")).is("FAIL");
         }
     }
 }

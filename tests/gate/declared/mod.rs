@@ -1,5 +1,6 @@
 //! The checks that a repository declares, and what is left over.
 
+mod agreement;
 mod builds;
 mod github;
 mod hooks;

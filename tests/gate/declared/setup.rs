@@ -84,3 +84,14 @@ fn a_python_environment_gets_what_ci_installs() {
             .ends_with("  uv sync --frozen --all-packages --group=lint\n")
     );
 }
+
+#[test]
+fn one_package_that_cannot_be_had_does_not_keep_out_the_others() {
+    let repo = with(&[super::PYTHON, &workflow(&["pip install gone mypy", "mypy a.py"])].concat());
+    let trace = repo.outside("trace");
+    repo.tool("uv", &format!(r#"case "$*" in *gone*) exit 1; esac; echo "$@" >>'{}'"#, trace.display()));
+    let output = repo.gate("setup --yes");
+    assert_eq!(output.code, 1);
+    has!(output.stdout, "failed: uv pip install --python .venv/bin/python gone:");
+    assert_eq!(repo.trace().last().unwrap(), "pip install --python .venv/bin/python mypy");
+}

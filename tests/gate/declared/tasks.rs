@@ -36,6 +36,11 @@ commands = ruff check --fix"#;
 
     let toml = "\n--- a.py\n--- pyproject.toml\n[tool.tox]\nenv_list = ['types']\n[tool.tox.env.types]\ncommands = [['mypy', 'a.py']]";
     assert_eq!(with(toml).planned(""), ["mypy <- pyproject.toml:4: mypy a.py"]);
+    let odd = toml.replace(
+        "'mypy', 'a.py'",
+        "'pytest', '--cov', '{env_site_packages_dir}', '-k', 'f({env_name}) \"$a'",
+    );
+    assert_eq!(with(&odd).planned(""), ["pytest <- pyproject.toml:4: pytest -k 'f(types) \"$a'"]);
 }
 
 #[test]
@@ -58,6 +63,19 @@ setup:
             "script:make-spelling <- ci.yml:6: make FLAGS=--lax spelling"
         ]
     );
+}
+
+#[test]
+fn a_recipe_s_lines_run_apart_unless_only_make_can_give_them_their_setting() {
+    let makefile = "\n--- Makefile\ncheck:\n\truff check\n\tstubtest a";
+    assert_eq!(
+        with(&[PYTHON, makefile].concat()).planned(""),
+        ["ruff <- Makefile:2: ruff check .", "script:stubtest <- Makefile:3: stubtest a"]
+    );
+    for more in ["\n.ONESHELL:", "\ncheck: export A = 1", "\ncheck: made.txt"] {
+        let planned = with(&[PYTHON, makefile, more].concat()).planned("");
+        assert!(planned.len() == 1 && planned[0].ends_with(": make check"), "{more}: {planned:?}");
+    }
 }
 
 #[test]

@@ -1,0 +1,99 @@
+//! What the repository's own CI lets pass, gate lets pass.
+
+use super::{PYTHON, with, workflow};
+
+#[test]
+fn a_configured_tool_that_ci_does_not_run_blocks_only_what_a_change_brings() {
+    let repo = with(&[PYTHON, "\nold\n--- mypy.ini\n[mypy]", &workflow(&["ruff check"])].concat());
+    repo.tool("ruff", "echo []")
+        .tool("mypy", r"grep -Hn . *.py | sed 's/\(:[0-9]*\):/\1: error: /' | grep . && exit 1");
+    assert_eq!(repo.commit().run("--scope full").is("PASS").findings(), ["low mypy a.py:1"]);
+    repo.branch().write("b.py", "new\n");
+    for scope in ["changed", "full"] {
+        let found = repo.run(&format!("--scope {scope}")).is("FAIL").findings();
+        assert_eq!(found, ["critical mypy b.py:1", "low mypy a.py:1"]);
+    }
+    repo.sh("rm -r b.py .github");
+    repo.run("--scope full").is("FAIL");
+}
+
+#[test]
+fn a_linter_s_finding_in_a_file_that_git_ignores_does_not_block() {
+    let repo = with(&[PYTHON, "\n--- .gitignore\ndist\n--- dist/a.py", &workflow(&["flake8 ."])].concat());
+    repo.tool("flake8", "echo 'dist/a.py:1:1: E1 a fault'; exit 1");
+    assert_eq!(repo.run("").is("PASS").findings(), ["low flake8 dist/a.py:1 E1"]);
+    repo.write(".gitignore", "").run("").is("FAIL");
+}
+
+#[test]
+fn a_flag_of_gate_s_that_an_older_release_refuses_is_left_out() {
+    let repo = with("\n--- package.json\n{ \"scripts\": { \"lint\": \"oxlint src\" } }\n--- src/a.js");
+    let refusal = r#"case "$*" in *unmatched*) echo 'Error: `--no-error-on-unmatched-pattern` is not expected'; exit 1; esac"#;
+    repo.tool("oxlint", refusal);
+    assert_eq!(repo.run("").is("PASS").step("node-lint")["command"], "oxlint --format=default src");
+    repo.tool("oxlint", &format!("{refusal}; exit 1")).run("").is("FAIL");
+}
+
+#[test]
+fn a_script_that_lacks_its_packages_is_unverified() {
+    let manifest = r#"{ "scripts": { "test": "node t.js" }, "devDependencies": { "tape": "*" } }"#;
+    let repo = with(&format!("\n--- package.json\n{manifest}\n--- t.js"));
+    repo.tool("npm", "echo \"Error: Cannot find module 'tape'\"; exit 1");
+    has!(repo.run("").is("BLOCKED").reasons(), "gate setup");
+    repo.write("node_modules/a/b.js", "").run("").is("FAIL");
+}
+
+#[test]
+fn a_job_that_repeats_a_check_after_installing_more_is_named() {
+    let repo = with(
+        "
+--- src/lib.rs
+--- Cargo.toml
+package = { name = 'a' }
+--- .github/workflows/ci.yml
+on: push
+jobs:
+  one: { steps: [{ run: cargo test }] }
+  two: { steps: [{ run: npm install b }, { run: cargo test, env: { WITH_B: 1 } }] }",
+    );
+    assert_eq!(repo.planned("").iter().filter(|step| step.starts_with("cargo-test")).count(), 1);
+    assert_eq!(
+        repo.left(""),
+        ["cargo test <- ci.yml:4: this job runs it again with other variables after `npm install b`"]
+    );
+}
+
+#[test]
+fn a_checkout_into_a_folder_is_still_the_root() {
+    let job = "
+--- .github/workflows/ci.yml
+on: push
+jobs:
+  one:
+    defaults: { run: { working-directory: 'src/${{ github.repository }}' } }
+    steps:
+      - { uses: actions/checkout@v4, with: { path: 'src/${{ github.repository }}' } }
+      - run: mypy a.py";
+    assert_eq!(with(&[PYTHON, job].concat()).planned(""), ["mypy <- ci.yml:7: mypy a.py"]);
+}
+
+#[test]
+fn of_cargo_hack_s_sets_of_features_a_few_are_run() {
+    let manifest = "\n--- src/lib.rs\n--- Cargo.toml\npackage = { name = 'a' }\nfeatures = { b = [], c = [], d = [] }";
+    for (flags, expected) in [
+        ("--no-dev-deps", &[""][..]),
+        ("--each-feature", &[" --no-default-features", " --all-features"]),
+        ("--feature-powerset --skip d", &[" --no-default-features", " --no-default-features --features=b,c"]),
+        (
+            "--feature-powerset --skip d --depth 1 --exclude-no-default-features",
+            &[" --no-default-features --features=b", " --no-default-features --features=c"],
+        ),
+    ] {
+        let repo = with(&[manifest, &workflow(&[&format!("cargo hack check {flags}")])].concat());
+        let planned = repo.planned("");
+        let sets: Vec<&str> =
+            planned.iter().filter_map(|step| Some(step.split_once(": cargo check")?.1)).collect();
+        assert_eq!(sets, expected, "{flags}");
+        assert_eq!(repo.left("").len(), usize::from(expected.len() > 1));
+    }
+}
