@@ -1,9 +1,9 @@
 //! `.gitlab-ci.yml`: the jobs that run for a merge request or a push to a branch.
 
-use super::expand::SECRET;
 use super::node::{Frame, Node};
 use super::patterns;
 use super::reader::{Reader, or_named};
+use super::words::SECRET;
 use super::yaml::Yaml;
 use crate::ecosystem::Unreadable;
 use crate::shell::Word;

@@ -8,12 +8,16 @@ mod expand;
 mod github;
 mod gitlab;
 mod hooks;
+mod launchers;
 mod node;
+mod own_files;
 mod patterns;
 mod pre_commit;
 mod reader;
 mod sort;
 mod sources;
+mod tool_calls;
+mod words;
 mod wrappers;
 mod yaml;
 

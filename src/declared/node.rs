@@ -163,6 +163,20 @@ impl Frame {
 }
 
 impl Node {
+    /// Why it must not be started as it is written, if it must not.
+    pub fn hazard(&self) -> Option<String> {
+        match &self.kind {
+            Kind::Never(what) => Some(format!("it runs `{what}`, which installs, publishes or deploys")),
+            Kind::Left { what, reason, .. } => Some(format!("it runs `{what}`, and {reason}")),
+            Kind::Tool(_) if self.frame.is_fetched => Some(format!("it would download `{}`", self.shown())),
+            Kind::Script(script) if script.whole.is_none() => {
+                Some(format!("`{}` would install packages", script.name))
+            }
+            Kind::Script(script) => script.nodes.iter().find_map(Self::hazard),
+            Kind::Tool(_) | Kind::Unknown(_) | Kind::Setup(_) => None,
+        }
+    }
+
     /// Itself if it is no script, else all that the script starts, at any depth.
     pub fn leaves(&self) -> Vec<&Self> {
         match &self.kind {

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::expand::literals;
 use super::node::{FileFilter, Frame, Kind, Node, Rank};
 use super::reader::Reader;
+use super::words::literals;
 use super::yaml::Yaml;
 use crate::ecosystem::Unreadable;
 use crate::shell;

@@ -2,10 +2,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::expand::{CALLS_ITSELF, UNKNOWN};
+use super::expand::CALLS_ITSELF;
 use super::node::{Action, Call, Check, Declared, Frame, Kind, Leftover, Node, Rank, Script};
 use super::patterns::{self, BUILD, Meaning};
 use super::reader::Reader;
+use super::words::UNKNOWN;
 use crate::repo::paths;
 use crate::shell::{self, IndexedWords, Word};
 

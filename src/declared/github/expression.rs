@@ -6,8 +6,8 @@ use github_actions_expressions::op::BinOp;
 use github_actions_expressions::{Expr, SpannedExpr};
 use serde_json::{Map, Value};
 
-use crate::declared::expand::{SECRET, UNKNOWN};
 use crate::declared::patterns::wildcard;
+use crate::declared::words::{SECRET, UNKNOWN};
 use crate::text::re;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -81,7 +81,7 @@ impl Reader<'_> {
     fn workflow(&self, workflow: &Yaml, context: &Context, planned: &mut Vec<Vec<Planned>>) {
         let mut context = context.with_env(&workflow["env"]);
         // A secret that every job is handed is not one that each needs.
-        context.frame.env.retain(|_, value| !value.text.contains(super::expand::SECRET));
+        context.frame.env.retain(|_, value| !value.text.contains(super::words::SECRET));
         context.frame.variables.insert("GITHUB_WORKSPACE".into(), self.repo.root.to_string_lossy().into());
         context.frame.variables.insert("CI".into(), "true".into());
         for (id, job) in workflow["jobs"].entries() {
@@ -167,7 +167,7 @@ impl<'a> Context<'a> {
         for (name, value) in table.entries() {
             let value = self.contexts.fill(&value.text().unwrap_or_default(), |_| true);
             known.insert(name.clone(), value.as_str().into());
-            if !value.contains(super::expand::UNKNOWN) {
+            if !value.contains(super::words::UNKNOWN) {
                 inner.frame.export(name, Word::literal(&value));
             }
         }

@@ -1,10 +1,10 @@
 //! The steps of a job: commands, local actions, and the actions that run a known tool.
 
 use super::expression::Contexts;
-use crate::declared::expand::literals;
 use crate::declared::node::{Frame, Kind, Node};
 use crate::declared::patterns::wildcard;
 use crate::declared::reader::{Reader, SCRATCH, or_named};
+use crate::declared::words::literals;
 use crate::declared::yaml::Yaml;
 use crate::repo::paths;
 use crate::shell;
@@ -140,7 +140,7 @@ impl Reader<'_> {
             self.lists.differential_actions.iter().any(|pattern| wildcard(pattern, &name.to_lowercase()));
         frame.judges_new = is_differential || input("only-new-issues").is_some_and(|only| only == "true");
         // An action gets a token to post its results with.
-        frame.env.retain(|_, value| !value.text.contains(crate::declared::expand::SECRET));
+        frame.env.retain(|_, value| !value.text.contains(crate::declared::words::SECRET));
 
         if let Some((_, command)) =
             self.lists.actions.iter().find(|(known, _)| known.eq_ignore_ascii_case(name))

@@ -1,9 +1,9 @@
 //! `cargo hack`, which is a matrix over sets of features. A few sets take in all the code, and the rest are left to CI.
 
 use crate::declared::catalogue::without;
-use crate::declared::expand::{literals, texts};
 use crate::declared::node::{Frame, Node};
 use crate::declared::reader::Reader;
+use crate::declared::words::{literals, texts};
 use crate::ecosystem::rust::values_of;
 use crate::ecosystem::{Ecosystem, Own};
 use crate::shell::{self, Word};

@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 use makefile_lossless::Makefile;
 
 use super::{parted, target, values};
-use crate::declared::expand::literals;
 use crate::declared::node::{Frame, Kind, Node, Script};
 use crate::declared::reader::Reader;
+use crate::declared::words::literals;
 use crate::ecosystem::Unreadable;
 use crate::repo::paths;
 use crate::shell::Word;

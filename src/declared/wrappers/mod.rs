@@ -8,10 +8,10 @@ mod poe;
 mod tox;
 mod workspaces;
 
-use super::expand::{literals, texts};
 use super::node::{Frame, Kind, Node, Script};
 use super::patterns::{self, program};
 use super::reader::{Reader, or_named};
+use super::words::{literals, texts};
 use crate::shell::Word;
 
 /// A target of make, just or the like, which can be run only as a whole.

@@ -1,10 +1,10 @@
 //! The scripts of `package.json` and `composer.json`, and the commands that start them.
 
 use super::{parted, passed_on, values};
-use crate::declared::expand::{after_flags, literals, texts};
 use crate::declared::node::{Frame, Node, Script};
 use crate::declared::patterns::{program, wildcard};
 use crate::declared::reader::{Home, Reader};
+use crate::declared::words::{after_flags, literals, texts};
 use crate::ecosystem::Ecosystem;
 use crate::shell::{self, Word};
 

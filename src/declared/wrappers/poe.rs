@@ -3,9 +3,9 @@
 use serde_json::Value;
 
 use super::{parted, target};
-use crate::declared::expand::literals;
 use crate::declared::node::{Frame, Kind, Node, Script};
 use crate::declared::reader::Reader;
+use crate::declared::words::literals;
 use crate::ecosystem::Unreadable;
 use crate::repo::paths;
 use crate::shell::Word;

@@ -130,7 +130,7 @@ impl Config {
                 "envtmpdir" | "envdir" | "toxworkdir" | "workdir" | "tempdir" | "envlogdir" => {
                     format!("$\u{1}{SCRATCH}\u{2}")
                 }
-                _ => crate::declared::expand::UNKNOWN.to_owned(),
+                _ => crate::declared::words::UNKNOWN.to_owned(),
             },
         };
         let filled = |line: String| {

@@ -5,10 +5,10 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::{parted, passed_on, values};
-use crate::declared::expand::texts;
 use crate::declared::node::{Frame, Node};
 use crate::declared::patterns::{program, wildcard};
 use crate::declared::reader::{Home, Reader, or_named};
+use crate::declared::words::texts;
 use crate::ecosystem::{Ecosystem, Unreadable, files};
 use crate::repo::globs::Globs;
 use crate::repo::paths;

@@ -79,7 +79,8 @@ jobs:
 
 #[test]
 fn of_cargo_hack_s_sets_of_features_a_few_are_run() {
-    let manifest = "\n--- src/lib.rs\n--- Cargo.toml\npackage = { name = 'a' }\nfeatures = { b = [], c = [], d = [] }";
+    let manifest =
+        "\n--- src/lib.rs\n--- Cargo.toml\npackage = { name = 'a' }\nfeatures = { b = [], c = [], d = [] }";
     for (flags, expected) in [
         ("--no-dev-deps", &[""][..]),
         ("--each-feature", &[" --no-default-features", " --all-features"]),

@@ -1,0 +1,58 @@
+//! Programs that are files of the repository.
+
+use super::node::{Frame, Kind, Node, Script};
+use super::patterns::{self, program};
+use super::reader::Reader;
+use super::words::{after_flags, shown};
+use crate::repo::paths;
+use crate::shell::Word;
+
+const SHELLS: [&str; 4] = ["sh", "bash", "zsh", "dash"];
+
+impl Reader<'_> {
+    /// A file of the repository that is run, by itself or by an interpreter. Shell is read; of the rest only the name is.
+    pub(super) fn own_file(&self, words: &[Word], frame: &Frame) -> Option<Vec<Node>> {
+        let first = program(&words[0].text);
+        let is_shell = SHELLS.contains(&first) || first == "source" || first == ".";
+        let is_interpreter = is_shell || self.lists.interpreters.iter().any(|known| known == first);
+        let rest = if is_interpreter { after_flags(&words[1..], &["-o".into()]) } else { words };
+        let named = rest.first().filter(|named| is_interpreter || named.text.contains('/'))?;
+        let flags = &words[..words.len() - rest.len()];
+        if is_shell && flags.last().is_some_and(|flag| flag.is_flag() && flag.text.ends_with('c')) {
+            return Some(self.text(&named.text, frame));
+        }
+        // `"$(dirname "$0")/other.sh"` is beside the script that says it.
+        let beside = named
+            .is_dynamic
+            .then(|| paths::join(paths::parent(&frame.origin.file), paths::name(&named.text)));
+        let path = beside.unwrap_or_else(|| self.folder(&frame.folder, &named.text));
+        if !self.is_listed(&path) {
+            return None;
+        }
+        let source = self.files("").text(&path).ok().flatten().unwrap_or_default();
+        let started_by = source.lines().next().and_then(|line| line.strip_prefix("#!"));
+        let is_shell = is_shell
+            || !is_interpreter
+                && started_by.is_none_or(|line| line.split([' ', '/']).any(|word| SHELLS.contains(&word)));
+        let script = Script {
+            name: path.clone(),
+            whole: Some(words.to_vec()),
+            splits: false,
+            is_packaged: false,
+            is_file: true,
+            nodes: Vec::new(),
+        };
+        let arguments =
+            patterns::holds(&self.lists.never, words).then(|| frame.node(Kind::Never(shown(words))));
+        Some(self.unknowable(words, frame).unwrap_or_else(|| {
+            self.script(script, frame, |inner| match is_shell {
+                true => [
+                    arguments.unwrap_or_default(),
+                    self.text(&source, &Frame { is_entangled: true, ..inner.at(&path, 1) }),
+                ]
+                .concat(),
+                false => arguments.unwrap_or_else(|| inner.node(Kind::Unknown(words.to_vec()))),
+            })
+        }))
+    }
+}
