@@ -206,6 +206,8 @@ pub(super) fn link(
         unit.needs =
             needs[index].iter().filter(|other| kept[**other]).map(|other| renumbered[*other]).collect();
         unit.is_early = early[index];
+        // Checks must not go on to what an earlier build has left.
+        unit.excuses_old = unit.excuses_old.filter(|_| !unit.is_early);
         left.extend(unit.spare.clone().flatten().filter(|_| !kept[index]));
     }
     units.into_iter().zip(kept).filter_map(|(unit, is_kept)| is_kept.then_some(unit)).collect()

@@ -49,10 +49,15 @@ pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
             .file
             .as_ref()
             .filter(|file| plan.repo.files().is_ok_and(|all| all.binary_search(file).is_ok()));
-        (excuses_old || matches!(finding.category, Category::Lint | Category::Import))
-            && file.is_some_and(|file| {
-                finding.line.map_or(!change.touches(file), |line| !lines.wrote(file, line))
-            })
+        let is_untouched =
+            |file: &String| finding.line.map_or(!change.touches(file), |line| !lines.wrote(file, line));
+        match excuses_old {
+            true => file.is_none_or(is_untouched),
+            false => {
+                matches!(finding.category, Category::Lint | Category::Import)
+                    && file.is_some_and(is_untouched)
+            }
+        }
     };
     let mut candidates: Vec<&mut Finding> = outcome.findings.iter_mut().filter(may_be_old).collect();
     if candidates.is_empty() || change.files.is_empty() || job.unit().step.run.is_none() {
@@ -61,7 +66,10 @@ pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
     let before = match on_base(job, change).await {
         Ok(before) => before,
         Err(why) => {
-            candidates.into_iter().for_each(|finding| finding.new = Some(false));
+            let broke_before = matches!(why, NoBaseline::Crashed);
+            candidates
+                .into_iter()
+                .for_each(|finding| finding.new = Some(finding.file.is_none() && !broke_before));
             return outcome.notes.push(format!(
                 "{}: old findings were told by their lines alone, since on the base {why}",
                 job.id

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::maker::{Made, Maker, SUITES_ELSEWHERE, id_in};
+use super::maker::{Made, Maker, NOT_IN_CI, OLD_AND_NOT_IN_CI, SUITES_ELSEWHERE, id_in};
 use crate::declared::{Action, Call, Leftover, Rank};
 use crate::pipeline::{Condition, Diagnostics, Step, Tool};
 use crate::plan::calls::{self, Assigned, Owner, SCRIPT};
@@ -233,15 +233,16 @@ impl<'a> Maker<'a> {
         let only_fixes =
             matches!(&one.check.action, Action::Tool(call) if call.writes) && frame.rank == Rank::Task;
         let sees_old_files = frame.rank == Rank::Hook && self.plan.scope.kind == ScopeKind::Full;
+        let is_unasked =
+            self.declared.is_ci_known && frame.rank != Rank::Ci && !self.is_wanted(&unit.name, &unit.step);
         if frame.may_fail {
             unit.advise("the repository lets it fail");
         } else if frame.judges_new {
             unit.excuses_old = Some("the repository's CI judges only what a change brings");
-        } else if self.declared.is_ci_known
-            && (only_fixes || sees_old_files)
-            && !self.is_wanted(&unit.name, &unit.step)
-        {
-            unit.advise("the repository's CI does not run it");
+        } else if is_unasked && (only_fixes || sees_old_files) {
+            unit.advise(NOT_IN_CI);
+        } else if is_unasked && frame.rank == Rank::Task && self.may_be_spared(&unit.step) {
+            unit.excuses_old = Some(OLD_AND_NOT_IN_CI);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::maker::{BUILD, Made, Maker, SUITES_ELSEWHERE, id_in};
+use super::maker::{BUILD, Made, Maker, NOT_IN_CI, OLD_AND_NOT_IN_CI, SUITES_ELSEWHERE, id_in};
 use crate::declared::Leftover;
 use crate::expr;
 use crate::pipeline::{Condition, Diagnostics, Step, Tool};
@@ -209,8 +209,8 @@ impl Maker<'_> {
         {
             return Ok(Err(format!("there is nothing here for {name} to check")));
         }
-        let may_advise = pipeline.declared.advising.iter().any(|stage| step.stage.as_ref() == Some(stage))
-            || step.stage.as_deref() == Some(BUILD) && !matches!(evidence, Evidence::Usual);
+        let is_usual_build = step.stage.as_deref() == Some(BUILD) && matches!(evidence, Evidence::Usual);
+        let may_advise = self.may_be_spared(step) && !is_usual_build;
         let is_unasked = self.declared.is_ci_known && !is_asked && !self.is_wanted(name, step) && may_advise;
         if is_unasked
             && (self.is_in_ci(name) && !matches!(evidence, Evidence::Usual)
@@ -232,9 +232,9 @@ impl Maker<'_> {
         let mut unit = self.unit(name, id, composed, project)?;
         unit.supply = Some(supply);
         if is_unasked && matches!(evidence, Evidence::Usual) {
-            unit.advise("the repository's CI does not run it");
+            unit.advise(NOT_IN_CI);
         } else if is_unasked {
-            unit.excuses_old = Some("the repository's CI does not run it, and the change did not bring this");
+            unit.excuses_old = Some(OLD_AND_NOT_IN_CI);
         }
         unit.origin = match evidence {
             Evidence::Configured(file) | Evidence::Hinted(Some(file)) => Some(file),

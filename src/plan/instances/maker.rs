@@ -15,6 +15,9 @@ use crate::repo::paths;
 
 pub const TESTS: &str = "tests";
 pub const BUILD: &str = "build";
+pub(super) const NOT_IN_CI: &str = "the repository's CI does not run it";
+pub(super) const OLD_AND_NOT_IN_CI: &str =
+    "the repository's CI does not run it, and the change did not bring this";
 pub(super) const SUITES_ELSEWHERE: &str = "it is an end-to-end suite, which runs in `release`";
 
 pub struct Maker<'a> {
@@ -83,6 +86,13 @@ impl<'a> Maker<'a> {
 
     pub(super) fn is_dropped(&self, stage: Option<&String>) -> bool {
         stage.and_then(|stage| self.plan.pipeline.stages.get(stage)).is_some_and(|stage| stage.dropped)
+    }
+
+    /// Whether it is of a stage whose steps block less where CI does not run them. Tests always block.
+    pub(super) fn may_be_spared(&self, step: &Step) -> bool {
+        step.stage
+            .as_ref()
+            .is_some_and(|stage| stage == BUILD || self.plan.pipeline.declared.advising.contains(stage))
     }
 
     /// Whether the team has asked for a step, so that no declaration can weaken it.

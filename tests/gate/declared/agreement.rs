@@ -93,8 +93,18 @@ fn of_cargo_hack_s_sets_of_features_a_few_are_run() {
         let repo = with(&[manifest, &workflow(&[&format!("cargo hack check {flags}")])].concat());
         let planned = repo.planned("");
         let sets: Vec<&str> =
-            planned.iter().filter_map(|step| Some(step.split_once(": cargo check")?.1)).collect();
+            planned.iter().filter_map(|step| Some(step.split_once(" cargo check")?.1)).collect();
         assert_eq!(sets, expected, "{flags}");
         assert_eq!(repo.left("").len(), usize::from(expected.len() > 1));
+    }
+}
+
+#[test]
+fn a_script_that_ci_does_not_run_blocks_only_if_the_change_broke_it() {
+    let manifest = "\n--- package.json\n{ \"scripts\": { \"lint\": \"own\" } }\n--- a.js";
+    for (before, verdict) in [("bad", "PASS"), ("good", "FAIL")] {
+        let repo = with(&[manifest, &workflow(&["tsc"])].concat());
+        repo.spies(&["tsc"]).tool("npm", "grep -q good a.js").write("a.js", before);
+        repo.branch().write("a.js", "worse").run("").is(verdict);
     }
 }
