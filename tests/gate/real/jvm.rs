@@ -154,6 +154,15 @@ fn a_test_that_ends_its_jvm_fails_maven() {
 
 #[test]
 #[ignore = "needs real tools"]
+fn a_test_that_ends_its_jvm_fails_gradle() {
+    let repo = gradle();
+    let test = "class ExitTest { @org.junit.jupiter.api.Test void exits() { System.exit(0); } }\n";
+    let run = repo.write("cart/src/test/java/ExitTest.java", test).trial("quick --only tests").is("FAIL");
+    has!(run.list("findings")[0]["message"], "the JVM ended before its tests did");
+}
+
+#[test]
+#[ignore = "needs real tools"]
 fn maven_reruns_one_test_by_name() {
     maven().quarantines("maven-test", "shop.CartTest::wobbles");
 }
