@@ -52,7 +52,8 @@ pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
         let is_untouched =
             |file: &String| finding.line.map_or(!change.touches(file), |line| !lines.wrote(file, line));
         match excuses_old {
-            true => file.is_none_or(is_untouched),
+            // On the base, tests may still import the changed code from where it is installed.
+            true => job.unit().stage.as_deref() != Some("tests") && file.is_none_or(is_untouched),
             false => {
                 matches!(finding.category, Category::Lint | Category::Import)
                     && file.is_some_and(is_untouched)

@@ -211,7 +211,8 @@ impl Maker<'_> {
         }
         let is_usual_build = step.stage.as_deref() == Some(BUILD) && matches!(evidence, Evidence::Usual);
         let may_advise = self.may_be_spared(step) && !is_usual_build;
-        let is_unasked = self.declared.is_ci_known && !is_asked && !self.is_wanted(name, step) && may_advise;
+        let is_left_out_of_ci = self.declared.is_ci_known && !is_asked && !self.is_wanted(name, step);
+let is_unasked = is_left_out_of_ci && may_advise;
         if is_unasked
             && (self.is_in_ci(name) && !matches!(evidence, Evidence::Usual)
                 || matches!(evidence, Evidence::Hinted(_)))
@@ -233,7 +234,7 @@ impl Maker<'_> {
         unit.supply = Some(supply);
         if is_unasked && matches!(evidence, Evidence::Usual) {
             unit.advise(NOT_IN_CI);
-        } else if is_unasked {
+        } else if is_unasked || is_left_out_of_ci && self.is_in_ci(name) {
             unit.excuses_old = Some(OLD_AND_NOT_IN_CI);
         }
         unit.origin = match evidence {

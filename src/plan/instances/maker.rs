@@ -88,7 +88,7 @@ impl<'a> Maker<'a> {
         stage.and_then(|stage| self.plan.pipeline.stages.get(stage)).is_some_and(|stage| stage.dropped)
     }
 
-    /// Whether it is of a stage whose steps block less where CI does not run them. Tests always block.
+    /// Whether it is of a stage whose steps block less where CI does not run them.
     pub(super) fn may_be_spared(&self, step: &Step) -> bool {
         step.stage
             .as_ref()
