@@ -5,6 +5,7 @@ use super::node::{Frame, Kind, Node};
 use super::patterns::program;
 use super::reader::Reader;
 use super::words::{UNKNOWN, after_flags};
+use crate::repo::paths;
 use crate::shell::Word;
 
 impl Reader<'_> {
@@ -25,10 +26,10 @@ impl Reader<'_> {
         }
         // The tool's own folders stand in for those of the declaration.
         let kept = [&call.program[..], &call.arguments].concat();
-        let folder = if entry.tool.keeps.is_some() && frame.folder.starts_with(['/', '$', '.']) {
-            ""
-        } else {
-            &frame.folder
+        let holds_sources = |folder: &&str| self.files(folder).listed().next().is_some();
+        let folder = match entry.tool.keeps {
+            Some(_) => paths::upwards(&frame.folder).find(holds_sources).unwrap_or_default(),
+            None => &frame.folder,
         };
         let frame = frame.in_folder(folder);
         Some(self.unknowable(&kept, &frame).unwrap_or_else(|| frame.node(Kind::Tool(call))))

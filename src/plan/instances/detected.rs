@@ -212,7 +212,7 @@ impl Maker<'_> {
         let is_usual_build = step.stage.as_deref() == Some(BUILD) && matches!(evidence, Evidence::Usual);
         let may_advise = self.may_be_spared(step) && !is_usual_build;
         let is_left_out_of_ci = self.declared.is_ci_known && !is_asked && !self.is_wanted(name, step);
-let is_unasked = is_left_out_of_ci && may_advise;
+        let is_unasked = is_left_out_of_ci && may_advise;
         if is_unasked
             && (self.is_in_ci(name) && !matches!(evidence, Evidence::Usual)
                 || matches!(evidence, Evidence::Hinted(_)))

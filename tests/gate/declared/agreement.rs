@@ -113,8 +113,11 @@ fn a_script_that_ci_does_not_run_blocks_only_if_the_change_broke_it() {
 fn tests_of_a_project_that_ci_passes_over_block_only_with_a_change() {
     let projects = "\n--- a/pyproject.toml\n--- a/test_a.py\n--- b/pyproject.toml\n--- b/test_b.py";
     let repo = with(&[projects, &workflow(&["cd a && pytest"])].concat());
-    let report = r#"<testsuite><testcase name="t">$([ -e test_b.py ] && echo '<failure/>')</testcase></testsuite>"#;
-    let write = format!("for word; do case $word in --junitxml=*) cat >\"${{word#*=}}\" <<END\n{report}\nEND\nesac; done");
+    let report =
+        r#"<testsuite><testcase name="t">$([ -e test_b.py ] && echo '<failure/>')</testcase></testsuite>"#;
+    let write = format!(
+        "for word; do case $word in --junitxml=*) cat >\"${{word#*=}}\" <<END\n{report}\nEND\nesac; done"
+    );
     repo.tool("pytest", &format!("{write}; [ ! -e test_b.py ]")).commit().run("--scope full").is("PASS");
     repo.branch().write("b/b.py", "").run("").is("FAIL");
 }
@@ -122,7 +125,8 @@ fn tests_of_a_project_that_ci_passes_over_block_only_with_a_change() {
 #[test]
 fn a_manual_that_sphinx_cannot_reach_is_no_fault() {
     let repo = with(&[PYTHON, &workflow(&["sphinx-build -W docs out"])].concat());
-    let offline = "echo \"intersphinx inventory 'https://a.example/' not fetchable due to <class 'ConnectionError'>\"";
+    let offline =
+        "echo \"intersphinx inventory 'https://a.example/' not fetchable due to <class 'ConnectionError'>\"";
     repo.tool("sphinx-build", &format!("{offline}; exit 1")).run("").is("PASS");
     repo.tool("sphinx-build", &format!("{offline}; echo 'a.py:1: WARNING: bad'; exit 1")).run("").is("FAIL");
 }

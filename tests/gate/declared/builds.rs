@@ -57,3 +57,15 @@ fn turbo_s_graph_builds_what_a_member_depends_on_even_if_that_has_not_changed() 
     repo.spies(&["npm"]).branch().write("app/a.js", "").run("check").is("PASS");
     assert_eq!(repo.trace(), ["npm run build", "npm run test"]);
 }
+
+#[test]
+fn cmake_builds_in_gate_s_own_folder_with_the_declared_options() {
+    let job = workflow(&["mkdir build && cd build && cmake -DUTILS=ON .. && make && ctest"]);
+    let repo = with(&["\n--- CMakeLists.txt\nenable_testing()", &job].concat());
+    repo.spies(&["cmake", "ctest"]).run("--only tests");
+    let trace: Vec<String> = repo.trace().into_iter().filter(|line| !line.ends_with("--version")).collect();
+    assert!(
+        trace.len() == 3 && trace[0].ends_with("-DUTILS=ON") && trace[2].starts_with("ctest"),
+        "{trace:?}"
+    );
+}
