@@ -1,8 +1,8 @@
-# The framework sets unstaged edits aside first, so the working tree is what is staged.
+# These build gate. With `language: system` in your own file, they use the one on PATH.
 - id: gate
   name: gate
   description: Runs the quick pipeline on what is staged.
-  entry: gate run --scope staged
+  entry: gate hook run pre-commit
   language: rust
   pass_filenames: false
   always_run: true
@@ -10,8 +10,8 @@
   stages: [pre-commit]
 - id: gate-push
   name: gate
-  description: Runs the quick pipeline on all that differs from the base.
-  entry: gate run --scope changed
+  description: Runs the quick pipeline on the commit that is pushed.
+  entry: gate hook run pre-push
   language: rust
   pass_filenames: false
   always_run: true

@@ -64,6 +64,8 @@ use std::process::ExitCode;
 const STACK_BYTES: usize = 512 << 20;
 
 fn main() -> ExitCode {
+    // SAFETY: no other thread has started.
+    unsafe { cli::environment::settle() };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(cli::main);
     // If gate itself breaks, nothing was verified.
     thread.map_or_else(|_| cli::main(), |thread| thread.join().unwrap_or(3)).into()

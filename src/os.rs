@@ -155,6 +155,10 @@ pub fn interrupt(process: u32) {
     Pid::from_raw(process as i32).map(|id| kill_process(id, Signal::INT).ok());
 }
 
+pub fn terminate(process: u32) {
+    Pid::from_raw(process as i32).map(|id| kill_process(id, Signal::TERM).ok());
+}
+
 pub fn kill_marked(variable: &str) {
     marked(variable).for_each(|id| _ = kill_process(id, Signal::KILL));
 }
@@ -187,4 +191,10 @@ impl Interrupts {
             _ = hangup.recv() => 129,
         }
     }
+}
+
+/// With the folders above it. Only this user may look inside.
+pub fn create_private_folder(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path)?;
+    fs::set_permissions(path, PermissionsExt::from_mode(0o700))
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use super::Exit;
 use super::run::Output;
 use super::standing;
+use super::subject::Subject;
 use crate::pipeline::Diagnostics;
 use crate::plan::{Plan, Request};
 use crate::record::{Outcome, Run, store};
@@ -121,12 +122,13 @@ pub fn run(args: Args) -> Exit {
     let repo = super::repo()?;
     let shards = args.records.iter().map(|path| load(&repo, path)).collect::<Result<Vec<_>, _>>()?;
     let first = &shards[0].1;
-    let request: Request = serde_json::from_value(
+    let mut request: Request = serde_json::from_value(
         first.shard.iter().map(|shard| shard.request.clone()).next().unwrap_or_default(),
     )
     .map_err(|error| format!("the record's flags cannot be read: {error}"))?;
     standing::withdraw_last(&repo.root, &request.pipeline);
-    let loaded = request.load(&repo)?;
+    let home = repo.root.clone();
+    let Subject { repo, loaded, checkout: _in_use } = Subject::open(repo, &mut request)?;
     args.output.check(&loaded)?;
     let mut plan = Plan::new(&loaded, repo.clone(), args.output.apply(request))?;
     if let Some(because) = gap(&shards).map_or_else(
@@ -143,7 +145,7 @@ pub fn run(args: Args) -> Exit {
             since: None,
             ..first.clone()
         };
-        return super::run::conclude(&args.output, run, &repo.root, &[], |_| Ok(()));
+        return super::run::conclude(&args.output, run, &home, &[], |_| Ok(()));
     }
     plan.tree = first.digests.tree.clone();
     for (_, run) in shards {

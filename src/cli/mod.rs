@@ -1,10 +1,14 @@
 //! The command line: one file for each command.
 
+mod child;
+pub mod environment;
 mod examples;
+mod fix;
 mod flaky;
 mod hook;
 mod init;
 mod list;
+mod mcp;
 mod merge;
 mod pack;
 mod pack_test;
@@ -18,6 +22,7 @@ mod setup;
 mod ship;
 mod show;
 mod standing;
+mod subject;
 mod validate;
 mod watch;
 
@@ -53,6 +58,8 @@ struct Cli {
 enum Command {
     /// Run a pipeline and give its verdict
     Run(run::Args),
+    /// Apply the tools' safe fixes to the files in scope, and then run
+    Fix(fix::Args),
     /// Show what would run, and why the rest would not
     Plan(plan::Args),
     /// Install the packages and tools that the checks need
@@ -77,6 +84,8 @@ enum Command {
     /// Run gate from git's hooks, or a coding agent's
     #[command(subcommand)]
     Hook(hook::Command),
+    /// Serve runs, fixes and findings to a coding agent, by the Model Context Protocol on stdio
+    Mcp,
     /// Commit what the newest run let through, and print the commands that open its pull request
     Ship(ship::Args),
     /// List, decide and clear flaky tests
@@ -93,6 +102,9 @@ type Exit = Result<u8, Diagnostics>;
 
 pub fn main() -> u8 {
     let args = selection::inputs_as_flags(std::env::args_os().collect(), Cli::command);
+    // To a coding agent, 2 from its stop hook means "go on working".
+    let is_stop_hook = args.windows(2).any(|pair| pair[0] == "hook" && pair[1] == "agent");
+    let bad_invocation = if is_stop_hook { 1 } else { 2 };
     let cli = match Cli::try_parse_from(&args) {
         Ok(cli) => cli,
         Err(error) => {
@@ -101,12 +113,12 @@ pub fn main() -> u8 {
                 return 0;
             }
             withdraw_reports(&args);
-            return 2;
+            return bad_invocation;
         }
     };
     dispatch(cli).unwrap_or_else(|faults| {
         complain(&faults);
-        2
+        bad_invocation
     })
 }
 
@@ -129,6 +141,7 @@ fn dispatch(cli: Cli) -> Exit {
     }
     match cli.command {
         Command::Run(args) => run::run(args, cli.folder, started_in),
+        Command::Fix(args) => fix::run(args, cli.folder),
         Command::Plan(args) => plan::run(args),
         Command::Validate(args) => validate::run(args),
         Command::List(args) => list::run(args),
@@ -140,6 +153,7 @@ fn dispatch(cli: Cli) -> Exit {
         Command::Init(args) => init::run(args),
         Command::Pack(command) => pack::run(command),
         Command::Hook(command) => hook::run(command),
+        Command::Mcp => mcp::run(),
         Command::Ship(args) => ship::run(args),
         Command::Flaky(command) => flaky::run(command),
         Command::Schema(args) => schema::run(args),

@@ -1,4 +1,5 @@
 use super::selection::Selection;
+use super::subject::Subject;
 use super::{Exit, print};
 use crate::plan::{Plan, Request};
 use crate::record::redact;
@@ -16,9 +17,8 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Exit {
-    let repo = super::repo()?;
-    let request = Request::from(args.selection);
-    let loaded = request.load(&repo)?;
+    let mut request = Request::from(args.selection);
+    let Subject { repo, loaded, checkout: _in_use } = Subject::open(super::repo()?, &mut request)?;
     let own = repo.clone();
     redact::add_env_files(move || own.env_files());
     print(&redact::mask(&render(&Plan::new(&loaded, repo, request)?, args.format, args.verbose)))

@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use super::selection::{self, Selection};
 use super::standing::{self, Standing};
+use super::subject::Subject;
 use super::{Exit, audience, complain, print};
 use crate::pipeline::{Diagnostic, Diagnostics, Loaded};
 use crate::plan::{Plan, Request};
 use crate::record::{Run, Status};
+use crate::repo::Repo;
 use crate::report;
 use crate::report::progress::Progress;
 use crate::step::Runner;
@@ -62,6 +64,11 @@ fn is_set(variable: &str) -> bool {
 }
 
 impl Output {
+    /// As with no flags.
+    pub fn plain() -> Self {
+        Self { format: "text".into(), ..Self::default() }
+    }
+
     pub fn check(&self, loaded: &Loaded) -> Result<(), Diagnostic> {
         let known = report::names(&loaded.pipeline.reports);
         match self
@@ -90,29 +97,40 @@ impl Output {
 }
 
 pub fn run(args: Args, folder: Option<PathBuf>, started_in: PathBuf) -> Exit {
-    let repo = super::repo()?;
-    let request = args.output.apply(Request {
-        speculate: args.speculate,
-        written: repo.globs_for(args.output.report.iter().map(|(_, path)| path)),
-        ..args.selection.into()
-    });
-    standing::withdraw_last(&repo.root, &request.pipeline);
-    let loaded = request.load(&repo)?;
-    args.output.check(&loaded)?;
+    let request = Request { speculate: args.speculate, ..args.selection.into() };
+    start(super::repo()?, request, &args.output, folder, args.watch.then_some(started_in))
+}
+
+pub fn judge(home: Arc<Repo>, request: Request, output: &Output, folder: Option<PathBuf>) -> Exit {
+    start(home, request, output, folder, None)
+}
+
+/// `watch_from` is where a watch starts its runs.
+fn start(
+    home: Arc<Repo>,
+    request: Request,
+    output: &Output,
+    folder: Option<PathBuf>,
+    watch_from: Option<PathBuf>,
+) -> Exit {
+    let written = home.globs_for(output.report.iter().map(|(_, path)| path));
+    let mut request = output.apply(Request { written, ..request });
+    standing::withdraw_last(&home.root, &request.pipeline);
+    let Subject { repo, loaded, checkout } = Subject::open(home.clone(), &mut request)?;
+    output.check(&loaded)?;
     let mut plan = match Plan::new(&loaded, repo, request.clone()) {
         Ok(plan) => plan,
-        Err(faults) => return invalid(loaded, faults, &args.output.format),
+        Err(faults) => return invalid(loaded, faults, &output.format),
     };
     let standing = Standing::of(&loaded, &plan)?;
-    if standing.withdraw(&plan)? {
+    if standing.withdraw(&plan)? && checkout.is_none() {
         // The plan has listed a file that is now gone.
         plan = Plan::new(&loaded, super::repo()?, request)?;
     }
-    if !args.watch {
-        return carry_out(plan, loaded, &args.output, folder);
-    }
-    let standing = plan.repo.globs_for(standing.all.iter().map(|(_, path)| path));
-    super::watch::run(&plan.repo, &[standing, plan.request.written.clone()].concat(), started_in)
+    let Some(started_in) = watch_from else { return carry_out(plan, loaded, output, folder) };
+    drop(checkout);
+    let standing = home.globs_for(standing.all.iter().map(|(_, path)| path));
+    super::watch::run(&home, &[standing, plan.request.written.clone()].concat(), started_in)
 }
 
 fn execute(
@@ -132,24 +150,15 @@ fn execute(
     Ok((run?, runner))
 }
 
-/// Runs a pipeline, and writes only its record.
-pub fn quietly(selection: Selection) -> Result<Run, Diagnostics> {
-    let (repo, output) = (super::repo()?, Output::default());
-    let request = output.apply(selection.into());
-    let loaded = request.load(&repo)?;
-    let (run, runner) =
-        execute(&Arc::new(Plan::new(&loaded, repo, request)?), loaded.definition.clone(), &output)?;
-    runner.folder.save(&run).map_err(|error| format!("cannot write the record: {error}"))?;
-    Ok(run)
-}
-
 pub fn carry_out(plan: Plan, mut loaded: Loaded, output: &Output, folder: Option<PathBuf>) -> Exit {
     let (standing, plan) = (Standing::of(&loaded, &plan)?.all, Arc::new(plan));
     let (mut run, runner) = execute(&plan, loaded.definition.take(), output)?;
     run.rerun = rerun_command(&plan, &run, folder).map(|line| crate::record::redact::mask(&line).into());
+    let of_fixes = plan.request.mended.clone().unwrap_or_else(|| Vec::from_iter(mendable(&plan, &run)));
+    run.notes.splice(0..0, of_fixes.iter().map(|note| crate::record::redact::mask(note).into_owned()));
     // A shard's verdict is not the run's, and must not stand in its reports.
     let standing = if run.shard.is_some() { &[] } else { &standing[..] };
-    let exit = conclude(output, run, &plan.repo.root, standing, |run| runner.folder.save(run));
+    let exit = conclude(output, run, &plan.repo.home, standing, |run| runner.folder.save(run));
     // The process ends here, and freeing a large run piece by piece would only keep the user waiting.
     let copy = loaded.copy.take();
     std::mem::forget((plan, loaded));
@@ -224,6 +233,21 @@ fn invalid(loaded: Loaded, faults: Diagnostics, format: &str) -> Exit {
         loaded.pipeline.inputs.iter().map(|(name, input)| (name.clone(), input.default.clone())).collect();
     let run = Run { verdict, inputs, ..engine::blank(&loaded.name, "", loaded.definition) };
     print(&report::render(format, &run, audience()).map_err(|_| faults)?).map(|_| 2)
+}
+
+/// The note on what `gate fix` would do about a run.
+fn mendable(plan: &Plan, run: &Run) -> Option<String> {
+    let count = run.findings.iter().filter(|finding| finding.fixable).count();
+    let asked = &plan.request;
+    let request = Request {
+        pipeline: asked.pipeline.clone(),
+        scope: asked.scope,
+        base: asked.base.clone(),
+        ..Request::default()
+    };
+    let words: String =
+        selection::words(&request).iter().map(|word| format!(" {}", text::quote(word))).collect();
+    (count > 0).then(|| format!("`gate fix{words}` would mend {}", text::count(count, "finding")))
 }
 
 fn rerun_command(plan: &Plan, run: &Run, folder: Option<PathBuf>) -> Option<String> {

@@ -1,4 +1,4 @@
-//! The arguments that `run` and `plan` share: which pipeline, on what.
+//! The arguments that `run`, `fix`, `plan` and the hooks share: which pipeline, on what.
 
 use std::ffi::OsString;
 
@@ -7,10 +7,12 @@ use clap::ValueEnum;
 use crate::plan::Request;
 use crate::record::ScopeKind;
 
+pub const DEFAULT: &str = "quick";
+
 #[derive(clap::Args)]
 pub struct Selection {
     /// A name such as `check`, or a file such as `release.toml`
-    #[arg(default_value = "quick")]
+    #[arg(default_value = DEFAULT)]
     pipeline: String,
     /// Refused as an unknown input is, so that a pipeline's verdict for a bad argument holds.
     #[arg(hide = true)]
@@ -21,6 +23,9 @@ pub struct Selection {
     /// What the change is measured against [default: the base that CI names, else the default branch]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+    /// Judge this commit in place of the working tree
+    #[arg(long, value_name = "REF")]
+    commit: Option<String>,
     /// Run just these steps or stages, with what they need
     #[arg(long, value_name = "A,B", value_delimiter = ',')]
     only: Vec<String>,
@@ -36,6 +41,12 @@ pub struct Selection {
     /// Lower to `info` the lint findings that the change did not bring
     #[arg(long)]
     new_only: bool,
+    /// Go on after a failure, even where the pipeline stops at the first
+    #[arg(long)]
+    keep_going: bool,
+    /// Also report what the change does to dodge the checks
+    #[arg(long)]
+    integrity: bool,
     /// Merge this file last, even where the repository does not extend it
     #[arg(long, value_name = "PACK:NAME")]
     policy: Vec<String>,
@@ -62,11 +73,14 @@ impl From<Selection> for Request {
             stray,
             scope,
             base,
+            commit,
             only,
             skip,
             set,
             strict,
             new_only,
+            keep_going,
+            integrity,
             policy,
             policy_from,
             shard,
@@ -77,11 +91,14 @@ impl From<Selection> for Request {
             stray,
             scope,
             base,
+            commit,
             only,
             skip,
             set,
             strict,
             new_only,
+            keep_going,
+            integrity,
             policy,
             policy_from,
             shard,
@@ -92,15 +109,26 @@ impl From<Selection> for Request {
 
 /// The arguments that ask for the same again, limited to some steps.
 pub fn again(request: &Request, only: &[&str]) -> Vec<String> {
-    let mut words = vec![request.pipeline.clone()];
+    let only = only.iter().map(|id| (*id).to_owned()).collect();
+    [vec![request.pipeline.clone()], flags(&Request { only, ..request.clone() })].concat()
+}
+
+/// The arguments that ask for the same, without the default pipeline's name.
+pub fn words(request: &Request) -> Vec<String> {
+    let pipeline = (request.pipeline != DEFAULT).then(|| request.pipeline.clone());
+    pipeline.into_iter().chain(flags(request)).collect()
+}
+
+fn flags(request: &Request) -> Vec<String> {
     let scope =
         request.scope.and_then(|scope| scope.to_possible_value()).map(|scope| scope.get_name().to_owned());
-    let skip = (!request.skip.is_empty()).then(|| request.skip.join(","));
+    let list = |names: &[String]| (!names.is_empty()).then(|| names.join(","));
     let valued = [
-        ("--only", Some(only.join(","))),
-        ("--skip", skip),
+        ("--only", list(&request.only)),
+        ("--skip", list(&request.skip)),
         ("--scope", scope),
         ("--base", request.base.clone()),
+        ("--commit", request.commit.clone()),
         ("--policy-from", request.policy_from.clone()),
     ];
     let valued = valued
@@ -108,20 +136,22 @@ pub fn again(request: &Request, only: &[&str]) -> Vec<String> {
         .filter_map(|(flag, value)| Some((flag, value?)))
         .chain(request.policy.iter().map(|policy| ("--policy", policy.clone())))
         .chain(request.set.iter().map(|input| ("--set", input.clone())));
-    words.extend(valued.flat_map(|(flag, value)| [flag.to_owned(), value]));
-    words.extend(
-        [("--strict", request.strict), ("--new-only", request.new_only)]
-            .iter()
-            .filter(|(_, on)| *on)
-            .map(|(flag, _)| (*flag).to_owned()),
-    );
-    words
+    let switches = [
+        ("--strict", request.strict),
+        ("--new-only", request.new_only),
+        ("--keep-going", request.keep_going),
+        ("--integrity", request.integrity),
+    ];
+    let switches = switches.into_iter().filter(|(_, on)| *on).map(|(flag, _)| flag.to_owned());
+    valued.flat_map(|(flag, value)| [flag.to_owned(), value]).chain(switches).collect()
 }
 
-/// Turns each long flag that `run` or `plan` lacks into `--set`, since a pipeline's inputs are flags too.
+/// Turns each long flag that `run`, `fix` or `plan` lacks into `--set`, since a pipeline's inputs are flags too.
 pub fn inputs_as_flags(mut args: Vec<OsString>, command: fn() -> clap::Command) -> Vec<OsString> {
     let is_word = |at: &usize| !args[*at].to_string_lossy().starts_with('-') && args[at - 1] != "-C";
-    let Some(at) = (1..args.len()).find(is_word).filter(|at| args[*at] == "run" || args[*at] == "plan")
+    let Some(at) = (1..args.len())
+        .find(is_word)
+        .filter(|at| ["run", "fix", "plan"].iter().any(|name| args[*at] == *name))
     else {
         return args;
     };

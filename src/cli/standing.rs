@@ -47,7 +47,7 @@ impl Standing {
             let Some(path) = &report.path else { continue };
             let path = expr::text(path, &plan.context)
                 .map_err(|mistake| loaded.fault(&["reports", name, "path"], mistake))?;
-            all.push((name.clone(), plan.repo.root.join(&path)));
+            all.push((name.clone(), plan.repo.home.join(&path)));
             let file = paths::join("", &path);
             let is_apart = paths::within(store::OUT, &file).is_some() || is_report.matches(&file);
             if is_apart && !report.update && report.when.is_none() {
@@ -59,7 +59,7 @@ impl Standing {
 
     /// Removes what is left of earlier runs, and says whether there was anything.
     pub fn withdraw(&self, plan: &Plan) -> Result<bool, Diagnostics> {
-        let root = &plan.repo.root;
+        let root = &plan.repo.home;
         let list = list_of(root, &plan.request.pipeline);
         if listed(&list) != self.passing {
             store::prepare(root)

@@ -45,7 +45,10 @@ impl Reader<'_> {
             for (name, script) in job["scripts"].entries() {
                 nodes.extend(frame.at(file, script.line).left(name, "gate does not run lefthook's scripts"));
             }
-            let Some(command) = job["run"].text() else { continue };
+            let Some(command) = job["run"].text().filter(|command| !command.contains("gate hook run "))
+            else {
+                continue;
+            };
             let root = job["root"].text().unwrap_or_default();
             let mut frame = frame.at(file, job["run"].line).in_folder(&paths::join("", &root));
             if FILE_LISTS.iter().any(|list| command.contains(list)) {
@@ -72,7 +75,9 @@ impl Reader<'_> {
         for hook in ["pre-commit", "pre-push"] {
             let file = format!(".husky/{hook}");
             let source = files.text(&file)?.unwrap_or_default();
-            let own = source.lines().map(|line| if line.contains("_/husky.sh") { "" } else { line });
+            let own = source.lines().map(|line| {
+                if line.contains("_/husky.sh") || line.ends_with("# gate hook") { "" } else { line }
+            });
             nodes.extend(self.text(&own.collect::<Vec<_>>().join("\n"), &frame.at(&file, 1)));
             for table in [&manifest["husky"]["hooks"], &manifest["simple-git-hooks"]] {
                 let Some(command) = table[hook].as_str() else { continue };

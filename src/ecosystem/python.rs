@@ -78,7 +78,10 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
     let launcher = if has_environment {
         Vec::new()
     } else if poetry.is_some() && site.has_program("poetry") {
-        words("poetry run")
+        // Poetry names the environment after the project's path.
+        let home = files.repo.is_checkout().then(|| files.repo.home.join(poetry.unwrap_or_default()));
+        let project = home.map(|folder| format!("--project={}", folder.display()));
+        ["poetry".to_owned()].into_iter().chain(project).chain(["run".to_owned()]).collect()
     } else if uv.is_some() && site.has_program("uv") && std::env::var_os("UV_PROJECT_ENVIRONMENT").is_some() {
         words("uv run --no-sync")
     } else {

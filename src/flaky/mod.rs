@@ -58,7 +58,9 @@ impl Quarantine {
             contents: registry.read()?,
             registry,
             reruns,
-            may_add: holds(&settings.quarantine)? && plan.request.policy_from.is_none(),
+            may_add: holds(&settings.quarantine)?
+                && plan.request.policy_from.is_none()
+                && !plan.repo.is_checkout(),
             guards: holds(&settings.guard)?,
         }))
     }

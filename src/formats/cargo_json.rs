@@ -42,6 +42,7 @@ struct Span {
     column_start: u32,
     is_primary: bool,
     suggested_replacement: Option<String>,
+    suggestion_applicability: Option<String>,
     expansion: Option<Box<Expansion>>,
 }
 
@@ -69,6 +70,8 @@ fn finding(source: &Source, found: &Diagnostic) -> Option<Finding> {
             Some(code) if !code.is_empty() && !code.contains('\n') => format!("{}: `{code}`", help.message),
             _ => help.message.clone(),
         });
+    let mut edits = found.children.iter().flat_map(|child| &child.spans);
+    let is_fixable = edits.any(|span| span.suggestion_applicability.as_deref() == Some("MachineApplicable"));
     let code = found.code.as_ref().map(|code| code.code.as_str());
     let level = Level::from_word(&found.level);
     let file = span.map(|span| source.file(&span.file_name)).unwrap_or_default();
@@ -78,6 +81,7 @@ fn finding(source: &Source, found: &Diagnostic) -> Option<Finding> {
             .category(rustc::category(level, code))
             .at(&file, span.map(|span| span.line_start), span.map(|span| span.column_start))
             .suggestion(suggestion.as_deref())
+            .fixable(is_fixable)
             .detail(found.rendered.as_deref().unwrap_or_default()),
     )
 }

@@ -39,6 +39,7 @@ struct Message {
     column: Option<u32>,
     #[serde(default)]
     suggestions: Vec<Suggestion>,
+    fix: Option<serde::de::IgnoredAny>,
 }
 
 #[derive(Deserialize)]
@@ -59,7 +60,8 @@ fn json(source: &Source) -> Reading {
         claimed = claimed.saturating_add(file.error_count);
         parsed.findings.extend(file.messages.iter().filter_map(|found| {
             let level = if found.severity < 2 { Level::Warning } else { Level::Error };
-            let finding = finding(level, &found.message, found.rule_id.as_deref())?;
+            let finding =
+                finding(level, &found.message, found.rule_id.as_deref())?.fixable(found.fix.is_some());
             let suggestion = found.suggestions.first().map(|first| first.desc.as_str());
             Some(finding.at(&source.file(&file.file_path), found.line, found.column).suggestion(suggestion))
         }));

@@ -35,6 +35,7 @@ struct Location {
 
 #[derive(Deserialize)]
 struct Fix {
+    applicability: Option<String>,
     message: Option<String>,
 }
 
@@ -55,6 +56,7 @@ fn json(source: &Source) -> Reading {
             found.code.as_deref(),
         )
         .at(&source.file(&found.filename), row, column)
+        .fixable(found.fix.as_ref().is_some_and(|fix| fix.applicability.as_deref() == Some("safe")))
         .suggestion(found.fix.and_then(|fix| fix.message).as_deref())
     };
     Parsed::of(source.json::<Vec<Violation>>()?.into_iter().flatten().map(one).collect())

@@ -10,7 +10,7 @@ use crate::expr::{Escape, results};
 use crate::record::{Finding, Severity, Status};
 use crate::text::{self, re};
 
-const EVERYWHERE: &[&str] = &["inputs", "vars", "env", "scope", "root", "paths", "folders"];
+const EVERYWHERE: &[&str] = &["inputs", "vars", "env", "scope", "root", "paths", "folders", "in_checkout"];
 const RECORD: &[&str] = &[
     "run",
     "id",
@@ -217,7 +217,7 @@ impl Validator<'_> {
                 "rerun" => &["out", "on_base", "tests", "failures"],
                 "tool" if site.key[1] == "rerun" => &["out", "on_base", "tests", "failures"],
                 "tool" | "args" => &["out", "on_base", "item", "folder"],
-                "run" | "env" | "parse" | "dir" | "with" => &["out", "on_base"],
+                "run" | "fix" | "env" | "parse" | "dir" | "with" => &["out", "on_base"],
                 _ => &[],
             });
             self.site(&["steps", id], site, &sight);

@@ -84,6 +84,9 @@ pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loade
         exceptions: Granted::default(),
     };
     loader.base = loader.parse(&Origin::BuiltIn("defaults/base.toml".into()), None)?;
+    if let Some(first) = shelf.first {
+        loader.include(find(first)?, None)?;
+    }
     loader.include(origin.clone(), None)?;
     let mut policy_starts = loader.done.len();
     for policy in policies {

@@ -20,6 +20,8 @@ pub struct Shelf {
     /// In place of the lock file.
     lock: Option<Lock>,
     opened: RefCell<IndexMap<String, (PathBuf, PackVersion)>>,
+    /// Merged before the pipeline, as if that extended it first.
+    pub(super) first: Option<&'static str>,
     pub(super) copy: Option<Arc<tempfile::TempDir>>,
 }
 
@@ -49,6 +51,7 @@ impl Shelf {
             working_tree: root.to_owned(),
             lock: None,
             opened: RefCell::default(),
+            first: None,
             copy: None,
         }
     }
@@ -70,6 +73,10 @@ impl Shelf {
         })?;
         let root = copy.path().canonicalize().map_err(|error| error.to_string())?;
         Ok(Self { root, copy: Some(Arc::new(copy)), ..Self::at(&repo.root) })
+    }
+
+    pub fn beneath(self, name: &'static str) -> Self {
+        Self { first: Some(name), ..self }
     }
 
     pub fn with_lock(&self, lock: Lock) -> Self {

@@ -102,6 +102,8 @@ pub struct Step {
     pub metrics: Option<Value>,
     /// A command that runs `{{ tests }}` again, to tell flaky tests from broken ones.
     pub rerun: Option<String>,
+    /// A command that mends what the step finds, for `gate fix`.
+    pub fix: Option<String>,
     /// Reuses the result of a pass while nothing that it depends on has changed. For `ask`, on unless it is `false`.
     pub cache: Option<super::Caching>,
 }
@@ -120,6 +122,7 @@ impl Step {
         let mut sites = Sites::default();
         sites.add(&["run"], self.run.as_deref(), Form::Template(Escape::Shell));
         sites.add(&["rerun"], self.rerun.as_deref(), Form::Template(Escape::Shell));
+        sites.add(&["fix"], self.fix.as_deref(), Form::Template(Escape::Shell));
         sites.unverified(self.unverified.as_ref());
         sites.add(&["findings"], self.findings.as_deref(), Form::Expression);
         for (key, condition) in [

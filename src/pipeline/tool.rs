@@ -42,8 +42,10 @@ pub struct Tool {
     pub leave_out: Vec<String>,
     /// An expression or a list: where nothing calls the tool, the command runs for each `item`.
     pub each: Option<serde_json::Value>,
-    /// The command that fixes what it safely can.
+    /// What stands for `check` in the command that fixes what it safely can.
     pub fix: Vec<String>,
+    /// Whether it is a formatter, whose fix mends all that it finds and runs after those of the linters.
+    pub formats: bool,
     /// The `[imports]` table by which the tests that reach the changed files are found.
     pub imports: Option<String>,
     /// What follows `check` to run just the `{{ related }}` tests.
@@ -158,7 +160,7 @@ impl Tool {
         "whole",
         "leave_out",
         "each",
-        "fix",
+        "formats",
         "imports",
         "coverage",
         "exit_codes",
@@ -186,7 +188,7 @@ impl Tool {
         "focus",
     ];
     /// The keys that belong to the tool as a list, and otherwise to its step.
-    pub const LIST_KEYS: &[&str] = &["check", "related", "rerun"];
+    pub const LIST_KEYS: &[&str] = &["check", "fix", "related", "rerun"];
 
     /// The start of `check`: the program and any subcommand.
     pub fn command(&self) -> &[String] {

@@ -172,6 +172,16 @@ impl Use<'_> {
         line.for_each(&self.items)
     }
 
+    /// It is given what the check is given, so the repository's arguments and exclusions hold for both.
+    fn fix(&self) -> Option<String> {
+        if self.tool.fix.is_empty() {
+            return None;
+        }
+        let tool = Tool { check: self.tool.fix.clone(), ..self.tool.clone() };
+        let mut line = Use { tool: &tool, items: Vec::new(), install: None, ..*self }.start(None);
+        Some(line.then(self.targets()).for_each(&self.items))
+    }
+
     fn rerun(&self) -> Option<String> {
         let own = Some(&self.tool.rerun[..]).filter(|words| !words.is_empty())?;
         let mut given: Vec<Word> = self.call.map(|(call, _)| call.arguments.clone()).unwrap_or_default();
@@ -229,6 +239,7 @@ impl Use<'_> {
             exit_codes: tool.exit_codes.clone(),
             focus: tool.focus.clone(),
             newer: tool.newer.clone(),
+            formats: tool.formats,
             ..Tool::default()
         }));
         let kind = self.project.map(|project| &self.pipeline.projects[&project.kind]);
@@ -247,6 +258,7 @@ impl Use<'_> {
             );
         } else if step.run.is_none() {
             step.run = Some(self.run());
+            step.fix = step.fix.take().or_else(|| self.fix());
             step.rerun = step.rerun.take().or_else(|| self.rerun());
             step.cache.get_or_insert(Caching::Switch(step.stage.as_deref() != Some("build") && !step.suite));
             step.args.clear();

@@ -53,6 +53,8 @@ pub struct Request {
     pub stray: Vec<String>,
     pub scope: Option<ScopeKind>,
     pub base: Option<String>,
+    /// Judged in place of the working tree.
+    pub commit: Option<String>,
     pub only: Vec<String>,
     pub skip: Vec<String>,
     /// `NAME=VALUE`, or `NAME` for a switch.
@@ -63,6 +65,13 @@ pub struct Request {
     pub policy: Vec<String>,
     /// The commit whose `.gate/` holds.
     pub policy_from: Option<String>,
+    /// No failure stops a step that does not need it, whatever the pipeline's mode.
+    pub keep_going: bool,
+    /// The integrity preset lies beneath the pipeline.
+    pub integrity: bool,
+    /// What `gate fix` did before this run, as lines for its notes.
+    #[serde(skip)]
+    pub mended: Option<Vec<String>>,
     /// Which one from 1, and of how many.
     #[serde(skip)]
     pub shard: Option<(usize, usize)>,
@@ -83,7 +92,12 @@ impl Request {
             .policy_from
             .as_ref()
             .map_or_else(|| Ok(Shelf::at(&repo.root)), |commit| Shelf::of_commit(repo, commit))?;
-        pipeline::load_from(&self.pipeline, &shelf, &self.policy)
+        let shelf = if self.integrity { shelf.beneath("gate:integrity") } else { shelf };
+        let mut loaded = pipeline::load_from(&self.pipeline, &shelf, &self.policy)?;
+        if let Some(pipeline) = Arc::get_mut(&mut loaded.pipeline).filter(|_| self.keep_going) {
+            pipeline.mode = pipeline::Mode::RunAll;
+        }
+        Ok(loaded)
     }
 }
 

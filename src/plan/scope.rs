@@ -17,7 +17,8 @@ pub(super) fn decide(repo: &Repo, pipeline: &Pipeline, request: &Request) -> Res
     let asked = request.base.as_deref().or(pipeline.base.as_deref());
     let judges_debt = request.new_only || pipeline.severity.values().any(|rule| rule.matcher.new.is_some());
     if kind == ScopeKind::Full && asked.is_none() && !judges_debt {
-        return Ok(Decided { scope: Scope::default(), change: None, no_change: false });
+        let scope = Scope { commit: request.commit.clone(), ..Scope::default() };
+        return Ok(Decided { scope, change: None, no_change: false });
     }
     let mut change = repo.change(asked, kind == ScopeKind::Staged)?;
     let reports = Globs::new(&[&pipeline.paths.reports[..], &request.written].concat())?;
@@ -45,7 +46,7 @@ pub(super) fn decide(repo: &Repo, pipeline: &Pipeline, request: &Request) -> Res
     let kind = if widened.is_some() { ScopeKind::Full } else { kind };
     let files = if kind == ScopeKind::Full { Vec::new() } else { change.files.clone() };
     Ok(Decided {
-        scope: Scope { kind, base: change.base.clone(), files, widened },
+        scope: Scope { kind, base: change.base.clone(), files, widened, commit: request.commit.clone() },
         change: Some(change),
         no_change,
     })

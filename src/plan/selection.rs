@@ -7,11 +7,10 @@ use super::policy_change::Changed;
 use super::{Gate, Plan, Unit};
 use crate::expr::{self, Value};
 use crate::pipeline::{Diagnostics, Loaded};
-use crate::record::{Category, ScopeKind, SkipKind};
+use crate::record::{ScopeKind, SkipKind};
 use crate::repo::globs::Globs;
 use crate::repo::imports::Imports;
 use crate::repo::paths;
-use crate::text;
 
 #[derive(Debug)]
 pub struct Selection {
@@ -205,10 +204,6 @@ pub(super) fn select(loaded: &Loaded, plan: &mut Plan) -> Result<(), Diagnostics
         // Tests may reach a source only through what is built from it.
         selection.whole |= gate.is_none() && !unit.needs.is_empty() && unit.step.related.is_some();
         let gate = gate.or_else(|| without_links(plan, unit, &mut selection));
-        let gate = match gate {
-            None => unstaged(plan, &filter, &selection)?,
-            closed => closed,
-        };
         decided.push((index, selection, gate));
     }
     for (index, selection, gate) in decided {
@@ -327,34 +322,4 @@ fn without_links(plan: &Plan, unit: &Unit, selection: &mut Selection) -> Option<
     }
     let has_none = selection.files.is_empty() && (before > 0 || is_listed && unit.step.tool.is_some());
     has_none.then(|| Gate::Skip(SkipKind::OutOfScope, "no changed file concerns this step".into()))
-}
-
-/// Tools read the working tree. Where that differs from the index, they would judge something else.
-fn unstaged(plan: &Plan, filter: &Filter, selection: &Selection) -> Result<Option<Gate>, Diagnostics> {
-    let unit = filter.unit;
-    if plan.scope.kind != ScopeKind::Staged || unit.step.value.is_some() {
-        return Ok(None);
-    }
-    let status = plan.repo.status()?;
-    let file_by_file = unit.reads.has("files")
-        && !selection.whole
-        && unit.category.is_none_or(|category| category == Category::Lint);
-    let matters = |path: &&String| {
-        if file_by_file {
-            plan.scope.files.binary_search(path).is_ok() && filter.takes(path)
-        } else {
-            filter.takes(path)
-        }
-    };
-    let edited = status.unstaged.iter().filter(|path| matters(path) || filter.widens(path));
-    let unknown = status
-        .untracked
-        .iter()
-        .filter(|path| matters(path) && (filter.files.is_some() || status.staged.contains(*path)));
-    let differing: Vec<&String> = edited.chain(unknown).collect();
-    let why = format!(
-        "what is staged cannot be judged, since the working tree differs from it in {}; stage that or set it aside",
-        text::some_of(&differing)
-    );
-    Ok((!differing.is_empty()).then_some(Gate::Doubt(why)))
 }

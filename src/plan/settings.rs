@@ -18,6 +18,7 @@ pub(super) fn surroundings(repo: &Repo, pipeline: &Pipeline) -> Context {
         ("state", repo.root.join(STATE).to_string_lossy().into()),
         ("paths", expr::value_of(&pipeline.paths)),
         ("on_base", false.into()),
+        ("in_checkout", repo.is_checkout().into()),
     ])
 }
 

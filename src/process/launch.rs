@@ -58,12 +58,13 @@ impl Launch {
         let bash = which::which("bash").map_err(|_| std::io::Error::other("bash is not on PATH"))?;
         let mut command = self.prepared(&bash);
         command.args(["--noprofile", "--norc", "-eo", "pipefail"]);
-        if self.command.len() <= LONGEST_COMMAND {
-            command.args(["-c", "--", &self.command]);
+        let text = super::bash::script(&bash, &self.command)?;
+        if text.len() <= LONGEST_COMMAND {
+            command.args(["-c", "--", &text]);
             return Ok((command, None));
         }
         let script = tempfile::NamedTempFile::new()?;
-        std::fs::write(&script, &self.command)?;
+        std::fs::write(&script, &*text)?;
         command.arg(script.path());
         Ok((command, Some(script)))
     }
@@ -74,6 +75,7 @@ impl Launch {
             command.env_remove(name);
         }
         command.current_dir(&self.dir).env("PWD", &self.dir).envs(self.env.iter().cloned());
+        super::redirect::apply(&mut command, &self.dir, &self.env);
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         command
     }

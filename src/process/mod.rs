@@ -1,7 +1,9 @@
 //! Runs one command: captures its output, times it out, and stops all that it started.
 
+mod bash;
 mod capture;
 mod launch;
+mod redirect;
 mod warden;
 
 use std::io;
@@ -16,6 +18,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use capture::Stream;
 pub use capture::{Capture, Echo, OUTPUT_BYTES};
 pub use launch::{LONGEST_COMMAND, Launch};
+pub use redirect::Redirect;
 use warden::Warden;
 
 use crate::os::{self, Tree};

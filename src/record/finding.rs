@@ -108,6 +108,8 @@ pub struct Finding {
     pub rule: Option<String>,
     pub message: String,
     pub suggestion: Option<String>,
+    /// Whether `gate fix` would mend it, as far as the tool tells.
+    pub fixable: bool,
     pub test: Option<TestInfo>,
     /// Names the finding across runs, also when its line moves.
     pub fingerprint: String,
@@ -142,6 +144,7 @@ impl Finding {
         "rule",
         "message",
         "suggestion",
+        "fixable",
         "test",
         "fingerprint",
         "detail",
@@ -171,6 +174,10 @@ impl Finding {
 
     pub fn suggestion(self, suggestion: Option<&str>) -> Self {
         Self { suggestion: suggestion.filter(|text| !text.is_empty()).map(str::to_owned), ..self }
+    }
+
+    pub fn fixable(self, fixable: bool) -> Self {
+        Self { fixable, ..self }
     }
 
     pub fn detail(self, text: &str) -> Self {

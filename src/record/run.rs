@@ -101,6 +101,8 @@ pub struct Scope {
     pub files: Vec<String>,
     /// Why the scope is wider than the one asked for.
     pub widened: Option<String>,
+    /// The commit that was judged in place of the working tree.
+    pub commit: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

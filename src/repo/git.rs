@@ -31,6 +31,8 @@ pub struct Git {
     variables: Vec<(&'static str, OsString)>,
     /// Whether the user's own settings hold, as they must for what is committed in their name.
     as_user: bool,
+    /// Further settings, as `NAME=VALUE`.
+    settings: Vec<String>,
 }
 
 impl Git {
@@ -48,17 +50,13 @@ impl Git {
                     ceiling.starts_with(top) && folder.starts_with(&ceiling) && folder != ceiling
                 })
             };
-            return Ok(top.filter(|top| !fenced(top)).map(|top| Self {
-                folder: top.to_owned(),
-                variables,
-                as_user: false,
-            }));
+            return Ok(top.filter(|top| !fenced(top)).map(|top| Self { variables, ..Self::at(top) }));
         }
         // With GIT_DIR alone, git takes the current folder for the top, which is wrong after `cd` or `-C`.
         if let (Some(top), false) = (top, has("GIT_WORK_TREE")) {
             variables.push(("GIT_WORK_TREE", top.into()));
         }
-        let git = Self { folder: folder.to_owned(), variables, as_user: false };
+        let git = Self { variables, ..Self::at(folder) };
         let top = git.text(&["rev-parse", "--show-toplevel"])?;
         Ok(Some(Self { folder: top.into(), ..git }))
     }
@@ -75,7 +73,40 @@ impl Git {
 
     /// The repository whose top is this folder, whatever the environment says.
     pub fn at(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), variables: Vec::new(), as_user: false }
+        Self { folder: folder.to_owned(), variables: Vec::new(), as_user: false, settings: Vec::new() }
+    }
+
+    /// The same, for commands that write files: no setting can lead them to another working tree.
+    pub fn only_at(folder: &Path) -> Self {
+        let variables = vec![("GIT_DIR", folder.join(".git").into()), ("GIT_WORK_TREE", folder.into())];
+        Self { variables, ..Self::at(folder) }
+    }
+
+    pub fn with_settings(&self, settings: &[&str]) -> Self {
+        let mut git = self.clone();
+        git.settings.extend(settings.iter().map(|setting| (*setting).to_owned()));
+        git
+    }
+
+    pub fn without_hooks(&self) -> Self {
+        self.with_settings(&[&format!("core.hooksPath={}", os::NULL_FILE)])
+    }
+
+    /// `git commit FILE` commits from an index made for the purpose, and keeps another for afterwards.
+    pub fn indexes_of_commit(&self) -> Vec<Self> {
+        let index = self
+            .variables
+            .iter()
+            .rfind(|(name, _)| *name == "GIT_INDEX_FILE")
+            .map(|(_, path)| Path::new(path));
+        let is_passing = |index: &&Path| {
+            index.file_name().is_some_and(|name| name.to_string_lossy().starts_with("next-index-"))
+        };
+        let lasting = index
+            .filter(is_passing)
+            .map(|index| index.with_file_name("index.lock"))
+            .filter(|path| path.exists());
+        [self.clone()].into_iter().chain(lasting.map(|path| self.with_index(&path))).collect()
     }
 
     /// For a command that must not touch the index of a commit in progress.
@@ -102,6 +133,7 @@ impl Git {
             command.args(PINNED.iter().flat_map(|setting| ["-c", setting]));
             command.args(["-c", &format!("core.excludesFile={}", os::NULL_FILE)]);
         }
+        command.args(self.settings.iter().flat_map(|setting| ["-c", setting]));
         command.current_dir(&self.folder).args(args);
         for name in HOOK_VARIABLES {
             command.env_remove(name);

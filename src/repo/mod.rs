@@ -2,6 +2,7 @@
 
 mod base;
 mod change;
+pub mod checkout;
 mod ci;
 pub mod commit;
 mod copy;
@@ -10,13 +11,13 @@ mod edits;
 mod error;
 mod git;
 pub mod globs;
+mod hooks;
 mod identity;
 pub mod imports;
 mod kinds;
 mod lines;
 pub mod paths;
 mod private;
-mod push;
 pub mod remote;
 mod repository;
 mod status;

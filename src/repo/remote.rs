@@ -104,10 +104,4 @@ impl Repo {
         }
         Ok(folder)
     }
-
-    /// Where git looks for hooks, by the user's own settings.
-    pub fn hooks_folder(&self) -> Result<std::path::PathBuf, RepoError> {
-        let git = self.git.as_ref().ok_or_else(|| RepoError::Files("this is not a git repository".into()))?;
-        Ok(self.root.join(git.as_user().text(&["rev-parse", "--git-path", "hooks"])?))
-    }
 }

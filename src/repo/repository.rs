@@ -21,6 +21,8 @@ use crate::record::store;
 pub struct Repo {
     /// Git's top level, else the current folder.
     pub root: PathBuf,
+    /// The working tree, which keeps the records. It is `root`, but for gate's own checkout.
+    pub home: PathBuf,
     /// When gate first looked at it.
     pub opened_at: Timestamp,
     pub(super) git: Option<Git>,
@@ -41,6 +43,7 @@ impl Repo {
     pub fn without_git(root: &Path) -> Self {
         Self {
             root: root.to_owned(),
+            home: root.to_owned(),
             git: None,
             status: OnceLock::new(),
             files: OnceLock::new(),

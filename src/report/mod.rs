@@ -1,6 +1,7 @@
 //! Reports. Each is a pure function of a run's record.
 
 mod about;
+pub mod brief;
 mod custom;
 pub mod github;
 mod gitlab;

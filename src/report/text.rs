@@ -248,6 +248,7 @@ fn verdict(run: &Run) -> Vec<String> {
             run.scope.base.as_deref().unwrap_or_default()
         ),
     });
+    facts.extend(run.scope.commit.iter().map(|id| format!("commit {id:.12}")));
     facts.push(text::duration(Duration::from_millis(run.duration_ms)));
     let partial = if run.partial { " (partial)" } else { "" };
     let mut lines = vec![format!(

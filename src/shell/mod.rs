@@ -1,17 +1,17 @@
 //! Reads shell text into the commands that it starts, without running any.
 
+pub mod errexit;
+mod limits;
 mod word;
 
 use brush_parser::ast::{self, AndOr, CommandPrefixOrSuffixItem as Item, CompoundCommand, CompoundList};
 use brush_parser::{ParseError, Parser, ParserOptions};
 
+use limits::{DEEPEST_BRACKETS, is_too_deep};
 use word::Expansion;
 pub use word::{Variables, Word};
 
 const LONGEST_TEXT: usize = 256 * 1024;
-/// The parser works by recursion, and its time doubles with each level of some brackets.
-const DEEPEST_BRACKETS: usize = 12;
-const DEEPEST_BLOCKS: usize = 64;
 const MOST_COMMANDS: usize = 5_000;
 
 #[derive(Clone, Debug, Default)]
@@ -63,28 +63,6 @@ pub fn read(source: &str, variables: &Variables) -> Result<Vec<Command>, ShellEr
 /// The words as a shell must be given them.
 pub fn line(words: &[Word]) -> String {
     words.iter().map(|word| word.source.as_str()).collect::<Vec<_>>().join(" ")
-}
-
-fn is_too_deep(source: &str) -> bool {
-    let mut depth: usize = 0;
-    let brackets = source.bytes().any(|byte| {
-        match byte {
-            b'(' | b'{' => depth += 1,
-            b')' | b'}' => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        depth > DEEPEST_BRACKETS
-    });
-    depth = 0;
-    let blocks = source.split(|c: char| c.is_whitespace() || c == ';').any(|word| {
-        match word {
-            "then" | "do" | "case" => depth += 1,
-            "fi" | "elif" | "done" | "esac" => depth = depth.saturating_sub(1),
-            _ => {}
-        }
-        depth > DEEPEST_BLOCKS
-    });
-    brackets || blocks
 }
 
 #[derive(Clone, Default)]

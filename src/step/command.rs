@@ -116,7 +116,7 @@ pub fn crash(rule: &str, what: String, output: &str) -> Finding {
 }
 
 /// Splits the files until each command fits.
-fn commands(
+pub(super) fn commands(
     template: &str,
     context: &Context,
     files: &[String],

@@ -269,7 +269,8 @@ impl Keyed<'_> {
     }
 
     fn portable(&self, text: &str) -> String {
-        text.replace(&*self.plan.repo.root.to_string_lossy(), ROOT)
+        let repo = &self.plan.repo;
+        text.replace(&*repo.root.to_string_lossy(), ROOT).replace(&*repo.home.to_string_lossy(), ROOT)
     }
 
     /// Where the command runs, from the root.

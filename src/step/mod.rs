@@ -5,6 +5,7 @@ mod check;
 mod command;
 mod debt;
 mod derive;
+pub mod fix;
 mod focus;
 mod inputs;
 mod label;
@@ -74,8 +75,8 @@ impl Runner {
     pub fn new(plan: Arc<Plan>, observer: Arc<dyn Observer>) -> Result<Self, String> {
         let severities = Severities::new(&plan).map_err(|error| error.to_string())?;
         let quarantine = Quarantine::open(&plan).map_err(|error| error.to_string())?;
-        let folder = RunFolder::create(&plan.repo.root)
-            .map_err(|error| format!("cannot write to {}/.gate/out: {error}", plan.repo.root.display()))?;
+        let folder = RunFolder::create(&plan.repo.home)
+            .map_err(|error| format!("cannot write to {}/.gate/out: {error}", plan.repo.home.display()))?;
         crate::model::keys(&plan.pipeline.models).iter().for_each(|key| redact::add(key));
         let repo = plan.repo.clone();
         redact::add_env_files(move || repo.env_files());
@@ -212,6 +213,7 @@ impl Job {
         attempt.explain_exit(self, &mut outcome);
         label::drop_neighbours_warnings(self, &mut outcome);
         label::apply(self, &mut outcome);
+        fix::mark(self.plan(), self.unit(), &mut outcome.findings);
         debt::mark(self, &mut outcome).await;
         self.weigh(&mut outcome.findings);
         rerun::judge(self, &attempt, &mut outcome).await;

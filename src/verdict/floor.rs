@@ -171,7 +171,7 @@ fn failures(plan: &Plan, steps: &[StepResult], findings: &[Finding]) -> Vec<Reas
 }
 
 fn nothing_applies(plan: &Plan) -> Reason {
-    let mut because = format!("no check applies in {}", plan.repo.root.display());
+    let mut because = format!("no check applies in {}", plan.repo.home.display());
     let markers: Vec<&str> = plan
         .pipeline
         .projects

@@ -5,6 +5,7 @@ mod support;
 
 mod claims;
 mod commands;
+mod daily;
 mod debt;
 mod declared;
 mod flaky;

@@ -199,7 +199,7 @@ fn a_staged_bug_with_an_unstaged_fix_does_not_pass() {
     repo.write("src/a.ts", "BUG").sh("git add src/a.ts");
     repo.run("p --scope staged").is("FAIL");
     repo.write("src/a.ts", "fixed");
-    has!(repo.run("p --scope staged").is("BLOCKED").reasons(), "src/a.ts");
+    repo.run("p --scope staged").is("FAIL");
     assert_eq!((repo.read("src/a.ts").as_str(), repo.sh("git stash list").as_str()), ("fixed", ""));
     repo.write("src/b.ts", "BUG").sh("git add src/a.ts");
     assert_eq!(seen(&repo.run("p --scope staged").is("PASS")), "src/a.ts");

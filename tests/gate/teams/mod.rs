@@ -1,7 +1,6 @@
 //! Packs, policy, hooks and the reports for CI.
 
 mod exceptions;
-mod hooks;
 mod init;
 mod integrity;
 mod locks;
