@@ -11,34 +11,42 @@ jobs:
   build:
     strategy:
       matrix:
-        # The oldest Ubuntu gives binaries that run with the most versions of glibc.
-        runner: [ubuntu-22.04, ubuntu-22.04-arm, macos-15, macos-15-intel]
+        include:
+          # These images have glibc 2.28, so the binaries run with that and any later one.
+          - { runner: ubuntu-24.04, image: quay.io/pypa/manylinux_2_28_x86_64 }
+          - { runner: ubuntu-24.04-arm, image: quay.io/pypa/manylinux_2_28_aarch64 }
+          - { runner: macos-15, image: "" }
+          - { runner: macos-15-intel, image: "" }
     runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.image }}
+    env:
+      MACOSX_DEPLOYMENT_TARGET: "11.0"
     steps:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
-      - run: rustup update stable && cargo build --locked --release
+      - uses: dtolnay/rust-toolchain@stable
+      - run: cargo build --locked --release
       - run: target/release/gate validate
-      - name: Pack
-        run: |
-          archive=gate-$(uname -s)-$(uname -m).tar.gz
-          tar -czf "$archive" LICENSE -C target/release gate
-          shasum --algorithm 256 "$archive" >"$archive.sha256"
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.runner }}
-          path: gate-*.tar.gz*
+          path: target/release/gate
 
   publish:
     needs: build
-    runs-on: ubuntu-latest
+    runs-on: ubuntu-24.04
     permissions:
       contents: write
     steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
       - uses: actions/download-artifact@v5
         with:
-          merge-multiple: true
-      - run: gh release create "$GITHUB_REF_NAME" gate-*.tar.gz* --repo "$GITHUB_REPOSITORY" --generate-notes
+          path: target/binaries
+      - name: Pack
+        run: scripts/package --url "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME" target/binaries/*/gate
+      - run: gh release create "$GITHUB_REF_NAME" target/packages/* --generate-notes
         env:
           GH_TOKEN: ${{ github.token }}
