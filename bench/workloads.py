@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+from commits import NODE, PYTHON, committers
 from measure import Entrant, Result, race, repository, times
 from peers import Steps, entrants, gate, just, lefthook, make, ninja, prek, task, turbo
 
@@ -124,7 +125,18 @@ def public(folder: Path) -> str:
     return f"cold {times(results, 'its tools in turn')}; again {again:.1%}"
 
 
+def commit_python(folder: Path) -> str:
+    """A one-file commit beside unstaged edits: `ruff check` and `ruff format`"""
+    return times(race(committers(folder, PYTHON), 15), "prek")
+
+
+def commit_node(folder: Path) -> str:
+    """The same with ESLint and Prettier"""
+    return times(race(committers(folder, NODE), 9), "prek")
+
+
 WORKLOADS: list[Callable[[Path], str]] = [one, many, dag, cached, order, flood, scale, secrets, public]
+WORKLOADS += [commit_python, commit_node]
 
 if __name__ == "__main__":
     for workload in WORKLOADS:

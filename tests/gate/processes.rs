@@ -163,3 +163,23 @@ fn the_log_has_all_the_output_and_the_record_its_start() {
     assert_eq!(repo.read(run.step("a")["log"].as_str().unwrap()).lines().count(), 500_001);
     assert_eq!(run.step("a")["output_cut"], true);
 }
+
+/// The stand-in says that it goes on after a failed `[[ ]]`, as bash 3.2 does, and keeps the script that it is then given.
+#[test]
+fn an_old_bash_gets_a_check_after_each_command_that_it_would_pass_over() {
+    let command = "echo é '[[ (' >/dev/null; f() (exit 3); if [[ a = b ]]; then ((0)); fi; ! [[ a = b ]]; (f) || echo $?; ((0)); echo no";
+    let repo = step(&format!("run = \"\"\"{command}\"\"\""));
+    let bash = repo.sh("command -v bash");
+    let old = format!(
+        "#!{bash}[ \"$3\" != -ec ] || exit 0\necho \"${{@: -1}}\" >../script\nexec {} \"$@\"\n",
+        bash.trim()
+    );
+    repo.tool("bash", "").write("../bin/bash", old);
+    assert_eq!(repo.run("p").is("FAIL").step("a")["output"], "3");
+    has!(
+        repo.read("../script"),
+        "'[[ (' >",
+        "f() { (exit 3); gate_status $?; };",
+        "{ ((0)); gate_status $?; }; echo no"
+    );
+}

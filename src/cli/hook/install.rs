@@ -141,7 +141,7 @@ pub fn add(args: Args) -> Exit {
     }
     match home(&repo, hook)? {
         Home::Lefthook(file) => {
-            lefthook::add(&file, hook, &command)?;
+            lefthook::add(&repo.root, &file, hook, &command)?;
             let is_live = is_generated_by(&repo.hooks_folder()?.join(hook.name()), "lefthook");
             let next = if is_live { "" } else { "; run `lefthook install` to turn it on" };
             print(&format!("{} runs `{command}`{next}\n", file.display()))

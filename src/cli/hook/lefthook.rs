@@ -58,20 +58,16 @@ fn take_out(lines: &mut Vec<String>, hook: Hook) {
     }
 }
 
-fn entry(hook: Hook, command: &str) -> Vec<String> {
-    let run = |rest: &str| format!("  run: {}", Value::from(format!("{command}{rest}")));
-    let keys = match hook {
-        Hook::CommitMsg => vec![run(" {1}")],
-        // lefthook skips a command if the branch that is checked out has nothing to push, unless it has files of its own.
-        Hook::PrePush => {
-            vec![run(""), "  use_stdin: true".into(), "  files: git ls-files '*lefthook.*'".into()]
-        }
-        _ => vec![run("")],
-    };
-    [vec!["gate:".to_owned()], keys].concat()
+fn entry(hook: Hook, command: &str, file: &str) -> Vec<String> {
+    // lefthook skips a command where it sees no files, as for a deletion or a push of another branch, unless it names its own.
+    let rest = if hook == Hook::CommitMsg { "{1}" } else { "# {files}" };
+    let mut lines = vec!["gate:".to_owned(), format!("  run: {}", Value::from(format!("{command} {rest}")))];
+    lines.extend((hook != Hook::CommitMsg).then(|| format!("  files: echo {file}")));
+    lines.extend((hook == Hook::PrePush).then(|| "  use_stdin: true".to_owned()));
+    lines
 }
 
-fn put_in(lines: &mut Vec<String>, hook: Hook, command: &str) {
+fn put_in(lines: &mut Vec<String>, hook: Hook, entry: &[String]) {
     let marked = |depth: usize, line: &str| format!("{}{line} {MARK}", " ".repeat(depth));
     let own = section(lines, hook).unwrap_or_else(|| {
         lines.push(marked(0, &format!("{}:", hook.name())));
@@ -84,7 +80,7 @@ fn put_in(lines: &mut Vec<String>, hook: Hook, command: &str) {
         own.start + 1
     });
     let depth = inner_indent(lines, commands);
-    lines.splice(commands + 1..commands + 1, entry(hook, command).iter().map(|line| marked(depth, line)));
+    lines.splice(commands + 1..commands + 1, entry.iter().map(|line| marked(depth, line)));
 }
 
 /// Says whether the file changed.
@@ -104,11 +100,12 @@ fn edit(
     Ok(true)
 }
 
-pub fn add(path: &Path, hook: Hook, command: &str) -> Result<(), Diagnostics> {
+pub fn add(root: &Path, path: &Path, hook: Hook, command: &str) -> Result<(), Diagnostics> {
+    let entry = entry(hook, command, &path.strip_prefix(root).unwrap_or(path).to_string_lossy());
     let is_yaml = path.extension().is_some_and(|ending| ending == "yml" || ending == "yaml");
     let change = |lines: &mut Vec<String>| {
         take_out(lines, hook);
-        put_in(lines, hook, command);
+        put_in(lines, hook, &entry);
         let read =
             text::from_yaml::<Value>(lines.join("\n").trim_start_matches('\u{feff}')).unwrap_or_default();
         if is_yaml
@@ -118,11 +115,7 @@ pub fn add(path: &Path, hook: Hook, command: &str) -> Result<(), Diagnostics> {
         {
             return Ok(());
         }
-        let help = format!(
-            "add this to the commands of `{}` yourself:\n{}",
-            hook.name(),
-            entry(hook, command).join("\n")
-        );
+        let help = format!("add this to the commands of `{}` yourself:\n{}", hook.name(), entry.join("\n"));
         Err(Diagnostic::new(format!("gate cannot add itself to {}", path.display())).help(help).into())
     };
     edit(path, change).map(drop)

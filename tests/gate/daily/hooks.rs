@@ -107,5 +107,5 @@ fn lefthooks_file_gets_a_command_and_keeps_its_lines() {
     assert_eq!(repo.read("lefthook.yml"), theirs);
 
     repo.write("lefthook.yml", "pre-commit: { commands: { a: { run: a } } }\n");
-    has!(repo.refused("hook install pre-commit"), "cannot add itself", "run: \"gate hook run pre-commit\"");
+    has!(repo.refused("hook install pre-commit"), "cannot add itself", "run: \"gate hook run pre-commit");
 }

@@ -1,6 +1,7 @@
 //! The stack presets against real tools.
 
 mod coverage;
+mod daily;
 mod dart;
 mod examples;
 mod go;
