@@ -38,7 +38,7 @@ impl Repo {
     /// The job of CI, unless it is another repository's and has only cloned this one.
     fn job(&self) -> Option<ci::Job> {
         let is_here =
-            |folder: &String| Path::new(folder).canonicalize().is_ok_and(|folder| folder == self.root);
+            |folder: &String| Path::new(folder).canonicalize().is_ok_and(|folder| folder == self.home);
         ci::job().filter(|job| job.checkout.as_ref().is_none_or(is_here))
     }
 
