@@ -147,10 +147,11 @@ fn check_tree(runner: &Runner, watch: Option<Watch>, finished: &mut Finished) ->
     finished
         .outcomes
         .extend(plan.given.get(READ_ONLY).filter(|_| plan.dag.step(READ_ONLY).is_none()).cloned());
+    let changes = watch.map(|watch| watch.end(&runner.rewrites, &runner.originals));
     let mut rewritten = runner.originals.settle(&runner.tree);
     let mut notes = Vec::new();
-    if let Some(watch) = watch {
-        let findings = watch.end().map(|changes| {
+    if let Some(changes) = changes {
+        let findings = changes.map(|changes| {
             notes.extend(changes.note());
             changes.findings(&mut rewritten)
         });

@@ -17,6 +17,8 @@ mod ecosystem;
 
 mod packs;
 
+mod observe;
+
 mod process;
 
 mod expr;
@@ -64,6 +66,7 @@ use std::process::ExitCode;
 const STACK_BYTES: usize = 512 << 20;
 
 fn main() -> ExitCode {
+    observe::serve_if_keeper();
     // SAFETY: no other thread has started.
     unsafe { cli::environment::settle() };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(cli::main);

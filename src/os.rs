@@ -57,6 +57,11 @@ pub fn is_executable(file: &Metadata) -> bool {
     file.mode() & 0o100 != 0
 }
 
+/// Whether the file is a hard link.
+pub fn has_other_names(path: &Path) -> bool {
+    path.symlink_metadata().is_ok_and(|file| file.nlink() > 1)
+}
+
 pub fn set_executable(path: &Path, executable: bool) -> io::Result<()> {
     let mode = path.metadata()?.mode();
     fs::set_permissions(

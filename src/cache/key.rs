@@ -1,10 +1,8 @@
-//! All that a result depends on. The same list gives the key, and the reason for a miss.
+//! Named digests, which give one name together and can say which of them differ.
 
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-
-use crate::text;
 
 /// A digest for each thing, by the words for it.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -15,11 +13,6 @@ impl Key {
         self.0.insert(what.into(), blake3::hash(content.as_ref()).to_hex()[..32].to_owned());
     }
 
-    pub fn without(mut self, what: &str) -> Self {
-        self.0.remove(what);
-        self
-    }
-
     pub fn name(&self) -> String {
         let mut hasher = blake3::Hasher::new();
         self.0.iter().for_each(|(what, digest)| {
@@ -28,13 +21,13 @@ impl Key {
         hasher.finalize().to_hex().to_string()
     }
 
-    pub fn changes_since(&self, earlier: &Self) -> Option<String> {
+    pub fn changes_since(&self, earlier: &Self) -> Vec<String> {
         let changed: indexmap::IndexSet<&String> = self
             .0
             .keys()
             .chain(earlier.0.keys())
             .filter(|what| self.0.get(*what) != earlier.0.get(*what))
             .collect();
-        (!changed.is_empty()).then(|| format!("changed: {}", text::some_of(&Vec::from_iter(changed))))
+        changed.into_iter().cloned().collect()
     }
 }

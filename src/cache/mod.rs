@@ -1,21 +1,30 @@
 //! Results by key: in a folder that a user's runs share, and in a bucket that machines share.
 
+mod basis;
+mod credentials;
+mod input;
 mod key;
 mod remote;
+mod scratch;
+mod states;
 
 use std::fs::{self, File};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::SystemTime;
 
+pub use basis::Basis;
+pub use input::{Input, Reads};
 pub use key::Key;
+pub use scratch::{Scratch, ScratchTest};
+pub use states::{ROOT, StateError, States, tree_sums};
 
 use crate::record::{redact, store};
 use crate::{os, text};
 use remote::Remote;
 
 /// A new format of entry gets a new folder, so that releases can share a cache.
-const FOLDER: &str = "results-1";
+const FOLDER: &str = "results-2";
 const DEFAULT_MEGABYTES: u64 = 2048;
 pub const LARGEST_ENTRY: u64 = 256 * text::MIB;
 
@@ -80,12 +89,21 @@ impl Cache {
     }
 
     async fn find(&self, key: &str) -> Option<Vec<Vec<u8>>> {
-        if let Some(parts) = self.local(key) {
-            File::open(self.folder.join(key)).and_then(|entry| entry.set_modified(SystemTime::now())).ok();
+        if let Some(parts) = self.used(key) {
             return Some(parts);
         }
+        self.shared(key).await.inspect(|parts| self.keep_local(key, parts))
+    }
+
+    /// A local entry, which is then among the last to be dropped.
+    pub fn used(&self, key: &str) -> Option<Vec<Vec<u8>>> {
+        let parts = self.local(key)?;
+        File::open(self.folder.join(key)).and_then(|entry| entry.set_modified(SystemTime::now())).ok();
+        Some(parts)
+    }
+
+    pub async fn shared(&self, key: &str) -> Option<Vec<Vec<u8>>> {
         opened(key, &self.remote.as_ref()?.get(&format!("{FOLDER}/{key}"), 2 * LARGEST_ENTRY).await?)
-            .inspect(|parts| self.keep_local(key, parts))
     }
 
     pub fn put(&self, key: String, parts: &[Vec<u8>]) {

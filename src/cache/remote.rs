@@ -1,17 +1,20 @@
 //! A bucket of any S3-compatible store. One that fails is a warning and a miss, and is not tried again.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::aws::{AmazonS3, AmazonS3ConfigKey};
 use object_store::path::Path;
-use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{ClientConfigKey, ObjectStoreExt, RetryConfig};
+use tempfile::NamedTempFile;
+
+use super::credentials::{self, Configured, CredentialsError};
 
 pub struct Remote {
     url: String,
     read_only: bool,
-    /// With the prefix of its entries. Made on first use.
-    store: OnceLock<Option<(Arc<dyn ObjectStore>, String)>>,
+    /// Made on first use.
+    store: OnceLock<Option<Bucket>>,
     /// Why it could not be read, and why not written.
     faults: [OnceLock<Fault>; 2],
 }
@@ -21,26 +24,44 @@ enum Fault {
     #[error("expected s3://BUCKET/PREFIX")]
     Address,
     #[error(transparent)]
+    Credentials(#[from] CredentialsError),
+    #[error(transparent)]
     Store(#[from] object_store::Error),
 }
 
-fn connect(url: &str) -> Result<(Arc<dyn ObjectStore>, String), Fault> {
+struct Bucket {
+    store: AmazonS3,
+    prefix: String,
+    _token: Option<NamedTempFile>,
+}
+
+fn connect(url: &str) -> Result<Bucket, Fault> {
     let place = url.strip_prefix("s3://").ok_or(Fault::Address)?;
     let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-    let builder = AmazonS3Builder::from_env().with_bucket_name(bucket).with_retry(RetryConfig {
-        max_retries: 1,
-        retry_timeout: Duration::from_secs(10),
-        ..RetryConfig::default()
-    });
-    // Left to itself, the client would ask the cloud's metadata address for credentials.
-    let is_anonymous = [AmazonS3ConfigKey::AccessKeyId, AmazonS3ConfigKey::WebIdentityTokenFile]
-        .iter()
-        .all(|key| builder.get_config_value(key).is_none());
+    let Configured { builder, token } = credentials::configure()?;
+    let retry =
+        RetryConfig { max_retries: 1, retry_timeout: Duration::from_secs(10), ..RetryConfig::default() };
     let builder = builder
-        .with_skip_signature(is_anonymous)
+        .with_bucket_name(bucket)
+        .with_retry(retry)
         .with_allow_http(true)
         .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::ConnectTimeout), "3s");
-    Ok((Arc::new(builder.build()?), prefix.to_owned()))
+    Ok(Bucket { store: builder.build()?, prefix: prefix.to_owned(), _token: token })
+}
+
+/// To a caller who may not list the bucket, S3 refuses a missing key as it refuses a forbidden one.
+fn is_missing(error: &object_store::Error) -> bool {
+    let is_about_the_caller = || {
+        let said = error.to_string();
+        ["InvalidAccessKeyId", "SignatureDoesNotMatch", "RequestTimeTooSkewed"]
+            .iter()
+            .any(|code| said.contains(code))
+    };
+    match error {
+        object_store::Error::NotFound { .. } => true,
+        object_store::Error::PermissionDenied { .. } => !is_about_the_caller(),
+        _ => false,
+    }
 }
 
 impl Remote {
@@ -49,19 +70,20 @@ impl Remote {
         Some(Self { url, read_only, store: OnceLock::new(), faults: Default::default() })
     }
 
-    fn place(&self, name: &str) -> Option<(&dyn ObjectStore, Path)> {
-        let (store, prefix) = self
+    fn place(&self, name: &str) -> Option<(&AmazonS3, Path)> {
+        let Bucket { store, prefix, .. } = self
             .store
             .get_or_init(|| connect(&self.url).map_err(|fault| self.faults[0].set(fault)).ok())
             .as_ref()?;
-        self.faults[0].get().is_none().then(|| (&**store, Path::from(format!("{prefix}/{name}"))))
+        self.faults[0].get().is_none().then(|| (store, Path::from(format!("{prefix}/{name}"))))
     }
 
     pub async fn get(&self, name: &str, most_bytes: u64) -> Option<Vec<u8>> {
         let (store, path) = self.place(name)?;
         match store.get(&path).await {
             Ok(found) if found.meta.size <= most_bytes => found.bytes().await.ok().map(Vec::from),
-            Ok(_) | Err(object_store::Error::NotFound { .. }) => None,
+            Ok(_) => None,
+            Err(error) if is_missing(&error) => None,
             Err(error) => self.faults[0].set(error.into()).ok().and(None),
         }
     }

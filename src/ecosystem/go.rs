@@ -26,16 +26,10 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
     }
     // A workspace's modules import each other without saying so in go.mod.
     let reads_imports = !site.is_alone && files.above_with(&["go.work"]).is_some();
-    for file in files.listed().filter(|file| file.ends_with(".go") && (reads_imports || site.seeks_embedded))
-    {
+    for file in files.listed().filter(|file| file.ends_with(".go") && reads_imports) {
         let source = files.text(file)?.unwrap_or_default();
         let imports = re!(r#"(?m)^\s*(?:import\s+)?(?:[\w.]+\s+)?"([\w.~/-]+)""#).captures_iter(&source);
-        manifest.packages.extend(imports.filter(|_| reads_imports).map(|found| found[1].to_owned()));
-        let embedded = source.lines().filter_map(|line| line.trim_start().strip_prefix("//go:embed "));
-        let patterns = embedded.flat_map(str::split_whitespace).map(|word| word.trim_matches(['"', '`']));
-        manifest
-            .embedded
-            .extend(patterns.map(|pattern| format!("**/{}{{,/**}}", pattern.trim_start_matches("all:"))));
+        manifest.packages.extend(imports.map(|found| found[1].to_owned()));
     }
     manifest.packages.sort();
     manifest.packages.dedup();

@@ -43,8 +43,6 @@ pub struct Site<'a> {
     pub path: Option<&'a OsStr>,
     /// Whether it is the only project of its kind.
     pub is_alone: bool,
-    /// Whether to look for the documents that its code embeds.
-    pub seeks_embedded: bool,
 }
 
 impl Site<'_> {
@@ -71,8 +69,6 @@ pub struct Manifest {
     pub launcher: Vec<String>,
     /// The command that adds a package for development.
     pub add: String,
-    /// Globs for the documents that are part of the program.
-    pub embedded: Vec<String>,
     /// The files by which others use it.
     #[serde(skip)]
     pub entry_points: Vec<String>,
@@ -143,7 +139,7 @@ impl Ecosystem {
             Self::Gradle => &["is_top", "platform", "has_flavours", "fails_fast"],
             _ => &[],
         };
-        [&["name", "packages", "scripts", "launcher", "add", "embedded"], own].concat()
+        [&["name", "packages", "scripts", "launcher", "add"], own].concat()
     }
 
     /// The registry that its packages come from, as a tool's `package` names it.

@@ -51,17 +51,9 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
         features: features.map(|(name, list)| (name.clone(), enabled(list))).collect(),
         workspace: workspace.to_owned(),
     };
-    let mut embedded = Vec::new();
-    for file in files.listed().filter(|file| site.seeks_embedded && file.ends_with(".rs")) {
-        let source = files.text(file)?.unwrap_or_default();
-        let included =
-            re!(r#"include_(?:str|bytes)![^;]{0,100}?([A-Za-z0-9_.-]+\.[A-Za-z]+)""#).captures_iter(&source);
-        embedded.extend(included.map(|found| found[1].to_owned()));
-    }
     Ok(Manifest {
         name: data["package"]["name"].as_str().map(str::to_owned),
         packages,
-        embedded,
         own: Own::Rust(facts),
         ..Manifest::default()
     })

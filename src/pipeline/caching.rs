@@ -8,16 +8,28 @@ use super::Many;
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Dependencies {
-    /// Globs, from the root, for further files that it reads.
+    /// Globs, from the root, for files that count although it is not seen to read them.
     pub files: Many<String>,
-    /// Paths with `*` for files that git ignores and it reads, in its folder or one above.
+    /// Globs for the caches of tools, in the repository or outside it, which are neither input nor output.
+    pub scratch: Many<String>,
+    /// Whether gate observes what it reads, where it can. True by default.
+    pub observe: Option<bool>,
+    /// It tries each file as a folder and examines it once, to find the folders. That look does not count as a read.
+    pub walks: bool,
+    /// Keeps a result only where gate saw all that it wrote, or `outputs` says so.
+    pub only_observed: bool,
+    /// Where it is not observed: paths with `*`, from its folder or one above, for further files that it reads.
     pub ignored: Many<String>,
-    /// Makes every file that git ignores count, but for those that match these globs.
+    /// Where it is not observed: globs for the files that git ignores and that do not count.
     pub ignored_except: Many<String>,
-    /// Programs that it starts and its command does not name.
+    /// Globs for folders of installed packages. Where it is not observed, their files count by size and change time.
+    pub installed: Many<String>,
+    /// Where it is not observed: programs that it starts and its command does not name.
     pub tools: Many<String>,
-    /// Paths with `*`, from the folder of each program, whose names stand for what is installed with it.
+    /// Where it is not observed: paths with `*`, from the folder of each program, to the packages installed with it.
     pub beside: Many<String>,
+    /// Where it is not observed: a command whose output counts. Each line that is a path names installed packages.
+    pub locate: Option<String>,
     /// A command whose output it depends on, such as one that prints a version.
     pub probe: Option<String>,
     /// Variables that count although `ignore_env` names them.

@@ -95,7 +95,7 @@ pub(super) fn check(validator: &mut Validator) {
     for (name, kind) in &pipeline.projects {
         sites!(
             &["projects", name],
-            &Sight { project: Some(name), ..early.and(&["project", "state"]) },
+            &Sight { project: Some(name), ..early.and(&["project", "state", "no_cache"]) },
             |s| {
                 s.condition(&["when"], &kind.when);
                 s.words(&["exclude"], &kind.exclude);
@@ -196,7 +196,11 @@ fn among<T: AsRef<str>>(
 
 impl Validator<'_> {
     fn step_sites(&mut self, id: &str, step: &Step, planned: &Sight) {
-        let planned = planned.and(if step.project.is_some() { &["project", "state"] } else { &["state"] });
+        let planned = planned.and(if step.project.is_some() {
+            &["project", "state", "no_cache"]
+        } else {
+            &["state", "no_cache"]
+        });
         let sites = step.sites();
         for site in
             sites.iter().filter(|site| site.form == Form::Expression || crate::expr::is_template(site.source))

@@ -46,7 +46,7 @@ pub struct Tool {
     pub fix: Vec<String>,
     /// Whether it is a formatter, whose fix mends all that it finds and runs after those of the linters.
     pub formats: bool,
-    /// The `[imports]` table by which the tests that reach the changed files are found.
+    /// The `[imports]` table by which the tests that reach the changed files are found. A linter with one also gets their importers.
     pub imports: Option<String>,
     /// What follows `check` to run just the `{{ related }}` tests.
     pub related: Vec<String>,

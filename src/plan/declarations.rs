@@ -42,10 +42,7 @@ pub(super) fn of_policy(plan: &Plan, owners: &[Owner]) -> Option<Declared> {
     let copy = Repo::without_git(&plan.policy_root);
     let as_it_was = |home: Home| {
         let files = Files { repo: &copy, folder: &home.folder };
-        let then = home
-            .ecosystem
-            .read(&Site { files, parent: None, path: None, is_alone: true, seeks_embedded: false })
-            .ok()?;
+        let then = home.ecosystem.read(&Site { files, parent: None, path: None, is_alone: true }).ok()?;
         let manifest =
             Arc::new(crate::ecosystem::Manifest { scripts: then.scripts, ..(*home.manifest).clone() });
         Some(Home { manifest, ..home })

@@ -1,6 +1,8 @@
 //! Turns a pipeline and the facts of a repository into the steps that will run.
 
+mod aliases;
 mod applies;
+mod beyond;
 mod calls;
 mod command_line;
 mod compose;
@@ -8,12 +10,16 @@ mod declarations;
 mod dependencies;
 mod evidence;
 mod first;
+mod importers;
 mod instances;
 mod kinds;
 mod locked;
+mod mentions;
 mod partial;
 mod policy_change;
 mod projects;
+mod reach;
+mod recalled;
 mod scope;
 mod selection;
 mod settings;
@@ -40,7 +46,6 @@ use crate::expr::{self, Context, Place};
 use crate::pipeline::dag::{Dag, Edge, Member};
 use crate::pipeline::{self, Diagnostics, Loaded, Pipeline, Shelf};
 use crate::record::{NotChecked, PackVersion, Scope, ScopeKind, Waiver};
-use crate::repo::globs::Globs;
 use crate::repo::{Change, ChangedLines, Repo, RepoError};
 
 /// What the command line asks for.
@@ -164,7 +169,7 @@ impl Plan {
     /// With its inputs, scope and vars, and nothing to run yet.
     fn with_settings(loaded: &Loaded, repo: Arc<Repo>, request: Request) -> Result<Self, Diagnostics> {
         let pipeline = loaded.pipeline.clone();
-        let context = settings::surroundings(&repo, &pipeline)
+        let context = settings::surroundings(&repo, &pipeline, request.no_cache)
             .with([("folders", expr::Value::from_pairs(loaded.folders()))]);
         let context =
             Place { repo: repo.clone(), folder: String::new(), path: None, nested: vec![] }.enter(&context);
@@ -213,10 +218,7 @@ impl Plan {
     }
 
     fn finder<'a>(&'a self, loaded: &'a Loaded) -> projects::Finder<'a> {
-        let is_document =
-            |file: &String| Globs::new(&self.pipeline.paths.docs).is_ok_and(|docs| docs.matches(file));
-        let seeks_embedded = self.scope.files.iter().any(is_document);
-        projects::Finder { loaded, repo: &self.repo, context: &self.context, seeks_embedded }
+        projects::Finder { loaded, repo: &self.repo, context: &self.context }
     }
 
     fn find_projects(&mut self, loaded: &Loaded) -> Result<(), Diagnostics> {

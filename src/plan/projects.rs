@@ -74,8 +74,6 @@ pub(super) struct Finder<'a> {
     pub loaded: &'a Loaded,
     pub repo: &'a Arc<Repo>,
     pub context: &'a Context,
-    /// Whether a document has changed, which code may embed.
-    pub seeks_embedded: bool,
 }
 
 impl Finder<'_> {
@@ -170,7 +168,6 @@ impl Finder<'_> {
             parent: parent.as_ref().map(|parent| parent.manifest.clone()),
             path: path.as_deref(),
             is_alone: all.len() <= 1,
-            seeks_embedded: self.seeks_embedded,
         };
         let (manifest, mut fault) = match kind.ecosystem.map(|ecosystem| ecosystem.read(&site)) {
             Some(Ok(manifest)) => (manifest, None),

@@ -1,16 +1,16 @@
 //! Which files each step gets, and whether it must look at its whole project.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
-use std::sync::Arc;
+use std::collections::{BTreeSet, HashSet};
+use std::sync::{Arc, OnceLock};
 
+use super::beyond::{Beyond, Outside};
 use super::policy_change::Changed;
 use super::{Gate, Plan, Unit};
 use crate::expr::{self, Value};
 use crate::pipeline::{Diagnostics, Loaded};
 use crate::record::{ScopeKind, SkipKind};
 use crate::repo::globs::Globs;
-use crate::repo::imports::Imports;
-use crate::repo::paths;
+use crate::repo::{RepoError, paths};
 
 #[derive(Debug)]
 pub struct Selection {
@@ -137,44 +137,31 @@ impl<'a> Filter<'a> {
             || self.above.as_ref().is_some_and(|globs| is_above() && globs.matches(paths::name(path)))
     }
 
-    /// Whether a change in another project, in `folder`, could matter to the step.
-    fn minds(&self, folder: &str, path: &str, is_stranger: bool) -> bool {
-        let inner = paths::within(folder, path).unwrap_or(path);
-        is_stranger
-            || self.files.as_ref().is_none_or(|globs| globs.matches(inner))
+    /// Whether a change outside its project could matter to the step.
+    fn minds(&self, change: &Outside) -> bool {
+        !self.takes(change.file) && (change.is_stranger || self.is_of_its_kind(change.inner))
+    }
+
+    fn is_of_its_kind(&self, inner: &str) -> bool {
+        self.files.as_ref().is_none_or(|globs| globs.matches(inner))
             || self.widen.as_ref().is_some_and(|globs| globs.matches(inner))
+    }
+
+    /// A step that minds a file of no known kind runs the repository's own code, which may read any.
+    fn runs_code(&self) -> bool {
+        self.is_of_its_kind("any/file.of-any-kind")
     }
 }
 
-/// For each project's kind and folder, the changed files of all that it is built from, with the project of each.
-type Upstream<'a> = HashMap<(&'a str, &'a str), Vec<(usize, &'a str)>>;
-
-fn upstream(plan: &Plan) -> Upstream<'_> {
-    let mut result = HashMap::new();
+/// Whether something other than the step's own files has changed for it, so that it must check all of them.
+fn is_shaken<'a>(plan: &Plan, filter: &Filter<'a>, beyond: &mut Beyond<'a>) -> Result<bool, RepoError> {
     if plan.scope.kind == ScopeKind::Full {
-        return result;
+        return Ok(false);
     }
-    let direct = &plan.upstream;
-    for (index, project) in plan.projects.iter().enumerate() {
-        let (mut seen, mut open) = (HashSet::from([index]), vec![index]);
-        let mut changed = Vec::new();
-        while let Some(next) = open.pop() {
-            for other in direct[next].iter().copied().filter(|other| seen.insert(*other)) {
-                let source = &plan.projects[other];
-                let is_own =
-                    |file: &&String| source.nested.iter().all(|inner| paths::within(inner, file).is_none());
-                changed.extend(
-                    paths::below(&plan.scope.files, &source.dir)
-                        .iter()
-                        .filter(is_own)
-                        .map(|file| (other, file.as_str())),
-                );
-                open.push(other);
-            }
-        }
-        result.insert((project.kind.as_str(), project.dir.as_str()), changed);
+    if beyond.outside(filter.unit, filter.runs_code())?.iter().any(|change| filter.minds(change)) {
+        return Ok(true);
     }
-    result
+    Ok(beyond.recalled.as_ref().is_some_and(|it| it.is_outdated(filter.unit, |file| filter.takes(file))))
 }
 
 pub(super) fn select(loaded: &Loaded, plan: &mut Plan) -> Result<(), Diagnostics> {
@@ -184,28 +171,23 @@ pub(super) fn select(loaded: &Loaded, plan: &mut Plan) -> Result<(), Diagnostics
         .filter(|(_, unit)| !unit.step.suite)
         .filter_map(|(_, unit)| Some((unit.project.as_ref()?.kind.as_str(), unit.folder(), &unit.stage)))
         .collect();
-    let (upstream, redefined) = (upstream(plan), Changed::of(plan));
+    let (redefined, aliases) = (Changed::of(plan), OnceLock::new());
+    let mut beyond = Beyond::new(plan, &aliases);
     let mut decided = Vec::new();
     for (index, unit) in running() {
         let filter = Filter::new(loaded, plan, unit, &busy)?;
-        let sources = unit
-            .project
-            .as_ref()
-            .and_then(|project| upstream.get(&(project.kind.as_str(), project.dir.as_str())));
-        let built_from = sources.into_iter().flatten().any(|(other, path)| {
-            let other = &plan.projects[*other];
-            filter.minds(&other.dir, path, Some(&other.kind) != unit.step.project.as_ref())
-        });
         let declaring = unit.check.as_ref().map(|check| &check.frame.origin.file);
         let is_redefined = redefined.bears_on(&unit.name)
             || redefined.bears_on(unit.tool_name())
             || declaring.is_some_and(|file| plan.scope.files.binary_search(file).is_ok());
-        let (mut selection, gate) = choose(plan, &filter, built_from || is_redefined)?;
+        let is_widened = is_redefined || is_shaken(plan, &filter, &mut beyond)?;
+        let (mut selection, gate) = choose(plan, &filter, is_widened, &mut beyond)?;
         // Tests may reach a source only through what is built from it.
         selection.whole |= gate.is_none() && !unit.needs.is_empty() && unit.step.related.is_some();
         let gate = gate.or_else(|| without_links(plan, unit, &mut selection));
         decided.push((index, selection, gate));
     }
+    drop(beyond);
     for (index, selection, gate) in decided {
         let unit = &mut plan.units[index];
         unit.selection = selection;
@@ -214,7 +196,77 @@ pub(super) fn select(loaded: &Loaded, plan: &mut Plan) -> Result<(), Diagnostics
     Ok(())
 }
 
-fn choose(plan: &Plan, filter: &Filter, built_from: bool) -> Result<(Selection, Option<Gate>), Diagnostics> {
+/// What a narrow scope comes to for one step.
+enum Change {
+    /// Something that all its files depend on.
+    Wide,
+    /// Its own files that are there, whether any is gone, and the tests that they reach if it wants those.
+    Own {
+        present: Vec<String>,
+        is_whole: bool,
+        related: Vec<String>,
+    },
+    None,
+}
+
+fn change_for<'a>(plan: &'a Plan, filter: &Filter<'a>, beyond: &mut Beyond<'a>) -> Result<Change, RepoError> {
+    let (unit, changed, kinds) = (filter.unit, &plan.scope.files, &plan.pipeline.paths);
+    let exists = |file: &String| plan.repo.root.join(file).is_file();
+    let own = paths::below(changed, unit.folder());
+    let (mut present, gone): (Vec<String>, Vec<String>) =
+        own.iter().filter(|file| filter.takes(file)).cloned().partition(exists);
+    let widening: Vec<String> = changed.iter().filter(|file| filter.widens(file)).cloned().collect();
+    let Some(language) = &unit.step.related else {
+        if !widening.is_empty() {
+            return Ok(Change::Wide);
+        }
+        if let Some(language) = cross_reading(plan, unit).filter(|_| gone.is_empty() && !own.is_empty()) {
+            let importers = beyond.importers(unit, language)?.of(own);
+            present = importers.into_iter().filter(|file| filter.takes(file)).map(str::to_owned).collect();
+        }
+        let is_untouched = present.is_empty() && gone.is_empty();
+        return Ok(if is_untouched {
+            Change::None
+        } else {
+            Change::Own { present, is_whole: !gone.is_empty(), related: Vec::new() }
+        });
+    };
+
+    // A document matters only to the tests that read files or name it.
+    let (docs, tests) = (Globs::new(&kinds.docs)?, Globs::new(&kinds.tests)?);
+    if widening.iter().any(|file| !docs.matches(file) || tests.matches(file) || !exists(file)) {
+        return Ok(Change::Wide);
+    }
+    if present.is_empty() && gone.is_empty() && widening.is_empty() {
+        return Ok(Change::None);
+    }
+    let found = if gone.is_empty() {
+        beyond.importers(unit, language)?.tests_of(&present, &widening, &tests)
+    } else {
+        None
+    };
+    let related: Vec<String> =
+        found.iter().flatten().filter(|test| filter.takes(test)).map(|test| (*test).to_owned()).collect();
+    Ok(match (found, present.is_empty()) {
+        (Some(_), true) if related.is_empty() => Change::None,
+        (Some(_), true) => Change::Own { present: related.clone(), is_whole: false, related },
+        (None, true) if gone.is_empty() => Change::Wide,
+        _ => Change::Own { present, is_whole: related.is_empty(), related },
+    })
+}
+
+/// For a tool that is handed files and whose rules read what those import: the language of the imports.
+fn cross_reading<'a>(plan: &'a Plan, unit: &Unit) -> Option<&'a str> {
+    let tool = plan.pipeline.any_step(unit.tool_name())?.tool.as_ref()?;
+    tool.imports.as_deref().filter(|_| tool.related.is_empty() && unit.reads.has("files"))
+}
+
+fn choose<'a>(
+    plan: &'a Plan,
+    filter: &Filter<'a>,
+    is_widened: bool,
+    beyond: &mut Beyond<'a>,
+) -> Result<(Selection, Option<Gate>), Diagnostics> {
     let unit = filter.unit;
     let outermost =
         |folder: &&&str| !paths::upwards(folder).skip(1).any(|above| filter.nested.contains(above));
@@ -261,37 +313,22 @@ fn choose(plan: &Plan, filter: &Filter, built_from: bool) -> Result<(Selection, 
             ));
         }
     } else {
-        let changed = paths::below(&plan.scope.files, unit.folder()).iter().filter(|file| filter.takes(file));
-        let (present, gone): (Vec<String>, Vec<String>) = changed.cloned().partition(exists);
-        let widened = built_from || plan.scope.files.iter().any(|file| filter.widens(file));
-        if is_choosy && !widened && present.is_empty() && gone.is_empty() {
-            selection.whole = false;
-            return Ok((
-                selection,
-                Some(Gate::Skip(SkipKind::OutOfScope, format!("no changed file concerns {}", wanted()))),
-            ));
-        }
-        selection.whole = widened || !gone.is_empty();
-        if let Some(language) = unit.step.related.as_ref().filter(|_| !selection.whole) {
-            let imports = Imports::new(
-                &plan.repo.root,
-                unit.folder(),
-                plan.repo.files()?,
-                &plan.pipeline.imports[language],
-            )?;
-            let module = unit.project.as_ref().map(|project| project.name()).unwrap_or_default();
-            match imports.related(&present, &*Globs::new(&plan.pipeline.paths.tests)?, &module) {
-                Some(tests) => {
-                    selection.related = tests.into_iter().filter(|test| filter.takes(test)).collect()
-                }
-                None => selection.whole = true,
-            }
-            selection.whole |= selection.related.is_empty();
-        }
         let has_whole = filter.widen.is_some() || unit.step.tool.is_some();
-        selection.files = if widened || selection.whole && has_whole { all()? } else { present };
+        match if is_widened { Change::Wide } else { change_for(plan, filter, beyond)? } {
+            Change::None if is_choosy => {
+                selection.whole = false;
+                let why = format!("no changed file concerns {}", wanted());
+                return Ok((selection, Some(Gate::Skip(SkipKind::OutOfScope, why))));
+            }
+            Change::None => selection.whole = false,
+            Change::Wide => selection.files = all()?,
+            Change::Own { present, is_whole, related } => {
+                selection.files = if is_whole && has_whole { all()? } else { present };
+                (selection.whole, selection.related) = (is_whole, related);
+            }
+        }
         if selection.files.is_empty()
-            && gone.is_empty()
+            && !plan.scope.files.iter().any(|file| filter.takes(file))
             && filter.files.is_some()
             && (unit.step.tool.is_some() || unit.reads.has("files"))
         {

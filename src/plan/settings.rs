@@ -9,7 +9,7 @@ use crate::record::store::STATE;
 use crate::repo::Repo;
 use crate::text;
 
-pub(super) fn surroundings(repo: &Repo, pipeline: &Pipeline) -> Context {
+pub(super) fn surroundings(repo: &Repo, pipeline: &Pipeline, no_cache: bool) -> Context {
     let variables = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
     Context::default().with([
@@ -19,6 +19,7 @@ pub(super) fn surroundings(repo: &Repo, pipeline: &Pipeline) -> Context {
         ("paths", expr::value_of(&pipeline.paths)),
         ("on_base", false.into()),
         ("in_checkout", repo.is_checkout().into()),
+        ("no_cache", no_cache.into()),
     ])
 }
 

@@ -10,6 +10,7 @@ use std::io;
 use std::process::Command;
 use std::time::Duration;
 
+use tempfile::NamedTempFile;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, ChildStderr, ChildStdout};
 use tokio::sync::watch;
@@ -21,6 +22,7 @@ pub use launch::{LONGEST_COMMAND, Launch};
 pub use redirect::Redirect;
 use warden::Warden;
 
+use crate::observe::{self, Session, Tracer};
 use crate::os::{self, Tree};
 
 /// How long a command has to end after it is asked to.
@@ -53,7 +55,18 @@ pub async fn run(
     launch: &Launch,
     capture: &mut Capture,
     deadline: Option<Instant>,
+    stop: watch::Receiver<Stop>,
+) -> io::Result<Ending> {
+    run_observed(launch, capture, deadline, stop, None).await
+}
+
+/// With a tracer, notes in it what the command touches. A command that this hinders is interrupted.
+pub async fn run_observed(
+    launch: &Launch,
+    capture: &mut Capture,
+    deadline: Option<Instant>,
     mut stop: watch::Receiver<Stop>,
+    tracer: Option<&Tracer>,
 ) -> io::Result<Ending> {
     if *stop.borrow() != Stop::No {
         return Ok(Ending::Interrupted);
@@ -61,10 +74,16 @@ pub async fn run(
     launch.note_secrets();
     // Declared before the tree and so dropped after it: while the warden lives, no other group can get the id.
     let mut warden = None;
-    // Where a direct start fails, as for a script with no `#!`, bash runs it or says why not.
-    let ((mut child, tree), _script) = match launch.direct().map(spawn) {
-        Some(Ok(started)) => (started, None),
-        _ => launch.in_shell().and_then(|(command, script)| Ok((spawn(command)?, script)))?,
+    let (started, _session) = match tracer {
+        Some(tracer) => start_observed(launch.clone(), tracer),
+        None => (start(launch), None),
+    };
+    let Started { mut child, tree, _script } = started?;
+    let hindered = async {
+        match tracer {
+            Some(tracer) => tracer.until_hindered().await,
+            None => std::future::pending().await,
+        }
     };
     let mut pipes = Pipes { out: child.stdout.take(), err: child.stderr.take(), buffers: [vec![], vec![]] };
     let guarded_until_deadline = async {
@@ -78,6 +97,7 @@ pub async fn run(
     let ending = tokio::select! {
         biased;
         () = asked(&mut stop, Stop::Politely) => Ending::Interrupted,
+        () = hindered => Ending::Interrupted,
         status = pipes.until_exit(&mut child, capture) => {
             let status = status?;
             match os::fatal_signal(status) {
@@ -105,11 +125,36 @@ pub async fn run(
     Ok(ending)
 }
 
-fn spawn(mut command: Command) -> io::Result<(Child, Tree)> {
+struct Started {
+    child: Child,
+    tree: Tree,
+    /// Holds a command that is too long for an argument.
+    _script: Option<NamedTempFile>,
+}
+
+fn start(launch: &Launch) -> io::Result<Started> {
+    // Where a direct start fails, as for a script with no `#!`, bash runs it or says why not.
+    if let Some(Ok(started)) = launch.direct().map(|command| spawn(command, None)) {
+        return Ok(started);
+    }
+    let (command, script) = launch.in_shell()?;
+    spawn(command, script)
+}
+
+/// The search for the program along PATH is observed too.
+fn start_observed(launch: Launch, tracer: &Tracer) -> (io::Result<Started>, Option<Session>) {
+    let runtime = tokio::runtime::Handle::current();
+    observe::start(tracer, move || {
+        let _within = runtime.enter();
+        start(&launch)
+    })
+}
+
+fn spawn(mut command: Command, script: Option<NamedTempFile>) -> io::Result<Started> {
     let mut tree = Tree::prepare(&mut command);
     let child = tokio::process::Command::from(command).spawn()?;
     tree.started(child.id());
-    Ok((child, tree))
+    Ok(Started { child, tree, _script: script })
 }
 
 async fn asked(stop: &mut watch::Receiver<Stop>, at_least: Stop) {

@@ -21,6 +21,8 @@ const KNOWN: &str = ".gate/out/digests-1";
 const SETTLED_SECONDS: i64 = 2;
 /// For fewer files, starting threads costs more than it saves.
 const MANY_FILES: usize = 256;
+/// Past this many digests, those that a run did not use are dropped.
+const MOST_SPARE: usize = 50_000;
 const PIECE_BYTES: usize = 32 * 1024;
 
 type Stamp = [u8; 32];
@@ -87,6 +89,11 @@ impl Survey {
 
     pub fn digest(&self, file: &str) -> Option<&Digest> {
         self.entry(file).map(|(digest, _)| digest)
+    }
+
+    /// Its [`os::write_stamp`].
+    pub fn stamp(&self, file: &str) -> Option<[i64; 4]> {
+        self.entry(file).map(|(_, stamp)| parts(stamp))
     }
 
     pub fn size(&self, file: &str) -> Option<u64> {
@@ -222,13 +229,21 @@ impl Digests {
         (digest, stamp)
     }
 
-    /// Of the file that a path leads to.
-    pub fn of(&self, path: &Path) -> Digest {
-        let (digest, stamp) = self.digest_and_stamp(&path.canonicalize().unwrap_or(path.to_owned()), 0);
-        if self.stored_digests().contains_key(&stamp) {
-            self.learnt.lock().unwrap_or_else(PoisonError::into_inner).insert(stamp, digest);
+    /// Of a plain file that has just been seen to have this stamp.
+    pub fn of_file(&self, path: &Path, written: [i64; 4]) -> Digest {
+        let stamp = as_stamp(written);
+        let mut learnt = self.learnt.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(digest) = self.stored_digests().get(&stamp).or(learnt.get(&stamp)).copied() {
+            learnt.insert(stamp, digest);
+            return digest;
         }
-        digest
+        drop(learnt);
+        self.digest_and_stamp(path, 0).0
+    }
+
+    /// What a survey found for a plain file that an earlier run has read. It takes no look at the disk.
+    pub fn settled(&self, survey: &Survey, file: &str) -> Option<Digest> {
+        self.stored_digests().get(survey.entry(file)?.1).copied()
     }
 
     pub fn survey(&self, files: Vec<String>) -> Survey {
@@ -262,8 +277,13 @@ impl Digests {
             let still = tree
                 .filter(|(.., stamp)| self.stored_digests().contains_key(stamp))
                 .map(|(_, digest, stamp)| (stamp, digest));
+            // A step that this run left out will ask for its tools' files again.
+            let is_small = self.stored_digests().len() < MOST_SPARE;
+            let spare = self.stored_digests().iter().filter(|_| is_small);
+            let all: HashMap<_, _, BuildHasherDefault<Mix>> =
+                still.chain(learnt.iter()).chain(spare).collect();
             let pairs: Vec<u8> =
-                still.chain(learnt.iter()).flat_map(|(stamp, digest)| [*stamp, *digest]).flatten().collect();
+                all.into_iter().flat_map(|(stamp, digest)| [*stamp, *digest]).flatten().collect();
             store::prepare(&self.root)
                 .and_then(|_| store::write_atomically(&self.root.join(KNOWN), |file| file.write_all(&pairs)))
                 .ok();

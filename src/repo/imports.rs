@@ -28,6 +28,50 @@ pub struct ImportRules {
     pub index: Vec<String>,
     /// An import names a folder, whose files all see each other.
     pub by_folder: bool,
+    /// Regular expressions for code that reads files, starts programs or computes an import. Its tests always run.
+    pub opaque: Vec<String>,
+    /// Globs, or `FILE#KEY`, for what a test runner loads for every test. All that these name or import is too.
+    pub settings: Vec<String>,
+    /// A regular expression for the language's own modules. With it, an import that leads nowhere is opaque.
+    pub built_in: Option<String>,
+}
+
+/// Finds a language's imports in its source.
+pub struct Patterns<'a> {
+    separator: Option<&'a str>,
+    each: Vec<Regex>,
+}
+
+impl<'a> Patterns<'a> {
+    pub fn new(rules: &'a ImportRules) -> Result<Self, RepoError> {
+        let each = rules.patterns.iter().map(|pattern| Regex::new(pattern)).collect::<Result<_, _>>()?;
+        Ok(Self { separator: rules.separator.as_deref(), each })
+    }
+
+    /// Each import as a path. One that starts with a dot is relative.
+    pub fn imported(&self, source: &str) -> Vec<String> {
+        let (separator, mut all) = (self.separator.unwrap_or("/"), Vec::new());
+        for import in self.each.iter().flat_map(|pattern| pattern.captures_iter(source)) {
+            let path = import.name("path").map_or("", |path| path.as_str());
+            all.push(self.as_path(path));
+            let joint = if path.ends_with(separator) { "" } else { separator };
+            let names = import
+                .name("names")
+                .into_iter()
+                .flat_map(|names| text::re!(r"\w+").find_iter(names.as_str()));
+            all.extend(names.map(|name| self.as_path(&format!("{path}{joint}{}", name.as_str()))));
+        }
+        all
+    }
+
+    fn as_path(&self, written: &str) -> String {
+        let Some(separator) = self.separator else { return written.to_owned() };
+        // Leading separators climb, as in Python's `from ..a import b`.
+        let rest = written.trim_start_matches(separator);
+        let climbs = (written.len() - rest.len()) / separator.len().max(1);
+        let start = if climbs > 0 { format!("./{}", "../".repeat(climbs - 1)) } else { String::new() };
+        start + &rest.replace(separator, "/")
+    }
 }
 
 /// The source files of one language in one project.
@@ -35,14 +79,16 @@ pub struct Imports<'a> {
     root: &'a Path,
     folder: &'a str,
     rules: &'a ImportRules,
-    patterns: Vec<Regex>,
-    sources: Vec<&'a str>,
+    patterns: Patterns<'a>,
     /// Files by the last part of what an import would call them, with that whole name.
     by_name: HashMap<&'a str, Vec<(&'a str, &'a str)>>,
 }
 
-fn stem(path: &str) -> &str {
-    path.rsplit_once('.').filter(|(_, ending)| !ending.contains('/')).map_or(path, |(stem, _)| stem)
+/// A path without its ending.
+pub fn stem(path: &str) -> &str {
+    path.rsplit_once('.')
+        .filter(|(stem, ending)| !ending.contains('/') && !paths::name(stem).is_empty())
+        .map_or(path, |(stem, _)| stem)
 }
 
 impl<'a> Imports<'a> {
@@ -53,7 +99,6 @@ impl<'a> Imports<'a> {
         rules: &'a ImportRules,
     ) -> Result<Self, RepoError> {
         let globs = Globs::new(&rules.files)?;
-        let patterns = rules.patterns.iter().map(|pattern| Regex::new(pattern));
         let sources: Vec<&str> = paths::below(files, folder)
             .iter()
             .map(String::as_str)
@@ -68,7 +113,7 @@ impl<'a> Imports<'a> {
                 .flatten()
                 .for_each(|name| by_name.entry(paths::name(name)).or_default().push((name, file)));
         }
-        Ok(Self { root, folder, rules, patterns: patterns.collect::<Result<_, _>>()?, sources, by_name })
+        Ok(Self { root, folder, rules, patterns: Patterns::new(rules)?, by_name })
     }
 
     pub fn is_by_folder(&self) -> bool {
@@ -86,22 +131,11 @@ impl<'a> Imports<'a> {
             let inside = if written == module { Some("") } else { paths::within(module, written) };
             return inside.map_or_else(Vec::new, |inside| exactly(&paths::join(self.folder, inside)));
         }
-        let path = match self.rules.separator.as_deref() {
-            None => written.to_owned(),
-            // Leading separators climb, as in Python's `from ..a import b`.
-            Some(separator) => {
-                let rest = written.trim_start_matches(separator);
-                let climbs = (written.len() - rest.len()) / separator.len().max(1);
-                let start =
-                    if climbs > 0 { format!("./{}", "../".repeat(climbs - 1)) } else { String::new() };
-                start + &rest.replace(separator, "/")
-            }
-        };
         let found = |path: &str| match path.starts_with('.') {
             true => exactly(&paths::join(paths::parent(from), path)),
             false => self.named(path, |name| name == path || name.ends_with(&format!("/{path}"))),
         };
-        [found(&path), if stem(&path) == path { Vec::new() } else { found(stem(&path)) }].concat()
+        [found(written), if stem(written) == written { Vec::new() } else { found(stem(written)) }].concat()
     }
 
     /// The files that `file` imports. `module` is the project's own name in imports of a folder.
@@ -111,14 +145,8 @@ impl<'a> Imports<'a> {
         if self.rules.by_folder {
             found.extend(self.named(paths::parent(file), |name| name == paths::parent(file)));
         }
-        let separator = self.rules.separator.as_deref().unwrap_or("/");
-        for import in self.patterns.iter().flat_map(|pattern| pattern.captures_iter(&source)) {
-            let path = import.name("path").map_or("", |path| path.as_str());
-            found.extend(self.resolve(file, path, module));
-            let joint = if path.ends_with(separator) { "" } else { separator };
-            for name in text::re!(r"\w+").find_iter(import.name("names").map_or("", |names| names.as_str())) {
-                found.extend(self.resolve(file, &format!("{path}{joint}{}", name.as_str()), module));
-            }
+        for imported in self.patterns.imported(&source) {
+            found.extend(self.resolve(file, &imported, module));
         }
         found
     }
@@ -144,7 +172,8 @@ impl<'a> Imports<'a> {
             return Vec::new();
         }
         let source = text::read(&self.root.join(file), 16 * text::MIB).unwrap_or_default();
-        let lines = source.lines().filter(|line| self.patterns.iter().any(|pattern| pattern.is_match(line)));
+        let lines =
+            source.lines().filter(|line| self.patterns.each.iter().any(|pattern| pattern.is_match(line)));
         let words: HashSet<&str> =
             lines.flat_map(|line| text::re!(r"[\w-]+").find_iter(line)).map(|word| word.as_str()).collect();
         words.into_iter().flat_map(|word| self.named(word, |_| true)).collect()
@@ -158,31 +187,5 @@ impl<'a> Imports<'a> {
         paths::upwards(paths::parent(file))
             .flat_map(|folder| self.named(folder, |name| name == folder))
             .collect()
-    }
-
-    /// The tests that reach any of `changed`, or `None` if one of those has no test that reaches it.
-    pub fn related(&self, changed: &[String], is_test: &Globs, module: &str) -> Option<Vec<String>> {
-        let mut importers: HashMap<&str, Vec<&str>> = HashMap::new();
-        for file in &self.sources {
-            self.of(file, module)
-                .into_iter()
-                .for_each(|imported| importers.entry(imported).or_default().push(file));
-        }
-        let mut tests = BTreeSet::new();
-        for start in changed {
-            let mut seen = HashSet::from([start.as_str()]);
-            let mut open = vec![start.as_str()];
-            while let Some(file) = open.pop() {
-                open.extend(
-                    importers.get(file).into_iter().flatten().filter(|importer| seen.insert(importer)),
-                );
-            }
-            let reached: Vec<&str> = seen.into_iter().filter(|file| is_test.matches(file)).collect();
-            if reached.is_empty() {
-                return None;
-            }
-            tests.extend(reached);
-        }
-        Some(tests.into_iter().map(str::to_owned).collect())
     }
 }

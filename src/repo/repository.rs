@@ -116,6 +116,16 @@ impl Repo {
         self.git.as_ref().map_or(Ok(Vec::new()), |git| git.listing(&[]))
     }
 
+    /// Writes those of some files that the index has into a folder, as a checkout would.
+    pub fn copy_from_index<'a>(&self, files: impl Iterator<Item = &'a str>, folder: &Path) {
+        let names: String = files.map(|file| format!("{file}\0")).collect();
+        let prefix = format!("--prefix={}/", folder.display());
+        // git fails for a file that it does not have, after it has written the others.
+        self.git
+            .iter()
+            .for_each(|git| _ = git.bytes(&["checkout-index", "-z", "--stdin", &prefix], names.as_bytes()));
+    }
+
     /// Whether a commit, checkout, reset or stash has happened since gate first looked.
     pub fn has_head_moved(&self) -> Result<bool, RepoError> {
         let Some(git) = &self.git else { return Ok(false) };
@@ -138,9 +148,22 @@ impl Repo {
         self.own_writes.lock().unwrap_or_else(PoisonError::into_inner).contains(file)
     }
 
-    /// Of the file that a path leads to.
-    pub fn digest_of(&self, path: &Path) -> Digest {
-        self.digests.of(path)
+    /// Of a plain file that has just been seen to have this [`os::write_stamp`].
+    pub fn digest_of_file(&self, path: &Path, written: [i64; 4]) -> Digest {
+        self.digests.of_file(path, written)
+    }
+
+    /// What a survey found for a plain file, if that has not changed since an earlier run.
+    pub fn settled_digest(&self, survey: &Survey, file: &str) -> Option<Digest> {
+        self.digests.settled(survey, file)
+    }
+
+    /// Whether git tracked the file when gate first asked. In doubt, it did.
+    pub fn tracks(&self, file: &str) -> bool {
+        let is_listed = self
+            .files()
+            .map_or(true, |files| files.binary_search_by(|known| known.as_str().cmp(file)).is_ok());
+        is_listed && self.status().map_or(true, |status| status.tracked.iter().any(|known| known == file))
     }
 
     /// Some sorted files as they are now, without those that are gone.

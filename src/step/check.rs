@@ -57,7 +57,7 @@ async fn measure(
     };
     let context = setup.context.clone();
     let measured = tokio::task::spawn_blocking(move || (hosted.work)(&host, &context)).await;
-    job.runner.reuse.iter().for_each(|reuse| reuse.known.forget());
+    job.forget_files();
     outcome.step.log = Some(if setup.log.exists() { setup.shown_log } else { job.runner.folder.empty_log() });
     Ok((measured.map_err(|error| format!("gate failed while running it: {error}"))??, setup.context))
 }

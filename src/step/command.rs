@@ -9,6 +9,7 @@ use super::Job;
 use super::reading::{self, Reading, Wanted};
 use super::setup::{self, Setup};
 use crate::expr::{self, Context, Escape};
+use crate::observe::Tracer;
 use crate::pipeline::Condition;
 use crate::plan::Selection;
 use crate::process::{self, Capture, Ending, LONGEST_COMMAND, OUTPUT_BYTES};
@@ -29,6 +30,8 @@ pub struct Invocation<'a> {
     pub root: &'a Path,
     /// Sets its log apart from the step's own.
     pub tag: String,
+    /// Takes note of what the command touches.
+    pub tracer: Option<Tracer>,
 }
 
 impl<'a> Invocation<'a> {
@@ -39,6 +42,7 @@ impl<'a> Invocation<'a> {
             files: job.unit().selection.files.clone(),
             root: &job.plan().repo.root,
             tag: String::new(),
+            tracer: None,
         }
     }
 }
@@ -95,7 +99,7 @@ async fn attempt_once(job: &Job, invocation: &Invocation<'_>) -> Attempt {
         .collect();
     let mut attempt = Attempt { parts, ..Attempt::default() };
     let ended = attempt.batches(job, invocation).await;
-    job.runner.reuse.iter().for_each(|reuse| reuse.known.forget());
+    job.forget_files();
     match ended {
         Ok(()) => attempt.completed = true,
         Err(why) => {
@@ -151,6 +155,10 @@ impl Attempt {
         Self { cached: true, context, log: Some(log), ..self }
     }
 
+    pub fn is_clean(&self) -> bool {
+        self.completed && self.exit_code == Some(0)
+    }
+
     async fn batches(&mut self, job: &Job, invocation: &Invocation<'_>) -> Result<(), String> {
         let (unit, run) = (job.unit(), &job.runner.folder);
         let setup = Setup::new(job, invocation)?;
@@ -187,7 +195,9 @@ impl Attempt {
             let wanted = reading::wanted(job, &self.context, &launch.dir)?;
             let stdout = wanted.iter().any(Wanted::reads_stdout).then(|| log.with_extension("stdout"));
             let mut capture = Capture::new(own_log.clone(), stdout.clone(), job.echo());
-            let ending = process::run(&launch, &mut capture, deadline, job.stop.clone()).await.map_err(io)?;
+            let (stop, tracer) = (job.stop.clone(), invocation.tracer.as_ref());
+            let ending =
+                process::run_observed(&launch, &mut capture, deadline, stop, tracer).await.map_err(io)?;
 
             let silent = self.log.take().unwrap_or_else(|| run.empty_log());
             self.log = Some(if capture.printed() { shown_log.clone() } else { silent });
@@ -219,7 +229,7 @@ impl Attempt {
         job: &Job,
         is_absent: impl Fn(&str, Option<&str>) -> bool,
     ) -> Result<(), String> {
-        for (stage, absent) in setup::absent(job, &self.context, is_absent)? {
+        for (stage, absent) in setup::absent(job.unit(), &self.context, is_absent)? {
             let Some(stage) = stage else {
                 self.fix = absent.fix;
                 return Err(absent.reason);

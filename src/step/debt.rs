@@ -136,7 +136,7 @@ async fn on_base(job: &Job, change: &Change) -> Result<Vec<Finding>, NoBaseline>
     let template = unit.step.run.as_deref().unwrap_or_default();
     let mut attempt = command::attempt(
         job,
-        &Invocation { template, context, files, root: &copy.root, tag: ".base".into() },
+        &Invocation { template, context, files, root: &copy.root, tag: ".base".into(), tracer: None },
     )
     .await;
     let mut outcome = job.blank();

@@ -1,10 +1,10 @@
 //! The cache, as a check sees it that keeps parts of its result.
 
+use super::inputs::{self, Keyed};
 use super::setup::Setup;
-use super::{Job, inputs};
+use super::{Job, unseen};
 use crate::host::Memory;
 use crate::pipeline::Caching;
-use crate::process::Launch;
 
 struct Cached {
     job: Job,
@@ -18,10 +18,10 @@ pub(super) fn of(job: &Job, setup: &Setup) -> Option<Box<dyn Memory>> {
 
 impl Memory for Cached {
     fn surroundings(&self, command: &str) -> Option<String> {
-        let (job, launch): (_, &Launch) = (&self.job, &self.setup.launch);
+        let (job, Setup { context, launch, .. }) = (&self.job, &self.setup);
         let known = &job.runner.reuse.as_ref()?.known;
-        let inputs = inputs::of(job.plan(), known, job.unit, &self.setup.context, launch, command).ok()?;
-        Some(inputs.key.without("its files").name())
+        let step = Keyed { plan: job.plan(), known, index: job.unit, context, launch, asked: command };
+        Some(unseen::surroundings(&step, inputs::of(&step).ok()?).ok()?.name())
     }
 
     fn recall(&self, name: &str) -> Option<Vec<u8>> {

@@ -1,6 +1,7 @@
 //! Runs one step of any kind, and settles its status.
 
 pub mod ask;
+mod asked;
 mod check;
 mod command;
 mod debt;
@@ -8,13 +9,18 @@ mod derive;
 pub mod fix;
 mod focus;
 mod inputs;
+mod known;
 mod label;
+mod lookup;
 mod memory;
+mod outputs;
 mod reading;
 pub mod rerun;
 pub mod reuse;
+mod seen;
 mod service;
 mod setup;
+mod unseen;
 
 use std::sync::Arc;
 
@@ -35,7 +41,7 @@ use crate::record::redact;
 use crate::record::store::RunFolder;
 use crate::record::{Finding, Level, Outcome, Severity, Status};
 use crate::repo::{BaseCopy, RepoError};
-use crate::tree::{Originals, Sorter};
+use crate::tree::{Originals, Rewrites, Sorter};
 use crate::verdict::Severities;
 
 /// Hears of a run as it goes. It can change nothing but answer a question.
@@ -63,6 +69,7 @@ pub struct Runner {
     pub reuse: Option<Reuse>,
     pub tree: Arc<Sorter>,
     pub originals: Originals,
+    pub rewrites: Rewrites,
     /// The commands that were started before their turn, by unit.
     early: std::sync::Mutex<std::collections::HashMap<usize, oneshot::Receiver<Attempted>>>,
     /// The ports that were free until a service of this run took them.
@@ -84,6 +91,7 @@ impl Runner {
         Ok(Self {
             tree: Arc::new(Sorter::new(plan.clone(), registry)),
             originals: Originals::new(&folder.id),
+            rewrites: Rewrites::default(),
             reuse: Reuse::open(&plan),
             early: Default::default(),
             plan,
@@ -112,7 +120,7 @@ pub struct Job {
     pub stop: watch::Receiver<Stop>,
 }
 
-type Attempted = (Attempt, Option<Box<Ticket>>);
+type Attempted = (Attempt, Option<Ticket>);
 
 /// A step's own outcome, and those that it gives to other stages.
 pub struct Done {
@@ -223,7 +231,7 @@ impl Job {
             attempt.parts.drain(..).map(|(stage, reading)| self.part(&outcome, stage, reading)).collect();
         let done = Done { outcome: self.conclude(outcome), parts };
         if let Some((ticket, result)) = keepsake {
-            self.keep(*ticket, result, &done.parts.iter().chain([&done.outcome]).collect::<Vec<_>>()).await;
+            self.keep(ticket, result, &done.parts.iter().chain([&done.outcome]).collect::<Vec<_>>()).await;
         }
         done
     }

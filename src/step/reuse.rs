@@ -2,77 +2,55 @@
 //!
 //! What is kept is what the tool said, before any severity or rule, so it is judged anew each time.
 
-use std::sync::Arc;
-
-use serde::{Deserialize, Serialize};
+use serde::de::DeserializeOwned;
+use tokio::runtime::Handle;
 
 use super::Job;
+use super::asked::{self, OUT};
 use super::check::{self, Hosted};
 use super::command::{self, Attempt, Invocation};
-use super::inputs::{self, Inputs, Known, ROOT};
+use super::known::Known;
+use super::lookup::{Lookup, Shelf};
 use super::setup::Setup;
-use crate::cache::{Cache, Key, LARGEST_ENTRY};
+use crate::cache::Cache;
 use crate::checks::Measured;
-use crate::expr::{self, Escape};
+use crate::expr;
 use crate::host::Host;
+use crate::observe::Tracer;
 use crate::pipeline::Caching;
 use crate::plan::{Plan, Unit};
-use crate::process::Launch;
-use crate::record::{Outcome, Status, store};
-use crate::repo::paths;
-use crate::{os, text};
-
-/// Of a longer log, the end is kept.
-const LOG_BYTES: u64 = text::MIB;
-
-/// Stands for the step's own folder, which is another in each run.
-const OUT: &str = "/gate-out";
+use crate::record::{Outcome, Status};
 
 pub struct Reuse {
     pub cache: Cache,
-    pub known: Known,
+    pub(super) known: Known,
     /// In a watch: names it. Every step then reuses its results, within that watch alone.
     watch: Option<String>,
 }
 
-/// The first part of an entry. The log follows, and then each output.
-#[derive(Serialize, Deserialize)]
-struct Entry<T> {
-    result: T,
-    /// Each from the step's folder, with whether it is executable.
-    outputs: Vec<(String, bool)>,
-}
+/// A step that has been looked up and has to run.
+pub type Ticket = Box<Lookup>;
 
-/// A step that has been looked up.
-pub struct Ticket {
-    setup: Setup,
-    asked: String,
-    inputs: Inputs,
+enum Found<T> {
+    Result(T, Box<Setup>),
+    /// With what it takes to keep one, if one can be kept.
+    Nothing(Option<Ticket>),
 }
 
 impl Reuse {
     pub fn open(plan: &Plan) -> Option<Self> {
         let watch = std::env::var("GATE_WATCH").ok();
-        let is_used = !plan.request.no_cache
-            && (watch.is_some()
-                || plan.units.iter().any(|unit| {
-                    (Caching::is_on(&unit.step.cache) || unit.step.ask.is_some()) && unit.gate.may_run()
-                }));
-        Some(Self {
-            cache: is_used.then(|| Cache::open(plan.request.cache_read_only))?.ok()?,
-            known: Known::default(),
-            watch,
-        })
+        let is_cached = |unit: &Unit| Caching::is_on(&unit.step.cache) || unit.step.ask.is_some();
+        let is_wanted =
+            watch.is_some() || plan.units.iter().any(|unit| is_cached(unit) && unit.gate.may_run());
+        if plan.request.no_cache || !is_wanted {
+            return None;
+        }
+        Some(Self { cache: Cache::open(plan.request.cache_read_only).ok()?, known: Known::new(plan), watch })
     }
 
-    fn inputs(&self, plan: &Plan, unit: usize, setup: &Setup, asked: &str) -> Result<Inputs, String> {
-        let mut inputs = inputs::of(plan, &self.known, unit, &setup.context, &setup.launch, asked)
-            .map_err(|why| why.to_string())?;
-        self.watch
-            .iter()
-            .filter(|_| plan.units[unit].step.cache.is_none())
-            .for_each(|watch| inputs.key.add("the watch", watch));
-        Ok(inputs)
+    fn shelf<'a>(&'a self, plan: &'a Plan) -> Shelf<'a> {
+        Shelf { plan, cache: &self.cache, known: &self.known }
     }
 
     /// For `gate plan`: `None` if the step's result would be reused, else why not.
@@ -80,249 +58,153 @@ impl Reuse {
         let unit = &plan.units[index];
         let context =
             unit.context.with(unit.selection.names(unit.folder())).sized_for(unit.selection.files.len());
-        let found = Setup::at(plan, unit, &unit.id, &context, &plan.repo.root, OUT.into(), String::new())
-            .and_then(|setup| self.inputs(plan, index, &setup, &asked(plan, unit, &setup)?));
-        let inputs = match found {
-            Ok(inputs) if self.cache.local(&inputs.key.name()).is_some() => return None,
-            Ok(inputs) => inputs,
-            Err(why) => {
-                return Some(if unit.reads.results() || unit.step.for_each.is_some() {
-                    "it depends on earlier steps".into()
-                } else {
-                    why
-                });
-            }
+        let look_up = || {
+            let setup =
+                Setup::at(plan, unit, &unit.id, &context, &plan.repo.root, OUT.into(), String::new())?;
+            let asked = asked::command(plan, unit, &setup)?;
+            Lookup::new(self.shelf(plan), index, &unit.id, setup, &asked).map_err(|why| why.to_string())
         };
-        let earlier = self
-            .cache
-            .local(&note_name(plan, &unit.id))
-            .and_then(|parts| serde_json::from_slice::<[Key; 2]>(parts.first()?).ok());
-        let why = earlier.and_then(|[key, files]| {
-            (inputs.files)().changes_since(&files).or_else(|| inputs.key.changes_since(&key))
-        });
-        Some(why.unwrap_or("no result is in the cache".into()))
-    }
-}
-
-/// Where the inputs of a step's last kept result are noted.
-fn note_name(plan: &Plan, id: &str) -> String {
-    format!("last-{}", text::digest([&*plan.repo.root.to_string_lossy(), id]))
-}
-
-/// The command, and all that says how its output is read.
-fn asked(plan: &Plan, unit: &Unit, setup: &Setup) -> Result<String, String> {
-    let (step, context) = (&unit.step, &setup.context);
-    let derives_from_out = step.sites().iter().any(|site| {
-        ["findings", "metrics"].contains(&site.key[0].as_str())
-            && expr::inspect::inspect(site.source, site.form).names("out")
-    });
-    let command =
-        step.run.as_ref().filter(|_| !derives_from_out).ok_or("its `findings` or `metrics` read `out`")?;
-    // A folder whose name needs quotes must not change the text.
-    let context = &context.with([("out", OUT.into())]);
-    let mut asked = expr::render(command, Escape::Shell, context)?;
-    for spec in step.parse.iter() {
-        if crate::pipeline::Condition::holds(&spec.when, true, context)? {
-            let own: Vec<_> = plan
-                .pipeline
-                .formats
-                .iter()
-                .filter(|(name, _)| **name == spec.format || spec.format.starts_with("auto"))
-                .collect();
-            let reading = format!(
-                "{:?}",
-                (
-                    &spec.format,
-                    &spec.stage,
-                    spec.add_unloaded,
-                    expr::words(spec.file.as_slice(), context)?,
-                    expr::words(&spec.sources, context)?,
-                    own
-                )
-            );
-            asked += &format!("\n-{}", text::digest([reading.as_str()]));
+        match look_up() {
+            Ok(mut lookup) => lookup.why_again(self.shelf(plan)),
+            Err(_) if unit.reads.results() || unit.step.for_each.is_some() => {
+                Some("it depends on earlier steps".into())
+            }
+            Err(why) => Some(why),
         }
     }
-    let helpers = step.tool.iter().flat_map(|tool| tool.helpers.iter()).map(|helper| helper.text.as_str());
-    Ok(format!("{}\n-{}", asked, text::digest(step.part_stages().into_iter().chain(helpers))))
-}
-
-fn outputs(job: &Job, setup: &Setup) -> Option<Vec<Vec<std::path::PathBuf>>> {
-    let written = inputs::tables(job.plan(), job.unit())
-        .into_iter()
-        .map(|table| expr::words(&table.outputs, &setup.context).ok())
-        .collect::<Option<Vec<_>>>()?;
-    Some(written.concat().iter().map(|output| inputs::on_disk(&setup.launch.dir, output)).collect())
 }
 
 impl Job {
     fn reuse(&self) -> Option<&Reuse> {
-        self.runner.reuse.as_ref().filter(|reuse| {
-            Caching::is_on(&self.unit().step.cache)
-                || self.unit().step.cache.is_none()
-                    && (reuse.watch.is_some() || self.unit().step.ask.is_some())
-        })
+        let step = &self.unit().step;
+        let is_unasked =
+            |reuse: &Reuse| step.cache.is_none() && (reuse.watch.is_some() || step.ask.is_some());
+        self.runner.reuse.as_ref().filter(|reuse| Caching::is_on(&step.cache) || is_unasked(reuse))
     }
 
-    async fn inputs(&self, setup: Setup, asked: String) -> Option<Ticket> {
-        let (runner, unit) = (Arc::clone(&self.runner), self.unit);
-        let work = move || {
-            let (out, launch) = (setup.out.to_string_lossy().into_owned(), &setup.launch);
-            let env = launch
-                .env
-                .iter()
-                .map(|(name, value)| (name.clone(), value.to_string_lossy().replace(&out, OUT).into()))
-                .collect();
-            let plain = Setup { launch: Launch { env, ..launch.clone() }, ..setup.clone() };
-            let inputs =
-                runner.reuse.as_ref()?.inputs(&runner.plan, unit, &plain, &asked.replace(&out, OUT)).ok()?;
-            Some(Ticket { setup, asked, inputs })
-        };
-        tokio::task::spawn_blocking(work).await.ok()?
+    /// To be called after anything that may have written.
+    pub(super) fn forget_files(&self) {
+        let only_checks = Caching::is_on(&self.unit().step.cache) && self.unit().step.is_check();
+        self.runner.reuse.iter().for_each(|reuse| reuse.known.forget(!only_checks));
     }
 
-    /// The result if the cache has it, with its log and outputs put back. Else what it takes to keep one.
-    pub(super) async fn look_up<T: serde::de::DeserializeOwned>(
+    /// Runs work that reads many files off the thread that serves the commands.
+    async fn aside<T: Send + 'static>(
         &self,
-        asked: impl FnOnce(&Setup) -> Option<String>,
-    ) -> Result<(T, Setup), Option<Box<Ticket>>> {
-        let reuse = self.reuse().ok_or(None)?;
-        let setup = Setup::new(self, &Invocation::first(self, "")).map_err(|_| None)?;
-        let asked = asked(&setup).ok_or(None)?;
-        let ticket = self.inputs(setup, asked).await.ok_or(None)?;
-        let restore = |parts: Vec<Vec<u8>>| {
-            let ([entry, log], contents) = parts.split_first_chunk()?;
-            let [root, own] = [ROOT, &self.plan().repo.root.to_string_lossy()].map(in_json);
-            let entry: Entry<T> =
-                serde_json::from_str(&String::from_utf8_lossy(entry).replace(&root, &own)).ok()?;
-            for ((path, executable), content) in entry.outputs.iter().zip(contents) {
-                let path = paths::join(&ticket.setup.folder, path);
-                let full = Some(self.plan().repo.root.join(&path)).filter(|_| {
-                    !path.starts_with(['/']) && !path.split('/').any(|part| part == ".." || part == ".git")
-                })?;
-                if std::fs::read(&full).ok().as_ref() != Some(content) {
-                    self.keep_originals();
-                    store::write_atomically(&full, |file| file.write_all(content)).ok()?;
-                    reuse.known.forget();
-                }
-                os::set_executable(&full, *executable).ok()?;
+        work: impl FnOnce(&Job, &Reuse) -> T + Send + 'static,
+    ) -> Option<T> {
+        self.reuse()?;
+        let job = self.clone();
+        tokio::task::spawn_blocking(move || Some(work(&job, job.reuse()?))).await.ok()?
+    }
+
+    async fn look_up<T: DeserializeOwned + Send + 'static>(
+        &self,
+        asked: fn(&Plan, &Unit, &Setup) -> Option<String>,
+    ) -> Found<T> {
+        let found = self.aside(move |job, reuse| {
+            let setup = Setup::new(job, &Invocation::first(job, "")).ok()?;
+            let asked = asked(job.plan(), job.unit(), &setup)?;
+            let mut lookup = Lookup::new(reuse.shelf(job.plan()), job.unit, &job.id, setup, &asked).ok()?;
+            if let Some(watch) = reuse.watch.as_ref().filter(|_| job.unit().step.cache.is_none()) {
+                lookup.confine_to(watch);
             }
-            (!log.is_empty()).then(|| std::fs::write(&ticket.setup.log, log));
-            Some(entry.result)
-        };
-        match reuse.cache.get(&ticket.inputs.key.name()).await.and_then(restore) {
-            Some(result) => Ok((result, ticket.setup)),
-            None => Err(Some(Box::new(ticket))),
-        }
-    }
-
-    /// Keeps the result of a step that passed, unless something that it depends on changed while it ran.
-    pub(super) async fn keep(
-        &self,
-        ticket: Ticket,
-        result: serde_json::Value,
-        outcomes: &[&Outcome],
-    ) -> Option<()> {
-        let reuse =
-            self.reuse().filter(|_| outcomes.iter().all(|outcome| outcome.step.status <= Status::Passed))?;
-        let Ticket { setup, inputs, .. } = self
-            .inputs(ticket.setup, ticket.asked)
-            .await
-            .filter(|now| now.inputs.key == ticket.inputs.key && now.inputs.stamp == ticket.inputs.stamp)?;
-        let files = outputs(self, &setup).filter(|each| each.iter().all(|files| !files.is_empty()))?.concat();
-        let facts = files
-            .iter()
-            .map(|file| file.symlink_metadata().ok().filter(|facts| facts.is_file()))
-            .collect::<Option<Vec<_>>>()?;
-        (facts.iter().map(|facts| facts.len()).sum::<u64>() <= LARGEST_ENTRY).then_some(())?;
-        let name = |(file, facts): (&std::path::PathBuf, &std::fs::Metadata)| {
-            Some((file.strip_prefix(&setup.launch.dir).ok()?.to_str()?.to_owned(), os::is_executable(facts)))
-        };
-        let entry = serde_json::to_string(&Entry {
-            result,
-            outputs: files.iter().zip(&facts).map(name).collect::<Option<_>>()?,
-        })
-        .ok()?;
-        let log = text::ending(&setup.log, LOG_BYTES).unwrap_or_default();
-        let entry = entry.replace(&in_json(&self.plan().repo.root.to_string_lossy()), &in_json(ROOT));
-        let parts = [Some(entry.into_bytes()), Some(log.into_bytes())]
-            .into_iter()
-            .chain(files.iter().map(|file| std::fs::read(file).ok()))
-            .collect::<Option<Vec<_>>>()?;
-        reuse.cache.put(inputs.key.name(), &parts);
-        reuse.cache.keep_local(
-            &note_name(self.plan(), &self.id),
-            &[serde_json::to_vec(&[&inputs.key, &(inputs.files)()]).ok()?],
-        );
-        Some(())
-    }
-
-    /// All that a model is given, but for what its tools read. What an app shows cannot be told from the tree.
-    fn question(&self, setup: &Setup) -> Option<String> {
-        let (plan, ask) = (self.plan(), self.unit().step.ask.as_ref()?);
-        let has_browser = ask.browser.as_ref().is_some_and(|browser| {
-            expr::text(&browser.url, &setup.context).map_or(true, |url| !url.is_empty())
+            Some(job.search(reuse.shelf(job.plan()), lookup))
         });
-        let model = crate::model::choose(&plan.pipeline.models, ask.model.as_deref().unwrap_or("default"))
-            .ok()
-            .filter(|_| !has_browser)?;
-        let parts = ask.split.as_ref().map(|source| expr::eval(source, &setup.context)).transpose().ok()?;
-        let context =
-            setup.context.with([("part", parts.map(|parts| parts.to_string()).unwrap_or_default().into())]);
-        let prompts =
-            ask.prompt.iter().map(|prompt| expr::text(prompt, &context).ok()).collect::<Option<Vec<_>>>()?;
-        let base = (plan.scope.kind != crate::record::ScopeKind::Full)
-            .then(|| plan.change().ok().map(|change| &change.commit));
-        Some(format!(
-            "{}\n-{}",
-            model.command,
-            text::digest([
-                format!("{:?}", (&model, &plan.pipeline.asking.system, ask, prompts, base)).as_str()
-            ])
-        ))
+        found.await.flatten().unwrap_or(Found::Nothing(None))
+    }
+
+    /// Tries this machine's lists of reads, and then the bucket's.
+    fn search<T: DeserializeOwned>(&self, shelf: Shelf, mut lookup: Lookup) -> Found<T> {
+        let runtime = Handle::current();
+        for is_shared in [false, true] {
+            let name = lookup.name();
+            let lists =
+                if is_shared { runtime.block_on(shelf.cache.shared(&name)) } else { shelf.cache.used(&name) };
+            for list in lists.unwrap_or_default() {
+                let Some(basis) = lookup.basis_for(shelf, list) else { continue };
+                let name = basis.name();
+                let Some(parts) = runtime.block_on(shelf.cache.get(&name)) else { continue };
+                let Some(result) = lookup.restore(shelf, &parts, || self.keep_originals()) else { continue };
+                if is_shared {
+                    lookup.keep_lists(shelf);
+                }
+                lookup.remember(shelf, basis, &name);
+                return Found::Result(result, Box::new(lookup.setup));
+            }
+        }
+        Found::Nothing(lookup.prepare(shelf).ok().map(|()| Box::new(lookup)))
+    }
+
+    pub(super) async fn keep(&self, ticket: Ticket, result: serde_json::Value, outcomes: &[&Outcome]) {
+        if outcomes.iter().all(|outcome| outcome.step.status <= Status::Passed) {
+            self.aside(move |job, reuse| ticket.keep(reuse.shelf(job.plan()), result)).await;
+        }
     }
 
     /// Asks the step's model, or takes its reply from the cache.
     pub(super) async fn first_reply(&self) -> Outcome {
-        match self.look_up(|setup| self.question(setup)).await {
-            Ok((output, _)) => {
+        let ticket = match self.look_up(asked::question).await {
+            Found::Nothing(ticket) => ticket,
+            Found::Result(output, _) => {
                 let work = move |_: &Host, _: &expr::Context| Ok(Measured { output, ..Measured::default() });
                 let mut outcome = check::hosted(self, Hosted { name: "ask".into(), work }).await;
                 outcome.step.cached = true;
-                outcome
+                return outcome;
             }
-            Err(ticket) => {
-                let outcome = super::ask::run(self).await;
-                if let Some(ticket) = ticket.filter(|_| outcome.step.reason.is_none()) {
-                    self.keep(*ticket, outcome.step.output.clone(), &[]).await;
-                }
-                outcome
-            }
+        };
+        let outcome = super::ask::run(self).await;
+        if let Some(ticket) = ticket.filter(|_| outcome.step.reason.is_none()) {
+            self.keep(ticket, outcome.step.output.clone(), &[]).await;
         }
+        outcome
     }
 
     /// Runs the step's command, or takes its result from the cache.
-    pub(super) async fn first_attempt(&self) -> (Attempt, Option<Box<Ticket>>) {
-        match self.look_up::<Attempt>(|setup| asked(self.plan(), self.unit(), setup).ok()).await {
-            Ok((attempt, setup)) => {
-                let log = if setup.log.exists() { setup.shown_log } else { self.runner.folder.empty_log() };
-                (attempt.reused(setup.context, log), None)
-            }
-            Err(ticket) => {
-                self.keep_originals();
-                let attempt = command::attempt(
-                    self,
-                    &Invocation::first(self, self.unit().step.run.as_deref().unwrap_or_default()),
-                )
-                .await;
-                let is_clean = attempt.completed && attempt.exit_code == Some(0);
-                (attempt, ticket.filter(|_| is_clean))
-            }
-        }
+    pub(super) async fn first_attempt(&self) -> (Attempt, Option<Ticket>) {
+        let mut ticket =
+            match self.look_up::<Attempt>(|plan, unit, setup| asked::command(plan, unit, setup).ok()).await {
+                Found::Nothing(ticket) => ticket,
+                Found::Result(attempt, setup) => {
+                    let log =
+                        if setup.log.exists() { setup.shown_log } else { self.runner.folder.empty_log() };
+                    return (attempt.reused(setup.context, log), None);
+                }
+            };
+        self.keep_originals();
+        let attempt = match ticket.as_mut().filter(|ticket| ticket.is_observed) {
+            Some(ticket) => self.observed_attempt(ticket).await,
+            None => self.attempt_with(None).await,
+        };
+        let ticket = ticket.filter(|_| attempt.is_clean());
+        (attempt, ticket)
     }
-}
 
-fn in_json(text: &str) -> String {
-    let quoted = serde_json::Value::from(text).to_string();
-    quoted[1..quoted.len() - 1].to_owned()
+    async fn attempt_with(&self, tracer: Option<Tracer>) -> Attempt {
+        let template = self.unit().step.run.as_deref().unwrap_or_default();
+        command::attempt(self, &Invocation { tracer, ..Invocation::first(self, template) }).await
+    }
+
+    /// If being observed may have changed what the command did, it runs again without.
+    async fn observed_attempt(&self, ticket: &mut Lookup) -> Attempt {
+        let tracer = Tracer::default();
+        let attempt = self.attempt_with(Some(tracer.clone())).await;
+        let trace = std::mem::take(&mut *tracer.trace());
+        let may_be_spoiled = attempt.completed && !attempt.is_clean() && trace.may_have_broken_a_call();
+        let blind = trace.blind.clone();
+        let touched = trace.finish();
+        if let Some(reuse) = self.reuse() {
+            self.runner.rewrites.note(&self.id, reuse.known.states().root(), &touched);
+        }
+        if !tracer.is_hindered() && !may_be_spoiled {
+            (ticket.touched, ticket.blind) = (touched, blind);
+            return attempt;
+        }
+        std::fs::remove_file(&ticket.setup.log).ok();
+        let attempt = self.attempt_with(None).await;
+        if let Some(reuse) = self.reuse().filter(|_| tracer.is_hindered() || attempt.is_clean()) {
+            ticket.give_up_observing(reuse.shelf(self.plan()));
+        }
+        attempt
+    }
 }

@@ -76,7 +76,7 @@ impl Setup {
     pub fn complete(job: &Job) -> Result<Self, Doubt> {
         let setup = Self::new(job, &Invocation::first(job, ""))?;
         if let Some((_, absent)) =
-            absent(job, &setup.context, |tool, missing| setup.lacks(tool, missing))?.into_iter().next()
+            absent(job.unit(), &setup.context, |tool, missing| setup.lacks(tool, missing))?.into_iter().next()
         {
             return Err(absent);
         }
@@ -90,7 +90,7 @@ impl Setup {
 
 /// The requirements that are not met, each with the stage that alone depends on it.
 pub fn absent(
-    job: &Job,
+    unit: &Unit,
     context: &Context,
     is_absent: impl Fn(&str, Option<&str>) -> bool,
 ) -> Result<Vec<(Option<String>, Doubt)>, String> {
@@ -99,7 +99,7 @@ pub fn absent(
         text.as_ref().map(|text| expr::text(text, context)).transpose().map_err(fault)
     };
     let mut all = Vec::new();
-    for need in job.unit().step.requires.iter() {
+    for need in unit.step.requires.iter() {
         if !Condition::holds(&need.when, true, context).map_err(fault)? {
             continue;
         }

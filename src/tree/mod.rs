@@ -2,8 +2,10 @@
 
 mod originals;
 mod sorter;
+mod undo;
 mod watch;
 
 pub use originals::Originals;
 pub use sorter::Sorter;
+pub use undo::Rewrites;
 pub use watch::Watch;

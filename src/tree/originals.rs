@@ -77,9 +77,18 @@ impl Originals {
         Ok(Copies { before, by_file })
     }
 
+    /// With this ending no linter or test runner takes the copy for source.
+    pub(super) fn copy_of(&self, file: &str) -> String {
+        format!("{}/{file}.orig", self.folder)
+    }
+
+    /// Where a step's version of a file is kept once the original is back.
+    pub(super) fn place_for_change(&self, file: &str) -> String {
+        format!("{}-changes/{file}.new", self.folder)
+    }
+
     fn copy(&self, root: &Path, file: &str) -> Result<String, NoCopy> {
-        // With this ending no linter or test runner takes the copy for source.
-        let copy = format!("{}/{file}.orig", self.folder);
+        let copy = self.copy_of(file);
         let path = root.join(&copy);
         fs::create_dir_all(path.parent().unwrap_or(root))?;
         fs::copy(root.join(file), path)?;

@@ -1,6 +1,6 @@
 //! Finds the files that changed while the steps of a `read_only` pipeline ran.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread::JoinHandle;
@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 
-use super::originals::Rewritten;
+use super::originals::{Originals, Rewritten};
 use super::sorter::{Kinds, Sorter};
+use super::undo::{Rewrites, Undone};
 use crate::plan::Plan;
 use crate::record::{Category, Finding, Level};
 use crate::repo::{Difference, Digest, Repo, RepoError, Survey};
@@ -35,6 +36,8 @@ pub struct Changes {
     spoiled: BTreeSet<String>,
     /// New files that are no code, which a step is taken to have written.
     appeared: Vec<String>,
+    /// Those of `spoiled` that are as they were again.
+    undone: BTreeMap<String, Undone>,
 }
 
 impl Watch {
@@ -54,7 +57,8 @@ impl Watch {
         Ok(Some(Self { sorter, before, while_planning, stop, sampler }))
     }
 
-    pub fn end(self) -> Result<Changes, RepoError> {
+    /// Puts back what steps were seen to rewrite.
+    pub fn end(self, rewrites: &Rewrites, originals: &Originals) -> Result<Changes, RepoError> {
         let Self { sorter, before, while_planning, stop, sampler } = self;
         drop(stop);
         let seen_edited = sampler.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
@@ -93,6 +97,7 @@ impl Watch {
             changes.spoiled.extend(is_spoiled.then(|| file.to_owned()));
         }
         sorter.remember(&outputs, &after);
+        changes.undone = rewrites.undo(changes.spoiled.iter(), repo, &before, originals);
         Ok(changes)
     }
 }
@@ -138,18 +143,25 @@ impl Changes {
 
     pub fn findings(self, rewritten: &mut Rewritten) -> Vec<Finding> {
         let finding = |file: String| {
-            let advice = "run again; if a tool wrote it, take `--fix` or `--write` out of its command, or have git ignore the file";
-            let advice = rewritten
-                .take(&file)
-                .map_or(advice.to_owned(), |kept| format!("{kept}. Review the edit and {advice}"));
-            Finding::new(
-                Level::Error,
-                format!("{file} changed during the run, so the checks did not judge it as it was"),
-            )
-            .at(&file, None, None)
-            .rule(Some("read-only"))
-            .category(Category::Notice)
-            .suggestion(Some(&advice))
+            let mend = "take `--fix` or `--write` out of its command, or have git ignore the file";
+            let (message, advice) = match self.undone.get(&file) {
+                Some(Undone { step, suggestion }) => (
+                    format!("{step} changed {file} during the run, and gate has put it back"),
+                    format!("make the change yourself, {mend}; {suggestion}"),
+                ),
+                None => {
+                    let kept = rewritten.take(&file).map(|kept| format!("{kept}. Review the edit and "));
+                    (
+                        format!("{file} changed during the run, so the checks did not judge it as it was"),
+                        format!("{}run again; if a tool wrote it, {mend}", kept.unwrap_or_default()),
+                    )
+                }
+            };
+            Finding::new(Level::Error, message)
+                .at(&file, None, None)
+                .rule(Some("read-only"))
+                .category(Category::Notice)
+                .suggestion(Some(&advice))
         };
         self.spoiled.into_iter().map(finding).collect()
     }

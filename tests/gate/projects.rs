@@ -86,25 +86,18 @@ fn a_warning_belongs_to_the_project_of_its_file() {
 }
 
 #[test]
-fn a_file_that_code_embeds_or_a_configuration_takes_in_concerns_the_step() {
-    let go =
-        [("go.mod", "module a"), ("a_test.go", "package a\n\n//go:embed t.md all:pages\nvar files embed.FS")];
-    let rust =
-        [("Cargo.toml", "[package]\nname = 'a'"), ("src/lib.rs", "#![doc = include_str!(\"../README.md\")]")];
+fn a_file_that_a_configuration_takes_in_concerns_the_step() {
     let ruff = [("pyproject.toml", "[tool.ruff]\nextend = \"conf/base.toml\""), ("a.py", "")];
     let eslint = [("package.json", "{}"), ("eslint.config.js", "import rules from './conf/rules.json';")];
     let biome = [("package.json", "{}"), ("biome.json", "{\n  \"extends\": [\"./conf/base.json\"]\n}")];
     for (files, step, taken, other) in [
-        (go, "go-test", "t.md", "README.md"),
-        (go, "go-test", "pages/a/b.md", "docs/b.md"),
-        (rust, "cargo-test", "README.md", "NOTES.md"),
         (ruff, "ruff", "conf/base.toml", "conf/other.toml"),
         (eslint, "eslint", "conf/rules.json", "conf/other.json"),
         (biome, "biome", "conf/base.json", "conf/other.json"),
     ] {
         let repo = Repo::new();
         files.iter().for_each(|(name, content)| _ = repo.write(name, content));
-        for tool in ["go", "gofmt", "cargo", "ruff", "eslint", "biome"] {
+        for tool in ["ruff", "eslint", "biome"] {
             repo.tool(tool, "");
         }
         let is_whole = |file| {

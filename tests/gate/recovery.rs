@@ -94,8 +94,8 @@ struct Watch {
 }
 
 impl Watch {
-    fn of(repo: Repo, command: &str) -> Self {
-        repo.write(".gate/p.toml", format!("steps.a.run = 'echo run >>../runs; {command}'"));
+    fn of(repo: Repo, keys: &str, command: &str) -> Self {
+        repo.write(".gate/p.toml", format!("steps.a.run = 'echo run >>../runs; {command}'\n{keys}"));
         let said = std::fs::File::create(repo.outside("said")).unwrap();
         let gate = repo.gate_command("run p --watch").stdout(Stdio::null()).stderr(said).spawn().unwrap();
         Self { repo, gate }
@@ -118,7 +118,7 @@ impl Drop for Watch {
 #[test]
 fn a_watch_comes_to_rest_when_a_step_writes_a_file() {
     for (command, runs_for_an_edit) in [("echo $$ >report.txt", 1), ("touch report-$$.txt", 3)] {
-        let watch = Watch::of(Repo::new(), command);
+        let watch = Watch::of(Repo::new(), "steps.a.cache = false", command);
         assert_eq!(watch.rests(1), 3);
         has!(watch.repo.read("../said"), "not running again for report");
         watch.repo.write("a.txt", "saved");
@@ -130,7 +130,8 @@ fn a_watch_comes_to_rest_when_a_step_writes_a_file() {
 fn a_file_that_is_saved_during_a_run_gets_another() {
     let repo = Repo::new();
     repo.write("a.txt", "old");
-    let watch = Watch::of(repo, "cat a.txt >../seen; touch ../in; until test -e ../go; do sleep 0.02; done");
+    let watch =
+        Watch::of(repo, "", "cat a.txt >../seen; touch ../in; until test -e ../go; do sleep 0.02; done");
     eventually("the step starts", || watch.repo.exists("../in"));
     watch.repo.write("a.txt", "new").write("../go", "");
     assert_eq!((watch.rests(1), watch.repo.read("../seen")), (2, "new".into()));
@@ -139,7 +140,7 @@ fn a_file_that_is_saved_during_a_run_gets_another() {
 #[test]
 fn a_watch_outlives_folders_that_come_and_go() {
     for repo in [Repo::new(), Repo::plain()] {
-        let watch = Watch::of(repo, "cat gen/a/b/c >../seen || true");
+        let watch = Watch::of(repo, "", "cat gen/a/b/c >../seen || true");
         watch.rests(1);
         watch.repo.sh("for _ in $(seq 60); do mkdir -p gen/d{1..40}; touch gen/d{1..40}/a; rm -r gen; done");
         watch.repo.sh("mkdir -p gen/a/b; sleep 2; echo last >gen/a/b/c");

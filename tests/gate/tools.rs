@@ -64,10 +64,9 @@ fn a_list_is_added_to_and_a_tool_s_configuration_always_widens_it() {
         repo.sh(&format!("git checkout -q .; echo 1 >{file}"));
         assert_eq!(repo.planned(""), ["eslint <- eslint.config.js: eslint --quiet ."]);
     }
-    stack(&repo, "vars.extend-not_covered = ['!gen/**']\npaths.extend-docs = ['*.note']");
+    stack(&repo, "vars.extend-not_covered = ['!gen/**']\npaths.extend-tests = ['*.note']");
     let vars = &repo.gate("run --format json").json()["vars"];
-    has!(vars["not_covered"], "!gen/**", "!*.config.*");
-    has!(vars["anything"], "!*.note", "!*.{md,rst,adoc}");
+    has!(vars["not_covered"], "!gen/**", "!*.config.*", "!*.note", "!conftest.py");
 }
 
 #[test]

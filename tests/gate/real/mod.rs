@@ -3,6 +3,7 @@
 mod coverage;
 mod daily;
 mod dart;
+mod differential;
 mod examples;
 mod go;
 mod jvm;

@@ -1,3 +1,4 @@
+use super::reuses;
 use crate::support::Repo;
 
 /// A step that notes each of its runs beside the repository.
@@ -10,28 +11,21 @@ fn cached(keys: &str) -> Repo {
     repo
 }
 
-#[track_caller]
-fn reuses(repo: &Repo, flags: &str) -> bool {
-    let before = repo.sh("cat ../runs 2>/dev/null || true");
-    let cached = repo.run(&format!("p {flags}")).step("a")["cached"] == true;
-    assert_eq!(cached, before == repo.read("../runs"), "`cached` must say whether the tool ran");
-    cached
-}
-
 #[test]
-fn each_thing_that_a_result_depends_on_is_a_miss_that_the_plan_names() {
-    let repo = cached("cache = true\nfiles = ['src/**']");
+fn without_observation_all_that_a_step_could_read_is_a_miss_that_the_plan_names() {
+    let repo = cached("cache = true\nfiles = ['src/**']").env("GATE_OBSERVE", "0");
     assert_eq!([reuses(&repo, ""), reuses(&repo, ""), reuses(&repo, "--no-cache")], [false, true, false]);
-    assert!(reuses(repo.write("README.md", "not among its files"), ""));
     has!(repo.sh("$GATE plan p"), "cached a");
     let changes = [
         ("echo two >src/a.txt", "src/a.txt"),
         ("touch src/b.txt", "src/b.txt"),
         ("chmod +x src/b.txt", "src/b.txt"),
-        ("echo 1 >package-lock.json", "package-lock.json"),
-        ("echo 1 >.toolrc", ".toolrc"),
-        ("echo .env >.git/info/exclude; echo A=1 >.env", ".env"),
-        ("echo >>../bin/check", "the program check"),
+        ("echo 1 >README.md", "README.md"),
+        ("printf '.env\\nnode_modules' >.git/info/exclude; echo A=1 >.env", "a file that git ignores"),
+        ("mkdir -p node_modules/a ../linked; ln -s ../../linked node_modules/b", "a file that git ignores"),
+        ("echo 1 >node_modules/a/index.js", "a file that git ignores"),
+        ("echo 1 >../linked/index.js", "a file that git ignores"),
+        ("echo >>../bin/check", "/"),
         ("echo \"env.A = '1'\" >>.gate/p.toml", "the variable A"),
         ("sed -i.old 's/check/check -v/' .gate/p.toml; rm .gate/*.old", "the command"),
     ];
@@ -56,7 +50,7 @@ fn an_edit_that_keeps_size_and_time_is_a_miss_whatever_git_believes() {
 
 #[test]
 fn a_large_tree_has_one_digest_whether_its_files_are_read_or_remembered() {
-    let repo = cached("cache = true");
+    let repo = cached("cache.observe = false");
     for n in 0..1500 {
         repo.write(&format!("src/d{}/f{}.txt", n / 50, n % 50), n.to_string());
     }
@@ -124,7 +118,7 @@ fn a_reused_result_is_judged_anew_with_its_findings_metrics_and_log() {
 
 #[test]
 fn a_probe_and_what_git_ignores_can_count() {
-    let repo = cached("cache = { probe = 'cat ../version', ignored_except = ['*.log'] }");
+    let repo = cached("cache = { probe = 'cat ../version', ignored_except = ['*.log'], observe = false }");
     repo.write("../version", "1").write(".gitignore", "made\n*.log");
     assert_eq!([reuses(&repo, ""), reuses(repo.write("a.log", "x"), "")], [false, true]);
     assert!(
@@ -142,17 +136,18 @@ fn worktrees_and_runs_at_once_share_it_and_a_damaged_entry_is_a_miss() {
     let repo = repo.at(other);
     assert!(reuses(&repo, ""));
     for damage in ["sed -i.old s/one/two/ $entry", ": >$entry"] {
-        repo.sh(&format!("for entry in ../cache/results-1/*; do LC_ALL=C {damage}; done"));
+        repo.sh(&format!("for entry in ../cache/results-2/*; do LC_ALL=C {damage}; done"));
         assert!(!reuses(&repo, "") && reuses(&repo, ""));
     }
 }
 
 #[test]
 fn it_stays_within_its_size() {
-    let repo = Repo::with("steps.a = { run = 'head -c 300000 /dev/zero >out', cache.outputs = 'out' }")
-        .env("GATE_CACHE_MB", "1");
+    let repo =
+        Repo::with("steps.a = { run = 'cat input; head -c 300000 /dev/zero >out', cache.outputs = 'out' }")
+            .env("GATE_CACHE_MB", "1");
     (0..6).for_each(|n| _ = repo.write("input", n.to_string()).run("p"));
-    assert!(repo.sh("cat ../cache/results-1/* | wc -c").trim().parse::<usize>().unwrap() < 1 << 20);
+    assert!(repo.sh("cat ../cache/results-2/* | wc -c").trim().parse::<usize>().unwrap() < 1 << 20);
     assert_eq!(repo.run("p").step("a")["cached"], true);
 }
 
@@ -161,6 +156,10 @@ fn an_unreachable_store_is_a_warning_and_a_miss() {
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let repo = cached("cache = true")
         .env("GATE_CACHE_URL", "s3://bucket/gate")
+        .env("AWS_ACCESS_KEY_ID", "test")
+        .env("AWS_SECRET_ACCESS_KEY", "test")
+        .env("AWS_CONFIG_FILE", "/dev/null")
+        .env("AWS_SHARED_CREDENTIALS_FILE", "/dev/null")
         .env("AWS_ENDPOINT", format!("http://{closed}"));
     has!(
         repo.run("p").is("PASS").list("notes")[0],

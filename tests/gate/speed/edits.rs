@@ -35,8 +35,8 @@ proptest! {
     #![proptest_config(Config { cases: 6, rng_seed: RngSeed::Fixed(1), failure_persistence: None, max_shrink_iters: 8, ..Config::default() })]
 
     #[test]
-    fn the_cache_never_changes_a_result(edits in prop::collection::vec(edit(), 10)) {
-        let repo = Repo::with(PIPELINE);
+    fn the_cache_never_changes_a_result(edits in prop::collection::vec(edit(), 10), observes in "[01]") {
+        let repo = Repo::with(PIPELINE).env("GATE_OBSERVE", observes);
         FILES.iter().for_each(|file| _ = repo.write(file, if file.ends_with("toml") { "bad\n" } else { "fit\n" }));
         repo.write("src/keep", "").commit().run("p");
         prop_assert!(repo.run("p").list("steps").iter().all(|step| step["cached"] == true));

@@ -67,7 +67,7 @@ fn an_interrupt_stops_what_started_early() {
 #[test]
 fn a_watch_reruns_what_a_saved_file_concerns() {
     let repo = Repo::with(
-        "steps.a = { files = '*.a', run = 'echo a >>../runs; echo 1 >pid' }\nsteps.b = { files = '*.b', after = 'a', run = 'echo b >>../runs' }",
+        "steps.a = { files = '*.a', run = 'cat {{ files }}; echo a >>../runs; echo 1 >pid' }\nsteps.b = { files = '*.b', after = 'a', run = 'cat {{ files }}; echo b >>../runs' }",
     );
     repo.write(".gitignore", "pid").write("x.a", "").write("x.b", "");
     let mut watch = started(&repo, "run p --watch --report json=last.json");

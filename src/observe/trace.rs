@@ -1,0 +1,281 @@
+//! Every path that a process tree touched, with what lay there before it did.
+//!
+//! Paths are resolved as the kernel resolves them, so each link on the way is noted under its own name.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::found::{Found, Listing, list};
+
+const MOST_PATHS: usize = 1_000_000;
+/// The kernel's own limit.
+const MOST_LINKS: usize = 40;
+const TOP: usize = 0;
+
+/// Why a trace may lack something that the command's result depends on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Blind {
+    #[error("it could not be observed")]
+    Unavailable,
+    #[error("it talks to a process that it did not start")]
+    HandsOff,
+    #[error("it uses io_uring")]
+    Ring,
+    #[error("it changes what paths lead to")]
+    Mounts,
+    #[error("it starts a program for another processor")]
+    Foreign,
+    #[error("it touches over {MOST_PATHS} paths")]
+    TooMany,
+    #[error("it names a path that is not valid UTF-8")]
+    Garbled,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Asks whether it is there, or for its size, time or mode.
+    Look,
+    Read,
+    List,
+    /// Gives it new content that owes nothing to the old.
+    Replace,
+    /// Changes it in place.
+    Amend,
+    /// Creates it, which fails if it is there.
+    Make,
+    Remove,
+    /// Gives it another name.
+    MoveAway,
+}
+
+/// What the command did to one path.
+#[derive(Clone, Debug, Default)]
+pub struct Uses {
+    /// It looked at or read the path before any write of its own.
+    pub has_looked: bool,
+    /// It opened the content that was there before.
+    pub has_read: bool,
+    pub has_written: bool,
+    /// It created or replaced the whole of it.
+    pub has_made: bool,
+    pub has_moved: bool,
+    /// How often it asked about the path without opening it.
+    pub looks: usize,
+    /// It asked for a path below this one, which is no folder.
+    pub has_tried_as_folder: bool,
+}
+
+struct Node {
+    path: String,
+    parent: usize,
+    children: HashMap<String, usize>,
+    before: Found,
+    uses: Uses,
+    /// Something was moved here, which may be a whole folder.
+    is_replaced: bool,
+    listing: Option<Listing>,
+}
+
+pub struct Touched {
+    /// Absolute, and with no link in it but perhaps its last part.
+    pub path: String,
+    /// What lay there when the command first came to it.
+    pub before: Found,
+    /// What the command left there, if that is its own work.
+    pub left: Option<Found>,
+    pub uses: Uses,
+    /// It lies in a folder that the command made.
+    pub is_in_own: bool,
+    /// What the folder held when the command first listed it.
+    pub listing: Option<Listing>,
+}
+
+pub struct Trace {
+    nodes: Vec<Node>,
+    pub blind: Option<Blind>,
+    /// A signal took a process out of a call before gate had seen that call.
+    pub(super) has_lost_a_call: bool,
+    /// A process handles a signal in a way that makes such a call fail rather than start again.
+    pub(super) has_bare_handler: bool,
+}
+
+impl Default for Trace {
+    fn default() -> Self {
+        let top = Node::new(String::new(), TOP, Found::Folder);
+        Self { nodes: vec![top], blind: None, has_lost_a_call: false, has_bare_handler: false }
+    }
+}
+
+impl Node {
+    fn new(path: String, parent: usize, before: Found) -> Self {
+        Self {
+            path,
+            parent,
+            children: HashMap::new(),
+            before,
+            uses: Uses::default(),
+            is_replaced: false,
+            listing: None,
+        }
+    }
+
+    fn place(&self) -> &Path {
+        Path::new(if self.path.is_empty() { "/" } else { &self.path })
+    }
+}
+
+/// Whether a path is one of the kernel's own, which hold no files.
+pub(super) fn is_virtual(path: &str) -> bool {
+    let is_in =
+        |folder: &str| path.strip_prefix(folder).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'));
+    is_in("/proc") || is_in("/sys") || is_in("/dev") && path != "/dev" && !is_in("/dev/shm")
+}
+
+impl Trace {
+    pub fn lose_sight(&mut self, why: Blind) {
+        self.blind.get_or_insert(why);
+    }
+
+    /// Whether a call may have failed only because it had to wait for gate.
+    pub fn may_have_broken_a_call(&self) -> bool {
+        self.has_lost_a_call && self.has_bare_handler
+    }
+
+    /// Notes an access that is about to happen, and gives the path that it comes to with what lies there.
+    pub(super) fn note(&mut self, path: &str, follows: bool, access: Access) -> Option<(&str, Found)> {
+        if self.nodes.len() > MOST_PATHS {
+            self.lose_sight(Blind::TooMany);
+            return None;
+        }
+        let (at, now) = self.resolve(TOP, path, follows, &mut 0)?;
+        let node = &mut self.nodes[at];
+        let access = match (access, &now) {
+            (Access::Make | Access::Amend, Found::Absent) => Access::Make,
+            // These fail, or leave what it holds as it is.
+            (Access::Make, _)
+            | (Access::Remove | Access::MoveAway, Found::Absent)
+            | (Access::Replace | Access::Amend, Found::Folder) => Access::Look,
+            (access, _) => access,
+        };
+        if access == Access::List && node.listing.is_none() {
+            node.listing = Some(list(node.place()));
+        }
+        let uses = &mut node.uses;
+        let is_untouched = !uses.has_made;
+        uses.looks += usize::from(access == Access::Look);
+        node.is_replaced |= access == Access::Replace;
+        match access {
+            Access::Look | Access::List => uses.has_looked |= !uses.has_written,
+            Access::Read => {
+                uses.has_looked |= !uses.has_written;
+                uses.has_read |= is_untouched && matches!(now, Found::File(_));
+            }
+            Access::Replace | Access::Make => (uses.has_written, uses.has_made) = (true, true),
+            Access::Amend | Access::Remove => uses.has_written = true,
+            Access::MoveAway => {
+                uses.has_written = true;
+                uses.has_moved |= is_untouched;
+            }
+        }
+        Some((&node.path, now))
+    }
+
+    /// `None` where the way ends before the last part, which then fails the call.
+    fn resolve(
+        &mut self,
+        from: usize,
+        path: &str,
+        follows: bool,
+        links: &mut usize,
+    ) -> Option<(usize, Found)> {
+        let mut at = if path.starts_with('/') { TOP } else { from };
+        let mut now = Found::Folder;
+        let follows = follows || path.ends_with('/');
+        let mut parts = path.split('/').filter(|part| !part.is_empty()).peekable();
+        while let Some(part) = parts.next() {
+            if now != Found::Folder {
+                let uses = &mut self.nodes[at].uses;
+                uses.has_looked |= !uses.has_written;
+                uses.has_tried_as_folder = true;
+                return None;
+            }
+            let folder = at;
+            at = match part {
+                "." => folder,
+                ".." => self.nodes[folder].parent,
+                name => self.child(folder, name)?,
+            };
+            now = self.now_at(at);
+            if let Found::Link(target) = &now
+                && (follows || parts.peek().is_some())
+            {
+                *links += 1;
+                if *links > MOST_LINKS {
+                    return None;
+                }
+                (at, now) = self.resolve(folder, &target.clone(), true, links)?;
+            }
+        }
+        Some((at, now))
+    }
+
+    fn child(&mut self, folder: usize, name: &str) -> Option<usize> {
+        if let Some(known) = self.nodes[folder].children.get(name) {
+            return Some(*known);
+        }
+        let path = format!("{}/{name}", self.nodes[folder].path);
+        if is_virtual(&path) {
+            return None;
+        }
+        let (at, before) = (self.nodes.len(), Found::at(Path::new(&path)));
+        self.nodes.push(Node::new(path, folder, before));
+        self.nodes[folder].children.insert(name.to_owned(), at);
+        Some(at)
+    }
+
+    /// The folders that a node lies in, the nearest first.
+    fn above(&self, at: usize) -> impl Iterator<Item = &Node> {
+        let parent = |at: &usize| (*at != TOP).then(|| self.nodes[*at].parent);
+        std::iter::successors(parent(&at), parent).map(|at| &self.nodes[at])
+    }
+
+    /// What the command has not written is taken to be as it was. That is checked when it has ended.
+    fn now_at(&self, at: usize) -> Found {
+        let node = &self.nodes[at];
+        match node.uses.has_written || self.above(at).any(|folder| folder.uses.has_written) {
+            true => Found::at(node.place()),
+            false => node.before.clone(),
+        }
+    }
+
+    /// What a folder holds that the command moved into place was never named under its new path.
+    fn add_moved_files(&mut self) {
+        let mut open: Vec<usize> = (0..self.nodes.len()).filter(|at| self.nodes[*at].is_replaced).collect();
+        while let Some(at) = open.pop() {
+            if Found::at(self.nodes[at].place()) == Found::Folder {
+                open.extend(list(self.nodes[at].place()).iter().filter_map(|(name, _)| self.child(at, name)));
+            }
+        }
+    }
+
+    /// To be called when the command has ended. A folder comes before what it holds.
+    pub fn finish(mut self) -> Vec<Touched> {
+        self.add_moved_files();
+        let count = self.nodes.len();
+        let describe = |at: usize| {
+            let is_in_own = self.above(at).any(|folder| folder.uses.has_made);
+            let node = &mut self.nodes[at];
+            let after = (node.uses.has_written || is_in_own).then(|| Found::at(node.place()));
+            let is_made_anew = node.uses.has_made && !matches!(node.before, Found::File(_) | Found::Link(_));
+            Touched {
+                path: node.place().to_string_lossy().into_owned(),
+                left: after.filter(|after| is_in_own || is_made_anew || *after != node.before),
+                before: node.before.clone(),
+                uses: node.uses.clone(),
+                is_in_own,
+                listing: node.listing.take(),
+            }
+        };
+        (0..count).map(describe).collect()
+    }
+}

@@ -1,0 +1,90 @@
+//! What the change means to a step beyond the files that its own globs match. Each source is read on first use.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::OnceLock;
+
+use super::aliases::Aliases;
+use super::importers::Importers;
+use super::reach::Reach;
+use super::recalled::Recalled;
+use super::{Plan, Unit};
+use crate::repo::globs::Globs;
+use crate::repo::{RepoError, paths};
+
+pub struct Beyond<'a> {
+    plan: &'a Plan,
+    aliases: &'a OnceLock<Aliases>,
+    reach: Option<Reach<'a>>,
+    /// By folder and language.
+    importers: HashMap<(&'a str, &'a str), Importers<'a>>,
+    pub recalled: Option<Recalled<'a>>,
+}
+
+/// A changed file outside a step's project that the step may depend on.
+pub struct Outside<'a> {
+    /// From the folder of its own project, if it has one.
+    pub inner: &'a str,
+    pub file: &'a str,
+    /// It lies in a project of another kind, whose files the step's globs know nothing of.
+    pub is_stranger: bool,
+}
+
+impl<'a> Beyond<'a> {
+    pub fn new(plan: &'a Plan, aliases: &'a OnceLock<Aliases>) -> Self {
+        Self { plan, aliases, reach: None, importers: HashMap::new(), recalled: Recalled::open(plan) }
+    }
+
+    fn aliases(&self) -> Result<&'a Aliases, RepoError> {
+        let files = self.plan.repo.files()?;
+        Ok(self.aliases.get_or_init(|| Aliases::read(&self.plan.repo, files)))
+    }
+
+    pub fn importers(&mut self, unit: &'a Unit, language: &'a str) -> Result<&Importers<'a>, RepoError> {
+        let (plan, aliases) = (self.plan, self.aliases()?);
+        Ok(match self.importers.entry((unit.folder(), language)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(place) => {
+                place.insert(Importers::new(plan, unit, &plan.pipeline.imports[language], aliases)?)
+            }
+        })
+    }
+
+    /// Those that its project is built from. For a step that runs the repository's code, also those of no project,
+    /// and the data and settings of a project around its own.
+    pub fn outside(&mut self, unit: &'a Unit, runs_code: bool) -> Result<Vec<Outside<'a>>, RepoError> {
+        let plan = self.plan;
+        let has_outside = plan.projects.iter().any(|project| !project.dir.is_empty());
+        let Some(project) = unit.project.as_ref().filter(|_| has_outside) else { return Ok(Vec::new()) };
+        let reach = match self.reach.take() {
+            Some(reach) => reach,
+            None => Reach::new(plan, self.aliases()?)?,
+        };
+        let reach = self.reach.insert(reach);
+        let mut files = reach.changed_for(&project.dir);
+        if runs_code {
+            let kinds = &plan.pipeline.paths;
+            let (docs, sources) = (Globs::new(&kinds.docs)?, Globs::new(&kinds.source)?);
+            let is_loose = |file: &&str| match reach.home(file) {
+                None => true,
+                Some(home) => {
+                    let is_around = home != project.dir && paths::within(home, &project.dir).is_some();
+                    is_around && !docs.matches(file) && !sources.matches(file)
+                }
+            };
+            files.extend(plan.scope.files.iter().map(String::as_str).filter(is_loose));
+        }
+        let describe = |file: &'a str| {
+            let home = reach.home(file);
+            let is_apart = |home: &str| paths::within(home, &project.dir).is_none();
+            let is_stranger = home
+                .is_some_and(|home| is_apart(home) && reach.kinds(home).all(|kind| *kind != project.kind));
+            Outside {
+                inner: home.and_then(|home| paths::within(home, file)).unwrap_or(file),
+                file,
+                is_stranger,
+            }
+        };
+        Ok(files.into_iter().map(describe).collect())
+    }
+}
