@@ -8,6 +8,7 @@ mod gradle;
 pub mod installed;
 mod node;
 mod php;
+mod pnpm;
 pub mod python;
 mod ruby;
 pub mod rust;

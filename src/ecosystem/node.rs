@@ -81,6 +81,7 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
             .and_then(|named| named.split(['@', '+']).nth(1))
         {
             None if is_member => outer.and_then(|(_, parent)| parent.manager_version.clone()),
+            None if pm == "pnpm" => super::pnpm::release(files),
             version => version.map(str::to_owned),
         },
         own: Own::Node(facts),

@@ -83,7 +83,12 @@ fn read_file(source: &Source, file: File) -> Parsed {
         match test.status.as_str() {
             "passed" | "focused" => parsed.pass(case),
             "pending" | "skipped" | "todo" | "disabled" => parsed.skip(case),
-            _ => parsed.fail(case.text(test.failure_messages.unwrap_or_default().join("\n")), source),
+            _ => {
+                // vitest gives the stack of the test's definition for a time-out, under this name.
+                let said = test.failure_messages.unwrap_or_default().join("\n");
+                parsed
+                    .fail(case.text(said.replace("Error: STACK_TRACE_ERROR", "Error: it timed out")), source);
+            }
         }
     }
     let message = file.message.unwrap_or_default();

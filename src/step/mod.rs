@@ -289,7 +289,9 @@ impl Job {
             label::apply(self, &mut extra);
             self.weigh(&mut extra.findings);
             outcome.findings.extend(extra.findings);
-        } else if Condition::holds(&self.unit().step.stops_early, false, &self.context).unwrap_or(true) {
+        } else if self.unit().excuses_old.is_none()
+            && Condition::holds(&self.unit().step.stops_early, false, &self.context).unwrap_or(true)
+        {
             outcome.doubt("its findings are excused, but the command stops at its first failure, so the rest of it did not run");
             outcome.step.fix = Some("make each part of the command a step of its own".into());
         }
