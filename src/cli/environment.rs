@@ -12,9 +12,10 @@ pub unsafe fn settle() {
         // SAFETY: the caller's promise.
         unsafe { env::remove_var(name) };
     }
-    // git puts its own folder at the front of a hook's PATH, which would keep the hook from sharing results.
+    // git and husky each put a folder at the front of a hook's PATH, which would keep the hook from sharing results.
     let (Some(of_git), Some(path)) = (env::var_os("GIT_EXEC_PATH"), env::var_os("PATH")) else { return };
-    let folders: Vec<PathBuf> = env::split_paths(&path).filter(|folder| *folder != of_git).collect();
+    let is_added = |folder: &PathBuf| *folder == of_git || folder.as_os_str() == "node_modules/.bin";
+    let folders: Vec<PathBuf> = env::split_paths(&path).filter(|folder| !is_added(folder)).collect();
     if let Some(path) =
         env::join_paths(&folders).ok().filter(|_| folders.iter().any(|folder| folder.join("git").is_file()))
     {

@@ -56,6 +56,11 @@ impl Shelf {
         }
     }
 
+    /// A path from the command line leads into the checkout, where that is what is judged.
+    pub fn of(repo: &Repo) -> Self {
+        Self { working_tree: repo.home.clone(), ..Self::at(&repo.root) }
+    }
+
     /// As a commit has it, so that a change is judged by the rules that it found.
     pub fn of_commit(repo: &Repo, name: &str) -> Result<Self, String> {
         let export = |wanted: &dyn Fn(&str) -> bool| {

@@ -96,7 +96,7 @@ impl Request {
         let shelf = self
             .policy_from
             .as_ref()
-            .map_or_else(|| Ok(Shelf::at(&repo.root)), |commit| Shelf::of_commit(repo, commit))?;
+            .map_or_else(|| Ok(Shelf::of(repo)), |commit| Shelf::of_commit(repo, commit))?;
         let shelf = if self.integrity { shelf.beneath("gate:integrity") } else { shelf };
         let mut loaded = pipeline::load_from(&self.pipeline, &shelf, &self.policy)?;
         if let Some(pipeline) = Arc::get_mut(&mut loaded.pipeline).filter(|_| self.keep_going) {

@@ -23,6 +23,11 @@ impl Repo {
         Ok(self.root.join(self.users_git()?.text(&["rev-parse", "--git-path", "hooks"])?))
     }
 
+    /// Whether the repository's own settings say where its hooks are.
+    pub fn names_hooks_folder(&self) -> Result<bool, RepoError> {
+        Ok(self.users_git()?.ask(&["config", "--local", "--get", "core.hooksPath"])?.is_some())
+    }
+
     /// Whether a setting that holds for every repository names one folder for all their hooks.
     pub fn shares_hooks_folder(&self) -> Result<bool, RepoError> {
         let setting =

@@ -46,12 +46,22 @@ fn is_generated_by(hook: &Path, sign: &str) -> bool {
     text::read(hook, text::MIB).is_ok_and(|source| source.contains(sign))
 }
 
+/// Where husky keeps the team's hooks, if it manages them or will after the next install.
+fn husky_folder(repo: &Repo) -> Result<Option<PathBuf>, Diagnostics> {
+    let live = repo.hooks_folder()?;
+    if live.ends_with("_") && (live.join("h").exists() || live.join("husky.sh").exists()) {
+        return Ok(live.parent().map(Path::to_owned));
+    }
+    let usual = repo.root.join(".husky");
+    let is_awaited = usual.is_dir() && (!repo.names_hooks_folder()? || live == usual.join("_"));
+    Ok(is_awaited.then_some(usual))
+}
+
 fn home(repo: &Repo, hook: Hook) -> Result<Home, Diagnostics> {
     let folder = repo.hooks_folder()?;
     let script = |path: PathBuf, is_huskys| Ok(Home::Script(Script { hook, path, is_huskys }));
-    let is_huskys = folder.ends_with("_") && (folder.join("h").exists() || folder.join("husky.sh").exists());
-    if is_huskys {
-        return script(folder.with_file_name(hook.name()), true);
+    if let Some(own) = husky_folder(repo)? {
+        return script(own.join(hook.name()), true);
     }
     if let Some(file) = lefthook::find(&repo.root) {
         return Ok(Home::Lefthook(file));
@@ -151,7 +161,10 @@ pub fn add(args: Args) -> Exit {
                 std::env::current_exe().map_err(|error| format!("cannot tell where gate is: {error}"))?;
             repo.set_own_setting(PROGRAM_SETTING, &own.to_string_lossy())?;
             let rest = if script.add(&arguments)? { ", and what it ran before" } else { "" };
-            print(&format!("{} runs `gate {arguments}`{rest}\n", script.path.display()))
+            let is_live = !script.is_huskys
+                || repo.hooks_folder()?.join(hook.name()).exists() && repo.names_hooks_folder()?;
+            let next = if is_live { "" } else { "; run `npx husky` to turn it on" };
+            print(&format!("{} runs `gate {arguments}`{rest}{next}\n", script.path.display()))
         }
     }
 }
@@ -164,10 +177,7 @@ pub fn remove(hook: Hook) -> Exit {
     } else {
         // The repository may have had another manager when gate was installed.
         let path = repo.hooks_folder()?.join(hook.name());
-        let huskys = path
-            .parent()
-            .filter(|folder| folder.ends_with("_"))
-            .map(|folder| folder.with_file_name(hook.name()));
+        let huskys = husky_folder(&repo)?.map(|folder| folder.join(hook.name()));
         let plain = [path.with_extension("legacy"), path].map(|path| (path, false));
         for (path, is_huskys) in plain.into_iter().chain(huskys.map(|path| (path, true))) {
             let script = Script { hook, path, is_huskys };

@@ -7,10 +7,11 @@ mod place;
 mod tracked;
 
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use files::{fault, is_within, joined, make_folder, point, remove};
 pub use files::{read, write};
@@ -149,7 +150,9 @@ impl Checkout {
                     remove(&to)?;
                     match facts.is_symlink() {
                         true => os::link(&to, &from.read_link()?),
-                        false => fs::copy(&from, &to).map(drop),
+                        // macOS keeps a copy's time, by which a build would take it for unchanged.
+                        false => fs::copy(&from, &to)
+                            .and_then(|_| File::open(&to)?.set_modified(SystemTime::now())),
                     }
                 }
             };

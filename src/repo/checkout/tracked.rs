@@ -3,14 +3,18 @@
 //! To git the checkout is a linked worktree with a detached HEAD, which the repository does not list.
 
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use super::files::{fault, joined, make_folder, remove};
+use super::files::{fault, is_within, joined, make_folder, remove};
 use crate::os;
 use crate::repo::error::RepoError;
 use crate::repo::git::Git;
 
 const UNBORN: &str = "ref: refs/heads/gate-unborn";
+/// In a git folder: those of the submodules, each with a note of its path.
+const SUBMODULES: &str = "submodules";
+const FOLDER_NOTE: &str = "folder";
 const EVERYTHING: &[u8] = b"/*\n";
 
 /// What a checkout holds.
@@ -82,7 +86,7 @@ pub fn sync(git: &Git, tree: &Tree, is_sparse: bool, own: &Path, root: &Path) ->
         fs::write(own.join("info/sparse-checkout"), patterns.as_deref().unwrap_or(EVERYTHING))?;
         if has_reftable { fs::create_dir(own.join("reftable")) } else { Ok(()) }
     };
-    prepare().map_err(fault)?;
+    prepare().and_then(|()| release_submodules(own, root)).map_err(fault)?;
 
     let checkout = Git::only_at(root).without_hooks();
     if let Some(head) = head.as_ref().filter(|_| has_reftable) {
@@ -97,6 +101,18 @@ pub fn sync(git: &Git, tree: &Tree, is_sparse: bool, own: &Path, root: &Path) ->
         &content,
     ])?;
     sync_submodules(git, &checkout, tree, own)
+}
+
+/// git leaves the files of a submodule that a tree no longer has. Without their `.git`, they are strays like any other.
+fn release_submodules(own: &Path, root: &Path) -> io::Result<()> {
+    for entry in fs::read_dir(own.join(SUBMODULES)).into_iter().flatten().flatten() {
+        let Ok(folder) = fs::read_to_string(entry.path().join(FOLDER_NOTE)) else { continue };
+        if is_within(root, &format!("{folder}/.git")) {
+            release_submodules(&entry.path(), &root.join(&folder))?;
+            remove(&root.join(folder).join(".git"))?;
+        }
+    }
+    Ok(())
 }
 
 /// One that the working tree lacks, or whose commit it has not fetched, stays empty.
@@ -119,7 +135,8 @@ fn sync_submodules(git: &Git, checkout: &Git, tree: &Tree, own: &Path) -> Result
             continue;
         };
         make_folder(root, folder).map_err(fault)?;
-        let own = own.join("submodules").join(crate::text::digest([folder]));
+        let own = own.join(SUBMODULES).join(crate::text::digest([folder]));
+        fs::create_dir_all(&own).and_then(|()| fs::write(own.join(FOLDER_NOTE), folder)).map_err(fault)?;
         let tree = if *tree == Tree::Working { Tree::Working } else { Tree::Commit(commit) };
         sync(&inner, &tree, false, &own, &root.join(folder))?;
     }

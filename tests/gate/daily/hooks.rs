@@ -94,6 +94,17 @@ fn under_husky_the_hook_goes_into_its_own_file() {
 }
 
 #[test]
+fn a_hook_waits_for_a_husky_that_is_not_installed_yet() {
+    let repo = with_quick(WORDS);
+    has!(
+        repo.write(".husky/pre-push", "true\n").sh("gate hook install pre-commit"),
+        ".husky/pre-commit runs",
+        "npx husky"
+    );
+    assert!(!repo.exists(".git/hooks/pre-commit"));
+}
+
+#[test]
 fn lefthooks_file_gets_a_command_and_keeps_its_lines() {
     let repo = with_quick(WORDS);
     let theirs = "# Ours\r\npre-commit:\r\n    parallel: true\r\n    commands:\r\n        lint:\r\n            run: lint\r\n";

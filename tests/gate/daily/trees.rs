@@ -67,6 +67,8 @@ fn the_pipeline_is_the_trees_own_unless_git_does_not_hold_it() {
     repo.write(".gate/mine.toml", "scope = 'staged'\nsteps.a.run = 'grep bad a.txt'")
         .write("a.txt", "fine\n");
     repo.run("mine").is("PASS");
+    repo.write("ours.toml", "steps.a.run = 'false'").sh("git add ours.toml");
+    repo.write("ours.toml", "steps.a.run = 'true'").run("ours.toml --scope staged").is("FAIL");
 }
 
 #[test]
@@ -126,6 +128,8 @@ fn a_submodule_is_as_the_index_pins_it() {
     );
     assert_eq!(printed(&repo), "pinned\npinned");
     assert_eq!(repo.read("sub/file"), "edited\n");
+    repo.sh("git rm -qf --cached sub");
+    repo.run("--scope staged").is("FAIL");
 }
 
 #[test]
@@ -149,6 +153,6 @@ fn a_hook_shares_its_results_with_a_run() {
     let trace = repo.outside("trace").display().to_string();
     let repo = repo.env("TRACE", trace);
     repo.write("a.txt", "new\n").sh("gate hook install pre-commit; git add a.txt; CLAUDECODE=1 gate run");
-    repo.write("a.txt", "newer\n").sh("git commit -qm new");
+    repo.write("a.txt", "newer\n").sh("PATH=node_modules/.bin:$PATH git commit -qm new");
     assert_eq!(repo.read("../trace"), "ran\n");
 }

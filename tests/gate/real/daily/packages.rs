@@ -7,6 +7,7 @@ use super::{PYTHON, project, tools};
 fn each_package_installs_a_gate_that_runs_without_rust() {
     let (repo, tools) = (project(PYTHON), tools());
     repo.write("a.py", "import os\n");
+    // A debug build without its symbols is packed and unpacked in a fraction of the time.
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/scripts/package");
     repo.sh(&format!(
         "cd ..; strip -o gate \"$GATE\"; {script} gate --out packages --url \"file:$PWD/packages\""
