@@ -76,6 +76,10 @@ impl Port {
         self == other || other.addresses().any(|address| own.contains(&address))
     }
 
+    pub fn connect(&self) -> std::io::Result<TcpStream> {
+        TcpStream::connect((self.host.as_str(), self.number))
+    }
+
     pub fn answers(&self) -> bool {
         self.addresses().any(|address| TcpStream::connect_timeout(&address, PROBE).is_ok())
     }

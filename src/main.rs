@@ -9,6 +9,7 @@ mod os;
 mod provenance;
 mod record;
 
+mod recorder;
 mod repo;
 
 mod shell;

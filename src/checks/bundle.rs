@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 
+use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -27,17 +28,35 @@ fn strings(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().into_iter().flatten().filter_map(Value::as_str)
 }
 
-/// What each page loads first.
-fn next_pages(host: &Host, folder: &str, manifest: &Value) -> Vec<Vec<String>> {
-    let app = host.data(&paths::join(folder, "app-build-manifest.json")).unwrap_or_default();
-    let with = |shared: &Value, own: &Value| strings(shared).chain(strings(own)).map(str::to_owned).collect();
-    let pages = |all: &Value| {
-        all["pages"].as_object().into_iter().flat_map(|pages| pages.values().cloned()).collect::<Vec<_>>()
+/// What the pages of the App Router load beside the framework. From Next.js 16 on, only each page's own manifest says that.
+fn app_pages(host: &Host, folder: &str) -> Result<Vec<Vec<String>>, Doubt> {
+    let listed = paths::join(folder, "app-build-manifest.json");
+    if host.full(&listed).exists() {
+        let manifest = host.data(&listed)?;
+        let pages = manifest["pages"].as_object().into_iter().flat_map(|pages| pages.values());
+        return Ok(pages.map(|own| strings(own).map(str::to_owned).collect()).collect());
+    }
+    let app = host.full(&paths::join(folder, "server/app"));
+    let files = if app.is_dir() { host.on_disk(&app.to_string_lossy())? } else { Vec::new() };
+    let manifests = files.iter().filter(|file| file.ends_with("page_client-reference-manifest.js"));
+    let manifests: Vec<Value> = manifests.map(|file| host.full(file).to_string_lossy().into()).collect();
+    if manifests.is_empty() {
+        return Ok(Vec::new());
+    }
+    let pages: Vec<Vec<String>> = host.node(include_str!("bundle.mjs"), &manifests.into())?;
+    let file = |url: &String| {
+        Some(percent_decode_str(re!(r"static/[^?]*").find(url)?.as_str()).decode_utf8_lossy().into_owned())
     };
-    let routed = pages(manifest).into_iter().map(|own| with(&manifest["pages"]["/_app"], &own));
-    routed
-        .chain(pages(&app).into_iter().chain([Value::Null]).map(|own| with(&manifest["rootMainFiles"], &own)))
-        .collect()
+    Ok(pages.iter().map(|urls| urls.iter().filter_map(file).collect()).collect())
+}
+
+/// What each page loads first.
+fn next_pages(host: &Host, folder: &str, manifest: &Value) -> Result<Vec<Vec<String>>, Doubt> {
+    let shared = |list: &Value| strings(list).map(str::to_owned).collect::<Vec<_>>();
+    let routed = manifest["pages"].as_object().into_iter().flat_map(|pages| pages.values());
+    let routed = routed.map(|own| [shared(&manifest["pages"]["/_app"]), shared(own)].concat());
+    let in_app = app_pages(host, folder)?.into_iter().chain([Vec::new()]);
+    Ok(routed.chain(in_app.map(|own| [shared(&manifest["rootMainFiles"]), own].concat())).collect())
 }
 
 /// Each entry with what it imports statically.
@@ -83,7 +102,7 @@ impl Options for Bundle {
         } else {
             let (manifest, folder) = (host.data(&path)?, paths::parent(&path).trim_end_matches("/.vite"));
             let pages = if manifest["pages"].is_object() {
-                next_pages(host, folder, &manifest)
+                next_pages(host, folder, &manifest)?
             } else {
                 vite_entries(&manifest)
             };

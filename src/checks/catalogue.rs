@@ -10,7 +10,8 @@ use super::measured::Checked;
 use super::options::Options;
 use super::{
     api, browser, budgets, bundle, change, checklist, claims, container, design, diff_patterns, env_vars,
-    hygiene, mutation, read_report, requirements, rubric, secrets, security_report, spec, syntax, tasks,
+    hygiene, login, mutation, read_report, requirements, rubric, secrets, security_report, spec, syntax,
+    tasks,
 };
 use crate::host::Host;
 use crate::text;
@@ -31,6 +32,7 @@ pub static ALL: &[Check] = &[
     Check::of::<api::Fixtures>(),
     Check::of::<hygiene::Hygiene>(),
     Check::of::<api::Latency>(),
+    Check::of::<login::Login>(),
     Check::of::<mutation::Mutation>(),
     Check::of::<read_report::ReadReport>(),
     Check::of::<requirements::Requirements>(),
@@ -39,6 +41,7 @@ pub static ALL: &[Check] = &[
     Check::of::<browser::Screenshots>(),
     Check::of::<secrets::Secrets>(),
     Check::of::<security_report::SecurityReport>(),
+    Check::of::<api::Served>(),
     Check::of::<syntax::Syntax>(),
     Check::of::<tasks::TestContracts>(),
 ];

@@ -2,6 +2,7 @@
 
 use pulldown_cmark::{Event, Options, Parser, Tag, TagEnd};
 
+use super::untidy::{self, Tidied};
 use crate::text::{self, re};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -96,17 +97,23 @@ fn is_in_path(source: &str, bold: &std::ops::Range<usize>) -> bool {
         && (source[..bold.start].ends_with('/') || re!(r"^(/|\.\w)").is_match(&source[bold.end..]))
 }
 
+/// Whether this is a whole document, which may be about something else than its name suggests. A stub is not.
+pub fn is_document(blocks: &[Block]) -> bool {
+    blocks.iter().filter(|block| block.heading().is_some()).count() >= 2
+}
+
+/// The lines that a reader sees, in or outside code, without what is struck out.
+pub fn lines(source: &str) -> impl Iterator<Item = (u32, String)> {
+    let unstruck =
+        |(number, line): (u32, String)| (number, re!("~~[^~]+~~").replace_all(&line, "").into_owned());
+    untidy::visible_lines(source).into_iter().map(unstruck)
+}
+
 pub fn read(source: &str) -> Vec<Block> {
-    // Pasted text brings spaces and codes that look like none, and would hide a marker.
-    let source =
-        text::plain(source).replace(['\u{a0}', '\u{202f}'], " ").replace(['\u{200b}', '\u{feff}'], "");
-    // Bullets from a word processor, a heading without its space and a box without its list are meant well.
-    let source = re!(r"(?m)^([ \t>]*)[•●◦▪‣–][ \t]+").replace_all(&source, "$1- ");
-    let source = re!(r"(?m)^(#{2,6})([^#\s])").replace_all(&source, "$1 $2");
-    let source = re!(r"(?m)^([ \t]*)(?:[-*+][ \t]*)?\[([ xX]?)\][ \t]")
-        .replace_all(&source, "$1- [$2] ")
-        .replace("- [] ", "- [ ] ");
-    let line_at = text::line_finder(&source);
+    let Tidied { source, lines } = untidy::tidy(source);
+    let tidy_line_at = text::line_finder(&source);
+    let line_at =
+        |offset| lines.get(tidy_line_at(offset) as usize - 1).or(lines.last()).copied().unwrap_or(1);
     let (mut blocks, mut open) = (Vec::new(), Block::default());
     let (mut depth, mut struck) = (0, false);
     let (mut columns, mut cells) = (Vec::<String>::new(), Vec::new());

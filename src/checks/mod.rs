@@ -13,6 +13,8 @@ mod design;
 mod diff_patterns;
 mod env_vars;
 mod hygiene;
+mod identity;
+mod login;
 mod manual;
 mod markdown;
 mod measured;
@@ -26,7 +28,9 @@ mod security_report;
 mod spec;
 mod syntax;
 mod tasks;
+mod untidy;
 
+pub use browser::Packages as BrowserPackages;
 pub use catalogue::{ALL, find, has_template, merge};
 pub use manual::{describe_options, manual};
 pub use measured::Measured;

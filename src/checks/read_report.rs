@@ -5,6 +5,7 @@ use super::measured::{Checked, Measured};
 use super::options::{Options, given};
 use crate::doubt::Doubt;
 use crate::host::Host;
+use crate::record::{Category, Finding};
 use crate::shapes::Many;
 
 /// Reads reports that are already there, as they are.
@@ -26,7 +27,20 @@ impl Options for ReadReport {
         for file in
             self.files.iter().map(|written| host.on_disk(written)).collect::<Result<Vec<_>, _>>()?.concat()
         {
-            measured.found.absorb(host.parse(given("format", &self.format)?, &file)?);
+            let mut parsed = host.parse(given("format", &self.format)?, &file)?;
+            // It says nothing against the project, but what the tool did find may not be all.
+            let is_tools_own = |finding: &mut Finding| {
+                finding.category == Category::Crash && finding.rule.as_deref() == Some("tool-error")
+            };
+            for crash in parsed.findings.extract_if(.., is_tools_own) {
+                let said = crate::text::clip(crash.detail.as_deref().unwrap_or(&crash.message), 200);
+                let reason = format!("the tool that wrote {file} reports an error: {said}");
+                measured.doubt.get_or_insert(Doubt::new(
+                    reason,
+                    "mend what stopped its tool, and have it written again",
+                ));
+            }
+            measured.found.absorb(parsed);
         }
         let is_empty = measured.found.tests.is_some_and(|tests| tests.passed + tests.failed == 0);
         measured.doubt = measured.doubt.or(is_empty.then(|| "the reports hold no test that ran".into()));

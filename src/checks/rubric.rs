@@ -21,6 +21,8 @@ pub struct Rubric {
     file: String,
     /// Lets a written score raise a measured one.
     allow_raise: bool,
+    /// Whether `file` was found by its name alone. Then a document of another kind is passed over.
+    by_name: bool,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -91,7 +93,7 @@ impl Rubric {
             })?;
             scores.entry(id).and_modify(|lowest: &mut f64| *lowest = lowest.min(number)).or_insert(number);
         }
-        if named {
+        if named || self.by_name && markdown::is_document(&blocks) {
             Ok(scores)
         } else {
             Err(Doubt::new(

@@ -1,5 +1,7 @@
 //! A security report that a person wrote. In doubt, a finding is open.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -14,11 +16,14 @@ use crate::text::{self, re};
 
 /// Reads the findings of a Markdown report: table rows, list items or sub-headings, whose severity is a column, a label or the
 /// heading above. Each that is not resolved or fixed is reported under the rule `SEVERITY-open` or `SEVERITY-accepted`.
+/// Any other line that looks like a CRITICAL or HIGH finding leaves it unverified.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct SecurityReport {
     /// The reports.
     files: Many<String>,
+    /// Whether they were found by their name alone. Then a policy on how to report a vulnerability is passed over.
+    by_name: bool,
 }
 
 const SEVERITIES: [&str; 5] = ["critical", "high", "medium", "low", "info"];
@@ -44,6 +49,16 @@ fn severity(said: &str) -> Option<&'static str> {
     SEVERITIES.into_iter().find(|name| said.split(' ').any(|word| word == *name))
 }
 
+/// "Fixed in the next release" is not fixed yet.
+fn is_promise(said: &str) -> bool {
+    re!(r"^(\w+ )*?(resolved|fixed)\b").is_match(said)
+        && re!(r"(?x)\b(
+            next|upcoming|future|planned|scheduled|will|shall|going\ to|to\ be|tomorrow|soon|later|once|when|if|todo|tbd|eta|target
+            |awaiting|unmerged|unreleased|draft|wip|in\ progress|(after|before)\ (the\ )?(launch|release|ga|merge)
+            |by\ (the\ )?(end|eo[dwmq]|q[1-4]|launch|release|(mon|tues|wednes|thurs|fri|satur|sun)day)
+        )\b").is_match(said)
+}
+
 fn state(said: &str) -> State {
     let all = words(said);
     match re!(r"^(?:(?:was|is|now|already|all|risk) )*(resolved|fixed|accepted)\b").captures(&all) {
@@ -51,6 +66,7 @@ fn state(said: &str) -> State {
             r"\b(not|no|never|partial\w*|partly|pending|open|reopened|but|except|un(resolved|fixed))\b"
         )
         .is_match(&all)
+            || is_promise(&all)
             || said.contains('?') =>
         {
             State::Open
@@ -64,7 +80,7 @@ fn state(said: &str) -> State {
 /// A severity that stands apart from a finding's words, as in `[HIGH]`, `High: …` or `… (critical)`.
 fn label(source: &str) -> Option<&'static str> {
     let label = re!(
-        r"(?i)(?:^[\W0-9]*|[\[(|:,]\W*|\s[-–—]\s\W*)(critical|high|medium|moderate|low|info|informational)(?: severity| risk)?\s*(?:$|[\])|:,]|\s[-–—]\s)|\b(?-i:(CRITICAL|HIGH|MEDIUM|LOW))\b"
+        r"(?i)(?:^[\W0-9]*|[\[(|:,]\W*|\s[-–—]\s\W*)(critical|high|medium|moderate|low|info|informational)(?:\s*(?:[-–—/]|to)\s*(?:critical|high|medium|moderate|low))?(?: severity| risk)?\s*(?:$|[\])|:,]|\s[-–—]\s)|\b(?-i:(CRITICAL|HIGH|MEDIUM|LOW))\b"
     );
     let found = label.find_iter(source);
     severity(&found.map(|found| found.as_str()).collect::<Vec<_>>().join(" "))
@@ -89,9 +105,18 @@ fn marked_state(source: &str) -> Option<State> {
 /// A heading that names a kind of finding, and not one.
 fn group(heading: &str, above: Group) -> Option<Group> {
     let filler = re!(
-        r"\b(findings?|issues?|vulnerabilit(y|ies)|risks?|severity|priority|security|and|all|open|unresolved|known|detailed|[0-9.]+|p[0-9])\b"
+        r"\b(findings?|issues?|vulnerabilit(y|ies)|risks?|concerns?|problems?|flaws?|weaknesses|threats?|items|level|severity|priority|security|and|all|open|unresolved|known|detailed|[0-9.]+|p[0-9])\b"
     );
-    let all = words(heading.split(['(', '—', '–']).next().unwrap_or_default());
+    // After a dash comes advice on the whole group, or else the title of one finding.
+    let advice = re!(
+        r"^([0-9]+ \w+|none)?$|^(fix|must|should|address|resolve[d]?|fixed|all|open|needs?|requires?|blocks?|blocking)\b|\b(immediate\w*|action|before)\b"
+    );
+    let before_remark = heading.split('(').next().unwrap_or_default();
+    let (name, tail) = before_remark.split_once(['—', '–']).unwrap_or((before_remark, ""));
+    if !advice.is_match(&words(tail)) && !re!(r"(?i)findings|issues|vulnerabilities|risks").is_match(name) {
+        return None;
+    }
+    let all = words(name);
     let rest = filler.replace_all(&all, "");
     let is_kind = |word: &str| severity(word).is_some() || state(word) != State::Open;
     (filler.is_match(&all) || !rest.is_empty()).then_some(())?;
@@ -113,6 +138,39 @@ fn says_none(source: &str) -> bool {
     re!(r"^(none|nothing|n a|nil)( (found|identified|reported|open|detected|known|at this time|so far))*$|^(there (are|were) )?(no|zero|0) (\w+ ){0,4}(findings?|issues?|vulnerabilit\w+|risks?)( (were|was|found|identified|reported|open|detected|remain|in this \w+))*$").is_match(&words(source))
 }
 
+/// The count in a summary's row, which may have a remark beside it.
+fn count_in_row(block: &Block) -> Option<usize> {
+    let [(_, first), (column, second), ..] = block.cells() else { return None };
+    let named = block.cell(re!(r"^(count|total|number|(number of|no of|of|total) \w+)$"));
+    let is_other_number = re!(r"^(id|no|nr|ref|line|cvss|score|cwe|)$").is_match(column);
+    let beside_severity = (severity(first).is_some() && !is_other_number).then_some(second.as_str());
+    let has_status = block.cell(re!("^status$")).is_some() && named.is_none();
+    named.or(beside_severity).filter(|_| !has_status)?.parse().ok()
+}
+
+/// A row that says what a severity means.
+fn is_legend(block: &Block) -> bool {
+    block.cell(re!(r"^(definition|meaning|criteria|sla|response time|cvss (score )?range)$")).is_some()
+        && block.cell(re!(r"\b(status|state|resolution)$")).is_none()
+}
+
+/// The severity of a line that looks like an open CRITICAL or HIGH finding, wherever it stands.
+fn looks_grave(line: &str) -> Option<&'static str> {
+    let line = re!(r"(?i)</t[dh]>").replace_all(line, "|");
+    let line = re!(r#"</?\w[^>]*>|[*_`"]"#).replace_all(&line, "");
+    // These rate something other than the finding.
+    let line = re!(r"(?i)\b(confidence|likelihood|probability|impact|effort|complexity|exploitability|priority|overall[\w ]*)\s*[:|]\W*\w+|\b(no|zero|0) (critical|high)\b( (or|and) (critical|high)\b)?|--?[\w-]+[= ][\w,]+")
+        .replace_all(&line, "");
+    let grave = label(&line).filter(|name| SEVERITIES[..2].contains(name))?;
+    let rest = re!(r"\b(critical|high|medium|low|info|total|findings?|issues?|[0-9]+)\b")
+        .replace_all(&words(&line), "")
+        .into_owned();
+    let is_closed = marked_state(&line)
+        .or_else(|| line.split('|').skip(1).map(state).find(|one| *one == State::Closed))
+        == Some(State::Closed);
+    (!rest.trim().is_empty() && !says_none(&rest) && !is_closed).then_some(grave)
+}
+
 #[derive(Default)]
 struct Reader<'a> {
     file: &'a str,
@@ -123,6 +181,8 @@ struct Reader<'a> {
     counted: Vec<(&'static str, usize, u32)>,
     understood: bool,
     unclear: Option<Doubt>,
+    /// The lines that were read as a finding, a count or a heading over findings, or that say no more than their finding.
+    read: HashSet<u32>,
 }
 
 impl Reader<'_> {
@@ -145,7 +205,8 @@ impl Reader<'_> {
         let numbers =
             block.cells().iter().filter_map(|(column, cell)| Some((severity(column)?, cell.parse().ok()?)));
         let tally = re!(r"^(?:critical|high|medium|moderate|low|info\w*|total)(?: findings| issues)? ([0-9]+)(?: [0-9]+)*$").captures(&words(&block.text)).and_then(|found| found[1].parse().ok());
-        let counts: Vec<(&str, usize)> = numbers.chain(severity(&block.text).zip(tally)).collect();
+        let in_row = named.zip(count_in_row(block));
+        let counts: Vec<(&str, usize)> = numbers.chain(in_row.or(severity(&block.text).zip(tally))).collect();
         self.counted.extend(counts.iter().map(|(severity, count)| (*severity, *count, block.line)));
         let is_told = |(column, cell): &&(String, String)| {
             !of_severity.is_match(column)
@@ -164,9 +225,14 @@ impl Reader<'_> {
             .map_or(title.as_str(), |(_, rest)| rest);
         if !counts.is_empty()
             || tally.is_some()
+            || is_legend(block)
+            || stated
+                .is_some_and(|said| re!(r"^(pass|passed|ok|safe|secure|none|n a)$").is_match(&words(said)))
+                && !block.cells().is_empty()
             || says_none(after_label)
             || words(after_label).is_empty() && details.is_empty()
         {
+            self.read.insert(block.line);
             self.understood |= !block.cells().is_empty() || named.is_some() || says_none(after_label);
             return true;
         }
@@ -184,6 +250,14 @@ impl Reader<'_> {
             return is_finding;
         };
         self.understood = true;
+        // What looks like another finding among its details is left for `stray`.
+        let is_own = |detail: &&Block| {
+            let is_other_row = detail.cells().len() > 2 || detail.kind == Kind::Code;
+            !detail.fields(of_severity).is_empty() && stated.is_some_and(|said| detail.text.contains(said))
+                || !detail.fields(of_status).is_empty() && detail.text.len() < 80 && state != State::Closed
+                || state == State::Open && named == "critical" && !is_other_row
+        };
+        self.read.extend(details.iter().filter(is_own).chain([block]).map(|own| own.line));
         SEVERITIES
             .iter()
             .zip(&mut self.listed)
@@ -209,6 +283,51 @@ impl Reader<'_> {
         self.unclear.get_or_insert_with(|| Doubt::new(format!("{}:{}: {what}", self.file, block.line), fix));
     }
 
+    /// Doubts the first line that looks like a grave finding and was not read as anything.
+    fn stray(&mut self, source: &str) {
+        let unread = markdown::lines(source).filter(|(number, _)| !self.read.contains(number));
+        // A table's head may name severities as its columns.
+        let is_head = |line: &str| line.split('|').filter(|cell| severity(cell).is_some()).count() > 2;
+        let mut grave = unread
+            .filter(|(_, line)| !is_head(line))
+            .filter_map(|(number, line)| Some((number, looks_grave(&line)?)));
+        if let Some((line, name)) = grave.next() {
+            let reason = format!(
+                "{}:{line}: this looks like a {} finding, but cannot be read as one",
+                self.file,
+                name.to_uppercase()
+            );
+            let fix = "make it a row, item or heading with its status, outside any code block, or reword it";
+            self.unclear.get_or_insert(Doubt::new(reason, fix));
+        }
+    }
+
+    /// Drops the recommendations that only repeat an open finding. Any other may be all that is said of one.
+    fn drop_repeated_advice(&mut self, blocks: &[Block]) {
+        let is_heading =
+            re!(r"^([0-9.]+ )?((summary of|\w+) )?(recommendations|next steps|action (items|plan))$");
+        let headings = blocks
+            .iter()
+            .enumerate()
+            .filter(|(_, block)| block.heading().is_some() && is_heading.is_match(&words(&block.text)));
+        let has_no_status = |block: &&Block| {
+            block.cell(re!(r"\b(status|state|resolution)$")).is_none() && block.heading().is_none()
+        };
+        let advice: HashSet<u32> = headings
+            .flat_map(|(at, _)| markdown::section(blocks, at))
+            .filter(has_no_status)
+            .map(|block| block.line)
+            .collect();
+        let is_advice = |finding: &Finding| finding.line.is_some_and(|line| advice.contains(&line));
+        let open: HashSet<Option<String>> = self
+            .findings
+            .iter()
+            .filter(|finding| !is_advice(finding))
+            .map(|finding| finding.rule.clone())
+            .collect();
+        self.findings.retain(|finding| !is_advice(finding) || !open.contains(&finding.rule));
+    }
+
     fn walk(&mut self, blocks: &[Block], above: Group) {
         let (mut at, before) = (0, (self.listed, self.counted.len()));
         let mut prose = None;
@@ -223,7 +342,10 @@ impl Reader<'_> {
                 &blocks[at + 1..at + 1 + nested]
             };
             match (&block.kind, block.heading().and_then(|_| group(&block.text, above))) {
-                (_, Some(group)) => self.walk(below, group),
+                (_, Some(group)) => {
+                    self.read.insert(block.line);
+                    self.walk(below, group);
+                }
                 (Kind::Heading(_), None) => {
                     let own = &below
                         [..below.iter().position(|next| next.heading().is_some()).unwrap_or(below.len())];
@@ -241,6 +363,7 @@ impl Reader<'_> {
                                 ..above
                             },
                         );
+                        self.read.extend((rated != self.listed).then_some(block.line));
                         if above.lists_findings
                             && above.state != State::Closed
                             && rated == self.listed
@@ -258,6 +381,7 @@ impl Reader<'_> {
                     }
                 }
                 (Kind::Item(_), _) if is_group_item(block, below) => {
+                    self.read.insert(block.line);
                     let inner: Vec<Block> =
                         below.iter().map(|next| Block { depth: next.depth - 1, ..next.clone() }).collect();
                     self.walk(&inner, group(&block.text, above).unwrap_or(above));
@@ -298,9 +422,22 @@ impl Options for SecurityReport {
     fn run(self, host: &Host) -> Checked {
         let mut measured = Measured::default()
             .doubt(self.files.is_empty().then(|| Doubt::new("no report is given", "set `with.files`")));
+        let mut policies = Vec::new();
         for file in self.files.iter().map(|file| host.resolve(file)) {
             let (source, mut reader) = (host.read(&file)?, Reader { file: &file, ..Reader::default() });
-            reader.walk(&markdown::read(&source), Group::default());
+            let blocks = markdown::read(&source);
+            reader.walk(&blocks, Group::default());
+            reader.drop_repeated_advice(&blocks);
+            reader.stray(&source);
+            let is_policy = |block: &Block| {
+                block.heading().is_some()
+                    && re!(r"\b(reporting (a |security )*(vulnerabilit|issue)|how to report|security policy|responsible disclosure)").is_match(&words(&block.text))
+            };
+            if self.by_name && !reader.understood && reader.unclear.is_none() && blocks.iter().any(is_policy)
+            {
+                policies.push(file.clone());
+                continue;
+            }
             let listed = |name: &str| {
                 SEVERITIES
                     .iter()
@@ -327,6 +464,11 @@ impl Options for SecurityReport {
             });
             measured.doubt = measured.doubt.or(reader.unclear).or(unlisted).or(foreign);
             measured.found.findings.extend(reader.findings);
+        }
+        if !policies.is_empty() && policies.len() == self.files.len() {
+            return Ok(
+                measured.skip(format!("{} says how to report a vulnerability, and lists none", policies[0]))
+            );
         }
         Ok(measured)
     }

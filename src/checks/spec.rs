@@ -23,6 +23,8 @@ pub struct Features {
     spec: String,
     /// The task graph. Without it, no feature has a task.
     tasks: String,
+    /// Whether both were found by their names alone. Then a spec that lists no feature, beside no tasks, is passed over.
+    by_name: bool,
 }
 
 struct Feature {
@@ -66,7 +68,8 @@ fn is_listed(block: &&Block) -> bool {
 
 fn names_features(block: &Block) -> bool {
     block.heading().is_some()
-        && re!(r"\bfeatures\b|^feature list$").is_match(&words(&block.text))
+        && re!(r"\bfeatures\b|^([0-9.]+ )?(feature (list|set)|functional requirements|user stories)$")
+            .is_match(&words(&block.text))
         && id_in(&block.text).is_none()
 }
 
@@ -106,6 +109,14 @@ fn features(blocks: &[Block]) -> Vec<Feature> {
         }
         at += 1;
     }
+    if found.is_empty() {
+        // With no such section, the headings that have an id or are numbered as features are those.
+        let is_numbered = |block: &&Block| {
+            block.heading().is_some()
+                && re!(r"^([0-9.]+ )?(feature|f|fr|us|feat) ?[0-9]").is_match(&words(&block.text))
+        };
+        found.extend(blocks.iter().filter(is_numbered).filter_map(feature));
+    }
     // A summary table may repeat the features that follow it.
     let mut seen = std::collections::HashSet::new();
     found.retain(|feature| seen.insert(phrase(feature.id.as_ref().unwrap_or(&feature.title))));
@@ -129,7 +140,14 @@ impl Options for Features {
 
     fn run(self, host: &Host) -> Checked {
         let file = host.resolve(given("spec", &self.spec)?);
-        let features = features(&markdown::read(&host.read(&file)?));
+        let blocks = markdown::read(&host.read(&file)?);
+        let features = features(&blocks);
+        let has_graph = !self.tasks.is_empty()
+            && !(self.by_name && tasks::is_namesake(host, &host.resolve(&self.tasks))?);
+        if features.is_empty() && self.by_name && !has_graph && markdown::is_document(&blocks) {
+            return Ok(Measured::default()
+                .skip(format!("{file} has no list of features, and there is no task graph")));
+        }
         if features.is_empty() {
             return Err(Doubt::new(
                 format!("no feature was found in {file}"),
@@ -138,7 +156,7 @@ impl Options for Features {
         }
         let graph =
             if self.tasks.is_empty() { "the task graph".to_owned() } else { host.resolve(&self.tasks) };
-        let tasks = if self.tasks.is_empty() { Vec::new() } else { tasks::read(host, &graph)? };
+        let tasks = if has_graph { tasks::read(host, &graph)? } else { Vec::new() };
         let names = features.iter().enumerate().flat_map(|(at, feature)| {
             feature.id.iter().chain([&feature.title]).map(move |name| (at, phrase(name)))
         });

@@ -1,5 +1,7 @@
 //! A task graph, and the tests that its tasks promise.
 
+use std::collections::HashSet;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -68,6 +70,47 @@ fn output_files(body: &[Block]) -> Vec<String> {
         .collect()
 }
 
+/// The lines that look like a row of a test contract, each with its case's number.
+fn case_lines(source: &str) -> impl Iterator<Item = (u32, String)> {
+    markdown::lines(source).filter_map(|(number, line)| {
+        let found = re!(r"(?i)(?:^|\||<td[^>]*>)[\s>*_`+#-]*(?:\[[ x]\] |[0-9]+[.)] )?[*_`]*tc[ -]?([0-9]+)")
+            .captures(&line)?;
+        Some((number, found[1].to_owned()))
+    })
+}
+
+/// Whether the file is a document about something else, with nothing in it like a task, a task's status or a test case.
+pub fn is_namesake(host: &Host, file: &str) -> Result<bool, Doubt> {
+    let source = host.read(file)?;
+    let blocks = markdown::read(&source);
+    let is_task = |block: &Block| {
+        let is_status =
+            |status: &str| re!(r"^(done|pending|in progress|blocked|stale|todo)$").is_match(&words(status));
+        heading(block).is_some()
+            || block.kind != Kind::Code && re!(r"^(task|t) ?[0-9]").is_match(&words(&block.text))
+            || block
+                .fields(re!("^(task )?status$"))
+                .into_iter()
+                .chain(block.cell(re!("^status$")))
+                .any(is_status)
+    };
+    Ok(markdown::is_document(&blocks) && !blocks.iter().any(is_task) && case_lines(&source).next().is_none())
+}
+
+/// A case that is in no task's table. A line that only mentions one of those is none.
+fn stray_case(source: &str, tasks: &[Task]) -> Option<u32> {
+    let read: HashSet<u32> = tasks.iter().flat_map(|task| &task.contracts).map(|row| row.line).collect();
+    let known: HashSet<String> =
+        case_lines(source).filter(|(line, _)| read.contains(line)).map(|(_, case)| case).collect();
+    let rows: HashSet<u32> = markdown::lines(source)
+        .filter(|(_, line)| line.contains(['|', '<']))
+        .map(|(number, _)| number)
+        .collect();
+    let is_stray =
+        |(line, case): &(u32, String)| !read.contains(line) && (rows.contains(line) || !known.contains(case));
+    case_lines(source).find(is_stray).map(|(line, _)| line)
+}
+
 pub fn read(host: &Host, file: &str) -> Result<Vec<Task>, Doubt> {
     let blocks = markdown::read(&host.read(file)?);
     let mut tasks = Vec::new();
@@ -110,13 +153,16 @@ pub fn read(host: &Host, file: &str) -> Result<Vec<Task>, Doubt> {
     Ok(tasks)
 }
 
-/// Each `TC-n` row of a task graph must name a file that exists, in a column called "Test file".
+/// Each `TC-n` row of a task graph must name a file that exists, in a column called "Test file". One outside a task's
+/// table leaves it unverified.
 /// Metrics: `tc_total`, `tc_pass_rate` (0 to 1). Output: the tasks, each with `id`, `title`, `message`, `status`, `done` and `files`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct TestContracts {
     /// The task graph.
     tasks: String,
+    /// Whether it was found by its name alone. Then a document of another kind is passed over.
+    by_name: bool,
 }
 
 impl Options for TestContracts {
@@ -124,7 +170,18 @@ impl Options for TestContracts {
 
     fn run(self, host: &Host) -> Checked {
         let file = host.resolve(given("tasks", &self.tasks)?);
+        if self.by_name && is_namesake(host, &file)? {
+            return Ok(Measured::default().skip(format!("{file} lists no task")));
+        }
         let tasks = read(host, &file)?;
+        let stray = stray_case(&host.read(&file)?, &tasks).map(|line| {
+            let reason =
+                format!("{file}:{line}: this looks like a test case, but is no row of a task's table");
+            Doubt::new(
+                reason,
+                "put it in a table with a \"Test file\" column, below its task and outside any code block",
+            )
+        });
         let (mut findings, mut total, mut passed) = (Vec::new(), 0, 0);
         for (task, row) in tasks.iter().flat_map(|task| task.contracts.iter().map(move |row| (task, row))) {
             let unclear = || {
@@ -153,8 +210,9 @@ impl Options for TestContracts {
                     .suggestion(Some(&fix))
             }));
         }
-        let measured = Measured::of(findings).output(&tasks);
+        let measured = Measured::of(findings).output(&tasks).doubt(stray);
         Ok(match total {
+            0 if measured.doubt.is_some() => measured,
             0 => measured.skip(format!("{file} has no table of TC-n rows")),
             _ => measured.count("tc_total", total).metric("tc_pass_rate", passed as f64 / total as f64),
         })

@@ -1,5 +1,6 @@
 //! What a project's manifests say: its name, packages and scripts, and how its tools are started and installed.
 
+pub mod apps;
 pub mod config;
 mod dart;
 pub mod files;

@@ -17,6 +17,12 @@ use crate::text;
 pub(super) fn register(env: &mut Environment) {
     env.add_filter("raw", raw);
     env.add_filter("where", select_where);
+    env.add_filter("include", |state: &State, list: Value, wanted: Kwargs| {
+        select_where(state, list, wanted).map(|matching| !matching.is_empty())
+    });
+    env.add_filter("without", |state: &State, list: Value, unwanted: Kwargs| {
+        select(state, list, unwanted, false)
+    });
     env.add_filter("unique_by", unique_by);
     env.add_filter("merge", merge);
     env.add_filter("flatten", flatten);
@@ -184,6 +190,11 @@ fn known_field(records: &[Value], path: &str) -> Result<(), Error> {
 
 /// `records | where(stage="lint", severity=["high", "critical"])`. A table's records are its values.
 fn select_where(state: &State, list: Value, wanted: Kwargs) -> Result<Vec<Value>, Error> {
+    select(state, list, wanted, true)
+}
+
+/// The records that match in every field or, if not `keep`, in none.
+fn select(state: &State, list: Value, wanted: Kwargs, keep: bool) -> Result<Vec<Value>, Error> {
     let mut records = if list.kind() == ValueKind::Map { values(list)? } else { items(&list)? };
     state.consume_fuel(records.len() as u64)?;
     let fields: Vec<&str> = wanted.args().collect();
@@ -194,7 +205,7 @@ fn select_where(state: &State, list: Value, wanted: Kwargs) -> Result<Vec<Value>
         if choices.iter().any(Value::is_undefined) {
             return Err(fault(format!("the value for `{field}` is undefined")));
         }
-        records.retain(|record| at_path(record, field).is_some_and(|value| choices.contains(&value)));
+        records.retain(|record| at_path(record, field).is_some_and(|value| choices.contains(&value)) == keep);
     }
     Ok(records)
 }

@@ -29,6 +29,8 @@ pub const NAMES: &[&str] = &[
     "quoted",
     "quoted_line",
     "configured",
+    "apps",
+    "free_port",
 ];
 const PLACE: &str = "$place";
 const LARGEST_FILE: u64 = 16 * text::MIB;
@@ -156,6 +158,11 @@ pub(super) fn register(env: &mut Environment) {
             !crate::ecosystem::config::Configs::new(&place.repo).found(&place.folder, &entries).is_empty(),
         )
     });
+    env.add_function("apps", |state: &State, exclude: Vec<String>| {
+        let apps = crate::ecosystem::apps::find(&Place::of(state)?.repo, &exclude);
+        apps.map(|apps| value_of(&apps)).map_err(|error| fault(error.to_string()))
+    });
+    env.add_function("free_port", free_port);
     env.add_function("exists", exists);
     env.add_function("glob", |state: &State, pattern: &str| Place::of(state)?.glob(state, pattern));
     env.add_function("which", which);
@@ -185,6 +192,21 @@ fn exists(state: &State, patterns: Rest<Value>) -> Result<bool, Error> {
         }
     }
     Ok(false)
+}
+
+/// A port of loopback on which nothing listens, and that no earlier call gave.
+fn free_port() -> Result<u16, Error> {
+    static GIVEN: std::sync::Mutex<Vec<u16>> = std::sync::Mutex::new(Vec::new());
+    let mut given = GIVEN.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    for _ in 0..100 {
+        let address = std::net::TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
+        let port = address.map_err(|error| fault(format!("no port is free: {error}")))?.port();
+        if !given.contains(&port) {
+            given.push(port);
+            return Ok(port);
+        }
+    }
+    Err(fault("no port is free"))
 }
 
 /// Whether a command would find the tool.

@@ -5,6 +5,7 @@ mod escape;
 mod filters;
 mod functions;
 pub mod inspect;
+mod judging;
 mod ordering;
 mod quoting;
 pub mod results;
@@ -73,6 +74,7 @@ static BASE: LazyLock<Environment<'static>> = LazyLock::new(|| {
     env.set_debug(true);
     env.set_formatter(escape::write);
     filters::register(&mut env);
+    judging::register(&mut env);
     functions::register(&mut env);
     ordering::register(&mut env);
     env

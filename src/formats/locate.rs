@@ -4,6 +4,8 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::path::Path;
 
+use crate::record::Coverage;
+use crate::repo::generated::Generated;
 use crate::repo::{Repo, paths};
 use crate::text::re;
 
@@ -115,6 +117,31 @@ impl<'a> Locator<'a> {
         let path = Self::cleaned(printed);
         let tails = path.match_indices('/').map(|(slash, _)| paths::join(self.folder, &path[slash + 1..]));
         self.find(printed).or_else(|| tails.into_iter().find(|tail| self.exists(tail)))
+    }
+
+    /// The file that a report within a package names from that package's folder, or from another machine's copy of that.
+    pub fn beside(&self, report: &Path, printed: &str) -> Option<String> {
+        let (report, path) = (self.as_given(report.to_str()?), Self::cleaned(printed));
+        if is_absolute(&report) || is_absolute(&path) && self.find(printed).is_some() {
+            return None;
+        }
+        let folders = || {
+            paths::upwards(paths::parent(&report))
+                .take_while(|folder| *folder != self.folder && paths::within(self.folder, folder).is_some())
+        };
+        let mut tails = match is_absolute(&path) {
+            true => path.match_indices('/').map(|(slash, _)| &path[slash + 1..]).collect(),
+            false => vec![path.as_str()],
+        }
+        .into_iter();
+        tails
+            .find_map(|tail| folders().map(|folder| paths::join(folder, tail)).find(|file| self.exists(file)))
+    }
+
+    /// Takes the files that a program wrote out of a report.
+    pub fn drop_generated(&self, coverage: &mut Coverage) {
+        let generated = Generated::new(Path::new(&self.root));
+        coverage.files.retain(|file, _| !generated.holds(file));
     }
 
     /// The content of a file in the repository.

@@ -39,19 +39,24 @@ fn read(source: &Source) -> Reading {
         findings.extend(
             results.iter().filter(|result| stands(result)).map(|result| finding(source, run, &rules, result)),
         );
-        for failed in
-            list(&run["invocations"]).iter().filter(|invocation| invocation["executionSuccessful"] == false)
-        {
-            let said =
-                failed["toolExecutionNotifications"][0]["message"]["text"].as_str().unwrap_or_default();
-            findings.push(
-                Finding::new(Level::Error, "the tool says that its run failed")
-                    .category(Category::Crash)
-                    .detail(said),
-            );
-        }
+        findings.extend(list(&run["invocations"]).iter().filter_map(own_error));
     }
     Parsed::of(findings)
+}
+
+/// A tool may call its run a success, and still report that it could not do its work.
+fn own_error(invocation: &Value) -> Option<Finding> {
+    let notices =
+        ["toolExecutionNotifications", "toolConfigurationNotifications"].map(|kind| list(&invocation[kind]));
+    let error = notices.into_iter().flatten().find(|notice| notice["level"] == "error");
+    let said = error.or(notices[0].first()).and_then(|notice| notice["message"]["text"].as_str());
+    let finding = match invocation["executionSuccessful"] == false {
+        true => Finding::new(Level::Error, "the tool says that its run failed"),
+        false => error
+            .map(|_| Finding::new(Level::Error, "the tool reports an error of its own"))?
+            .rule(Some("tool-error")),
+    };
+    Some(finding.category(Category::Crash).detail(said.unwrap_or_default()))
 }
 
 /// False for a result that passed, is gone since the baseline, or has an accepted suppression.

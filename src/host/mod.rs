@@ -170,9 +170,11 @@ impl Host {
         })?;
         let locator = Locator::new(&self.repo.root, &self.folder, Some(&self.repo));
         let parsed = reader.read(&Source { path: &self.full(file), locator: &locator, passed: false });
-        parsed.map_err(|cause| {
+        let mut parsed = parsed.map_err(|cause| {
             Doubt::new(format!("{file} cannot be read as {format}: {cause}"), "have its tool write it again")
-        })
+        })?;
+        parsed.coverage.iter_mut().for_each(|coverage| locator.drop_generated(coverage));
+        Ok(parsed)
     }
 
     pub fn edits(&self) -> Result<Vec<Edit>, Doubt> {
@@ -250,15 +252,33 @@ impl Host {
         script: &str,
         request: &serde_json::Value,
     ) -> Result<T, Doubt> {
+        self.node_in_secret(script, request, &serde_json::Value::Null)
+    }
+
+    /// The same, with data that the script finds in `GATE_SECRETS` and that no file holds.
+    pub fn node_in_secret<T: serde::de::DeserializeOwned>(
+        &self,
+        script: &str,
+        request: &serde_json::Value,
+        secrets: &serde_json::Value,
+    ) -> Result<T, Doubt> {
         self.launch.which("node").ok_or_else(|| Doubt::new("node is not installed", "install Node.js"))?;
         let [program, asked, answer] = ["script.mjs", "request.json", "answer.json"]
             .map(|name| self.out.join(name).to_string_lossy().into_owned());
         std::fs::write(&program, script)?;
         std::fs::write(&asked, request.to_string())?;
         std::fs::remove_file(&answer).ok();
-        let ran = self.run(&words(&["node", &program, &asked, &answer]))?;
-        let answer = self
-            .data(&answer)
+        let mut launch =
+            Launch { command: words(&["node", &program, &asked, &answer]), ..self.launch.clone() };
+        launch
+            .env
+            .extend((!secrets.is_null()).then(|| ("GATE_SECRETS".to_owned(), secrets.to_string().into())));
+        let ran = self.run_as(&launch, self.log.clone(), None)?.ok_or("it timed out")?;
+        let data = self.data(&answer);
+        if !secrets.is_null() {
+            std::fs::remove_file(&answer).ok();
+        }
+        let answer = data
             .ok()
             .filter(|_| ran.succeeded())
             .ok_or_else(|| format!("its script broke down: {}", ran.ending))?;

@@ -117,7 +117,7 @@ impl Browser {
         std::fs::write(&program, SCRIPT)?;
         std::fs::write(
             &request,
-            json!({ "origin": url.as_str(), "patience": app.patience.as_millis() as u64 }).to_string(),
+            json!({ "origin": url.as_str(), "packages": crate::checks::BrowserPackages::pinned().for_script(), "patience": app.patience.as_millis() as u64 }).to_string(),
         )?;
         let command = [&program, &request, &answer]
             .iter()

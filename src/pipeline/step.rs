@@ -115,6 +115,8 @@ pub struct Service {
     pub ready: Value,
     /// The port that must be free before it starts, where `ready` names none.
     pub port: Option<Value>,
+    /// A port of 127.0.0.1 on which gate passes HTTP on to the service. The step's output is the file of the responses.
+    pub record: Option<Value>,
 }
 
 impl Step {
@@ -168,6 +170,7 @@ impl Step {
         if let Some(service) = &self.service {
             sites.filled(&["service", "ready"], &service.ready);
             service.port.iter().for_each(|port| sites.filled(&["service", "port"], port));
+            service.record.iter().for_each(|port| sites.filled(&["service", "record"], port));
         }
         sites.words(&["args"], &self.args);
         for (index, need) in self.requires.iter().enumerate() {

@@ -9,6 +9,7 @@ mod copy;
 mod digest;
 mod edits;
 mod error;
+pub mod generated;
 mod git;
 pub mod globs;
 mod hooks;

@@ -1,14 +1,63 @@
 //! SARIF 2.1.0, for code scanning.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
 use indexmap::IndexSet;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
-use crate::record::{Finding, Run, Severity};
+use crate::record::{Finding, Level, Run, Severity, Status, StepResult};
+use crate::text;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'-').remove(b'_').remove(b'.');
 
+/// Code scanning refuses a run with more results or rules, and a file over 10 MB once it is compressed.
+const MOST_RESULTS: usize = 25_000;
+/// For the text that differs between results, which compression cannot be counted on to shrink.
+const MOST_TEXT: usize = 8_000_000;
+const LONGEST_MESSAGE: usize = 4_000;
+
+/// Code scanning shows only results, so a step that could not be checked is one.
+fn unverified(run: &Run) -> Vec<Finding> {
+    let warned: HashSet<&str> = run
+        .findings
+        .iter()
+        .filter(|finding| finding.is_unverified_warning())
+        .map(|finding| &*finding.step)
+        .collect();
+    let finding = |step: &StepResult| {
+        let message =
+            format!("{} could not be checked: {}", step.id, step.reason.as_deref().unwrap_or_default());
+        Finding {
+            step: step.id.clone(),
+            fingerprint: text::digest([step.id.as_str(), "unverified"]),
+            ..Finding::new(Level::Error, message).rule(Some("unverified"))
+        }
+    };
+    let steps = run.steps.iter().filter(|step| step.status == Status::Unverified && step.instances == 0);
+    steps.filter(|step| !warned.contains(&*step.id)).map(finding).collect()
+}
+
+/// The worst findings that fit, worst first. No number of findings crowds out a step that was not checked.
+fn fitting<'a>(unverified: &'a [Finding], found: &'a [Finding]) -> Vec<&'a Finding> {
+    let mut all: Vec<&Finding> = found.iter().chain(unverified).collect();
+    all.sort_by_key(|finding| (finding.rule.as_deref() != Some("unverified"), Reverse(finding.severity)));
+    let mut room = MOST_TEXT;
+    let fits = |finding: &&Finding| {
+        let named = finding.file.as_ref().map_or(0, String::len) + 2 * finding.check_name().len();
+        let size = finding.headline().len().min(LONGEST_MESSAGE) + named + finding.fingerprint.len();
+        room.checked_sub(size).map(|left| room = left).is_some()
+    };
+    let mut kept: Vec<&Finding> = all.into_iter().take(MOST_RESULTS).take_while(fits).collect();
+    kept.sort_by_key(|finding| (Reverse(finding.severity), finding.rule.as_deref() == Some("unverified")));
+    kept
+}
+
 pub(super) fn render(run: &Run) -> String {
+    let unverified = unverified(run);
+    let shown = fitting(&unverified, &run.findings);
+    let left_out = run.findings.len() + unverified.len() - shown.len();
     let mut rules = IndexSet::new();
     let mut result = |finding: &Finding| {
         let level = match finding.severity {
@@ -17,7 +66,10 @@ pub(super) fn render(run: &Run) -> String {
             Severity::Info => "note",
         };
         // Braces are placeholders in a message, and brackets make a link.
-        let said = finding.headline().replace('{', "{{").replace('}', "}}").replace("](", "\\](");
+        let said = text::clip(&finding.headline(), LONGEST_MESSAGE)
+            .replace('{', "{{")
+            .replace('}', "}}")
+            .replace("](", "\\](");
         let mut result = json!({
             "ruleId": finding.check_name(),
             "ruleIndex": rules.insert_full(finding.check_name()).0,
@@ -38,8 +90,12 @@ pub(super) fn render(run: &Run) -> String {
         result["locations"] = json!([{ "physicalLocation": place }]);
         result
     };
-    let results: Vec<Value> = run.findings.iter().map(&mut result).collect();
+    let results: Vec<Value> = shown.into_iter().map(&mut result).collect();
     let notices = run.verdict.reasons.iter().map(|reason| json!({ "level": if run.verdict.exit == 0 { "warning" } else { "error" }, "message": { "text": reason.because } }));
+    let cut =
+        format!("code scanning takes no more, so the {left_out} least severe are only in the run's record");
+    let notices =
+        notices.chain((left_out > 0).then(|| json!({ "level": "warning", "message": { "text": cut } })));
     let report = json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",

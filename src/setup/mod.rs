@@ -1,5 +1,6 @@
 //! Works out the commands that install what a plan lacks. It runs none of them.
 
+mod browser;
 mod job;
 mod python;
 
@@ -93,6 +94,7 @@ pub fn lacking(plan: &Plan) -> Lacking {
             ));
         }
     }
+    lacking.jobs.extend(browser::jobs(plan, &due));
     let mut seen = HashSet::new();
     lacking.jobs.retain(|job| seen.insert((job.folder.clone(), job.command.clone())));
     lacking.by_hand.sort();

@@ -192,6 +192,7 @@ impl Wanted {
                 .coverage
                 .take_if(|coverage| coverage.files.is_empty() && sources.own.is_empty() && !sources.alone);
         }
+        parsed.coverage.iter_mut().for_each(|coverage| locator.drop_generated(coverage));
         Ok(parsed)
     }
 }

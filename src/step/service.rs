@@ -1,5 +1,6 @@
 //! Keeps a command alive for the steps that need it.
 
+use std::path::Path;
 use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
@@ -15,6 +16,7 @@ use crate::http::{Port, Ready};
 use crate::pipeline::Service;
 use crate::process::{self, Capture, Ending, Stop};
 use crate::record::{Outcome, Status};
+use crate::recorder::Recorder;
 use crate::text;
 
 /// How long it has to get ready, without a `timeout`.
@@ -29,6 +31,20 @@ async fn is_up(ready: &Ready) -> bool {
 async fn is_taken(port: &Port) -> bool {
     let port = port.clone();
     tokio::task::spawn_blocking(move || port.stays_taken(process::GRACE)).await.unwrap_or(true)
+}
+
+fn record(port: &serde_json::Value, service: Option<&Port>, file: &Path) -> Result<Recorder, Doubt> {
+    let number = port.as_u64().and_then(|number| u16::try_from(number).ok());
+    let number =
+        number.ok_or_else(|| Doubt::new(format!("`{port}` is no port"), "correct `service.record`"))?;
+    let service =
+        service.ok_or_else(|| Doubt::new("the service's own port is unknown", "set `service.port`"))?;
+    Recorder::open(number, service.clone(), file).map_err(|error| {
+        Doubt::new(
+            format!("gate cannot record on port {number}: {error}"),
+            "give `service.record` another port",
+        )
+    })
 }
 
 impl Job {
@@ -53,7 +69,7 @@ impl Job {
         release: oneshot::Receiver<()>,
         announce: impl FnOnce(Outcome),
     ) -> Result<(), Doubt> {
-        let Setup { context, mut launch, log, shown_log, .. } = Setup::complete(self)?;
+        let Setup { context, mut launch, log, shown_log, out, .. } = Setup::complete(self)?;
         let understand = |data: &serde_json::Value| {
             Ok::<_, Doubt>(Ready::new(&expr::fill(data, &context).map_err(String::from)?)?)
         };
@@ -68,6 +84,15 @@ impl Job {
                 ));
             }
         }
+        let _recorder = match &service.record {
+            Some(port) => {
+                let file = out.join("responses.jsonl");
+                outcome.step.output =
+                    file.strip_prefix(&self.plan().repo.root).unwrap_or(&file).to_string_lossy().into();
+                Some(record(&expr::fill(port, &context).map_err(String::from)?, ports.first(), &file)?)
+            }
+            None => None,
+        };
         launch.command =
             expr::render(self.unit().step.run.as_deref().unwrap_or_default(), Escape::Shell, &context)
                 .map_err(String::from)?;

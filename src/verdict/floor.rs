@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::order::causes_first;
 use super::reason::blocked;
 use crate::pipeline::BLOCKED;
 use crate::plan::{Gate, Plan};
@@ -70,13 +71,15 @@ pub(super) fn reasons(
             ..Reason::default()
         }];
     }
-    let mut reasons = failures(plan, steps, findings);
+    let in_order = causes_first(plan, steps);
+    let mut reasons = failures(plan, &in_order, findings);
     let any_ran = some_check_ran(steps);
     let of_stage = |name: &Option<String>| {
         name.as_ref().and_then(|name| pipeline.stages.get_index_of(name)).map(|at| &gates[at])
     };
-    for step in steps
+    for step in in_order
         .iter()
+        .copied()
         .filter(speaks_for_itself)
         .filter(|step| step.status == Status::Unverified && !(step.optional && any_ran))
     {
@@ -131,7 +134,7 @@ pub(super) fn reasons(
     reasons
 }
 
-fn failures(plan: &Plan, steps: &[StepResult], findings: &[Finding]) -> Vec<Reason> {
+fn failures(plan: &Plan, steps: &[&StepResult], findings: &[Finding]) -> Vec<Reason> {
     let pipeline = &plan.pipeline;
     let verdict = pipeline
         .verdicts
@@ -167,7 +170,7 @@ fn failures(plan: &Plan, steps: &[StepResult], findings: &[Finding]) -> Vec<Reas
             stage: step.stage.clone(),
         })
     };
-    steps.iter().filter(|step| step.status == Status::Failed).filter_map(reason).collect()
+    steps.iter().copied().filter(|step| step.status == Status::Failed).filter_map(reason).collect()
 }
 
 fn nothing_applies(plan: &Plan) -> Reason {

@@ -1,12 +1,16 @@
 //! The run's metrics, from those of its steps.
 
+use std::collections::BTreeSet;
+
 use indexmap::IndexMap;
 
 use super::reason::blocked;
+use super::statements;
 use crate::pipeline::{Combine, Pipeline};
 use crate::plan::Plan;
 use crate::record::{Coverage, Metric, Metrics, Outcome, Reason};
 use crate::repo::RepoError;
+use crate::repo::generated::Generated;
 use crate::repo::globs::Globs;
 use crate::text;
 
@@ -90,6 +94,7 @@ fn of_changed_lines(plan: &Plan, coverage: &Coverage) -> Result<Option<f64>, Rep
     let measured: std::collections::HashSet<String> =
         coverage.files.keys().filter_map(|file| ending(file)).collect();
     let (mut covered, mut total) = (0, 0);
+    let generated = Generated::new(&plan.repo.root);
     for (file, lines) in plan.changed_lines()?.added.iter().filter(|(file, _)| !exempt.matches(file)) {
         match coverage.files.get(file) {
             // Sums alone do not say which lines ran.
@@ -97,10 +102,17 @@ fn of_changed_lines(plan: &Plan, coverage: &Coverage) -> Result<Option<f64>, Rep
                 return Ok(None);
             }
             Some(known) => {
-                let ran: Vec<bool> = lines.iter().filter_map(|line| known.lines.get(line).copied()).collect();
-                covered += ran.iter().filter(|ran| **ran).count();
-                total += ran.len();
+                // A file that cannot be read has only the lines that the report names.
+                let code = text::read(&plan.repo.root.join(file), 16 * text::MIB).unwrap_or_default();
+                let starts = statements::starts(file, &code, &known.lines);
+                let start = |line: &u32| {
+                    if known.lines.contains_key(line) { Some(*line) } else { starts.get(line).copied() }
+                };
+                let touched: BTreeSet<u32> = lines.iter().filter_map(start).collect();
+                covered += touched.iter().filter(|line| known.lines[line]).count();
+                total += touched.len();
             }
+            None if generated.holds(file) => {}
             None if source.matches(file) || ending(file).is_some_and(|ending| measured.contains(&ending)) => {
                 total += lines.len()
             }

@@ -2,14 +2,17 @@
 
 mod floor;
 mod metrics;
+mod order;
 pub mod own;
 mod reason;
 mod rules;
 mod severity;
 pub mod since;
 mod stages;
+mod statements;
 
 use std::cmp::Reverse;
+use std::collections::HashMap;
 
 pub use metrics::combine;
 pub use severity::Severities;
@@ -54,7 +57,9 @@ pub fn judge(plan: &Plan, finished: Finished) -> Judgement {
     let (steps, findings): (Vec<_>, Vec<_>) =
         outcomes.into_iter().map(|outcome| (outcome.step, outcome.findings)).unzip();
     let mut findings: Vec<Finding> = findings.into_iter().flatten().chain(floor::warnings(&steps)).collect();
-    findings.sort_by_key(|finding| Reverse(finding.severity));
+    let places: HashMap<&str, usize> =
+        order::causes_first(plan, &steps).into_iter().map(|step| step.id.as_str()).zip(0..).collect();
+    findings.sort_by_key(|finding| (Reverse(finding.severity), places.get(finding.step.as_str()).copied()));
 
     if interrupted.is_none() && !plan.no_change && plan.request.shard.is_none() && !pipeline.rules.is_empty()
     {
@@ -85,6 +90,10 @@ pub fn judge(plan: &Plan, finished: Finished) -> Judgement {
             floor.verdict.clone_from(&rule.verdict);
         }
         reasons.push(floor);
+    }
+    // A phase's rules judge what its steps measured, so they stand below those steps' own failures.
+    if stages.iter().any(|stage| stage.phase.is_some()) {
+        reasons.rotate_left(ruled);
     }
     reasons.sort_by_key(|reason| rank(pipeline, &reason.verdict));
     let worst = reasons.first().map(|reason| reason.verdict.clone());

@@ -11,13 +11,15 @@ use url::Url;
 use super::conform::Fault;
 use super::operation::{METHODS, Operation, shape};
 use super::records::{Access, Records};
-use super::request::{Answer, Request, Session, Unfit};
+use super::request::{Answer, Request, Session};
+use super::unfit::{Caller, Unfit};
+use crate::checks::identity::Identity;
 use crate::checks::measured::{Checked, Measured};
 use crate::checks::options::{Options, given};
 use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::http::Port;
-use crate::record::{Category, Finding, Level, Metric};
+use crate::record::{Category, Finding, Level, Metric, redact};
 use crate::shapes::Many;
 use crate::{http, text};
 
@@ -70,22 +72,8 @@ impl Operation {
     }
 }
 
-/// Why a refusal may be gate's fault and not the app's.
 fn excuse(operation: &Operation, request: &Request, answer: &Answer) -> Option<Unfit> {
-    match (answer.status, &request.lacks, &request.guessed) {
-        (401 | 403, Some(variable), _) => Some(Unfit::NoCredential(variable.clone())),
-        (401, None, _) if operation.security.is_empty() && operation.is_sketched() => {
-            Some(Unfit::UnknownCredential)
-        }
-        (400 | 404 | 422, _, Some(name)) => Some(Unfit::MadeUp(answer.status, name.clone())),
-        (409, ..) if operation.responses.contains_key("409") => Some(Unfit::Conflict),
-        (400 | 415 | 422, ..)
-            if operation.body.is_none() && operation.method.starts_with('P') && operation.is_sketched() =>
-        {
-            Some(Unfit::NoBody)
-        }
-        _ => None,
-    }
+    request.weaknesses.excuse(operation, answer.status, &answer.text, answer.location.as_deref())
 }
 
 fn access(host: &Host, url: &Url, throwaway: bool) -> Access {
@@ -98,7 +86,75 @@ fn access(host: &Host, url: &Url, throwaway: bool) -> Access {
     }
 }
 
+/// What came of one operation: its status if it answered, and its faults unless it could not be judged.
+type Judged = (Option<u16>, Result<Vec<Fault>, Unfit>);
+
 impl Session<'_> {
+    /// The answer that the login got, if it called this operation.
+    fn login_answer(&self, operation: &Operation) -> Option<Answer> {
+        let exchange = self.identity.as_ref()?.exchange.clone()?;
+        let is_same = exchange.method == operation.method
+            && exchange.path == self.url_of(operation, &operation.path).path();
+        let (status, media, text) = (exchange.status, exchange.media, exchange.text);
+        is_same.then(|| Answer { status, media, text, location: None, time: std::time::Duration::ZERO })
+    }
+
+    /// Calls an operation. A page such as the login's sends an account away, so that is asked again as a guest.
+    fn call(
+        &self,
+        operation: &Operation,
+    ) -> Result<Result<(Request, Result<Answer, ureq::Error>), Unfit>, Doubt> {
+        let request = match self.request(operation) {
+            Ok(request) => request,
+            Err(why) => return Ok(Err(why)),
+        };
+        let answer = self.send(&request)?;
+        let is_sent_away =
+            answer.as_ref().is_ok_and(|answer| answer.status / 100 == 3 && !operation.succeeded(answer));
+        if is_sent_away
+            && operation.method == "GET"
+            && operation.security.is_empty()
+            && request.weaknesses.caller == Caller::Account
+            && let Ok(as_guest) = self.request_as(operation, Caller::Guest)
+            && let Ok(second) = self.send(&as_guest)?
+            && operation.succeeded(&second)
+        {
+            return Ok(Ok((as_guest, Ok(second))));
+        }
+        Ok(Ok((request, answer)))
+    }
+
+    fn judge(&mut self, operation: &Operation) -> Result<Judged, Doubt> {
+        let expected = operation.successes().join(" or ");
+        let (request, answer) = match self.login_answer(operation) {
+            Some(answer) => (None, answer),
+            None => match self.call(operation)? {
+                Err(why) => return Ok((None, Err(why))),
+                Ok((_, Err(cause))) => {
+                    let fault = Fault::new("no-answer", "status", expected, format!("no answer ({cause})"));
+                    return Ok((None, Ok(vec![fault])));
+                }
+                Ok((request, Ok(answer))) => (Some(request), answer),
+            },
+        };
+        let body = serde_json::from_str::<Value>(&answer.text).ok();
+        body.iter().for_each(redact::add_fields);
+        if operation.succeeded(&answer) {
+            self.remember(operation, &answer);
+            let faults =
+                operation.faults(answer.status, Some(&answer.media), body.as_ref().ok_or(&answer.text));
+            return Ok((Some(answer.status), faults.map_err(Unfit::Unclear)));
+        }
+        if let Some(why) = request.and_then(|request| excuse(operation, &request, &answer)) {
+            return Ok((Some(answer.status), Err(why)));
+        }
+        // The markup of an error page says nothing.
+        let said = if answer.media.contains("html") { "" } else { &answer.text };
+        let fault =
+            Fault::new("wrong-status", "status", expected, format!("{} {said}", answer.status).trim());
+        Ok((Some(answer.status), Ok(vec![fault])))
+    }
+
     /// Before a `POST` that creates a record, notes those that are listed.
     fn look_before(&mut self, operation: &Operation, called: &[&Operation]) -> Result<(), Doubt> {
         let is_listing = |other: &&&Operation| other.method == "GET" && other.path == operation.path;
@@ -168,7 +224,18 @@ impl Uncalled {
 }
 
 fn is_ignored(ignore: &[String], operation: &Operation) -> bool {
-    ignore.iter().any(|name| *name == operation.name() || Some(name) == operation.id.as_ref())
+    ignore.iter().any(|name| operation.is_called(name))
+}
+
+/// A body whose name is misspelt would be passed over in silence.
+fn check_names(bodies: &IndexMap<String, Value>, all: &[Operation]) -> Result<(), Doubt> {
+    match bodies.keys().find(|name| !all.iter().any(|operation| operation.is_called(name))) {
+        Some(name) => Err(Doubt::new(
+            format!("a body is given for `{name}`, which is no operation"),
+            text::suggest(name, all.iter().map(Operation::name)),
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Calls each operation with its example or a minimal valid request, and checks the status and the body. If a service of the run
@@ -185,6 +252,10 @@ pub struct Calls {
     auth: IndexMap<String, String>,
     /// For each header that every request gets, the environment variable that holds its value.
     headers: IndexMap<String, String>,
+    /// The output of a `login` step. Each request carries its cookies and token.
+    session: String,
+    /// For an operation, as `METHOD /path` or by `operationId`: its request's body, in which `$NAME` is a variable of the environment.
+    bodies: IndexMap<String, Value>,
     /// Operations to leave out, as `METHOD /path` or by `operationId`.
     ignore: Many<String>,
     /// Whether the app's data may be lost. Then every operation is called, on any record.
@@ -202,43 +273,15 @@ impl Options for Calls {
             all.iter().filter(|operation| !is_ignored(&self.ignore, operation)).collect();
         let url = http::url(given("url", &self.url)?)?;
         let records = Records::new(access(host, &url, self.throwaway), &all);
-        let mut session = Session { host, url, auth: &self.auth, headers: &self.headers, records };
+        check_names(&self.bodies, &all)?;
+        let (identity, bodies) = (Identity::unseal(&self.session)?, &self.bodies);
+        let mut session =
+            Session { host, url, auth: &self.auth, headers: &self.headers, bodies, identity, records };
         let (mut findings, mut uncalled, mut output, mut failed) =
             (Vec::new(), Uncalled::default(), Vec::new(), 0);
         for operation in &called {
             session.look_before(operation, &called)?;
-            let mut status = None;
-            let judged = match session.request(operation) {
-                Err(why) => Err(why),
-                Ok(request) => match session.send(&request)? {
-                    Err(cause) => Ok(vec![Fault::new(
-                        "no-answer",
-                        "status",
-                        operation.successes().join(" or "),
-                        format!("no answer ({cause})"),
-                    )]),
-                    Ok(answer) if operation.succeeded(&answer) => {
-                        let body = serde_json::from_str::<Value>(&answer.text).ok();
-                        session.remember(operation, &answer);
-                        operation
-                            .faults(
-                                *status.insert(answer.status),
-                                Some(&answer.media),
-                                body.as_ref().ok_or(&answer.text),
-                            )
-                            .map_err(Unfit::Unclear)
-                    }
-                    Ok(answer) => {
-                        let fault = Fault::new(
-                            "wrong-status",
-                            "status",
-                            operation.successes().join(" or "),
-                            format!("{} {}", status.insert(answer.status), answer.text).trim(),
-                        );
-                        excuse(operation, &request, &answer).map_or(Ok(vec![fault]), Err)
-                    }
-                },
-            };
+            let (status, judged) = session.judge(operation)?;
             let result = judged
                 .as_ref()
                 .map_or("unverified", |faults| if faults.is_empty() { "passed" } else { "failed" });
@@ -260,8 +303,8 @@ impl Options for Calls {
     }
 }
 
-/// Times each operation but `DELETE`, one request after another, after one that warms it up. It holds back what
-/// `api-calls` does, and deletes the records that it created. Metrics: `api_p50_ms` and
+/// Times what can be repeated, one request after another, after one that warms it up: `GET`, `HEAD`, `OPTIONS`, `PUT`, and a
+/// `POST` whose records a `DELETE` removes again. It holds back what `api-calls` does. Metrics: `api_p50_ms` and
 /// `api_p95_ms`, each of the slowest operation, by nearest rank. Output: each operation's `p50_ms` and `p95_ms`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -275,6 +318,10 @@ pub struct Latency {
     /// As for `api-calls`.
     headers: IndexMap<String, String>,
     /// As for `api-calls`.
+    session: String,
+    /// As for `api-calls`.
+    bodies: IndexMap<String, Value>,
+    /// As for `api-calls`.
     ignore: Many<String>,
     /// As for `api-calls`.
     throwaway: bool,
@@ -287,15 +334,14 @@ pub struct Latency {
 impl Latency {
     /// The times in order, or why the operation has none.
     fn times(&self, session: &mut Session, operation: &Operation) -> Result<Result<Vec<f64>, Unfit>, Doubt> {
-        let mut times = Vec::new();
-        let request = match session.request(operation) {
-            Ok(request) => request,
+        let (request, first) = match session.call(operation)? {
+            Ok(called) => called,
             Err(why) => return Ok(Err(why)),
         };
+        let (mut times, mut next) = (Vec::new(), Some(first));
         for _ in 0..=self.samples.max(1) {
-            match session.send(&request)? {
-                // A record that may be created only once is refused from then on.
-                Ok(answer) if operation.succeeded(&answer) || answer.status == 409 => {
+            match next.take().map_or_else(|| session.send(&request), Ok)? {
+                Ok(answer) if operation.succeeded(&answer) => {
                     session.remember(operation, &answer);
                     times.push((answer.time.as_secs_f64() * 1e4).ceil() / 10.0);
                 }
@@ -322,18 +368,34 @@ impl Options for Latency {
             all.iter().filter(|operation| !is_ignored(&self.ignore, operation)).collect();
         let url = http::url(given("url", &self.url)?)?;
         let records = Records::new(access(host, &url, self.throwaway), &all);
-        let mut session = Session { host, url, auth: &self.auth, headers: &self.headers, records };
+        check_names(&self.bodies, &all)?;
+        let (identity, bodies) = (Identity::unseal(&self.session)?, &self.bodies);
+        let mut session =
+            Session { host, url, auth: &self.auth, headers: &self.headers, bodies, identity, records };
         let (mut uncalled, mut output, mut worst) = (Uncalled::default(), Vec::new(), [0.0; 2]);
         session.records.examples_spent =
             self.throwaway && called.iter().any(|operation| operation.method == "DELETE");
-        for operation in called.iter().filter(|operation| operation.method != "DELETE") {
+        for operation in &called {
+            let is_repeatable = ["GET", "HEAD", "OPTIONS", "PUT"].contains(&operation.method.as_str());
+            if !is_repeatable && !called.iter().any(|other| session.records.leads_to(operation, other)) {
+                continue;
+            }
             session.look_before(operation, &called)?;
+            if !is_repeatable && !called.iter().any(|other| session.records.is_undone_by(operation, other)) {
+                // Others need its record, and one is enough. How it answers is for `api-calls` to say.
+                session.judge(operation)?.1.ok();
+                continue;
+            }
             match self.times(&mut session, operation)? {
                 Ok(times) => {
                     let [p50, p95] = [50, 95].map(|rank| times[(rank * times.len()).div_ceil(100) - 1]);
                     worst = [p50.max(worst[0]), p95.max(worst[1])];
                     output.push(json!({ "operation": operation.name(), "p50_ms": Metric(p50), "p95_ms": Metric(p95) }));
                 }
+                // As when a record may be created only once.
+                Err(Unfit::Conflict(_) | Unfit::Refused(400..500)) if !is_repeatable => {}
+                // What comes back is not the operation's own work.
+                Err(Unfit::Elsewhere(_) | Unfit::Invented(..) | Unfit::Spared(_)) => {}
                 Err(why) => uncalled.add(operation, &why),
             }
         }

@@ -3,7 +3,10 @@
 use jsonschema::error::ValidationErrorKind as Kind;
 use serde_json::Value;
 
-use super::operation::{Operation, Unclear};
+use super::documents::Unclear;
+use super::operation::Operation;
+use super::schema::{Schema, WRITE_ONLY};
+use crate::record::redact;
 use crate::text;
 
 /// More for one response would only repeat them for each item of a list.
@@ -51,11 +54,23 @@ fn plain(wanted: &Value) -> String {
     }
 }
 
-pub fn against(schema: &Value, body: &Value) -> Result<Vec<Fault>, Unclear> {
+/// The error itself or one within its choices, if that is about a field which no response may hold.
+fn leak<'a, 'b>(error: &'a jsonschema::ValidationError<'b>) -> Option<&'a jsonschema::ValidationError<'b>> {
+    match error.kind() {
+        Kind::Not { schema } if schema[WRITE_ONLY] == true => Some(error),
+        Kind::AnyOf { context } | Kind::OneOfNotValid { context } => context.iter().flatten().find_map(leak),
+        _ => None,
+    }
+}
+
+pub fn against(schema: &Schema, body: &Value) -> Result<Vec<Fault>, Unclear> {
+    let schema = &schema.for_value(body)?;
     let options = jsonschema::draft202012::options().should_validate_formats(false);
     let validator =
         options.build(schema).map_err(|error| Unclear::Schema(text::clip(&error.to_string(), 200)))?;
     let fault = |error: jsonschema::ValidationError| {
+        let leaked = leak(&error);
+        let error = leaked.unwrap_or(&error);
         let step =
             |key: &str| if key.parse::<usize>().is_ok() { format!("[{key}]") } else { format!(".{key}") };
         let place = "body".to_owned()
@@ -64,6 +79,11 @@ pub fn against(schema: &Value, body: &Value) -> Result<Vec<Fault>, Unclear> {
         let keyword = error.schema_path().as_str().rsplit('/').next().unwrap_or_default();
         let actual = error.instance().to_string();
         match error.kind() {
+            _ if leaked.is_some() => {
+                // Another fault may quote the object that holds it.
+                error.instance().as_str().into_iter().for_each(redact::add_password);
+                Fault::new("write-only", &place, "no such field, since it is writeOnly", "a value")
+            }
             Kind::Required { property } => {
                 Fault::new("missing-field", &place, format!("the field {property}"), actual)
             }

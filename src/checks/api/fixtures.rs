@@ -1,6 +1,8 @@
 //! Recorded responses against the spec and the project's Zod schemas.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::fs::File;
+use std::io::{BufRead, BufReader};
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -8,6 +10,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::conform::Fault;
+use super::documents::Unclear;
 use super::operation::{Operation, shape};
 use crate::checks::measured::{Checked, Measured};
 use crate::checks::options::Options;
@@ -24,6 +27,9 @@ use crate::text;
 pub struct Fixtures {
     /// Files, folders or globs of JSON: `{method, path, status, body}`, or a list of those.
     files: Many<String>,
+    /// The output of a service with `record`. Of those responses, one that belongs to no operation is passed over, and a
+    /// refusal or redirect that the spec does not list only warns.
+    recorded: String,
     /// OpenAPI 3.0 or 3.1.
     specs: Many<String>,
     /// For an operation, as `METHOD /path` or by `operationId`: its Zod schema, as `FILE#EXPORT`.
@@ -35,16 +41,77 @@ struct Fixture {
     method: String,
     path: String,
     status: u16,
+    #[serde(default, deserialize_with = "present")]
+    body: Option<Value>,
+    /// What a recorded response says that it is.
+    media: Option<String>,
+    /// Whether a recorded response is not the JSON that it says it is.
     #[serde(default)]
-    body: Value,
+    broken: bool,
+    #[serde(skip)]
+    is_recorded: bool,
+    #[serde(skip)]
+    line: Option<u32>,
     #[serde(skip)]
     file: String,
 }
 
+/// A body of `null` is not the same as none.
+fn present<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Value>, D::Error> {
+    Value::deserialize(from).map(Some)
+}
+
+/// The distinct responses that a service recorded.
+fn recorded(host: &Host, file: &str) -> Result<Vec<Fixture>, Doubt> {
+    let (mut all, mut seen) = (Vec::new(), HashSet::new());
+    for (number, line) in (1..).zip(BufReader::new(File::open(host.full(file))?).lines()) {
+        let line = line?;
+        let fixture: Fixture = serde_json::from_str(&line)
+            .map_err(|error| format!("{file}:{number} holds no response: {error}"))?;
+        if !matches!(fixture.status, 101 | 304) && seen.insert(text::digest([line.as_str()])) {
+            all.push(Fixture { file: file.to_owned(), line: Some(number), is_recorded: true, ..fixture });
+        }
+    }
+    Ok(all)
+}
+
 impl Fixture {
+    fn judge(&self, operation: &Operation) -> Result<Vec<Finding>, Unclear> {
+        if let Some(why) = &operation.unclear {
+            return Err(why.clone());
+        }
+        let place = |fault: &Fault| match self.line {
+            // The spec's line is the same in the next run, and the recording is not.
+            Some(line) => {
+                let fix = format!("make the response at {}:{line} match, or correct the spec", self.file);
+                fault.finding(operation).suggestion(Some(&fix))
+            }
+            None => fault.finding(operation).at(&self.file, None, None),
+        };
+        if operation.response(self.status).is_none() {
+            let listed = operation.responses.keys().cloned().collect::<Vec<_>>().join(" or ");
+            let finding = place(&Fault::new("wrong-status", "status", listed, self.status.to_string()));
+            // Tests provoke refusals that few specs list.
+            let level = if self.is_recorded && (300..500).contains(&self.status) {
+                Level::Warning
+            } else {
+                Level::Error
+            };
+            return Ok(vec![Finding { level, severity: level.severity(), ..finding }]);
+        }
+        let media = self.media.as_deref().filter(|_| self.is_recorded);
+        let body = match &self.body {
+            Some(body) => Ok(body),
+            None if self.broken => Err("something else"),
+            None if media.is_some_and(|media| media.contains("json")) => return Ok(Vec::new()),
+            None => Ok(&Value::Null),
+        };
+        Ok(operation.faults(self.status, media, body)?.iter().map(place).collect())
+    }
+
     fn finding(&self, rule: &str, message: &str, fix: &str) -> Finding {
         Finding::new(Level::Error, format!("{} {}: {message}", self.method, self.path))
-            .at(&self.file, None, None)
+            .at(&self.file, self.line, None)
             .rule(Some(rule))
             .suggestion(Some(fix))
     }
@@ -90,14 +157,15 @@ impl Fixtures {
                 all.push(Fixture { file: file.clone(), method: fixture.method.to_uppercase(), ..fixture });
             }
         }
-        if all.is_empty() {
-            Err(Doubt::new(
+        if !self.recorded.is_empty() {
+            all.extend(recorded(host, &host.resolve(&self.recorded))?);
+        } else if all.is_empty() {
+            return Err(Doubt::new(
                 "no recorded response was found",
                 "have the tests record them, or correct the path",
-            ))
-        } else {
-            Ok(all)
+            ));
         }
+        Ok(all)
     }
 }
 
@@ -113,6 +181,7 @@ impl Options for Fixtures {
             ));
         }
         let (mut findings, mut doubt, mut for_zod) = (Vec::new(), None, Vec::new());
+        let (mut checked, mut reported) = (0, HashSet::new());
         let mut by_method: HashMap<&str, Vec<&Operation>> = HashMap::new();
         operations
             .iter()
@@ -130,29 +199,24 @@ impl Options for Fixtures {
                 .filter_map(|operation| Some((fit(operation)?, *operation)))
                 .min_by_key(|(fit, _)| *fit)
                 .map(|(_, operation)| operation);
-            let judged = match operation {
-                Some(Operation { unclear: Some(why), .. }) => Err(why.clone()),
-                Some(operation) if operation.response(fixture.status).is_none() => Ok(vec![Fault::new(
-                    "wrong-status",
-                    "status",
-                    operation.responses.keys().cloned().collect::<Vec<_>>().join(" or "),
-                    fixture.status.to_string(),
-                )]),
-                Some(operation) => operation.faults(fixture.status, None, Ok(&fixture.body)),
-                None => Ok(Vec::new()),
-            };
-            match (judged, operation) {
-                (Ok(faults), Some(operation)) => findings.extend(
-                    faults.iter().map(|fault| fault.finding(operation).at(&fixture.file, None, None)),
-                ),
-                (Ok(_), None) => findings.extend((!operations.is_empty()).then(|| {
-                    fixture.finding(
-                        "unknown-operation",
-                        "the spec has no such operation",
-                        "add it to the spec, or remove the fixture",
-                    )
-                })),
-                (Err(why), _) => {
+            checked += usize::from(operation.is_some() || !fixture.is_recorded);
+            match operation.map(|operation| fixture.judge(operation)) {
+                Some(Ok(found)) => {
+                    // Many calls of one operation show one fault.
+                    let is_new = |finding: &Finding| {
+                        let said =
+                            ["operation", "place", "expected"].map(|key| finding.data[key].to_string());
+                        !fixture.is_recorded || reported.insert(said)
+                    };
+                    findings.extend(found.into_iter().filter(is_new));
+                }
+                None if fixture.is_recorded || operations.is_empty() => {}
+                None => findings.push(fixture.finding(
+                    "unknown-operation",
+                    "the spec has no such operation",
+                    "add it to the spec, or remove the fixture",
+                )),
+                Some(Err(why)) => {
                     _ = doubt.get_or_insert(Doubt::new(
                         format!("{} {}: {why}", fixture.method, fixture.path),
                         "correct the spec",
@@ -174,7 +238,11 @@ impl Options for Fixtures {
             for_zod.extend(
                 self.schemas
                     .iter()
-                    .filter(|(name, _)| fixture.status / 100 == 2 && names(name))
+                    .filter(|(name, _)| {
+                        fixture.status / 100 == 2
+                            && (fixture.body.is_some() || !fixture.is_recorded)
+                            && names(name)
+                    })
                     .map(|(name, export)| (fixture, name, export)),
             );
         }
@@ -200,6 +268,10 @@ impl Options for Fixtures {
                 fixture.finding("zod", issue, &format!("make the response match, or correct {export}"))
             }));
         }
-        Ok(Measured::of(findings).doubt(issues.err().or(doubt)).count("fixtures_checked", fixtures.len()))
+        if checked == 0 && self.schemas.is_empty() {
+            return Ok(Measured::default().skip("the tests called no operation of the spec through gate"));
+        }
+        let checked = if operations.is_empty() { for_zod.len() } else { checked };
+        Ok(Measured::of(findings).doubt(issues.err().or(doubt)).count("fixtures_checked", checked))
     }
 }

@@ -3,7 +3,8 @@
 use indexmap::IndexMap;
 use serde_json::{Map, Value, json};
 
-use super::operation::{Content, Operation, Parameter, Unclear, shape};
+use super::documents::Unclear;
+use super::operation::{Content, Operation, Parameter, shape};
 use crate::checks::markdown::{self, Block, Kind, words};
 use crate::doubt::Doubt;
 use crate::host::Host;
@@ -48,7 +49,7 @@ fn sketch(source: &str) -> Option<Content> {
         text::from_yaml(&re!(r"(\w)\[\]").replace_all(&source, "${1}__list").replace('\n', " "))
     };
     let example = serde_json::from_str(source).or_else(|_| loosely()).ok()?;
-    Some(Content { media: "application/json".into(), schema: schema_of(&example), example: None })
+    Some(Content { media: "application/json".into(), schema: schema_of(&example).into(), example: None })
 }
 
 fn endpoint(line: &str) -> Option<regex::Captures<'_>> {
@@ -69,7 +70,7 @@ fn start(file: &str, line: u32, found: &regex::Captures) -> Operation {
         place: "query".into(),
         required: true,
         explode: true,
-        value: Content { schema: json!({}), example: Some(value.into()), ..Content::default() },
+        value: Content { schema: json!({}).into(), example: Some(json!(value).into()), ..Content::default() },
     });
     Operation {
         method,

@@ -2,6 +2,7 @@
 
 mod calls;
 mod conform;
+mod documents;
 mod fixtures;
 mod interfaces;
 mod openapi;
@@ -10,8 +11,12 @@ mod records;
 mod request;
 mod routes;
 mod sample;
+mod schema;
+mod served;
 mod specs;
+mod unfit;
 
 pub use calls::{Calls, Latency};
 pub use fixtures::Fixtures;
 pub use routes::Routes;
+pub use served::Served;

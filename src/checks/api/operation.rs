@@ -1,38 +1,17 @@
 //! One operation of an API, whatever described it.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use crate::doubt::Doubt;
+use super::documents::Unclear;
+use super::schema::Schema;
 use crate::record::{Finding, Level};
 use crate::text::re;
 
-/// Why a description cannot be followed.
-#[derive(Clone, Debug, thiserror::Error)]
-pub enum Unclear {
-    #[error(transparent)]
-    Unreadable(Doubt),
-    #[error("{0} is not a local file, and gate fetches none")]
-    Remote(String),
-    #[error("the reference {0} leads nowhere")]
-    Dangling(String),
-    #[error("the reference {0} leads in a circle")]
-    Circular(String),
-    #[error("its schema is not valid: {0}")]
-    Schema(String),
-    #[error("the JSON at {file}:{line} cannot be understood")]
-    Sketch { file: String, line: u32 },
-}
-
-impl From<Unclear> for Doubt {
-    fn from(cause: Unclear) -> Self {
-        cause.to_string().into()
-    }
-}
-
 pub const METHODS: [&str; 7] = ["POST", "GET", "HEAD", "OPTIONS", "PUT", "PATCH", "DELETE"];
 
-/// Its schemas stand alone: each holds all that it refers to.
 #[derive(Clone, Default)]
 pub struct Operation {
     pub method: String,
@@ -66,8 +45,8 @@ pub struct Parameter {
 #[derive(Clone, Default)]
 pub struct Content {
     pub media: String,
-    pub schema: Value,
-    pub example: Option<Value>,
+    pub schema: Schema,
+    pub example: Option<Arc<Value>>,
 }
 
 #[derive(Clone)]
@@ -87,6 +66,11 @@ impl Operation {
 
     pub fn name(&self) -> String {
         format!("{} {}", self.method, self.path)
+    }
+
+    /// Whether this is its `METHOD /path` or its `operationId`.
+    pub fn is_called(&self, name: &str) -> bool {
+        name == self.name() || self.id.as_deref() == Some(name)
     }
 
     pub fn path_parameters(&self) -> impl Iterator<Item = &str> {

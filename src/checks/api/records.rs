@@ -150,7 +150,7 @@ impl Records {
                 collections.entry(collection_before(operation, name)).or_default().push(name.to_owned());
             }
             let mut answers = operation.response(200).into_iter().flatten();
-            if operation.method == "GET" && answers.any(|answer| answer.schema["type"] == "array") {
+            if operation.method == "GET" && answers.any(|answer| answer.schema.root["type"] == "array") {
                 collections.entry(collection(operation)).or_default();
             }
         }
@@ -170,12 +170,25 @@ impl Records {
     }
 
     /// Any other `POST` is an action, such as `/reset`, that may do anything.
-    fn creates(&self, operation: &Operation) -> bool {
+    pub fn creates(&self, operation: &Operation) -> bool {
         let says_so = operation.id.as_ref().is_some_and(|id| re!("^(?i:create)").is_match(id));
         operation.method == "POST"
             && (says_so
                 || operation.responses.contains_key("201")
                 || self.collections.contains_key(&collection(operation)))
+    }
+
+    /// Whether the other operation takes the id of a record that this one creates.
+    pub fn leads_to(&self, operation: &Operation, other: &Operation) -> bool {
+        self.creates(operation)
+            && other.path_parameters().any(|name| collection_before(other, name) == collection(operation))
+    }
+
+    /// Whether the other operation deletes a record that this one creates.
+    pub fn is_undone_by(&self, operation: &Operation, other: &Operation) -> bool {
+        self.creates(operation)
+            && other.method == "DELETE"
+            && collection(other) == collection(operation) + "/{}"
     }
 
     /// Refuses an operation that no choice of ids in its path would keep to gate's own records.

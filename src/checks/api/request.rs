@@ -9,9 +9,12 @@ use serde_json::Value;
 use url::Url;
 
 use super::conform;
-use super::operation::{Content, Operation, Scheme, Unclear};
-use super::records::{Held, Records};
+use super::operation::{Content, Operation, Scheme};
+use super::records::Records;
 use super::sample::Sampler;
+use super::unfit::{Caller, Unfit, Weaknesses, is_credential};
+use crate::checks::identity::Identity;
+use crate::checks::login::variables;
 use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::http;
@@ -29,6 +32,9 @@ pub struct Session<'a> {
     pub auth: &'a IndexMap<String, String>,
     /// The variable for each header that every request gets.
     pub headers: &'a IndexMap<String, String>,
+    /// The body for an operation, by its name or id.
+    pub bodies: &'a IndexMap<String, Value>,
+    pub identity: Option<Identity>,
     pub records: Records,
 }
 
@@ -38,10 +44,7 @@ pub struct Request {
     method: String,
     headers: Vec<(String, String)>,
     body: Option<Vec<u8>>,
-    /// A path parameter whose value is made up.
-    pub guessed: Option<String>,
-    /// A variable whose credential the operation asks for, and that is not set.
-    pub lacks: Option<String>,
+    pub weaknesses: Weaknesses,
 }
 
 pub struct Answer {
@@ -50,33 +53,6 @@ pub struct Answer {
     pub location: Option<String>,
     pub text: String,
     pub time: Duration,
-}
-
-/// Why an operation was not called, or its answer says nothing about the app.
-#[derive(Debug, thiserror::Error)]
-pub enum Unfit {
-    #[error(transparent)]
-    Unclear(Unclear),
-    #[error("no valid {0} can be made from its schema; give it an `example`")]
-    NoValue(String),
-    #[error("gate cannot write a body of {0}; give it an `example` as text")]
-    Media(String),
-    #[error("held back, since {0}")]
-    Held(#[from] Held),
-    #[error("it needs a credential; set {0}")]
-    NoCredential(String),
-    #[error("it needs a credential; name its variable under `headers`")]
-    UnknownCredential,
-    #[error("it answers {0} to a made-up `{1}`; give that parameter an `example`")]
-    MadeUp(u16, String),
-    #[error("it answers 409, as when the record exists already; start the app with fresh data")]
-    Conflict,
-    #[error("it needs a body; add an example of its request")]
-    NoBody,
-    #[error("it answers {0}")]
-    Refused(u16),
-    #[error("it gives no answer ({0})")]
-    Silent(ureq::Error),
 }
 
 fn plain(value: &Value) -> String {
@@ -90,14 +66,23 @@ fn plain(value: &Value) -> String {
 /// The value, and whether it is made up.
 fn value_for(content: &Content, what: &str) -> Result<(Value, bool), Unfit> {
     if let Some(example) = &content.example {
-        return Ok((example.clone(), false));
+        return Ok((Value::clone(example), false));
     }
     let mut sampler = Sampler::new(&content.schema);
-    let value = sampler.value(&content.schema, 0);
+    let value = sampler.value(&content.schema.root, 0);
     match conform::against(&content.schema, &value).map_err(Unfit::Unclear)?.is_empty() || !sampler.guessed {
         true => Ok((value, sampler.guessed)),
         false => Err(Unfit::NoValue(what.to_owned())),
     }
+}
+
+/// The first field at any depth that holds a credential.
+fn credential_in(body: &Value) -> Option<String> {
+    let mut fields = body.as_object().into_iter().flatten();
+    let own = fields.find_map(
+        |(name, inner)| if is_credential(name) { Some(name.clone()) } else { credential_in(inner) },
+    );
+    own.or_else(|| body.as_array()?.iter().find_map(credential_in))
 }
 
 fn encoded(content: &Content, value: &Value) -> Result<(String, Vec<u8>), Unfit> {
@@ -111,8 +96,9 @@ fn encoded(content: &Content, value: &Value) -> Result<(String, Vec<u8>), Unfit>
             url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs()).finish(),
         ),
         "multipart/form-data" => {
+            let schema = content.schema.for_value(value).map_err(Unfit::Unclear)?.to_string();
             let is_file = |name: &str| {
-                re!(r#""format":"binary"|"contentMediaType""#).is_match(&content.schema.to_string())
+                re!(r#""format":"binary"|"contentMediaType""#).is_match(&schema)
                     && re!("(?i)file|image|upload|photo|attach").is_match(name)
             };
             let part = |(name, text): (&String, String)| {
@@ -177,25 +163,22 @@ impl Session<'_> {
         }
     }
 
-    pub fn request(&self, operation: &Operation) -> Result<Request, Unfit> {
-        if let Some(why) = &operation.unclear {
-            return Err(Unfit::Unclear(why.clone()));
-        }
-        self.records.permit(operation)?;
-        let (mut path, mut guessed, mut given) = (operation.path.clone(), None, Vec::new());
-        for name in operation.path_parameters() {
-            let (value, is_made_up) = self.id_for(operation, name)?;
-            if is_made_up {
-                guessed = Some(name.to_owned());
-            }
-            path = path
-                .replace(&format!("{{{name}}}"), &utf8_percent_encode(&plain(&value), RESERVED).to_string());
-        }
+    /// The required parameters outside the path, each with its place and name.
+    fn parameters(
+        &self,
+        operation: &Operation,
+        weaknesses: &mut Weaknesses,
+    ) -> Result<Vec<[String; 3]>, Unfit> {
+        let mut given = Vec::new();
         for parameter in
             operation.parameters.iter().filter(|parameter| parameter.required && parameter.place != "path")
         {
             let at = |name: &String, value: &Value| [parameter.place.clone(), name.clone(), plain(value)];
-            match value_for(&parameter.value, &format!("value for `{}`", parameter.name))?.0 {
+            let (value, _) = value_for(&parameter.value, &format!("value for `{}`", parameter.name))?;
+            if is_credential(&parameter.name) {
+                weaknesses.invented = Some(parameter.name.clone());
+            }
+            match value {
                 Value::Array(items) if parameter.explode && parameter.place == "query" => {
                     given.extend(items.iter().map(|item| at(&parameter.name, item)))
                 }
@@ -205,54 +188,114 @@ impl Session<'_> {
                 value => given.push(at(&parameter.name, &value)),
             }
         }
+        Ok(given)
+    }
+
+    /// Adds the session, the credentials that the operation asks for, and the headers of every request. Later ones win.
+    fn authorise(&self, operation: &Operation, given: &mut Vec<[String; 3]>, weaknesses: &mut Weaknesses) {
+        let mut set = |[place, name, value]: [String; 3]| {
+            given.retain(|[other, known, _]| *other != place || !known.eq_ignore_ascii_case(&name));
+            given.push([place, name, value]);
+        };
+        if let Some(identity) = self.identity.as_ref().filter(|_| weaknesses.caller == Caller::Account) {
+            identity
+                .cookies
+                .iter()
+                .for_each(|cookie| set(["cookie".into(), cookie.name.clone(), cookie.value.clone()]));
+            identity
+                .authorization
+                .iter()
+                .for_each(|value| set(["header".into(), "Authorization".into(), value.clone()]));
+        }
         let credentials = |schemes: &Vec<Scheme>| {
             schemes.iter().map(|scheme| self.credential(scheme)).collect::<Option<Vec<_>>>()
         };
         let met = operation.security.iter().filter_map(credentials).max_by_key(Vec::len);
-        let lacking = operation
-            .security
-            .iter()
-            .flatten()
-            .find(|scheme| met.is_none() && self.credential(scheme).is_none())
-            .map(|scheme| self.variable_for(scheme));
-        let mut lacks = lacking.map(str::to_owned);
-        given.extend(met.into_iter().flatten());
-        for (header, variable) in self.headers {
-            let Some(secret) = self.secret(variable) else {
-                lacks.get_or_insert_with(|| variable.clone());
-                continue;
-            };
-            given.retain(|[place, name, _]| place != "header" || !name.eq_ignore_ascii_case(header));
-            given.push(["header".into(), header.clone(), secret]);
+        if met.is_none() && self.identity.is_none() {
+            let lacking =
+                operation.security.iter().flatten().find(|scheme| self.credential(scheme).is_none());
+            weaknesses.lacks = lacking.map(|scheme| self.variable_for(scheme).to_owned());
         }
-        // A server's path that `url` already ends in is not said twice.
-        let base = if self.url.path().trim_end_matches('/').ends_with(&operation.base) {
-            ""
-        } else {
-            &operation.base
-        };
-        let mut request = Request {
-            url: http::below(&self.url, &format!("{base}{path}")),
-            method: operation.method.clone(),
-            headers: Vec::new(),
-            body: None,
-            guessed,
-            lacks,
-        };
-        for [place, name, value] in given {
-            match place.as_str() {
-                "query" => _ = request.url.query_pairs_mut().append_pair(&name, &value),
-                "cookie" => request.headers.push(("cookie".into(), format!("{name}={value}"))),
-                _ => request.headers.push((name, value)),
+        met.into_iter().flatten().for_each(&mut set);
+        for (header, variable) in self.headers {
+            match self.secret(variable) {
+                Some(secret) => set(["header".into(), header.clone(), secret]),
+                None => _ = weaknesses.lacks.get_or_insert_with(|| variable.clone()),
             }
         }
-        if let Some(content) = &operation.body {
-            let value = self.records.body(operation, value_for(content, "request body")?.0)?;
-            let (media, body) = encoded(content, &value)?;
-            request.headers.push(("content-type".into(), media));
-            request.body = Some(body);
+    }
+
+    /// Its media type and bytes, if the operation has a body.
+    fn body(
+        &self,
+        operation: &Operation,
+        weaknesses: &mut Weaknesses,
+    ) -> Result<Option<(String, Vec<u8>)>, Unfit> {
+        let json = Content { media: "application/json".into(), ..Content::default() };
+        let written = self.bodies.iter().find(|(name, _)| operation.is_called(name)).map(|(_, body)| body);
+        let value = match (written, &operation.body) {
+            (Some(written), _) => {
+                variables::filled(self.host, "", written).map_err(|unset| Unfit::Unset(unset.to_string()))?
+            }
+            (None, Some(content)) => {
+                // An example's password is no more real than one from a schema.
+                let (value, _) = value_for(content, "request body")?;
+                weaknesses.invented = credential_in(&value).or(weaknesses.invented.take());
+                value
+            }
+            (None, None) => return Ok(None),
+        };
+        encoded(operation.body.as_ref().unwrap_or(&json), &self.records.body(operation, value)?).map(Some)
+    }
+
+    /// The operation's place in the app. A server's path that `url` already ends in is not said twice.
+    pub fn url_of(&self, operation: &Operation, path: &str) -> Url {
+        let is_said = self.url.path().trim_end_matches('/').ends_with(&operation.base);
+        http::below(&self.url, &format!("{}{path}", if is_said { "" } else { &operation.base }))
+    }
+
+    pub fn request(&self, operation: &Operation) -> Result<Request, Unfit> {
+        let may_end_session = re!(r"(?i)(log|sign)[-_]?(out|off)|/revoke").is_match(&operation.path)
+            || operation.method == "DELETE"
+                && re!(r"(?i)/(sessions?|tokens?|login)/?$").is_match(&operation.path);
+        let caller = match &self.identity {
+            None => Caller::Guest,
+            Some(_) if may_end_session => Caller::Spared,
+            Some(_) => Caller::Account,
+        };
+        self.request_as(operation, caller)
+    }
+
+    pub fn request_as(&self, operation: &Operation, caller: Caller) -> Result<Request, Unfit> {
+        if let Some(why) = &operation.unclear {
+            return Err(Unfit::Unclear(why.clone()));
         }
-        Ok(request)
+        self.records.permit(operation)?;
+        let (mut path, mut weaknesses) =
+            (operation.path.clone(), Weaknesses { caller, ..Weaknesses::default() });
+        for name in operation.path_parameters() {
+            let (value, is_made_up) = self.id_for(operation, name)?;
+            if is_made_up {
+                weaknesses.guessed = Some(name.to_owned());
+            }
+            path = path
+                .replace(&format!("{{{name}}}"), &utf8_percent_encode(&plain(&value), RESERVED).to_string());
+        }
+        let mut given = self.parameters(operation, &mut weaknesses)?;
+        self.authorise(operation, &mut given, &mut weaknesses);
+        let (media, body) = self.body(operation, &mut weaknesses)?.unzip();
+
+        let (mut url, mut headers, mut cookies) = (self.url_of(operation, &path), Vec::new(), Vec::new());
+        for [place, name, value] in given {
+            match place.as_str() {
+                "query" => _ = url.query_pairs_mut().append_pair(&name, &value),
+                "cookie" => cookies.push(format!("{name}={value}")),
+                _ => headers.push((name, value)),
+            }
+        }
+        headers.extend((!cookies.is_empty()).then(|| ("cookie".to_owned(), cookies.join("; "))));
+        headers.extend(media.map(|media| ("content-type".to_owned(), media)));
+        Ok(Request { url, method: operation.method.clone(), headers, body, weaknesses })
     }
 
     /// The inner error says why the app gave no answer.

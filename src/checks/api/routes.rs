@@ -18,6 +18,7 @@ use crate::shapes::Many;
 use crate::text::{self, re};
 
 const DEEPEST_MOUNT: usize = 8;
+const LONGEST_CALL: usize = 2000;
 const ANY: &str = "ALL";
 
 /// Each operation of the spec must have a route in the code, and each route an operation. Where no route is found at all, the
@@ -29,7 +30,7 @@ pub struct Routes {
     specs: Many<String>,
     /// By name: `files`, and patterns. `routes` has the groups `method` or `methods`, `path` and `owner`; `prefixes` has `owner`
     /// and `prefix`; `mounts` has `owner`, `child` and `prefix`; `imports` has `names` and `path`. `by_file` takes `path` from
-    /// the file's name. A file counts only if it matches `sign`, and an `owner` only if it matches `usual` or is one of its file's `routers`.
+    /// the file's name. A route, router or mount whose arguments match `hidden` needs no operation. A file counts only if it matches `sign`, and an `owner` only if it matches `usual` or is one of its file's `routers`.
     frameworks: IndexMap<String, Framework>,
     /// Globs for files to leave out.
     exclude: Many<String>,
@@ -44,6 +45,7 @@ struct Framework {
     sign: String,
     by_file: String,
     usual: String,
+    hidden: String,
     routers: Many<String>,
     routes: Many<String>,
     prefixes: Many<String>,
@@ -59,6 +61,7 @@ struct Route<'a> {
     method: String,
     path: String,
     line: u32,
+    is_hidden: bool,
 }
 
 #[derive(Default)]
@@ -69,10 +72,25 @@ struct Code<'a> {
     mounts: HashMap<Owner<'a>, Vec<(Owner<'a>, String)>>,
     /// The paths below which something is mounted that could not be traced.
     loose: Vec<String>,
+    /// The routers that are kept out of the spec, by themselves or where they are mounted.
+    hidden: HashSet<Owner<'a>>,
 }
 
 fn group(found: &Captures, name: &str) -> String {
     found.name(name).map_or("", |group| group.as_str()).to_owned()
+}
+
+/// The text from `start` to the end of the first call there.
+fn call_at(source: &str, start: usize) -> &str {
+    let rest = &source[start..source.floor_char_boundary(start + LONGEST_CALL)];
+    let mut depth = 0;
+    for (at, bracket) in rest.match_indices(['(', ')']) {
+        depth += if bracket == "(" { 1 } else { -1 };
+        if depth <= 0 {
+            return &rest[..at];
+        }
+    }
+    rest
 }
 
 fn each<'a>(patterns: &'a [Regex], source: &'a str) -> impl Iterator<Item = Captures<'a>> {
@@ -116,6 +134,7 @@ impl<'a> Code<'a> {
         );
         let (sign, by_file) = (pattern(&framework.sign)?, pattern(&framework.by_file)?);
         let (usual, routers) = (pattern(&framework.usual)?, compile(&framework.routers)?);
+        let hidden = (!framework.hidden.is_empty()).then(|| pattern(&framework.hidden)).transpose()?;
         let stems: Vec<(&str, &str)> = files
             .iter()
             .map(|file| (re!(r"(/index|/__init__)?\.\w+$").split(file).next().unwrap_or(file), file.as_str()))
@@ -129,6 +148,13 @@ impl<'a> Code<'a> {
             );
             let declared: HashSet<String> =
                 each(&routers, &source).map(|found| group(&found, "owner")).collect();
+            let hides = |found: &Captures| {
+                hidden
+                    .as_ref()
+                    .is_some_and(|hidden| hidden.is_match(call_at(&source, found.get_match().start())))
+            };
+            self.hidden
+                .extend(each(&routers, &source).filter(hides).map(|found| (file, group(&found, "owner"))));
             let is_router = |name: String| usual.is_match(&name) || declared.contains(&name);
             for found in each(&routes, &source).filter(|found| is_router(group(found, "owner"))) {
                 let listed = found
@@ -143,6 +169,7 @@ impl<'a> Code<'a> {
                     method,
                     path: folders.clone() + &group(&found, "path"),
                     line: line_at(found.get_match().start()),
+                    is_hidden: hides(&found),
                 };
                 self.routes.extend(
                     listed.filter(|method| method == ANY || METHODS.contains(&method.as_str())).map(route),
@@ -184,6 +211,7 @@ impl<'a> Code<'a> {
                             || source.contains(&format!("{} =", owner.1))
                     }),
                 };
+                self.hidden.extend(owner.clone().filter(|_| hides(&found)));
                 match owner {
                     Some(owner) => self.mounts.entry(owner).or_default().push(mount),
                     None => self.loose.push(mount.1),
@@ -202,6 +230,14 @@ impl<'a> Code<'a> {
             let name = if used.contains(&(file, name.clone())) { name } else { String::new() };
             self.mounts.entry((file, name)).or_default().extend(mounts);
         }
+    }
+
+    fn is_hidden(&self, owner: &Owner<'a>, depth: usize) -> bool {
+        let is_below_hidden = |mounts: &Vec<(Owner<'a>, String)>| {
+            depth < DEEPEST_MOUNT
+                && mounts.iter().take(4).all(|(parent, _)| self.is_hidden(parent, depth + 1))
+        };
+        self.hidden.contains(owner) || self.mounts.get(owner).is_some_and(is_below_hidden)
     }
 
     fn places(&self, owner: &Owner<'a>, depth: usize) -> Vec<String> {
@@ -277,6 +313,8 @@ impl Options for Routes {
             if output.insert(name.clone())
                 && own.is_empty()
                 && !route.path.contains('*')
+                && !route.is_hidden
+                && !code.is_hidden(&route.owner, 0)
                 && !is_ignored(&route.method, &path)
             {
                 let finding = Finding::new(Level::Error, format!("the route {name} is not in the spec")).at(

@@ -2,12 +2,14 @@
 
 use serde_json::{Map, Value, json};
 
+use super::schema::Schema;
+
 const DEEPEST: usize = 24;
 const LONGEST: u64 = 10_000;
 const MOST_VALUES: usize = 100_000;
 
 pub struct Sampler<'a> {
-    root: &'a Value,
+    root: &'a Schema,
     made: usize,
     /// Which of several different values to make, for a list whose items must differ.
     nth: usize,
@@ -16,23 +18,23 @@ pub struct Sampler<'a> {
 }
 
 impl<'a> Sampler<'a> {
-    pub fn new(root: &'a Value) -> Self {
+    pub fn new(root: &'a Schema) -> Self {
         Self { root, made: 0, nth: 0, guessed: false }
     }
 
     /// One schema with the keywords of all that this one refers to or combines, taking the first of any choice.
-    fn flat(&mut self, schema: &'a Value, depth: usize, into: &mut Map<String, Value>) {
+    fn flat(&mut self, schema: &Value, depth: usize, into: &mut Map<String, Value>) {
         self.made += 1;
         for (key, value) in schema.as_object().into_iter().flatten().filter(|_| depth < DEEPEST) {
             let list = value.as_array().into_iter().flatten();
             match key.as_str() {
                 _ if self.made > MOST_VALUES => return,
-                "$defs" => {}
-                "$ref" => self.flat(
-                    value.as_str().and_then(|target| self.root.pointer(target.get(1..)?)).unwrap_or_default(),
-                    depth + 1,
-                    into,
-                ),
+                // A reference that leads nowhere is reported when the value is held to its schema.
+                "$ref" => {
+                    if let Some(Ok(target)) = value.as_str().map(|reference| self.root.target(reference)) {
+                        self.flat(&target, depth + 1, into);
+                    }
+                }
                 "else" if schema["if"]["type"] == "null" => self.flat(value, depth + 1, into),
                 "allOf" => list.for_each(|part| self.flat(part, depth + 1, into)),
                 "oneOf" | "anyOf" => list

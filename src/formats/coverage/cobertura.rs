@@ -19,7 +19,9 @@ fn read(source: &Source) -> Reading {
                 .ok_or(Unreadable::Incomplete { part: "a class", lacks: "file name" })?;
             let mut within = folders.iter().map(|folder| format!("{}/{name}", folder.text.trim()));
             let file = within
-                .find_map(|path| source.locator.find(&path))
+                .find_map(|path| {
+                    source.locator.beside(source.path, &path).or_else(|| source.locator.find(&path))
+                })
                 .unwrap_or_else(|| records::file(source, name));
             let file = coverage.file(&file);
             // `<methods>` repeats some of the class's lines, by other numbers where they are generated.

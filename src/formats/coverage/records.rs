@@ -6,7 +6,8 @@ use crate::record::Coverage;
 
 /// A report may come from another machine or a container, with that one's folders in its paths.
 pub fn file(source: &Source, printed: &str) -> String {
-    source.locator.find_tail(printed).unwrap_or_else(|| source.file(printed))
+    let near = source.locator.beside(source.path, printed);
+    near.or_else(|| source.locator.find_tail(printed)).unwrap_or_else(|| source.file(printed))
 }
 
 pub fn done(coverage: Coverage) -> Reading {

@@ -64,6 +64,24 @@ pub fn add(value: &str) {
     }
 }
 
+/// Masks a value that is known to be a password, and so also one that is shorter than others may be.
+pub fn add_password(value: &str) {
+    if value.len() >= variables::SHORTEST {
+        known().extend([Secret::anywhere(value)]);
+    }
+}
+
+/// Masks the values under telling names in some JSON, such as an app's answer.
+pub fn add_fields(data: &serde_json::Value) {
+    for (name, field) in data.as_object().into_iter().flatten() {
+        match field.as_str() {
+            Some(value) => add_variable(name, value),
+            None => add_fields(field),
+        }
+    }
+    data.as_array().into_iter().flatten().for_each(add_fields);
+}
+
 /// Remembers a value that was told by its shape, for where it is cut short or stands without its name.
 pub(super) fn add_shaped(value: &[u8]) {
     let mut known = known();

@@ -10,6 +10,6 @@ mod stream;
 mod variables;
 
 pub use finder::{MASK, holds_secret, mask};
-pub use known::{add, add_env_file, add_env_files, add_variable};
+pub use known::{add, add_env_file, add_env_files, add_fields, add_password, add_variable};
 pub use record::{MaskError, remove_from};
 pub use stream::Masker;

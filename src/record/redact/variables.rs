@@ -8,7 +8,7 @@ use super::shapes::entropy;
 use crate::text::re;
 
 /// Masking a shorter value wherever it stands would garble other text.
-const SHORTEST: usize = 6;
+pub(super) const SHORTEST: usize = 6;
 const LONGEST_WORD: usize = 14;
 const SHORTEST_RANDOM: usize = 16;
 

@@ -43,15 +43,27 @@ fn screenshots(run: &Run) -> Vec<Value> {
         room = room.checked_sub(bytes.len() as u64)?;
         Some(json!({ "name": name, "data": base64::prelude::BASE64_STANDARD.encode(bytes) }))
     };
-    let shown =
+    let differing =
         run.findings.iter().filter_map(|finding| Some((finding, finding.data["images"].as_object()?)));
-    shown.map(|(finding, images)| json!({ "title": finding.message, "images": images.iter().filter_map(&mut image).collect::<Vec<_>>() })).collect()
+    let mut groups: Vec<Value> = differing
+        .map(|(finding, images)| json!({ "title": finding.message, "images": images.iter().filter_map(&mut image).collect::<Vec<_>>() }))
+        .collect();
+    let taken = run.steps.iter().filter_map(|step| step.output.as_array()).flatten();
+    let mut by_page = indexmap::IndexMap::<String, Vec<Value>>::new();
+    for shot in taken.filter(|shot| shot["result"] != "failed") {
+        if let (Some(page), Some(result)) = (shot["page"].as_str(), shot["result"].as_str()) {
+            let width = format!("{} px", shot["width"]);
+            by_page.entry(format!("{page}: {result}")).or_default().extend(image((&width, &shot["image"])));
+        }
+    }
+    groups.extend(by_page.into_iter().map(|(title, images)| json!({ "title": title, "images": images })));
+    groups
 }
 
 /// Each metric, with the limits that rules and budgets hold it to.
 fn metrics(run: &Run) -> Vec<Value> {
     let comparison = re!(
-        r"^\s*(?:.* and )?metrics\.(\w+)\s*([<>]=?)\s*(?:(inputs|vars)\.(\w+)|(-?[0-9.]+))\s*(?:and .*)?$"
+        r"(?s)^\s*(?:.*\sand )?metrics\.(\w+)\s*([<>]=?)\s*(?:(inputs|vars)\.(\w+)|(-?[0-9.]+))\s*(?:and .*)?$"
     );
     let rules = run.definition["rules"]
         .as_object()

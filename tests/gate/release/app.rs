@@ -188,6 +188,7 @@ fn a_tenth_of_a_percent_of_a_screenshot_may_differ() {
     let baselines = repo.sh("ls artifacts/verification/screenshots/baselines");
     assert_eq!(baselines, "index-1024.png\nindex-1440.png\nindex-390.png\nindex-768.png\n");
     repo.write("page.png", png(100, 100, 10)).run(&release).is("SHIP");
+    has!(repo.gate("report --format html").stdout, "<h3>", ": passed</h3>", "390 px</figcaption>");
     let release = format!("{release} --widths=390");
     let run = repo.write("page.png", png(100, 100, 11)).run(&release).because(
         "NO-SHIP",

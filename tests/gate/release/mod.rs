@@ -4,14 +4,19 @@ mod api;
 mod app;
 mod data;
 mod documents;
+mod finding;
+mod login;
+mod numbers;
 mod openapi;
 mod phases;
+mod recording;
 mod records;
 mod routes;
 mod secrets;
 pub mod server;
 mod services;
 mod ship;
+mod untidy;
 
 use serde_json::Value;
 

@@ -33,7 +33,7 @@ fn each_report_has_every_finding_as_text() {
         "src/a%20b%2Cc.c"
     );
     repo.write("out.sarif", sarif.to_string());
-    assert_eq!(repo.gate("parse sarif out.sarif").json()["findings"][1]["file"], "src/é.c");
+    assert_eq!(repo.gate("parse sarif out.sarif").json()["findings"][2]["file"], "src/é.c");
     let quality = report("gitlab").json();
     assert_eq!(
         (&quality[0]["severity"], &quality[1]["location"]["lines"]["begin"]),

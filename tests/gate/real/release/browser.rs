@@ -42,9 +42,10 @@ fn the_browser_reaches_no_other_origin() {
         _ => server::redirect(&away),
     });
     let repo = visiting(&app, &format!("{SHOTS}with.pages = ['/', '/moved']")).with_node_modules();
-    let run = repo.run("p --update=true").is("FAIL");
-    has!(run.messages(), "the page /moved at 390 px cannot be shown");
-    assert_eq!((run.findings().len(), other.lines()), (1, vec![]));
+    let run = repo.run("p --update=true").is("BLOCKED");
+    has!(run.reasons(), &format!("/moved ends up at {}", other.url));
+    has!(run.messages(), &format!("without the script {}/b", other.url));
+    assert_eq!(other.lines(), [""; 0]);
 }
 
 #[test]
@@ -61,4 +62,41 @@ fn a_missing_package_or_browser_is_unverified_with_its_install_command() {
         links.for_each(|link| std::fs::remove_file(link.unwrap()).unwrap());
         has!(repo.run("p").is("BLOCKED").reasons(), install);
     }
+}
+
+const FORM: &str = "<!doctype html><html lang=en><title>In</title><main><form method=post><label>Mail <input name=mail></label>\
+    <label>Password <input name=password type=password></label><button>Go</button></form></main>";
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_form_logs_in_and_a_fault_behind_it_is_found() {
+    let styles =
+        Server::new(|_| server::Reply { header: "content-type: text/css".into(), ..server::html("") });
+    let sheet = format!("<link rel=stylesheet href={}/theme.css>", styles.url);
+    let app = Server::new(move |request| {
+        let is_known = request.headers.iter().any(|header| header == "cookie: sid=7");
+        match request.line.as_str() {
+            "POST /login" if request.body == "mail=ada%40example.com&password=letmein" => server::Reply {
+                header: "location: /account\r\nset-cookie: sid=7".into(),
+                ..server::redirect("")
+            },
+            "GET /login" | "POST /login" => server::html(FORM),
+            "GET /account" if is_known => server::html(&format!(
+                "<!doctype html><html lang=en><title>Me</title>{sheet}<main><img src=data:,></main>"
+            )),
+            _ => server::redirect("/login"),
+        }
+    });
+    let repo = Repo::new().with_node_modules().env("MAIL", "ada@example.com").env("WORD", "letmein");
+    let release = format!("release --only accessibility --app_url={} --pages=/account", app.url);
+    has!(repo.run(&release).is("BLOCKED").reasons(), "/account ends up at /login");
+
+    let login = "{ page = '/login', fields = { mail = '$MAIL', Password = '$WORD' } }";
+    repo.write(".gate/release.toml", format!("extends = ['gate:release']\ninputs.login.default = {login}"));
+    has!(repo.run(&release).is("CONDITIONAL").reasons(), "image-alt", "theme.css", "allow_origins");
+    assert_eq!(styles.lines(), [""; 0]);
+    let run = repo.run(&format!("{release} --allow_origins={}", styles.url));
+    assert_eq!(run.findings(), ["medium axe image-alt"]);
+    assert_eq!(styles.lines()[0], "GET /theme.css");
+    has!(repo.env("WORD", "another").run(&release).is("BLOCKED").reasons(), "does not let the account in");
 }

@@ -1,5 +1,6 @@
 //! The release gate against a running app.
 
+mod apps;
 mod browser;
 mod frameworks;
 mod webapp;
