@@ -20,6 +20,7 @@ from measure import write
 PIPELINE = """
 extends = ["gate:verify"]
 declared.from = []
+tools.pytest.env.PYTHONPATH = "src:."
 steps.mutate-python.with.exclude = "!/{module}"
 steps.mutate-node.with.exclude = "!/{module}"
 """
