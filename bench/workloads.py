@@ -1,5 +1,6 @@
 """Measures gate beside its peers. With arguments, runs only the workloads that they name."""
 
+import json
 import os
 import random
 import shutil
@@ -11,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from commits import NODE, PYTHON, committers
-from measure import Entrant, Result, race, repository, times
+from measure import Entrant, Result, race, repository, times, write
 from peers import Steps, entrants, gate, just, lefthook, make, ninja, prek, task, turbo
 
 
@@ -125,6 +126,23 @@ def public(folder: Path) -> str:
     return f"cold {times(results, 'its tools in turn')}; again {again:.1%}"
 
 
+def records(folder: Path) -> str:
+    """One page for 5,000 records of `release`, from 50 repositories"""
+    script = {"package.json": '{"scripts": {"lint": "true"}}', "a.js": ""}
+    repository(folder / "repo", script)
+    run = subprocess.run(
+        ["gate", "run", "release", "--format", "json"], cwd=folder / "repo", capture_output=True, check=False
+    )
+    record = json.loads(run.stdout)
+    for number in range(5000):
+        record["provenance"]["repository"] = f"example.com/acme/service-{number % 50}"
+        record["started_at"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(1_700_000_000 + 3600 * number))
+        record["metrics"] = {f"metric_{n}": number * n % 97 for n in range(8)}
+        write(folder / "all", {f"{number % 50}/{number}.json": json.dumps(record, indent=2)})
+    result = race([Entrant("gate", ["gate", "report", "all", "--format", "html"], folder)], 3)["gate"]
+    return f"{result.seconds:.1f} s, {result.megabytes:.0f} MB, for records of {len(run.stdout) // 1024} KiB"
+
+
 def commit_python(folder: Path) -> str:
     """A one-file commit beside unstaged edits: `ruff check` and `ruff format`"""
     return times(race(committers(folder, PYTHON), 15), "prek")
@@ -137,6 +155,7 @@ def commit_node(folder: Path) -> str:
 
 WORKLOADS: list[Callable[[Path], str]] = [one, many, dag, cached, order, flood, scale, secrets, public]
 WORKLOADS += [commit_python, commit_node]
+WORKLOADS += [records]
 
 if __name__ == "__main__":
     for workload in WORKLOADS:

@@ -10,8 +10,8 @@ use super::measured::Checked;
 use super::options::Options;
 use super::{
     api, browser, budgets, bundle, change, checklist, claims, container, design, diff_patterns, env_vars,
-    hygiene, login, mutation, read_report, requirements, rubric, secrets, security_report, spec, syntax,
-    tasks,
+    hygiene, integrity, login, mutation, read_report, requirements, rubric, secrets, security_report, spec,
+    syntax, tasks,
 };
 use crate::host::Host;
 use crate::text;
@@ -31,6 +31,7 @@ pub static ALL: &[Check] = &[
     Check::of::<spec::Features>(),
     Check::of::<api::Fixtures>(),
     Check::of::<hygiene::Hygiene>(),
+    Check::of::<integrity::Integrity>(),
     Check::of::<api::Latency>(),
     Check::of::<login::Login>(),
     Check::of::<mutation::Mutation>(),

@@ -1,6 +1,7 @@
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use indexmap::IndexMap;
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use similar::ChangeTag;
@@ -10,8 +11,8 @@ use super::options::{Options, pattern};
 use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level};
-use crate::repo::Edit;
 use crate::repo::globs::Globs;
+use crate::repo::{Change, Edit};
 use crate::shapes::Many;
 use crate::text;
 
@@ -20,13 +21,14 @@ use crate::text;
 #[serde(default, deny_unknown_fields)]
 pub struct DiffPatterns {
     /// By name: `message`, `fix`, the globs `files`, and a pattern for lines that are `added` or `removed`, whose first group
-    /// stands for the line where there is one. With neither, any edit counts, or with `edited`, one to a line that matches.
+    /// stands for the line where there is one. A group `items` lists what the line is about, and fewer of them are no finding.
+    /// With neither, any edit counts, or with `edited`, one to a line that matches.
     rules: IndexMap<String, Rule>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-struct Rule {
+pub struct Rule {
     message: String,
     fix: String,
     files: Many<String>,
@@ -59,75 +61,101 @@ fn lines(edit: &Edit) -> Vec<Line<'_>> {
     all
 }
 
+pub fn change_from_base(host: &Host) -> Result<Change, Doubt> {
+    let change = (host.change)(true)?;
+    match change.no_base.as_ref().filter(|_| change.commit.is_none()) {
+        Some(why) => Err(Doubt::new(
+            format!("the change cannot be told: {why}"),
+            "fetch the base, or name it with --base",
+        )),
+        None => Ok(change),
+    }
+}
+
+/// What a pattern takes from a line.
+struct Gist<'a> {
+    line: Line<'a>,
+    text: String,
+    /// With none, it is about everything.
+    items: BTreeSet<String>,
+}
+
+impl<'a> Gist<'a> {
+    fn of(line: Line<'a>, wanted: &Regex) -> Option<Self> {
+        let found = wanted.captures(&line.text)?;
+        let text =
+            found.iter().skip(1).flatten().next().map_or(line.text.as_str(), |part| part.as_str()).to_owned();
+        let items = found.name("items").map_or("", |items| items.as_str()).split([',', ' ']);
+        let items = items.filter(|item| !item.is_empty()).map(str::to_owned).collect();
+        Some(Self { line, text, items })
+    }
+
+    fn covers(&self, other: &Self) -> bool {
+        self.items.is_empty() || !other.items.is_empty() && other.items.is_subset(&self.items)
+    }
+}
+
+impl Rule {
+    fn finding(&self, file: &str, line: Option<u32>, detail: &str) -> Finding {
+        let parts = [self.message.clone(), text::clip(detail, 200)];
+        let message = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ");
+        Finding::new(Level::Warning, message).at(file, line, None).suggestion(Some(&self.fix))
+    }
+
+    fn edited(&self, edits: &[&Edit]) -> Result<Vec<Finding>, Doubt> {
+        let telling = self.edited.as_deref().map(pattern).transpose()?;
+        let finding = |edit: &&Edit| {
+            let first = lines(edit)
+                .into_iter()
+                .find(|line| telling.as_ref().is_none_or(|telling| telling.is_match(&line.text)));
+            let detail = if edit.after.is_none() { "the file is deleted" } else { "" };
+            (first.is_some() || telling.is_none())
+                .then(|| self.finding(&edit.path, first.and_then(|line| line.number), detail))
+        };
+        Ok(edits.iter().filter_map(finding).collect())
+    }
+
+    fn added_or_removed(&self, edits: &[&Edit], wanted: &Regex) -> Vec<Finding> {
+        let gists = edits.iter().flat_map(|edit| lines(edit)).filter_map(|line| Gist::of(line, wanted));
+        let (suspects, others): (Vec<_>, Vec<_>) =
+            gists.partition(|gist| gist.line.is_added == self.added.is_some());
+        let mut moved: HashMap<String, Vec<Gist>> = HashMap::new();
+        others.into_iter().for_each(|gist| moved.entry(gist.text.clone()).or_default().push(gist));
+        let mut findings = Vec::new();
+        for gist in suspects {
+            let earlier = moved.entry(gist.text.clone()).or_default();
+            let same = earlier.iter().rposition(|other| other.items == gist.items);
+            match same.or_else(|| earlier.iter().rposition(|other| other.covers(&gist))) {
+                Some(place) => _ = earlier.swap_remove(place),
+                None => {
+                    let shown = if gist.items.is_empty() { &gist.text } else { &gist.line.text };
+                    findings.push(self.finding(gist.line.file, gist.line.number, shown));
+                }
+            }
+        }
+        findings
+    }
+}
+
+pub fn search(rules: &IndexMap<String, Rule>, edits: &[Edit]) -> Result<Vec<Finding>, Doubt> {
+    let mut all = Vec::new();
+    for (name, rule) in rules {
+        let globs = Globs::new(&rule.files)?;
+        let own: Vec<&Edit> = edits.iter().filter(|edit| globs.matches(&edit.path)).collect();
+        let findings = match rule.added.as_ref().or(rule.removed.as_ref()) {
+            Some(written) => rule.added_or_removed(&own, &pattern(written)?),
+            None => rule.edited(&own)?,
+        };
+        all.extend(findings.into_iter().map(|finding| finding.rule(Some(name))));
+    }
+    Ok(all)
+}
+
 impl Options for DiffPatterns {
     const NAME: &str = "diff-patterns";
 
     fn run(self, host: &Host) -> Checked {
-        let change = (host.change)(true)?;
-        if let Some(why) = change.no_base.as_ref().filter(|_| change.commit.is_none()) {
-            return Err(Doubt::new(
-                format!("the change cannot be told: {why}"),
-                "fetch the base, or name it with --base",
-            ));
-        }
-        let (edits, mut findings) = (host.repo.edits(&change)?, Vec::new());
-        for (name, rule) in &self.rules {
-            let globs = Globs::new(&rule.files)?;
-            let own = || edits.iter().filter(|edit| globs.matches(&edit.path));
-            let mut warn = |file: &str, line: Option<u32>, detail: &str| {
-                let message = [rule.message.as_str(), &text::clip(detail, 200)]
-                    .into_iter()
-                    .filter(|part| !part.is_empty())
-                    .collect::<Vec<_>>()
-                    .join(": ");
-                findings.push(
-                    Finding::new(Level::Warning, message)
-                        .at(file, line, None)
-                        .rule(Some(name))
-                        .suggestion(Some(&rule.fix)),
-                );
-            };
-            let Some(written) = rule.added.as_ref().or(rule.removed.as_ref()) else {
-                let telling = rule.edited.as_deref().map(pattern).transpose()?;
-                for edit in own() {
-                    let first = lines(edit)
-                        .into_iter()
-                        .find(|line| telling.as_ref().is_none_or(|telling| telling.is_match(&line.text)));
-                    (first.is_some() || telling.is_none()).then(|| {
-                        warn(
-                            &edit.path,
-                            first.and_then(|line| line.number),
-                            if edit.after.is_none() { "the file is deleted" } else { "" },
-                        )
-                    });
-                }
-                continue;
-            };
-            let wanted = pattern(written)?;
-            let gist = |line: &Line| {
-                wanted.captures(&line.text).map(|found| {
-                    found
-                        .iter()
-                        .skip(1)
-                        .flatten()
-                        .next()
-                        .map_or(line.text.as_str(), |part| part.as_str())
-                        .to_owned()
-                })
-            };
-            let (suspect, other): (Vec<_>, Vec<_>) = own()
-                .flat_map(lines)
-                .filter_map(|line| Some((gist(&line)?, line)))
-                .partition(|(_, line)| line.is_added == rule.added.is_some());
-            let mut moved: HashMap<String, usize> = HashMap::new();
-            other.into_iter().for_each(|(gist, _)| *moved.entry(gist).or_default() += 1);
-            for (gist, line) in suspect {
-                match moved.get_mut(&gist) {
-                    Some(left @ 1..) => *left -= 1,
-                    _ => warn(line.file, line.number, &gist),
-                }
-            }
-        }
-        Ok(Measured::of(findings))
+        let edits = host.repo.edits(&change_from_base(host)?)?;
+        Ok(Measured::of(search(&self.rules, &edits)?))
     }
 }

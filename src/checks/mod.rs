@@ -14,6 +14,7 @@ mod diff_patterns;
 mod env_vars;
 mod hygiene;
 mod identity;
+mod integrity;
 mod login;
 mod manual;
 mod markdown;

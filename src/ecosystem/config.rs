@@ -21,7 +21,7 @@ pub struct Configs<'a> {
 }
 
 /// The value at a dotted key. An INI section's name may hold dots itself.
-fn part<'a>(data: &'a Value, key: &str) -> Option<&'a Value> {
+pub fn part<'a>(data: &'a Value, key: &str) -> Option<&'a Value> {
     let nested = || {
         let mut splits = key.match_indices('.').map(|(at, _)| (&key[..at], &key[at + 1..]));
         splits.find_map(|(first, rest)| part(data.get(first)?, rest))

@@ -11,7 +11,7 @@ mod cargo_json;
 mod cargo_test;
 mod checkstyle;
 mod collision;
-mod coverage;
+pub mod coverage;
 mod ctest;
 mod dart_test;
 mod diff;

@@ -1,5 +1,6 @@
 //! What a check or a model may use: the repository's files, commands, and a folder of its own.
 
+mod declarations;
 mod outgoing;
 
 use std::path::PathBuf;
@@ -17,6 +18,7 @@ use crate::repo::globs::Globs;
 use crate::repo::imports::ImportRules;
 use crate::repo::{Change, Edit, Paths, Repo, RepoError, paths};
 use crate::text;
+pub use declarations::{Command, Configured, Declarations};
 
 const LARGEST_FILE: u64 = 16 * text::MIB;
 /// How long a command that cleans up may take.
@@ -29,6 +31,8 @@ pub trait Memory: Send + Sync {
     fn recall(&self, name: &str) -> Option<Vec<u8>>;
     fn keep(&self, name: &str, content: Vec<u8>);
 }
+
+type Declare = dyn Fn(&Change) -> Result<Declarations, Doubt> + Send + Sync;
 
 /// Checks run on a thread of their own, so everything here blocks.
 pub struct Host {
@@ -44,6 +48,7 @@ pub struct Host {
     pub paths: Paths,
     /// The change in scope. In the full scope every file is new, unless it is asked for with `true`, from its base.
     pub change: Box<dyn Fn(bool) -> Result<Change, RepoError> + Send + Sync>,
+    pub declarations: Box<Declare>,
     /// The ports on which services of this run listen.
     pub served: Vec<crate::http::Port>,
     pub launch: Launch,

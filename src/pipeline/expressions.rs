@@ -10,7 +10,8 @@ use crate::expr::{Escape, results};
 use crate::record::{Finding, Severity, Status};
 use crate::text::{self, re};
 
-const EVERYWHERE: &[&str] = &["inputs", "vars", "env", "scope", "root", "paths", "folders", "in_checkout"];
+const EVERYWHERE: &[&str] =
+    &["inputs", "vars", "env", "scope", "root", "paths", "folders", "locked", "in_checkout"];
 const RECORD: &[&str] = &[
     "run",
     "id",

@@ -38,6 +38,17 @@ pub struct Locks {
     pub all: Vec<Lock>,
 }
 
+impl Locks {
+    /// What expressions see as `locked`: each input, step and stage that a lock holds, as `inputs.NAME`.
+    pub fn names(&self) -> Vec<String> {
+        let tables = [("inputs", &self.inputs), ("steps", &self.steps), ("stages", &self.stages)];
+        tables
+            .iter()
+            .flat_map(|(table, held)| held.keys().map(move |name| format!("{table}.{name}")))
+            .collect()
+    }
+}
+
 fn at<'a>(definition: &'a Value, path: &[String]) -> &'a Value {
     path.iter().fold(definition, |table, key| &table[key])
 }

@@ -13,8 +13,16 @@ static PRESETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/presets");
 
 const LARGEST_FILE: u64 = 4 * text::MIB;
 /// Presets that gate loads itself, and that are no pipelines.
-const INTERNAL: &[&str] =
-    &["agents", "check-options", "languages", "code-check-options", "line-formats", "declared", "hygiene"];
+const INTERNAL: &[&str] = &[
+    "agents",
+    "check-options",
+    "languages",
+    "code-check-options",
+    "line-formats",
+    "declared",
+    "hygiene",
+    "integrity-facts",
+];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {

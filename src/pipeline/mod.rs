@@ -38,7 +38,7 @@ pub use model::*;
 pub use needs::{ParseSpec, Requirement};
 pub use schema::schema;
 pub use shapes::{Condition, parse_duration};
-pub use shelf::Shelf;
+pub use shelf::{Shelf, is_declaration};
 pub use sites::Site;
 pub use step::{Service, Step};
 pub use tool::{Example, Expected, Measuring, Tool};

@@ -26,7 +26,7 @@ pub struct Shelf {
 }
 
 /// Whether a file may declare checks.
-fn is_declaration(path: &str) -> bool {
+pub fn is_declaration(path: &str) -> bool {
     let name = paths::name(path).to_lowercase();
     let known = [
         "package.json",

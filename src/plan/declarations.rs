@@ -36,10 +36,15 @@ pub(super) fn now(plan: &Plan, owners: &[Owner]) -> Declared {
     read_in(&plan.repo, &plan.pipeline, &homes(&plan.pipeline, &plan.projects), owners)
 }
 
-/// In the copy of the commit whose policy holds, for the projects that there are now.
+/// In the copy of the commit whose policy holds.
 pub(super) fn of_policy(plan: &Plan, owners: &[Owner]) -> Option<Declared> {
     plan.request.policy_from.as_ref().filter(|_| !plan.pipeline.declared.from.is_empty())?;
-    let copy = Repo::without_git(&plan.policy_root);
+    Some(in_copy(plan, &plan.policy_root, owners))
+}
+
+/// In a folder with the files of another commit, for the projects that there are now.
+pub(super) fn in_copy(plan: &Plan, root: &std::path::Path, owners: &[Owner]) -> Declared {
+    let copy = Repo::without_git(root);
     let as_it_was = |home: Home| {
         let files = Files { repo: &copy, folder: &home.folder };
         let then = home.ecosystem.read(&Site { files, parent: None, path: None, is_alone: true }).ok()?;
@@ -48,5 +53,5 @@ pub(super) fn of_policy(plan: &Plan, owners: &[Owner]) -> Option<Declared> {
         Some(Home { manifest, ..home })
     };
     let homes: Vec<Home> = homes(&plan.pipeline, &plan.projects).into_iter().filter_map(as_it_was).collect();
-    Some(read_in(&copy, &plan.pipeline, &homes, owners))
+    read_in(&copy, &plan.pipeline, &homes, owners)
 }

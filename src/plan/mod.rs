@@ -5,6 +5,7 @@ mod applies;
 mod beyond;
 mod calls;
 mod command_line;
+mod compared;
 mod compose;
 mod declarations;
 mod dependencies;
@@ -169,8 +170,10 @@ impl Plan {
     /// With its inputs, scope and vars, and nothing to run yet.
     fn with_settings(loaded: &Loaded, repo: Arc<Repo>, request: Request) -> Result<Self, Diagnostics> {
         let pipeline = loaded.pipeline.clone();
-        let context = settings::surroundings(&repo, &pipeline, request.no_cache)
-            .with([("folders", expr::Value::from_pairs(loaded.folders()))]);
+        let context = settings::surroundings(&repo, &pipeline, request.no_cache).with([
+            ("folders", expr::Value::from_pairs(loaded.folders())),
+            ("locked", expr::value_of(&loaded.locks.names())),
+        ]);
         let context =
             Place { repo: repo.clone(), folder: String::new(), path: None, nested: vec![] }.enter(&context);
         let inputs = settings::inputs(loaded, &request.set, &context)?;

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -20,6 +20,9 @@ pub struct FileCoverage {
     pub totals: Option<(u64, u64)>,
     /// No tool reported on it, so its lines were counted from its text.
     pub estimated: bool,
+    /// The lines that the project's own comments or settings keep out of `lines`.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub excluded: BTreeSet<u32>,
 }
 
 impl FileCoverage {
@@ -32,6 +35,10 @@ impl FileCoverage {
         self.totals.unwrap_or_else(by_line)
     }
 
+    fn count_excluded(&self) -> usize {
+        self.excluded.iter().filter(|line| !self.lines.contains_key(line)).count()
+    }
+
     pub fn add(&mut self, line: u32, ran: bool) {
         *self.lines.entry(line).or_default() |= ran;
     }
@@ -39,7 +46,8 @@ impl FileCoverage {
 
 impl Coverage {
     /// The metrics that `metrics` gives, which combine by line and need no declaration.
-    pub const METRICS: [&str; 3] = ["coverage_lines", "coverage_lines_covered", "coverage_lines_total"];
+    pub const METRICS: [&str; 4] =
+        ["coverage_lines", "coverage_lines_covered", "coverage_lines_total", "coverage_lines_excluded"];
 
     pub fn file(&mut self, name: &str) -> &mut FileCoverage {
         self.files.entry(name.to_owned()).or_default()
@@ -53,7 +61,8 @@ impl Coverage {
     /// Counts a file that no test loaded.
     pub fn add_unloaded(&mut self, name: &str, source: &str) {
         let lines = Self::countable(source).map(|(line, _)| (line, false)).collect();
-        self.files.insert(name.to_owned(), FileCoverage { lines, totals: None, estimated: true });
+        self.files
+            .insert(name.to_owned(), FileCoverage { lines, estimated: true, ..FileCoverage::default() });
     }
 
     pub fn merge(&mut self, other: Coverage) {
@@ -69,6 +78,7 @@ impl Coverage {
             }
             // Sums cannot be united, so the better one stands: it never overstates the union.
             ours.totals = ours.totals.max(theirs.totals);
+            ours.excluded.extend(theirs.excluded);
             theirs.lines.into_iter().for_each(|(line, ran)| ours.add(line, ran));
         }
     }
@@ -81,7 +91,10 @@ impl Coverage {
         if total == 0.0 {
             return Metrics::new();
         }
-        let values = [100.0 * covered / total, covered, total];
+        let excluded: usize = self.files.values().map(FileCoverage::count_excluded).sum();
+        let values = [100.0 * covered / total, covered, total]
+            .into_iter()
+            .chain((excluded > 0).then_some(excluded as f64));
         Self::METRICS.iter().zip(values).map(|(name, value)| ((*name).to_owned(), Metric(value))).collect()
     }
 }

@@ -38,10 +38,10 @@ pub struct PackVersion {
 }
 
 impl PackVersion {
-    /// As `acme v2 (5c1f0e9a7b3d)`.
+    /// As `acme v2 (5c1f0e9)`.
     pub fn short(&self) -> String {
         let id = self.commit.as_deref().unwrap_or(self.digest.trim_start_matches("blake3:"));
-        let id = id.get(..12).unwrap_or(id);
+        let id = id.get(..7).unwrap_or(id);
         match &self.rev {
             Some(rev) => format!("{} {rev} ({id})", self.name),
             None => format!("{} ({id})", self.name),

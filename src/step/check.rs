@@ -48,6 +48,10 @@ async fn measure(
         limit: unit.timeout.map(|timeout| (tokio::time::Instant::now() + timeout, job.timed_out())),
         stop: job.runner.stop.subscribe(),
         runtime: tokio::runtime::Handle::current(),
+        declarations: Box::new({
+            let plan = plan.clone();
+            move |change| plan.declarations(change)
+        }),
         change: Box::new(move |from_base| match plan.scope.kind {
             ScopeKind::Full if !from_base => {
                 Ok(Change { files: plan.repo.files()?.to_vec(), ..Change::default() })

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::Job;
 use crate::expr::{self, Context};
+use crate::formats::coverage::hints;
 use crate::formats::{Locator, Parsed, Reader, Source};
 use crate::os;
 use crate::pipeline::Condition;
@@ -111,6 +112,13 @@ impl Sources {
             inner.is_some_and(|inner| self.globs.matches(inner)) && listed.binary_search(file).is_ok()
         };
         coverage.files.retain(|file, lines| is_own(file) || lines.has_run() && is_neighbours(file));
+        // coverage.py says itself what it has left out.
+        for (file, lines) in
+            coverage.files.iter_mut().filter(|(file, lines)| !file.ends_with(".py") && lines.totals.is_none())
+        {
+            let source = locator.text(file).unwrap_or_default();
+            lines.excluded.extend(hints::left_out(&source).into_iter().map(|(number, _)| number));
+        }
         for file in self.own.iter().filter(|_| self.add_unloaded) {
             if !coverage.files.contains_key(file) {
                 coverage.add_unloaded(file, &locator.text(file).unwrap_or_default());

@@ -35,6 +35,24 @@ def start_coverage() -> Any:
     return measuring
 
 
+def note_exclusions() -> None:
+    """Adds to the report the lines that did not run, and that only the project's own patterns and comments leave out."""
+    import coverage
+
+    whole = coverage.Coverage(data_file=measuring.get_data().data_filename())
+    usual = [pattern for pattern in coverage.config.DEFAULT_EXCLUDE if "pragma" not in pattern]
+    whole.set_option("report:exclude_lines", usual)
+    whole.load()
+    with open(OUT + "/lcov.info", encoding="utf-8") as report:
+        files = [line[3:].rstrip("\n") for line in report if line.startswith("SF:")]
+    with open(OUT + "/lcov.info", "a", encoding="utf-8") as report:
+        for file in files:
+            excluded = set(measuring.analysis2(file)[2])
+            missed = excluded and excluded.intersection(whole.analysis2(file)[3])
+            if missed:
+                report.writelines([f"SF:{file}\n", *(f"GATE_EXCLUDED:{line}\n" for line in missed), "end_of_record\n"])
+
+
 measuring = start_coverage() if os.environ.get("GATE_COVERAGE") else None
 
 
@@ -72,5 +90,6 @@ def pytest_sessionfinish(session: pytest.Session) -> None:
             if not is_worker:
                 measuring.combine()
                 measuring.lcov_report(outfile=OUT + "/lcov.info", ignore_errors=True)
+                note_exclusions()
     except Exception:
         traceback.print_exc()

@@ -49,6 +49,10 @@ fn read(source: &Source) -> Reading {
                     _ => drop(fault.get_or_insert(number)),
                 }
             }
+            // gate's plugin for pytest adds these, for the lines that are left out and did not run.
+            Some(("GATE_EXCLUDED", row)) => {
+                open.iter().for_each(|file| coverage.file(file).excluded.extend(row.parse::<u32>().ok()))
+            }
             None if line.trim() == "end_of_record" => open = None,
             _ => {}
         }

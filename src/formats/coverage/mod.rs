@@ -4,6 +4,7 @@ pub mod any;
 pub mod clover;
 pub mod cobertura;
 pub mod go_cover;
+pub mod hints;
 pub mod istanbul;
 pub mod jacoco;
 pub mod lcov;

@@ -163,3 +163,28 @@ fn a_change_cannot_quarantine_its_own_failing_test() {
     assert_eq!(repo.branch().write(".gate/flaky.json", entry).gate("run p").code, 0);
     repo.run("p --policy-from main").is("FAIL");
 }
+
+#[test]
+fn under_a_locked_floor_excluded_lines_count_as_far_as_the_pack_allows() {
+    let pack = |more: &str| {
+        let repo = Repo::with_pack(&format!(
+            "extends = ['gate:release']\n{more}
+            steps.measure = {{ stage = 'coverage', run = 'cat lcov', parse = {{ format = 'lcov', sources = '*.js' }} }}"
+        ));
+        repo.write(".gate/p.toml", "extends = ['acme:base']")
+            .write("lcov", "SF:a.js\nDA:1,1\nend_of_record\n");
+        repo.write("a.js", "one();\n/* istanbul ignore next */\nfunction extra() {\n  a();\n  b();\n}\n")
+            .commit();
+        repo
+    };
+    let label = |repo: &Repo| repo.run("p").stage("coverage")["label"].clone();
+    assert_eq!(label(&pack("")), "COVERAGE_PASS");
+    let locked = pack("locked = ['inputs.coverage_floor']");
+    has!(locked.run("p").is("NO-SHIP").reasons(), "leaves 3 lines out of coverage");
+    locked.write(".gate/p.toml", "extends = ['acme:base']\nvars.coverage_exclusions = 75");
+    has!(locked.refused("run p"), "`vars.coverage_exclusions` cannot be changed");
+    assert_eq!(
+        label(&pack("locked = ['inputs.coverage_floor']\nvars.coverage_exclusions = 75")),
+        "COVERAGE_PASS"
+    );
+}

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Trial, tools};
 use crate::support::{Repo, Run};
+use crate::teams::overview::{sample, variant};
 
 #[test]
 #[ignore = "needs real tools"]
@@ -98,6 +99,46 @@ fn the_page_works_offline_passes_axe_and_filters_ten_thousand_findings() {
         (&seen["critical"], &seen["metrics"], &seen["images"]),
         (&json!(["◆ lint", "◆ cover"]), &json!(["covered✗ 65FAIL under 70"]), &json!([3]))
     );
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn the_overview_of_fifty_repositories_passes_axe_and_keeps_names_as_text() {
+    const HOSTILE: &str = "x/<img src=x onerror=alert(1)></td>\"'&amp;";
+    let (repo, record) = sample();
+    let repo = repo.with_node_modules();
+    for (index, day) in (0..50).flat_map(|index| (1..=6).map(move |day| (index, day))) {
+        let name = if index == 7 { HOSTILE.to_owned() } else { format!("example.com/acme/service-{index}") };
+        let mut record = variant(&record, &name, day * 4, f64::from(40 + index + day * index % 7));
+        record["waivers"][0]["reason"] = name.as_str().into();
+        record["verdict"] =
+            [json!({ "name": "FAIL", "exit": 1 }), json!({ "name": "PASS" })][index.min(1) as usize].clone();
+        repo.write(&format!("all/{index}/{day}.json"), record.to_string());
+    }
+    repo.write("all/<b>.json", "{").write("overview.mjs", include_str!("overview.mjs"));
+    repo.sh("$GATE report all --format html > overview.html");
+    let seen: Value = serde_json::from_str(&repo.sh("node overview.mjs \"$(command -v chromium)\"")).unwrap();
+    assert_eq!((&seen["violations"], &seen["errors"]), (&json!([]), &json!([])));
+    let names = seen["names"].as_array().unwrap();
+    assert_eq!((names.len(), &names[0]), (50, &json!("example.com/acme/service-0")));
+    assert!(names.contains(&HOSTILE.into()));
+    assert_eq!(json!([seen["plots"], seen["planted"], seen["overflows"]]), json!([50, 0, [false, false]]));
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_projects_own_exclusions_do_not_meet_a_locked_floor() {
+    let repo = Repo::with("extends = ['gate:release']\nlocked = ['inputs.coverage_floor']");
+    let extra = "def extra(n):\n    a = n + 1\n    return a\n\n\ndef other(n):  # pragma: no cover\n    a = n + 1\n    return a\n";
+    repo.write(
+        "pyproject.toml",
+        "[project]\nname = 'a'\nversion = '1'\n[tool.coverage.report]\nexclude_also = ['def extra']\n",
+    );
+    repo.write("a.py", format!("A = 1\n\n\n{extra}"))
+        .write("test_a.py", "import a\n\n\ndef test_a():\n    assert a.A\n");
+    let run = repo.commit().run("p --only tests,coverage").is("NO-SHIP");
+    has!(run.reasons(), "leaves 4 lines out of coverage");
+    assert!(!run.record["provenance"]["tools"]["pytest"][0].is_null());
 }
 
 struct Server(Child);
