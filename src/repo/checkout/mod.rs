@@ -92,7 +92,9 @@ impl Checkout {
         match &self.home.git {
             Some(git) => {
                 let is_sparse = !self.home.status()?.absent.is_empty();
-                tracked::sync(git, tree, is_sparse, &self.place.git, &self.place.root)?;
+                let root = &self.place.root;
+                make_folder(root, ".git").map_err(fault)?;
+                tracked::sync(git, tree, is_sparse, &root.join(".git"), root)?;
             }
             None => remove(&self.place.root).map_err(fault)?,
         }
@@ -174,6 +176,6 @@ impl Checkout {
 
     /// A folder beside the checkout, for files of gate's own.
     pub fn helpers(&self) -> PathBuf {
-        self.place.folder.join("helpers")
+        self.place.folder.join(".helpers")
     }
 }

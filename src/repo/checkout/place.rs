@@ -19,8 +19,6 @@ pub const MARK: &str = "GATE_CHECKOUT";
 
 pub struct Place {
     pub folder: PathBuf,
-    /// Holds the checkout's own HEAD and index.
-    pub git: PathBuf,
     pub root: PathBuf,
     _in_use: File,
 }
@@ -48,7 +46,7 @@ impl Place {
         }
         File::create(folder.join(BUSY))?;
         link_neighbours(home, &root);
-        Ok(Self { git: folder.join("git"), root, folder, _in_use: note })
+        Ok(Self { root, folder, _in_use: note })
     }
 }
 

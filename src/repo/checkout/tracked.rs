@@ -1,6 +1,7 @@
 //! Brings the checkout's tracked files to a tree.
 //!
-//! To git the checkout is a linked worktree with a detached HEAD, which the repository does not list.
+//! To git the checkout is a linked worktree with a detached HEAD, which the repository does not list. Its `.git` is a
+//! folder, so that a tool which looks there finds what it does in the working tree, and its result holds for both.
 
 use std::fs;
 use std::io;
@@ -81,7 +82,9 @@ pub fn sync(git: &Git, tree: &Tree, is_sparse: bool, own: &Path, root: &Path) ->
         remove(&own.join("reftable"))?;
         fs::write(own.join("commondir"), source.common.as_os_str().as_encoded_bytes())?;
         fs::write(own.join("HEAD"), format!("{}\n", head.as_deref().unwrap_or(UNBORN)))?;
-        fs::write(root.join(".git"), [b"gitdir: ", own.as_os_str().as_encoded_bytes()].concat())?;
+        if own != root.join(".git") {
+            fs::write(root.join(".git"), [b"gitdir: ", own.as_os_str().as_encoded_bytes()].concat())?;
+        }
         let patterns = fs::read(&source.sparse_patterns).ok().filter(|_| is_sparse);
         fs::write(own.join("info/sparse-checkout"), patterns.as_deref().unwrap_or(EVERYTHING))?;
         if has_reftable { fs::create_dir(own.join("reftable")) } else { Ok(()) }

@@ -147,6 +147,26 @@ fn a_sparse_checkout_and_reftable_are_kept_to() {
 }
 
 #[test]
+fn results_that_rest_on_packages_are_shared_both_ways_until_those_change() {
+    let run = "test -d .git; ls . node_modules >/dev/null; cat a.txt node_modules/tool/index";
+    let repo = with_quick(&format!("steps.a = {{ run = '{run}', cache = true }}"));
+    repo.write(".gitignore", "node_modules/\n").write("node_modules/tool/index", "1").commit();
+    let is_cached = |flags: &str| repo.run(flags).is("PASS").step("a")["cached"] == true;
+    repo.write("a.txt", "one").sh("git add a.txt");
+    assert!(!is_cached(""));
+    repo.write("a.txt", "two");
+    assert!(is_cached("--scope staged"));
+
+    repo.sh("git add a.txt; echo three >a.txt");
+    assert!(!is_cached("--scope staged"));
+    repo.sh("git checkout -q a.txt");
+    assert!(is_cached(""));
+
+    repo.write("node_modules/tool/index", "2").write("a.txt", "four");
+    assert!(!is_cached("--scope staged"));
+}
+
+#[test]
 fn a_hook_shares_its_results_with_a_run() {
     let repo =
         with_quick("steps.a = { files = '*.txt', run = 'cat a.txt; echo ran >>\"$TRACE\"', cache = true }");
