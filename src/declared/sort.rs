@@ -97,7 +97,7 @@ impl<'a> Sorter<'a> {
 
     fn name(&mut self, node: &Node, reason: &str) {
         let tool = if let Kind::Tool(call) = &node.kind { Some(call.tool.clone()) } else { None };
-        let what = placed(node);
+        let what = placed(node).replace(&format!(" {}/", self.reader.repo.root.display()), " ");
         if self.declared.left.iter().all(|other| other.what != what) {
             self.declared.left.push(Leftover {
                 what,
@@ -252,7 +252,7 @@ impl<'a> Sorter<'a> {
                 taken.into_iter().for_each(|other| self.node(other, &apart, earlier));
                 if rest.iter().any(|other| !matches!(other.kind, Kind::Setup(_))) || script.is_file {
                     self.ask(node);
-                    self.has_unread |= node.frame.rank == Rank::Ci && script.is_file && !is_no_check;
+                    self.has_unread |= node.frame.rank == Rank::Ci && script.is_file && own_stage.is_some();
                     let reason = match hazard {
                         _ if node.frame.is_entangled => "it is part of a pipe, a branch or a loop".to_owned(),
                         Some(hazard) if is_check => hazard,
