@@ -14,6 +14,7 @@ from pathlib import Path
 from commits import NODE, PYTHON, committers
 from measure import Entrant, Result, race, repository, times, write
 from peers import Steps, entrants, gate, just, lefthook, make, ninja, prek, task, turbo
+from planning import declarations, plan
 
 
 def no_ops(count: int) -> Steps:
@@ -156,6 +157,7 @@ def commit_node(folder: Path) -> str:
 WORKLOADS: list[Callable[[Path], str]] = [one, many, dag, cached, order, flood, scale, secrets, public]
 WORKLOADS += [commit_python, commit_node]
 WORKLOADS += [records]
+WORKLOADS += [plan, declarations]
 
 if __name__ == "__main__":
     for workload in WORKLOADS:
