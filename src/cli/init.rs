@@ -4,7 +4,7 @@ use std::sync::Arc;
 use super::{Exit, print};
 use crate::expr::{self, Context};
 use crate::pipeline::{self, Shelf};
-use crate::plan::{Plan, Project, Request, Unit};
+use crate::plan::{Gate, Plan, Project, Request, Unit};
 use crate::record::{NotChecked, ScopeKind, store};
 use crate::repo::paths;
 use crate::text;
@@ -103,7 +103,7 @@ pub fn run(args: Args) -> Exit {
             "step",
             plan.units
                 .iter()
-                .find(|unit| unit.gate.may_run() && unit.stage.is_some() && unit.step.is_check())
+                .find(|unit| unit.gate == Gate::Open && unit.stage.is_some() && unit.step.is_check())
                 .map(|unit| unit.name.clone())
                 .into(),
         ),

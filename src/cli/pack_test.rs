@@ -163,6 +163,11 @@ pub fn run(folder: &Path, tools: &[String]) -> Exit {
             ) + "\n"),
         )?;
     }
+    if passed + failed == 0 && !tools.is_empty() {
+        return Err(
+            format!("no tool called {} has `examples` in {}", tools.join(" or "), folder.display()).into()
+        );
+    }
     if passed + failed == 0 {
         return Err(Diagnostic::new(format!("there is no case in {}/tests", folder.display()))
             .help(

@@ -69,7 +69,7 @@ pub fn without(arguments: &[Word], flags: &[String]) -> Vec<Word> {
 }
 
 impl Call {
-    /// Its arguments where gate measures coverage itself.
+    /// Its arguments, less those that other flags take the place of.
     pub fn arguments_beside(&self, flags: &[String], drops: &[String]) -> Vec<Word> {
         without(&self.arguments, &[&clashing(flags), drops].concat())
     }

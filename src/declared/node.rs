@@ -236,13 +236,15 @@ impl Check {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Leftover {
     pub what: String,
     pub origin: String,
     pub reason: String,
     /// If it is a call of a known tool: that tool.
     pub tool: Option<String>,
+    /// If it is a script that a step names: the stage that is unverified unless something else checks it.
+    pub stage: Option<String>,
 }
 
 /// What CI or tox installs for Python before it checks.

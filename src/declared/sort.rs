@@ -95,17 +95,22 @@ impl<'a> Sorter<'a> {
         nodes.iter().for_each(|node| self.node(node, &around, &mut Earlier::default()));
     }
 
-    fn name(&mut self, node: &Node, reason: &str) {
+    fn name(&mut self, node: &Node, reason: &str) -> &mut Leftover {
         let tool = if let Kind::Tool(call) = &node.kind { Some(call.tool.clone()) } else { None };
         let what = placed(node).replace(&format!(" {}/", self.reader.repo.root.display()), " ");
-        if self.declared.left.iter().all(|other| other.what != what) {
-            self.declared.left.push(Leftover {
-                what,
-                origin: node.frame.origin.to_string(),
-                reason: reason.to_owned(),
-                tool,
-            });
+        // A script that nothing calls stands where its commands do.
+        let origin = [node]
+            .into_iter()
+            .chain(node.leaves())
+            .map(|node| &node.frame.origin)
+            .find(|origin| origin.line > 0);
+        let origin = origin.map(ToString::to_string).unwrap_or_default();
+        let left = &mut self.declared.left;
+        let at = left.iter().position(|other| other.what == what).unwrap_or(left.len());
+        if at == left.len() {
+            left.push(Leftover { what, origin, reason: reason.to_owned(), tool, stage: None });
         }
+        &mut left[at]
     }
 
     fn ask(&mut self, node: &Node) {
@@ -141,7 +146,7 @@ impl<'a> Sorter<'a> {
                 let label = paths::name(if is_setup { &words[0].text } else { &named.text }).to_owned();
                 self.add(Action::Command { words: words.clone(), label, is_setup }, node, around, earlier);
             }
-            Kind::Unknown(_) | Kind::Setup(_) => self.name(node, "gate does not know this command"),
+            Kind::Unknown(_) | Kind::Setup(_) => _ = self.name(node, "gate does not know this command"),
         }
     }
 
@@ -157,7 +162,7 @@ impl<'a> Sorter<'a> {
         {
             let (what, origin) = (placed(node), node.frame.origin.to_string());
             let reason = format!("{REPEATS} after `{install}`");
-            return self.declared.left.push(Leftover { what, origin, reason, tool: None });
+            return self.declared.left.push(Leftover { what, origin, reason, ..Leftover::default() });
         }
         let stages = &self.reader.lists.names;
         // A tool that only advises elsewhere, as knip does, blocks where the repository asks for it.
@@ -258,7 +263,8 @@ impl<'a> Sorter<'a> {
                         Some(hazard) if is_check => hazard,
                         _ => "its name does not say that it checks or builds".to_owned(),
                     };
-                    self.name(node, &reason);
+                    let entry = self.name(node, &reason);
+                    entry.stage = entry.stage.take().or(around.stage.clone().filter(|_| around.is_named));
                 }
             }
         }

@@ -1,5 +1,6 @@
 //! Formats that are defined in TOML, by a regular expression.
 
+use std::collections::VecDeque;
 use std::sync::LazyLock;
 
 use indexmap::IndexMap;
@@ -71,13 +72,26 @@ impl LineFormat {
         }
     }
 
+    /// How many lines the pattern spans: one more for each `\n` outside a class.
+    fn height(&self) -> usize {
+        let parts = text::re!(r"\\.|\[(?:\\.|[^\]\\])*\]").find_iter(&self.pattern);
+        1 + parts.filter(|part| part.as_str() == r"\n").count()
+    }
+
     pub(super) fn read(&self, source: &Source) -> Reading {
         let pattern = self.compile()?;
         let mut findings = Vec::new();
-        let take = |line: &str| {
+        let (height, mut window) = (self.height(), VecDeque::new());
+        let take = |next: &str| {
+            if window.len() == height {
+                window.pop_front();
+            }
+            window.push_back(next.to_owned());
+            let line = &window.make_contiguous().join("\n");
             let Some(found) = pattern.captures(line).filter(|_| findings.len() <= MOST_FINDINGS) else {
                 return;
             };
+            window.clear();
             let part = |name: &str| {
                 found.name(name).map(|part| part.as_str().trim()).filter(|part| !part.is_empty())
             };

@@ -85,7 +85,16 @@ pub(super) fn extensions(file: &mut Table, below: &[&Table]) -> Result<(), Mista
     extend(file, below, false)
 }
 
+fn has_extension(table: &Table) -> bool {
+    table.iter().any(|(key, value)| {
+        key.get_ref().starts_with(EXTEND) || value.get_ref().as_table().is_some_and(has_extension)
+    })
+}
+
 fn extend(table: &mut Table, below: &[&Table], is_vars: bool) -> Result<(), Mistake> {
+    if !has_extension(table) {
+        return Ok(());
+    }
     let names: Vec<String> = table.keys().map(|key| key.get_ref().to_string()).collect();
     for name in &names {
         let Some(key) = name.strip_prefix(EXTEND).filter(|_| !table[name.as_str()].get_ref().is_table())

@@ -227,8 +227,12 @@ impl Loader<'_> {
 
     fn parse(&mut self, origin: &Origin, named_at: Option<Range<usize>>) -> Result<Table, Diagnostic> {
         let label = origin.label(&self.shelf.root);
-        let text =
+        let mut text =
             origin.read().map_err(|cause| self.fault(format!("cannot read {label}: {cause}"), named_at))?;
+        // The examples end each of gate's own tools, and bear on no run.
+        if let (Origin::BuiltIn(_), Some(examples)) = (origin, text.find(".examples.")) {
+            text.truncate(text[..examples].rfind('\n').unwrap_or_default());
+        }
         let file = self.sources.add(origin.clone(), label, text);
         let start = file.start;
         let table =

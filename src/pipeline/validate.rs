@@ -95,7 +95,9 @@ impl Validator<'_> {
             true => self.fault(
                 path,
                 format!("unknown stage `{name}`"),
-                format!("declare it with `[stages.{name}]`"),
+                format!(
+                    "declare it with `[stages.{name}]`, or inherit gate's with `extends = [\"gate:stack\"]`"
+                ),
             ),
             false => self.one_of(path, "stage", name, stages.contains_key(name), stages.keys()),
         }

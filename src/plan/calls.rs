@@ -131,7 +131,7 @@ impl<'a> Assigner<'a> {
                         what,
                         origin,
                         reason: "gate builds in one configuration".into(),
-                        tool: None,
+                        ..Leftover::default()
                     });
                     continue;
                 }

@@ -73,11 +73,10 @@ impl Use<'_> {
     }
 
     fn given(&self) -> Vec<Word> {
-        match (self.call, self.measuring()) {
-            (Some((call, _)), Some(measuring)) => call.arguments_beside(&measuring.args, &measuring.drops),
-            (Some((call, _)), None) => call.arguments.clone(),
-            (None, _) => Vec::new(),
-        }
+        let Some((call, _)) = self.call else { return Vec::new() };
+        let (measuring, drops) =
+            self.measuring().map_or((&[][..], &[][..]), |it| (&it.args[..], &it.drops[..]));
+        call.arguments_beside(&[measuring, &self.step.args].concat(), drops)
     }
 
     /// Whether the repository gives it nothing but the whole project, so that gate may narrow that to the change.

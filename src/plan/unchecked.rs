@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::instances::TESTS;
 use super::{Gate, Plan, Project, Unit};
 use crate::declared::{Action, Leftover, wildcard};
 use crate::ecosystem::{Ecosystem, Files, Own, go, rust};
@@ -241,12 +242,26 @@ pub(super) fn list(plan: &Plan, left: Vec<Leftover>) -> Result<Vec<NotChecked>, 
             unit.tool_name() == tool && !matches!(unit.gate, Gate::Skip(SkipKind::NotApplicable, _))
         })
     };
+    let is_unchecked = |stage: &String| {
+        let applies = |unit: &&Unit| {
+            unit.step.is_check() && !matches!(unit.gate, Gate::Skip(SkipKind::NotApplicable, _))
+        };
+        stage == TESTS
+            && plan.pipeline.live_stages().any(|(live, _)| live == stage)
+            && !plan.units.iter().filter(applies).any(|unit| unit.stage.as_ref() == Some(stage))
+    };
+    // A declaration that cannot be read is named by its file.
+    let is_broken_by_change = |leftover: &Leftover| {
+        leftover.origin.starts_with(&format!("{}:", leftover.what))
+            && plan.scope.files.contains(&leftover.what)
+    };
     let entry = |leftover: Leftover| NotChecked {
+        blocks: is_broken_by_change(&leftover)
+            || leftover.stage.as_ref().is_some_and(is_unchecked) && !plan.no_change,
         fix: format!("give it a step, or {}", waiver(&leftover.what)),
         what: leftover.what,
         origin: leftover.origin,
         reason: leftover.reason,
-        blocks: false,
     };
     let mut entries: Vec<NotChecked> = left
         .into_iter()

@@ -217,7 +217,9 @@ fn verdict(run: &Run) -> Vec<String> {
         1 | 2 => RED,
         _ => YELLOW,
     };
-    let checks = || run.steps.iter().filter(|step| step.check && step.instances == 0);
+    let checks = || {
+        run.steps.iter().filter(|step| (step.check || step.status == Status::Failed) && step.instances == 0)
+    };
     let of = |status: Status| {
         Some(checks().filter(|step| step.status == status).count())
             .filter(|n| *n > 0)

@@ -150,6 +150,38 @@ fn the_manual_s_table_is_the_catalogue() {
 }
 
 #[test]
+fn only_examples_follow_a_tool_s_first_example() {
+    for file in glob::glob(concat!(env!("CARGO_MANIFEST_DIR"), "/presets/**/*.toml")).unwrap().flatten() {
+        let text = fs::read_to_string(&file).unwrap();
+        let Some(start) = text.find(".examples.") else { continue };
+        let rest: toml::Table = text[text[..start].rfind('\n').unwrap()..].parse().unwrap();
+        let mut keys =
+            rest["tools"].as_table().unwrap().values().flat_map(|tool| tool.as_table().unwrap().keys());
+        assert!(rest.len() == 1 && keys.all(|key| key == "examples"), "{file:?}");
+    }
+}
+
+#[test]
+fn a_team_s_format_may_span_lines_and_is_read_within_a_script() {
+    let tool = MYLINT.replace(
+        "parse = \"gcc\"",
+        "parse = 'two'\n[formats.two]\npattern = '^(?<file>[^:\\n]+):(?<line>\\d+)\\n +(?<rule>\\w+)'",
+    );
+    let repo = with(&[&tool, "\n--- Makefile\nlint:\n\tsh lint.sh\n--- lint.sh\nmylint a.sql"].concat());
+    repo.tool("mylint", r"printf 'a.sql:1\n  D1\nother\na.sql:2\n  D2\n'; exit 1");
+    assert_eq!(repo.run("").findings(), ["high script:lint.sh a.sql:1 D1", "high script:lint.sh a.sql:2 D2"]);
+}
+
+#[test]
+fn a_team_s_flag_takes_the_place_of_a_script_s() {
+    let repo = with(
+        "\n--- package.json\n{ \"scripts\": { \"test\": \"vitest --pool threads unit\" } }\n--- a.test.js",
+    );
+    stack(&repo, "tools.vitest.args = ['--pool=forks']");
+    assert_eq!(repo.planned(""), ["node-test <- package.json:1: vitest --pool=forks unit"]);
+}
+
+#[test]
 fn presets_stay_readable() {
     let read = |folder: &str| {
         let pattern = format!("{}/{folder}/**/*.toml", env!("CARGO_MANIFEST_DIR"));

@@ -12,6 +12,7 @@ use crate::declared::words::literals;
 use crate::ecosystem::Unreadable;
 use crate::repo::paths;
 use crate::shell::Word;
+use crate::text::re;
 
 const NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 const DEEPEST_VARIABLES: usize = 8;
@@ -39,6 +40,10 @@ struct Rules {
     files: Vec<String>,
     /// Its recipes get another shell or other variables than gate would give them.
     has_own_shell: bool,
+    /// What make may run whatever the goal: `$(shell …)` outside a recipe.
+    unasked: Vec<Line>,
+    /// The first line that make itself would refuse.
+    fault: Option<Unreadable>,
 }
 
 impl Rules {
@@ -76,6 +81,19 @@ impl Rules {
     }
 }
 
+/// The first line that follows a rule's head, is indented by spaces, and is nothing that make knows.
+fn lacks_tab(source: &str) -> Option<usize> {
+    let is_head = |line: &str| re!(r"^[\w.-][^=#]*:([^=]*[^=\\])?$").is_match(line);
+    let is_stray = |line: &str| {
+        re!(r"^ +[^\s#$][^=:]*$").is_match(line)
+            && !re!(r"^ +(-?include|if|else|endif|define|endef|export)").is_match(line)
+    };
+    let has_other_rules = source.contains(".RECIPEPREFIX") || source.contains("define ");
+    let found =
+        source.lines().zip(source.lines().skip(1)).position(|(head, next)| is_head(head) && is_stray(next));
+    found.filter(|_| !has_other_rules).map(|index| index + 2)
+}
+
 /// What a `$` stands before, and how many bytes that takes.
 fn reference(text: &str) -> (&str, usize) {
     let Some(first) = text.chars().next() else { return ("$", 0) };
@@ -103,6 +121,19 @@ impl Reader<'_> {
             || makefile.variable_definitions().any(|variable| {
                 variable.is_target_specific() || variable.name().is_some_and(|name| name == "PATH")
             });
+        let lines = || (1..).zip(source.lines()).filter(|(_, line)| !line.starts_with(['\t', '#']));
+        for (number, line) in lines() {
+            all.unasked.extend(line.match_indices("$(shell ").take(DEEPEST_VARIABLES).map(|(at, _)| Line {
+                text: reference(&line[at + 1..]).0.trim_start_matches("shell ").to_owned(),
+                file: file.to_owned(),
+                number,
+                may_fail: false,
+                is_conditional: true,
+            }));
+        }
+        all.fault = all.fault.take().or_else(|| {
+            lacks_tab(&source).map(|line| self.files("").fault(file, line, "a recipe must start with a tab"))
+        });
         for variable in makefile.variable_definitions().filter(|variable| !variable.is_target_specific()) {
             let Some(name) = variable.name() else { continue };
             let value = variable.raw_value().unwrap_or_default().replace("\\\n", " ").trim().to_owned();
@@ -146,7 +177,8 @@ impl Reader<'_> {
         let mut candidates = named.into_iter().chain(NAMES).map(|name| paths::join(folder, name));
         let Some(file) = candidates.find(|file| self.is_listed(file)) else { return Ok(None) };
         let mut rules = Rules::default();
-        self.gather_rules(&file, folder, &mut rules).map(|()| Some(rules))
+        self.gather_rules(&file, folder, &mut rules)?;
+        rules.fault.take().map_or(Ok(Some(rules)), Err)
     }
 
     /// `None` where there is no Makefile to read, as in a folder that CMake writes.
@@ -211,7 +243,18 @@ impl Reader<'_> {
         // Only make can tell whether a file is out of date, so a target that needs one stays whole.
         let splits = !rules.has_own_shell && earlier.iter().all(|name| rules.is_phony(name));
         self.script(Script { splits, ..target(goal, Some(whole.clone())) }, frame, |inner| {
-            let mut nodes = Vec::new();
+            let patterns = rules
+                .rules
+                .iter()
+                .filter(|(name, _)| name.contains('%') && !earlier.iter().all(|name| is_known(name)));
+            let unasked = rules.unasked.iter().chain(patterns.flat_map(|(_, rule)| &rule.recipe));
+            let read = |line: &Line| {
+                let source = rules.expanded(&line.text, goal, 0);
+                self.text(source.trim_start_matches(['@', '-', '+', ' ']), &inner.at(&line.file, line.number))
+            };
+            let is_forbidden =
+                |node: &Node| node.leaves().iter().any(|leaf| matches!(leaf.kind, Kind::Never(_)));
+            let mut nodes: Vec<Node> = unasked.flat_map(read).filter(is_forbidden).collect();
             for name in earlier {
                 nodes.extend(match is_known(name) {
                     true => self.goal(rules, name, start, inner, seen),

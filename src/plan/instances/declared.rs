@@ -100,7 +100,7 @@ impl<'a> Maker<'a> {
                 what: one.check.shown(),
                 origin: one.check.frame.origin.to_string(),
                 reason,
-                tool: None,
+                ..Leftover::default()
             };
             if unit.step.suite && !self.is_on("all_suites") {
                 made.left.extend(
@@ -182,6 +182,17 @@ impl<'a> Maker<'a> {
         let mut step = compose::command(&base, words, project, &one.check.frame, pipeline);
         if matches!(one.check.action, Action::Command { is_setup: true, .. }) {
             step.check = Some(false);
+        }
+        let inner = one
+            .check
+            .covers
+            .iter()
+            .filter_map(|(tool, _)| pipeline.any_step(tool))
+            .flat_map(|tool| tool.parse.iter());
+        for spec in inner.filter(|spec| spec.file.is_none() && pipeline.formats.contains_key(&spec.format)) {
+            if step.parse.iter().all(|known| known.format != spec.format) {
+                step.parse.0.push(spec.clone());
+            }
         }
         if one.check.stops_early {
             step.stops_early = Some(Condition::Fixed(true));

@@ -125,7 +125,7 @@ impl Maker<'_> {
                     what,
                     origin: unit.origin.unwrap_or_default(),
                     reason: SUITES_ELSEWHERE.into(),
-                    tool: None,
+                    ..Leftover::default()
                 });
                 Ok(Err(not_applicable(SUITES_ELSEWHERE.into())))
             }

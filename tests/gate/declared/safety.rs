@@ -100,3 +100,44 @@ fn scripts_that_call_each_other_end() {
     let repo = with(&format!("\n--- package.json\n{{ \"scripts\": {{ {} }} }}", scripts.join(",")));
     has!(repo.left("").join("\n"), "over the limit of 20000 commands");
 }
+
+#[test]
+fn a_script_that_hides_a_push_is_not_started_and_its_tests_are_then_unverified() {
+    let files = "
+--- package.json
+{ \"scripts\": { \"test\": \"sh a.sh\", \"lint\": \"xo\" } }
+--- a.js
+--- Makefile
+V := $(shell pip install a)
+all:
+\twork
+--- b/Makefile
+all: a.o
+%.o:
+\tgit push";
+    for (script, runs) in [
+        ("trap 'git push' EXIT", false),
+        ("eval 'git push'", false),
+        ("eval \"$next\"", false),
+        ("sh <<END\ngit push\nEND", false),
+        ("for s in *.sh; do sh \"$s\"; done", false),
+        ("for s in *.sh; do \"./$s\"; done", false),
+        ("echo a | xargs -n 1 curl", false),
+        ("make all", false),
+        ("make -C b", false),
+        ("trap 'rm -r \"$dir\"' EXIT; command -v work; \"$CC\" a.c; \"$dir/work\"", true),
+    ] {
+        let repo = with(&format!("{files}\n--- a.sh\n{script}"));
+        let plan = repo.gate("plan --format json").json();
+        assert_eq!(plan["not_checked"][0]["blocks"] != true, runs, "{script}: {}", plan["not_checked"]);
+        assert_eq!(plan["steps"].to_string().contains("npm run test"), runs, "{script}");
+    }
+}
+
+#[test]
+fn a_declaration_that_a_change_breaks_blocks() {
+    let repo = with(&[PYTHON, "\n--- Makefile\nlint:\n\truff check", &workflow(&["make lint"])].concat());
+    repo.branch().edit("Makefile", "\t", "    ");
+    has!(repo.run("").is("BLOCKED").reasons(), "a recipe must start with a tab");
+    has!(repo.left("")[0], "Makefile:2");
+}
