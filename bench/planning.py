@@ -29,7 +29,7 @@ def declarations(folder: Path) -> str:
     write(folder, {"with.toml": "extends = 'quick'", "without.toml": "extends = 'quick'\ndeclared.from = []"})
     added = {}
     for checkout in Path(os.environ["GATE_BENCH_CHECKOUTS"]).iterdir():
-        command = ["gate", "plan", "--scope", "full", "--no-cache"]
+        command = ["gate", "plan", "--scope", "full"]
         entrants = [Entrant(name, [*command, f"{folder}/{name}.toml"], checkout) for name in ("with", "without")]
         results = race(entrants, 15)
         added[checkout.name] = (results["with"].seconds - results["without"].seconds) * 1000

@@ -22,6 +22,8 @@ struct Around {
     is_suite: bool,
     /// A step names the next script.
     is_named: bool,
+    /// The stage of the step that names one of the scripts.
+    of_step: Option<String>,
     scripts: Vec<(String, String)>,
 }
 
@@ -91,7 +93,8 @@ impl<'a> Sorter<'a> {
 
     /// A script that a step of this stage names, whatever it is called.
     pub fn named(&mut self, nodes: &[Node], stage: &str) {
-        let around = Around { stage: Some(stage.to_owned()), is_named: true, ..Around::default() };
+        let stage = Some(stage.to_owned());
+        let around = Around { of_step: stage.clone(), stage, is_named: true, ..Around::default() };
         nodes.iter().for_each(|node| self.node(node, &around, &mut Earlier::default()));
     }
 
@@ -264,7 +267,7 @@ impl<'a> Sorter<'a> {
                         _ => "its name does not say that it checks or builds".to_owned(),
                     };
                     let entry = self.name(node, &reason);
-                    entry.stage = entry.stage.take().or(around.stage.clone().filter(|_| around.is_named));
+                    entry.stage = entry.stage.take().or(around.of_step.clone());
                 }
             }
         }

@@ -21,11 +21,11 @@ fn init_shows_what_it_adopted_and_its_own_workflow_is_not_read_back() {
             if ci == "github" { "branches: [\"main\"]" } else { "$CI_COMMIT_BRANCH == $CI_DEFAULT_BRANCH" }
         );
 
-        repo.edit(".gate/stack.toml", "# settled.", "settled.").edit(
-            ".gate/stack.toml",
-            "reason = \"\"",
-            "reason = \"known\"",
-        );
+        for (comment, line) in
+            [("# [settled", "[settled"), ("# what", "what"), ("# reason = \"", "reason = \"known")]
+        {
+            repo.edit(".gate/stack.toml", comment, line);
+        }
         assert_eq!(repo.left(""), [""; 0]);
     }
 }
