@@ -39,9 +39,11 @@ impl Fault {
         let finding = operation
             .finding(self.rule, &format!("{}: expected {}, got {}", self.place, self.expected, self.actual));
         let data = serde_json::json!({ "operation": operation.name(), "place": self.place, "expected": self.expected, "actual": self.actual });
+        let is_served = operation.file.starts_with(crate::record::store::OUT);
+        let spec = if is_served { "the spec that the app serves" } else { &operation.file };
         crate::record::Finding {
             data,
-            ..finding.suggestion(Some(&format!("make the response match, or correct {}", operation.file)))
+            ..finding.suggestion(Some(&format!("make the response match, or correct {spec}")))
         }
     }
 }

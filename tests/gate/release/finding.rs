@@ -104,3 +104,13 @@ fn setup_puts_the_browser_packages_outside_the_project() {
     repo.write("node_modules/axe-core/a", "").write("node_modules/playwright/a", "");
     has!(repo.gate("setup p").stdout, "nothing is missing");
 }
+
+#[test]
+fn the_app_may_need_a_step_of_the_repository_and_takes_none_of_its_names() {
+    let repo = project();
+    let own = "[steps]\nseed.run = 'touch ../seeded'\napp.needs = ['seed']\ne2e = { stage = 'tests', run = 'true' }";
+    repo.write(".gate/release.toml", format!("extends = ['gate:release']\n{own}"));
+    let run = repo.run("release --only api,tests --app='ls ../seeded; echo on $PORT; exit 1'").is("NO-SHIP");
+    has!(run.messages(), "../seeded\non ");
+    assert_eq!([run.status("seed"), run.status("e2e")], ["passed"; 2]);
+}

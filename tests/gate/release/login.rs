@@ -56,11 +56,11 @@ fn one_login_serves_the_spec_that_the_app_gives_and_its_credentials_appear_nowhe
     assert_eq!(run.messages().lines().count(), 1, "{}", run.messages());
     has!(run.messages(), "GET /me: body: expected the field \"name\"");
     assert_eq!(
-        (&run.record["metrics"]["api_operations"], &run.step("seed")["output"]),
+        (&run.record["metrics"]["api_operations"], &run.step("app-seed")["output"]),
         (&json!(5), &json!(app.url))
     );
     assert_eq!(app.lines().iter().filter(|line| *line == "POST /token").count(), 1);
-    assert_eq!(run.step("login")["output"], "[redacted]");
+    assert_eq!(run.step("app-login")["output"], "[redacted]");
     assert_eq!(repo.sh(&format!("grep -rlE '{PASSWORD}|-of-the-session' . || true")), "");
 }
 
