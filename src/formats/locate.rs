@@ -141,7 +141,7 @@ impl<'a> Locator<'a> {
     /// Takes the files that a program wrote out of a report.
     pub fn drop_generated(&self, coverage: &mut Coverage) {
         let generated = Generated::new(Path::new(&self.root));
-        coverage.files.retain(|file, _| !generated.holds(file));
+        coverage.drop_generated(|file| generated.holds(file));
     }
 
     /// The content of a file in the repository.

@@ -10,6 +10,9 @@ use crate::text;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Coverage {
     pub files: BTreeMap<String, FileCoverage>,
+    /// For each file that is left out as generated, how many of its lines did not run.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub generated: BTreeMap<String, u64>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -65,7 +68,17 @@ impl Coverage {
             .insert(name.to_owned(), FileCoverage { lines, estimated: true, ..FileCoverage::default() });
     }
 
+    pub fn drop_generated(&mut self, is_generated: impl Fn(&str) -> bool) {
+        for (name, file) in self.files.extract_if(.., |name, _| is_generated(name)) {
+            let (covered, total) = file.counts();
+            self.generated.insert(name, total.saturating_sub(covered));
+        }
+    }
+
     pub fn merge(&mut self, other: Coverage) {
+        for (name, theirs) in other.generated {
+            self.generated.entry(name).and_modify(|ours| *ours = theirs.min(*ours)).or_insert(theirs);
+        }
         for (name, theirs) in other.files {
             // A tool knows better than an estimate which lines can run.
             let Some(ours) = self.files.get_mut(&name).filter(|ours| theirs.estimated || !ours.estimated)
@@ -91,10 +104,10 @@ impl Coverage {
         if total == 0.0 {
             return Metrics::new();
         }
-        let excluded: usize = self.files.values().map(FileCoverage::count_excluded).sum();
-        let values = [100.0 * covered / total, covered, total]
-            .into_iter()
-            .chain((excluded > 0).then_some(excluded as f64));
+        let hinted = self.files.values().map(|file| file.count_excluded() as f64);
+        let excluded: f64 = hinted.chain(self.generated.values().map(|lines| *lines as f64)).sum();
+        let values =
+            [100.0 * covered / total, covered, total].into_iter().chain((excluded > 0.0).then_some(excluded));
         Self::METRICS.iter().zip(values).map(|(name, value)| ((*name).to_owned(), Metric(value))).collect()
     }
 }

@@ -36,7 +36,7 @@ def start_coverage() -> Any:
 
 
 def note_exclusions() -> None:
-    """Adds to the report the lines that did not run, and that only the project's own patterns and comments leave out."""
+    """Adds to the report the lines that did not run, and that only the project itself leaves out."""
     import coverage
 
     whole = coverage.Coverage(data_file=measuring.get_data().data_filename())
@@ -48,9 +48,10 @@ def note_exclusions() -> None:
     with open(OUT + "/lcov.info", "a", encoding="utf-8") as report:
         for file in files:
             excluded = set(measuring.analysis2(file)[2])
-            missed = excluded and excluded.intersection(whole.analysis2(file)[3])
-            if missed:
-                report.writelines([f"SF:{file}\n", *(f"GATE_EXCLUDED:{line}\n" for line in missed), "end_of_record\n"])
+            if excluded:
+                missed = excluded.intersection(whole.analysis2(file)[3])
+                records = "".join(f"GATE_EXCLUDED:{line}\n" for line in missed)
+                report.write(f"SF:{file}\n{records}end_of_record\n")
 
 
 measuring = start_coverage() if os.environ.get("GATE_COVERAGE") else None

@@ -181,6 +181,10 @@ fn under_a_locked_floor_excluded_lines_count_as_far_as_the_pack_allows() {
     assert_eq!(label(&pack("")), "COVERAGE_PASS");
     let locked = pack("locked = ['inputs.coverage_floor']");
     has!(locked.run("p").is("NO-SHIP").reasons(), "leaves 3 lines out of coverage");
+    locked
+        .write("b.js", "// @generated\nb();\n")
+        .write("lcov", locked.read("lcov") + "SF:b.js\nDA:2,0\nend_of_record\n");
+    has!(locked.run("p").reasons(), "leaves 4 lines out of coverage");
     locked.write(".gate/p.toml", "extends = ['acme:base']\nvars.coverage_exclusions = 75");
     has!(locked.refused("run p"), "`vars.coverage_exclusions` cannot be changed");
     assert_eq!(
