@@ -12,6 +12,7 @@ mod flaky;
 mod formats;
 mod language;
 mod limits;
+mod manual;
 mod masking;
 mod mistakes;
 mod models;
