@@ -54,7 +54,7 @@ def note_exclusions() -> None:
                 report.write(f"SF:{file}\n{records}end_of_record\n")
 
 
-measuring = start_coverage() if os.environ.get("GATE_COVERAGE") else None
+measuring: Any = start_coverage() if os.environ.get("GATE_COVERAGE") else None
 
 
 @pytest.hookimpl(hookwrapper=True)
