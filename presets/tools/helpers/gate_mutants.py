@@ -124,7 +124,8 @@ class Attempt:
 class Survey(Attempt):
     """Tells which probes each test reaches, and which may bear on any test.
 
-    Those are the ones in a fixture that tests share, and the ones that a test does not reach on a second round, as behind a cache.
+    Those are the ones in a fixture that tests share, and the ones that a test does not reach on a second
+    round, as behind a cache.
     """
 
     def __init__(self, channel: socket.socket, expected: int) -> None:
