@@ -22,6 +22,7 @@ class Entrant:
 class Result:
     seconds: float
     megabytes: float
+    cpu_seconds: float = 0
 
 
 def once(entrant: Entrant) -> Result:
@@ -35,14 +36,18 @@ def once(entrant: Entrant) -> Result:
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode != entrant.exit_code:
         raise SystemExit(f"{entrant.command} exited with {child.returncode} in {entrant.folder}")
-    return Result(seconds, usage.ru_maxrss / 1024)
+    return Result(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
 
 
 def race(entrants: list[Entrant], rounds: int) -> dict[str, Result]:
     """The median time and the greatest memory of each, after one round of warming up."""
     results = [[once(entrant) for entrant in entrants] for _ in range(rounds + 1)][1:]
     return {
-        entrant.name: Result(statistics.median(r.seconds for r in own), max(r.megabytes for r in own))
+        entrant.name: Result(
+            statistics.median(r.seconds for r in own),
+            max(r.megabytes for r in own),
+            statistics.median(r.cpu_seconds for r in own),
+        )
         for entrant, own in zip(entrants, zip(*results, strict=True), strict=True)
     }
 

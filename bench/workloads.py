@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
+import reads
 from commits import NODE, PYTHON, committers
 from measure import Entrant, Result, race, repository, times, write
 from peers import Steps, entrants, gate, just, lefthook, make, ninja, prek, task, turbo
@@ -158,6 +159,7 @@ WORKLOADS: list[Callable[[Path], str]] = [one, many, dag, cached, order, flood, 
 WORKLOADS += [commit_python, commit_node]
 WORKLOADS += [records]
 WORKLOADS += [plan, declarations]
+WORKLOADS += reads.WORKLOADS
 
 if __name__ == "__main__":
     for workload in WORKLOADS:

@@ -30,7 +30,7 @@ fn differ(repo: &Repo, slots: &[Slot]) {
 
     let (mut log, mut failing) = (Vec::new(), 0);
     for round in 0..setting("GATE_ROUNDS", 2) {
-        for _ in 0..below(3) + 1 {
+        for _ in 0..[0, 1, 2, 4, 12][below(5)] {
             let (file, line, _) = slots[below(slots.len())];
             if !line.is_empty() {
                 log.push(format!("echo '{}' >>{file}", line.replace('N', &round.to_string())));
