@@ -142,8 +142,9 @@ impl Options for Features {
         let file = host.resolve(given("spec", &self.spec)?);
         let blocks = markdown::read(&host.read(&file)?);
         let features = features(&blocks);
-        let has_graph = !self.tasks.is_empty()
-            && !(self.by_name && tasks::is_namesake(host, &host.resolve(&self.tasks))?);
+        let is_named = !self.tasks.is_empty();
+        let is_namesake = is_named && self.by_name && tasks::is_namesake(host, &host.resolve(&self.tasks))?;
+        let has_graph = is_named && !is_namesake;
         if features.is_empty() && self.by_name && !has_graph && markdown::is_document(&blocks) {
             return Ok(Measured::default()
                 .skip(format!("{file} has no list of features, and there is no task graph")));

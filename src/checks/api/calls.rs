@@ -86,6 +86,9 @@ fn access(host: &Host, url: &Url, throwaway: bool) -> Access {
     }
 }
 
+/// A request, with its answer or why none came.
+type Sent = (Request, Result<Answer, ureq::Error>);
+
 /// What came of one operation: its status if it answered, and its faults unless it could not be judged.
 type Judged = (Option<u16>, Result<Vec<Fault>, Unfit>);
 
@@ -96,14 +99,11 @@ impl Session<'_> {
         let is_same = exchange.method == operation.method
             && exchange.path == self.url_of(operation, &operation.path).path();
         let (status, media, text) = (exchange.status, exchange.media, exchange.text);
-        is_same.then(|| Answer { status, media, text, location: None, time: std::time::Duration::ZERO })
+        is_same.then_some(Answer { status, media, text, location: None, time: std::time::Duration::ZERO })
     }
 
     /// Calls an operation. A page such as the login's sends an account away, so that is asked again as a guest.
-    fn call(
-        &self,
-        operation: &Operation,
-    ) -> Result<Result<(Request, Result<Answer, ureq::Error>), Unfit>, Doubt> {
+    fn call(&self, operation: &Operation) -> Result<Result<Sent, Unfit>, Doubt> {
         let request = match self.request(operation) {
             Ok(request) => request,
             Err(why) => return Ok(Err(why)),

@@ -59,11 +59,8 @@ enum Encoding {
     Form,
 }
 
-enum Attempt {
-    In(Identity),
-    /// The app broke, with this status.
-    Broke(u16),
-}
+/// The session, or the status with which the app broke.
+type Attempt = Result<Identity, u16>;
 
 fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
@@ -141,7 +138,7 @@ impl How {
         })?;
         let status = answer.status().as_u16();
         match status {
-            500.. => return Ok(Attempt::Broke(status)),
+            500.. => return Ok(Err(status)),
             400.. => {
                 let fix = match status {
                     415 | 422 => "check the fields' names, and the `encoding`",
@@ -167,7 +164,7 @@ impl How {
         redact::add_fields(&data);
         let media = answer.body().mime_type().unwrap_or_default().to_lowercase();
         let stored = token.clone().filter(|_| !self.storage.is_empty());
-        Ok(Attempt::In(Identity {
+        Ok(Ok(Identity {
             cookies,
             local: stored.map(|token| (self.storage.clone(), token)).into_iter().collect(),
             authorization: token.map(|token| format!("Bearer {token}")),
@@ -191,17 +188,16 @@ impl Options for Login {
         let values = how.values(host)?;
         let attempt = match how.page.as_str() {
             "" => how.by_request(host, &base, &values)?,
-            page => browser::log_in(host, &base, &self.allow, page, &values)?
-                .map_or_else(Attempt::Broke, Attempt::In),
+            page => browser::log_in(host, &base, &self.allow, page, &values)?,
         };
         match attempt {
-            Attempt::In(identity) => {
+            Ok(identity) => {
                 let is_variable = |field: &String| variables::named_by(&how.fields[field]).is_some();
                 let entered =
                     values.iter().filter(|(field, _)| is_variable(field)).map(|(_, value)| plain(value));
                 Ok(Measured::default().output(Identity { entered: entered.collect(), ..identity }.seal()))
             }
-            Attempt::Broke(status) => {
+            Err(status) => {
                 let finding = Finding::new(Level::Error, format!("logging in ends with status {status}"));
                 Ok(Measured::of(vec![
                     finding.rule(Some("login-failed")).suggestion(Some("see the app's log")),
