@@ -1,6 +1,7 @@
 //! The command line: one file for each command.
 
 mod child;
+mod console;
 pub mod environment;
 mod examples;
 mod fix;
@@ -26,15 +27,12 @@ mod subject;
 mod validate;
 mod watch;
 
-use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::pipeline::Diagnostics;
 use crate::repo::Repo;
-use crate::report::Audience;
+use console::{Exit, audience, complain, print, repo};
 
 /// May this change go on?
 ///
@@ -96,9 +94,6 @@ enum Command {
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
-
-/// The exit code, or why nothing ran.
-type Exit = Result<u8, Diagnostics>;
 
 pub fn main() -> u8 {
     let args = selection::inputs_as_flags(std::env::args_os().collect(), Cli::command);
@@ -163,35 +158,4 @@ fn dispatch(cli: Cli) -> Exit {
             print(&String::from_utf8_lossy(&script))
         }
     }
-}
-
-fn repo() -> Result<Arc<Repo>, Diagnostics> {
-    let here = std::env::current_dir().map_err(|error| format!("cannot tell the current folder: {error}"))?;
-    Ok(Arc::new(Repo::discover(&here)?))
-}
-
-fn audience() -> Audience {
-    if std::io::stdout().is_terminal() { Audience::Terminal } else { Audience::Log }
-}
-
-/// Writes to stdout. A reader that has gone away, as with `| head`, is no error.
-fn print(text: &str) -> Exit {
-    let coloured = anstream::AutoStream::choice(&std::io::stdout()) != anstream::ColorChoice::Never;
-    let text = if coloured { text.into() } else { crate::text::plain(text) };
-    // GitHub Actions takes `##[` for a command anywhere in a line. In JSON, this is the same text.
-    let text = if text.starts_with(['{', '[']) && text.contains("##[") {
-        text.replace("##[", "#\\u0023[").into()
-    } else {
-        text
-    };
-    match std::io::stdout().write_all(text.as_bytes()).and_then(|()| std::io::stdout().flush()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write to stdout: {error}").into())
-        }
-        _ => Ok(0),
-    }
-}
-
-fn complain(faults: &Diagnostics) {
-    writeln!(anstream::stderr(), "{}", crate::record::redact::mask(&faults.render())).ok();
 }

@@ -1,25 +1,12 @@
 //! A Gradle module. Its build file is a program, so only the usual ways of saying things are read.
 
-use serde::Serialize;
-
+use super::manifest::GradleFacts;
 use super::{Manifest, Own, Site, Unreadable};
 use crate::repo::paths;
 use crate::text::{self, re};
 
 /// What every module of a build is made with.
 const SHARED: [&str; 3] = ["buildSrc", "build-logic", "gradle"];
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Facts {
-    is_top: bool,
-    /// `android`, `multiplatform` or `jvm`.
-    platform: &'static str,
-    has_flavours: bool,
-    fails_fast: bool,
-    /// The folder of its build's settings.
-    #[serde(skip)]
-    top: String,
-}
 
 /// A module's path as both `project(":a:b-c")` and `projects.a.bC` spell it.
 fn spelt(path: &str) -> String {
@@ -48,7 +35,7 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
     } else {
         "jvm"
     };
-    let facts = Facts {
+    let facts = GradleFacts {
         is_top: outer.is_none(),
         platform,
         has_flavours: script.contains("productFlavors"),

@@ -1,9 +1,9 @@
 //! `package.json`, its lock file and `tsconfig.json`.
 
-use serde::Serialize;
 use serde_json::Value;
 
 use super::files::{self, Files};
+use super::manifest::NodeFacts;
 use super::{Install, Manifest, Own, Script, Site, Unreadable, words};
 use crate::repo::paths;
 
@@ -17,18 +17,6 @@ const LOCK_FILES: [(&str, &str); 7] = [
     ("package-lock.json", "npm"),
     ("npm-shrinkwrap.json", "npm"),
 ];
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Facts {
-    /// The package manager.
-    pub pm: String,
-    /// The same, as it starts a script.
-    runner: String,
-    /// The TypeScript configurations that have files to check.
-    tsconfigs: Vec<String>,
-    #[serde(skip)]
-    is_workspace: bool,
-}
 
 pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
     let files = site.files;
@@ -56,7 +44,7 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
         install.is_done = is_installed || packages.is_empty();
     }
     let entries = ["main", "module", "exports", "types", "bin"];
-    let facts = Facts {
+    let facts = NodeFacts {
         pm: pm.to_owned(),
         runner: format!("{pm} run"),
         tsconfigs: tsconfigs(files),

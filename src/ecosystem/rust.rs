@@ -1,28 +1,14 @@
 //! `Cargo.toml`, and which features a file is compiled under.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
-use serde::Serialize;
 use serde_json::Value;
 
 use super::files::{self, Files};
+use super::manifest::RustFacts;
 use super::{Manifest, Own, Site, Unreadable};
 use crate::repo::paths;
 use crate::text::re;
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Facts {
-    /// From its folder.
-    lock_file: String,
-    has_library: bool,
-    /// Whether git ignores the folder that Cargo builds in.
-    target_ignored: bool,
-    #[serde(skip)]
-    features: BTreeMap<String, Vec<String>>,
-    /// The folder of its workspace.
-    #[serde(skip)]
-    pub workspace: String,
-}
 
 pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
     let files = site.files;
@@ -41,7 +27,7 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
     let workspace = outer.map_or(files.folder, |facts| &facts.workspace);
     let enabled = |list: &Value| files::strings(list).into_iter().map(str::to_owned).collect();
     let features = data["features"].as_object().into_iter().flatten();
-    let facts = Facts {
+    let facts = RustFacts {
         lock_file: paths::relative(files.folder, &paths::join(workspace, "Cargo.lock")),
         has_library: files.has("src/lib.rs") || !data["lib"].is_null(),
         target_ignored: match outer {
@@ -83,7 +69,7 @@ pub fn reaches(arguments: &[String], from: &Manifest, other: &Manifest) -> bool 
         && (takes_all && !is_named(&["--exclude"]) || is_named(&["-p", "--package"]))
 }
 
-impl Facts {
+impl RustFacts {
     pub fn features(&self) -> Vec<&str> {
         self.features.keys().map(String::as_str).collect()
     }

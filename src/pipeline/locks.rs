@@ -3,6 +3,8 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
+use super::loaded::Lock;
+use super::loaded::Locks;
 use super::lookup::Origin;
 use super::tree::SourceFile;
 use super::{Diagnostic, Loaded, Tool, step_name};
@@ -11,32 +13,6 @@ use crate::expr::inspect::{Form, Reference, inspect};
 use crate::expr::{Escape, is_template};
 use crate::record::Severity;
 use crate::text::{self, re};
-
-/// An entry of `locked`, and the file that holds it.
-#[derive(Clone, Debug)]
-pub struct Lock {
-    pub entry: String,
-    pub file: String,
-}
-
-impl Lock {
-    pub fn refusal(&self, what: &str) -> String {
-        format!("{what}: {} has locked `{}`", self.file, self.entry)
-    }
-}
-
-/// What flags must respect, each by its name.
-#[derive(Debug, Default)]
-pub struct Locks {
-    pub inputs: IndexMap<String, Lock>,
-    pub steps: IndexMap<String, Lock>,
-    /// Those that are locked, and those that a locked rule judges.
-    pub stages: IndexMap<String, Lock>,
-    /// Stages that another file may have emptied. They are unverified if no step of theirs runs.
-    pub required: IndexSet<String>,
-    /// Every entry as it was written.
-    pub all: Vec<Lock>,
-}
 
 impl Locks {
     /// What expressions see as `locked`: each input, step and stage that a lock holds, as `inputs.NAME`.

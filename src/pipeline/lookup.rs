@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use include_dir::{Dir, include_dir};
 
 use super::Shelf;
+use super::shelf::Miss;
 use crate::repo::paths;
 use crate::text;
 
@@ -36,9 +37,6 @@ pub enum Origin {
         path: String,
     },
 }
-
-/// What went wrong, and what to do.
-pub type Miss = (String, Option<String>);
 
 fn embedded(path: &str) -> Option<&'static str> {
     PIPELINES.get_file(path).or_else(|| PRESETS.get_file(path))?.contents_utf8()

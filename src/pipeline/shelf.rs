@@ -107,7 +107,7 @@ impl Shelf {
             .map_or_else(|| path.into(), |inner| self.root.join(inner))
     }
 
-    pub(super) fn pack(&self, name: &str) -> Result<PathBuf, super::lookup::Miss> {
+    pub(super) fn pack(&self, name: &str) -> Result<PathBuf, Miss> {
         if let Some((folder, _)) = self.opened.borrow().get(name) {
             return Ok(folder.clone());
         }
@@ -128,3 +128,6 @@ impl Shelf {
         Ok(folder)
     }
 }
+
+/// What went wrong, and what to do.
+pub type Miss = (String, Option<String>);

@@ -6,10 +6,7 @@ use petgraph::graph::NodeIndex;
 
 use super::dag::{Dag, Member, Node};
 use super::diagnostic::MOST_SHOWN;
-use super::{
-    BLOCKED, Combine, Condition, Diagnostic, Diagnostics, Loaded, Pipeline, expressions, parse_duration,
-    step_name,
-};
+use super::{BLOCKED, Combine, Condition, Diagnostic, Loaded, Pipeline, parse_duration, step_name};
 use crate::expr;
 use crate::repo::globs::Globs;
 use crate::text;
@@ -19,45 +16,6 @@ pub(super) struct Validator<'a> {
     pub pipeline: &'a Pipeline,
     pub dag: Dag,
     pub faults: Vec<Diagnostic>,
-}
-
-pub(super) fn validate(loaded: &Loaded) -> Result<(), Diagnostics> {
-    let pipeline = &*loaded.pipeline;
-    let mut members: Vec<Member> = Vec::new();
-    for (id, step) in &pipeline.steps {
-        members.push(Member {
-            id: id.clone(),
-            name: step_name(id),
-            step,
-            stage: step.stage.as_deref(),
-            part_of: None,
-            is_early: false,
-        });
-    }
-    for (index, (id, step)) in pipeline.steps.iter().enumerate() {
-        let part = |stage| Member {
-            id: format!("{id}:{stage}"),
-            name: step_name(id),
-            step,
-            stage: Some(stage),
-            part_of: Some(index),
-            is_early: false,
-        };
-        let stages = step.part_stages().into_iter().filter(|stage| pipeline.stages.contains_key(*stage));
-        members.extend(stages.map(part));
-    }
-    let mut validator =
-        Validator { loaded, pipeline, dag: Dag::build(pipeline, &members), faults: Vec::new() };
-    validator.verdicts();
-    validator.stages();
-    pipeline.steps.iter().for_each(|(id, step)| validator.step(id, step));
-    validator.order(&members);
-    validator.rules();
-    validator.metrics();
-    validator.tables();
-    expressions::check(&mut validator);
-    super::effects::check(&mut validator);
-    if validator.faults.is_empty() { Ok(()) } else { Err(Diagnostics(validator.faults)) }
 }
 
 impl Validator<'_> {
@@ -176,7 +134,7 @@ impl Validator<'_> {
         }
     }
 
-    fn verdicts(&mut self) {
+    pub(super) fn verdicts(&mut self) {
         let pipeline = self.pipeline;
         for (index, verdict) in pipeline.verdicts.iter().enumerate() {
             let path = ["verdicts", &index.to_string()];
@@ -208,7 +166,7 @@ impl Validator<'_> {
         }
     }
 
-    fn stages(&mut self) {
+    pub(super) fn stages(&mut self) {
         for (name, stage) in &self.pipeline.stages {
             let path = ["stages", name.as_str()];
             self.name(&path, name);
@@ -221,7 +179,7 @@ impl Validator<'_> {
         }
     }
 
-    fn order(&mut self, members: &[Member]) {
+    pub(super) fn order(&mut self, members: &[Member]) {
         let Some(ring) = self.dag.cycle() else { return };
         let named = |node: &NodeIndex| match self.dag.graph[*node] {
             Node::Step(index) => Some(("steps", members[index].id.clone())),
@@ -243,7 +201,7 @@ impl Validator<'_> {
         self.fault(&[table, &first, key], format!("these form a cycle: {}", names.join(" → ")), help);
     }
 
-    fn rules(&mut self) {
+    pub(super) fn rules(&mut self) {
         let pipeline = self.pipeline;
         for (name, rule) in
             pipeline.rules.iter().filter(|(_, rule)| !Condition::is_off(&rule.when) || rule.verdict.is_none())
@@ -278,7 +236,7 @@ impl Validator<'_> {
         }
     }
 
-    fn metrics(&mut self) {
+    pub(super) fn metrics(&mut self) {
         let pipeline = self.pipeline;
         for (name, metric) in &pipeline.metrics {
             if (metric.combine == Combine::Ratio)
@@ -308,7 +266,7 @@ impl Validator<'_> {
         }
     }
 
-    fn tables(&mut self) {
+    pub(super) fn tables(&mut self) {
         let pipeline = self.pipeline;
         for (name, input) in &pipeline.inputs {
             if input.default.is_null() {

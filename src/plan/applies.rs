@@ -3,22 +3,13 @@
 use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
 
+use super::model::Gate;
 use super::{Plan, Reads, Unit};
 use crate::expr::inspect::{Form, inspect};
 use crate::expr::{self, Context};
 use crate::pipeline::Condition;
 use crate::pipeline::dag::Node;
 use crate::record::{Outcome, SkipKind};
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Gate {
-    Open,
-    /// Its `when` is judged when its turn comes.
-    Later,
-    Skip(SkipKind, String),
-    /// It should run and cannot.
-    Doubt(String),
-}
 
 impl Gate {
     pub fn may_run(&self) -> bool {

@@ -16,6 +16,7 @@ mod instances;
 mod kinds;
 mod locked;
 mod mentions;
+mod model;
 mod partial;
 mod policy_change;
 mod projects;
@@ -33,120 +34,22 @@ mod unit;
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use indexmap::IndexMap;
 use petgraph::graph::NodeIndex;
 
-pub use applies::{Gate, judge_when};
-pub use projects::Project;
-pub use selection::Selection;
-pub use supply::Supply;
-pub use unit::{Reads, Unit};
+pub use applies::judge_when;
+pub use model::Gate;
+pub use model::Project;
+pub use model::Reads;
+pub use model::Selection;
+pub use model::Supply;
+pub use model::Unit;
 
-use crate::declared::{Leftover, Want};
-use crate::expr::{self, Context, Place};
+use crate::declared::Leftover;
+use crate::expr::{self, Place};
 use crate::pipeline::dag::{Dag, Edge, Member};
-use crate::pipeline::{self, Diagnostics, Loaded, Pipeline, Shelf};
-use crate::record::{NotChecked, PackVersion, Scope, ScopeKind, Waiver};
+use crate::pipeline::{self, Diagnostics, Loaded};
 use crate::repo::{Change, ChangedLines, Repo, RepoError};
-
-/// What the command line asks for.
-#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
-#[serde(default)]
-pub struct Request {
-    /// The pipeline as it was named.
-    pub pipeline: String,
-    /// Further words, which are mistakes.
-    pub stray: Vec<String>,
-    pub scope: Option<ScopeKind>,
-    pub base: Option<String>,
-    /// Judged in place of the working tree.
-    pub commit: Option<String>,
-    pub only: Vec<String>,
-    pub skip: Vec<String>,
-    /// `NAME=VALUE`, or `NAME` for a switch.
-    pub set: Vec<String>,
-    pub strict: bool,
-    pub new_only: bool,
-    /// Files that are merged last.
-    pub policy: Vec<String>,
-    /// The commit whose `.gate/` holds.
-    pub policy_from: Option<String>,
-    /// No failure stops a step that does not need it, whatever the pipeline's mode.
-    pub keep_going: bool,
-    /// The integrity preset lies beneath the pipeline.
-    pub integrity: bool,
-    /// What `gate fix` did before this run, as lines for its notes.
-    #[serde(skip)]
-    pub mended: Option<Vec<String>>,
-    /// Which one from 1, and of how many.
-    #[serde(skip)]
-    pub shard: Option<(usize, usize)>,
-    #[serde(skip)]
-    pub no_cache: bool,
-    #[serde(skip)]
-    pub cache_read_only: bool,
-    #[serde(skip)]
-    pub speculate: bool,
-    /// Globs for the reports that `--report` writes into the tree.
-    #[serde(skip)]
-    pub written: Vec<String>,
-}
-
-impl Request {
-    pub fn load(&self, repo: &Repo) -> Result<Loaded, Diagnostics> {
-        let shelf = self
-            .policy_from
-            .as_ref()
-            .map_or_else(|| Ok(Shelf::of(repo)), |commit| Shelf::of_commit(repo, commit))?;
-        let shelf = if self.integrity { shelf.beneath("gate:integrity") } else { shelf };
-        let mut loaded = pipeline::load_from(&self.pipeline, &shelf, &self.policy)?;
-        if let Some(pipeline) = Arc::get_mut(&mut loaded.pipeline).filter(|_| self.keep_going) {
-            pipeline.mode = pipeline::Mode::RunAll;
-        }
-        Ok(loaded)
-    }
-}
-
-#[derive(Debug)]
-pub struct Plan {
-    pub name: String,
-    pub pipeline: Arc<Pipeline>,
-    pub request: Request,
-    pub repo: Arc<Repo>,
-    pub scope: Scope,
-    /// The change is empty, and the pipeline has a verdict for that.
-    pub no_change: bool,
-    /// What every expression sees.
-    pub context: Context,
-    pub inputs: IndexMap<String, serde_json::Value>,
-    pub vars: IndexMap<String, serde_json::Value>,
-    pub projects: Vec<Arc<Project>>,
-    /// For each project, those that it depends on directly.
-    upstream: Vec<Vec<usize>>,
-    pub not_checked: Vec<NotChecked>,
-    /// What the repository's CI and tox install for Python.
-    pub wants: Vec<Want>,
-    /// Whether each stage applies, in the pipeline's order.
-    pub stages: Vec<Gate>,
-    pub units: Vec<Unit>,
-    pub dag: Dag,
-    /// The folder whose `.gate/` holds.
-    pub policy_root: std::path::PathBuf,
-    /// The steps and stages that are locked, by name.
-    pub locked: [Vec<String>; 2],
-    /// The exceptions to locks that are in force.
-    pub exceptions: Vec<Waiver>,
-    pub packs: Vec<PackVersion>,
-    /// Lines for the run's notes.
-    pub notes: Vec<String>,
-    /// The pipeline's own files, by their labels.
-    pub sources: Vec<String>,
-    /// In a merge: what came of the steps that the shards ran, by id, and the tree that they judged.
-    pub given: HashMap<String, crate::record::Outcome>,
-    pub tree: Option<String>,
-    change: OnceLock<Result<Change, RepoError>>,
-    lines: OnceLock<Result<ChangedLines, RepoError>>,
-}
+pub use model::{Plan, Request};
 
 impl Plan {
     pub fn new(loaded: &Loaded, repo: Arc<Repo>, request: Request) -> Result<Self, Diagnostics> {

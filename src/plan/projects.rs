@@ -4,30 +4,15 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::sync::Arc;
 
+use super::model::Project;
+use super::model::Supply;
 use super::settings::Facts;
-use super::supply::Supply;
 use crate::ecosystem::{Files, Manifest, Site};
 use crate::expr::{self, Context, Place, Value};
 use crate::pipeline::{Condition, Diagnostics, Loaded, Pipeline, ProjectKind};
 use crate::record::ProjectInfo;
 use crate::repo::globs::Globs;
 use crate::repo::{Repo, paths};
-
-#[derive(Debug)]
-pub struct Project {
-    pub kind: String,
-    /// Relative to the root, which is the empty path.
-    pub dir: String,
-    pub context: Context,
-    /// PATH with the project's own tools first, if it has any.
-    pub path: Option<OsString>,
-    /// Folders of the projects of its kind that lie within it, at any depth.
-    pub nested: Vec<String>,
-    /// Why its facts could not be worked out, as with a broken manifest.
-    pub fault: Option<String>,
-    pub manifest: Arc<Manifest>,
-    pub(super) facts: Facts,
-}
 
 impl Project {
     /// What others call it when they depend on it.

@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 use std::sync::{Arc, OnceLock};
 
 use super::beyond::{Beyond, Outside};
+use super::model::Selection;
 use super::policy_change::Changed;
 use super::{Gate, Plan, Unit};
 use crate::expr::{self, Value};
@@ -11,17 +12,6 @@ use crate::pipeline::{Diagnostics, Loaded};
 use crate::record::{ScopeKind, SkipKind};
 use crate::repo::globs::Globs;
 use crate::repo::{RepoError, paths};
-
-#[derive(Debug)]
-pub struct Selection {
-    /// The matching files that exist, relative to the root.
-    pub files: Vec<String>,
-    pub whole: bool,
-    /// The tests that reach `files`.
-    pub related: Vec<String>,
-    /// Folders of nested projects that are not this step's to check.
-    pub nested: Vec<String>,
-}
 
 impl Default for Selection {
     fn default() -> Self {

@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::model::Supply;
 use super::{Plan, Project, evidence};
 use crate::ecosystem::Manifest;
 use crate::pipeline::Step;
@@ -11,18 +12,6 @@ use crate::text;
 
 /// The registries that `gate setup` installs single tools from.
 const REGISTRIES: [&str; 3] = ["pip", "npm", "cargo"];
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Supply {
-    /// The program that must be on PATH.
-    pub program: String,
-    /// Its own registry and package, where it has one that gate can install.
-    pub package: Option<(String, String)>,
-    /// The packages that a hook or workflow names for it, each as `NAME@VERSION` or as its registry spells it.
-    pub pins: Vec<String>,
-    /// Whether its project depends on it, or has packages that are not installed.
-    pub comes_with_project: bool,
-}
 
 impl Supply {
     pub fn of(plan: &Plan, step: &Step, project: Option<&Arc<Project>>, pins: &[String]) -> Self {

@@ -1,28 +1,17 @@
 //! One step of a plan: a declared step, or its instance for one project.
 
-use std::collections::BTreeSet;
 use std::ffi::OsString;
 use std::sync::Arc;
-use std::time::Duration;
 
-use super::supply::Supply;
+use super::model::Reads;
+use super::model::Unit;
 use super::{Gate, Plan, Project, Selection};
-use crate::declared::{Action, Check, Leftover};
+use crate::declared::Action;
 use crate::expr::inspect::{self, Uses};
-use crate::expr::{self, Context, results};
+use crate::expr::{self, results};
 use crate::pipeline::{Diagnostics, Loaded, Pipeline, Site, Step, parse_duration};
-use crate::record::{Category, Outcome, SkipKind, StepResult};
+use crate::record::{Outcome, SkipKind, StepResult};
 use crate::repo::paths;
-
-/// What a step's expressions read.
-#[derive(Debug, Default)]
-pub struct Reads {
-    names: BTreeSet<String>,
-    /// The steps that it names.
-    pub steps: BTreeSet<String>,
-    /// Whether it reads results other than those of named steps.
-    pub all_results: bool,
-}
 
 impl Reads {
     pub fn of<'a>(sites: impl IntoIterator<Item = &'a Site<'a>>) -> Self {
@@ -54,54 +43,6 @@ impl FromIterator<Uses> for Reads {
         }
         reads
     }
-}
-
-#[derive(Debug)]
-pub struct Unit {
-    pub id: String,
-    pub name: String,
-    pub step: Arc<Step>,
-    pub stage: Option<String>,
-    pub project: Option<Arc<Project>>,
-    /// For the results that a step gives to another stage: that step.
-    pub part_of: Option<usize>,
-    pub context: Context,
-    pub reads: Arc<Reads>,
-    pub gate: Gate,
-    pub selection: Selection,
-    pub timeout: Option<Duration>,
-    pub locks: Vec<String>,
-    pub category: Option<Category>,
-    /// Whether being unverified only warns.
-    pub optional: bool,
-    /// It stands in for a kind of project that the repository lacks, and shows only if it is required.
-    pub absent: bool,
-    /// It is gate's own, and takes the place of others in the few repositories where it applies.
-    pub(super) stands_in: bool,
-    pub left_out: bool,
-    /// Where the repository declares it, or the file that turns it on.
-    pub origin: Option<String>,
-    /// The declaration that it runs, and that one's place among all.
-    pub check: Option<Check>,
-    pub(super) place: Option<usize>,
-    /// Those of its declared arguments that name files or folders.
-    pub(super) operands: Vec<crate::shell::Word>,
-    /// The nested projects that a declared command takes in. `None` where gate chooses its files.
-    pub(super) reaches: Option<Vec<String>>,
-    /// It stands beside the unit that has its step's plain id.
-    pub extra: bool,
-    /// Why its findings do not block.
-    pub advisory: Option<&'static str>,
-    /// Why those of its findings that the change did not bring do not block.
-    pub excuses_old: Option<&'static str>,
-    pub supply: Option<Supply>,
-    /// Its stage is left out, so it runs only for another. Otherwise it is named, if this holds an entry.
-    pub(super) spare: Option<Option<Leftover>>,
-    /// The units that must pass before it, and those that it only waits for.
-    pub needs: Vec<usize>,
-    pub after: Vec<usize>,
-    /// It counts for its stage, and does not wait for that to start.
-    pub is_early: bool,
 }
 
 impl Unit {

@@ -1,6 +1,7 @@
 //! Reports. Each is a pure function of a run's record.
 
 mod about;
+mod as_findings;
 pub mod brief;
 mod custom;
 pub mod github;
@@ -20,16 +21,11 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use crate::pipeline::Report;
-use crate::record::{Finding, Level, NotChecked, Reason, Run, store};
+use crate::record::{Run, store};
 
+use as_findings::{reasons_as_findings, unchecked_as_findings};
 pub use custom::{context, is_due};
-
-/// Whether a report is for a person at a terminal, who gets more layout.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Audience {
-    Terminal,
-    Log,
-}
+pub use style::Audience;
 
 type Renderer = fn(&Run, Audience) -> Result<String, String>;
 
@@ -47,42 +43,6 @@ const BUILT_IN: &[(&str, Renderer)] = &[
 fn markdown(run: &Run, _: Audience) -> Result<String, String> {
     let template = Some(include_str!("../../presets/reports/summary.md.j2").to_owned());
     custom::render("markdown", &Report { template, ..Report::default() }, run)
-}
-
-/// The reasons that no finding stands for, so that a report of findings alone does not look clean.
-fn reasons_as_findings(run: &Run) -> Vec<Finding> {
-    let finding = |reason: &Reason| Finding {
-        step: "verdict".into(),
-        fingerprint: crate::text::digest([reason.rule.as_str(), &reason.because]),
-        ..Finding::new(Level::Error, format!("{}: {}", reason.verdict, reason.because))
-            .rule(Some(&reason.rule))
-    };
-    run.verdict
-        .reasons
-        .iter()
-        .filter(|reason| {
-            run.verdict.exit != 0 && reason.verdict == run.verdict.name && reason.rule != "floor.failed"
-        })
-        .map(finding)
-        .collect()
-}
-
-/// What was not checked, for reports that know only findings. An entry that blocks is among the reasons.
-fn unchecked_as_findings(run: &Run) -> Vec<Finding> {
-    let finding = |entry: &NotChecked| {
-        let (file, line) = entry
-            .origin
-            .rsplit_once(':')
-            .map_or((&entry.origin[..], None), |(file, line)| (file, line.parse().ok()));
-        let said = Finding::new(Level::Note, format!("not checked: {}: {}", entry.what, entry.reason));
-        let said = if file.is_empty() { said } else { said.at(file, line, None) };
-        Finding {
-            step: "verdict".into(),
-            fingerprint: crate::text::digest(["not-checked", &entry.what]),
-            ..said.rule(Some("not-checked"))
-        }
-    };
-    run.not_checked.iter().filter(|entry| !entry.blocks).map(finding).collect()
 }
 
 fn json(run: &Run, _: Audience) -> Result<String, String> {

@@ -9,10 +9,15 @@ use crate::record::{Severity, Status, StepResult};
 use crate::text;
 
 pub const BOLD: Style = Style::new().bold();
+
 pub const DIM: Style = Style::new().dimmed();
+
 pub const RED: Style = AnsiColor::Red.on_default().bold();
+
 pub const GREEN: Style = AnsiColor::Green.on_default().bold();
+
 pub const YELLOW: Style = AnsiColor::Yellow.on_default().bold();
+
 pub const CYAN: Style = AnsiColor::Cyan.on_default();
 
 /// The text, made harmless, in a style.
@@ -60,4 +65,11 @@ pub fn remarks(step: &StepResult) -> String {
     });
     let parts = [time, (!counts.is_empty()).then(|| counts.join(", ")), step.reason.clone()];
     parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
+}
+
+/// Whether a report is for a person at a terminal, who gets more layout.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Audience {
+    Terminal,
+    Log,
 }

@@ -1,15 +1,14 @@
 //! Runs a step's command, in batches where its files do not fit one command line.
 
 use std::fs;
-use std::path::Path;
 
 use tokio::time::Instant;
 
 use super::Job;
+use super::job::Invocation;
 use super::reading::{self, Reading, Wanted};
 use super::setup::{self, Setup};
 use crate::expr::{self, Context, Escape};
-use crate::observe::Tracer;
 use crate::pipeline::Condition;
 use crate::plan::Selection;
 use crate::process::{self, Capture, Ending, LONGEST_COMMAND, OUTPUT_BYTES};
@@ -19,33 +18,6 @@ use crate::text::{self, re};
 
 /// What the record keeps of output that was parsed, and of a long command.
 const KEPT_BYTES: usize = 4096;
-
-/// One use of a step's command: the run itself, a rerun of some tests, or a run on the base.
-#[derive(Clone)]
-pub struct Invocation<'a> {
-    pub template: &'a str,
-    pub context: Context,
-    pub files: Vec<String>,
-    /// The top of the tree that it runs in.
-    pub root: &'a Path,
-    /// Sets its log apart from the step's own.
-    pub tag: String,
-    /// Takes note of what the command touches.
-    pub tracer: Option<Tracer>,
-}
-
-impl<'a> Invocation<'a> {
-    pub fn first(job: &'a Job, template: &'a str) -> Self {
-        Self {
-            template,
-            context: job.context.clone(),
-            files: job.unit().selection.files.clone(),
-            root: &job.plan().repo.root,
-            tag: String::new(),
-            tracer: None,
-        }
-    }
-}
 
 /// What came of an invocation, over all its batches.
 #[derive(Default, serde::Serialize, serde::Deserialize)]

@@ -5,7 +5,8 @@
 
 use std::collections::HashMap;
 
-use super::command::{self, Invocation};
+use super::command::{self};
+use super::job::Invocation;
 use super::{Job, derive, label};
 use crate::record::{Category, Finding, Outcome};
 use crate::repo::{Change, RepoError, paths};

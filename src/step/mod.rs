@@ -9,6 +9,7 @@ mod derive;
 pub mod fix;
 mod focus;
 mod inputs;
+mod job;
 mod known;
 mod label;
 mod lookup;
@@ -17,6 +18,7 @@ mod outputs;
 mod reading;
 pub mod rerun;
 pub mod reuse;
+mod runner;
 mod seen;
 mod service;
 mod setup;
@@ -24,109 +26,20 @@ mod unseen;
 
 use std::sync::Arc;
 
-use tokio::sync::{OnceCell, oneshot, watch};
+use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
 use command::Attempt;
-use reuse::{Reuse, Ticket};
 
 use crate::doubt::Doubt;
 use crate::expr::inspect::{Form, inspect};
-use crate::expr::{self, Context};
-use crate::flaky::Quarantine;
+use crate::expr::{self};
 use crate::pipeline::Condition;
 use crate::plan::{Plan, Unit};
 use crate::process::{Echo, Stop};
-use crate::record::redact;
-use crate::record::store::RunFolder;
 use crate::record::{Finding, Level, Outcome, Severity, Status};
-use crate::repo::{BaseCopy, RepoError};
-use crate::tree::{Originals, Rewrites, Sorter};
-use crate::verdict::Severities;
-
-/// Hears of a run as it goes. It can change nothing but answer a question.
-pub trait Observer: Send + Sync {
-    fn started(&self, id: &str);
-    fn finished(&self, outcome: &Outcome);
-    /// How far a long step has come.
-    fn progressed(&self, _id: &str, _said: &str) {}
-    /// Whether it wants `printed`.
-    fn follows_output(&self) -> bool;
-    fn printed(&self, id: &str, lines: &[u8]);
-    /// A person's yes or no, if one is there to ask.
-    fn ask(&self, question: &str) -> Option<bool>;
-}
-
-/// What all the steps of a run share.
-pub struct Runner {
-    pub plan: Arc<Plan>,
-    pub folder: RunFolder,
-    pub severities: Severities,
-    pub quarantine: Option<Quarantine>,
-    pub observer: Arc<dyn Observer>,
-    pub stop: watch::Sender<Stop>,
-    pub started: Instant,
-    pub reuse: Option<Reuse>,
-    pub tree: Arc<Sorter>,
-    pub originals: Originals,
-    pub rewrites: Rewrites,
-    /// The commands that were started before their turn, by unit.
-    early: std::sync::Mutex<std::collections::HashMap<usize, oneshot::Receiver<Attempted>>>,
-    /// The ports that were free until a service of this run took them.
-    served: std::sync::Mutex<Vec<crate::http::Port>>,
-    asked: crate::model::Shared,
-    base_copy: OnceCell<Result<BaseCopy, RepoError>>,
-}
-
-impl Runner {
-    pub fn new(plan: Arc<Plan>, observer: Arc<dyn Observer>) -> Result<Self, String> {
-        let severities = Severities::new(&plan).map_err(|error| error.to_string())?;
-        let quarantine = Quarantine::open(&plan).map_err(|error| error.to_string())?;
-        let folder = RunFolder::create(&plan.repo.home)
-            .map_err(|error| format!("cannot write to {}/.gate/out: {error}", plan.repo.home.display()))?;
-        crate::model::keys(&plan.pipeline.models).iter().for_each(|key| redact::add(key));
-        let repo = plan.repo.clone();
-        redact::add_env_files(move || repo.env_files());
-        let registry = quarantine.as_ref().map(|quarantine| quarantine.registry.shown.clone());
-        Ok(Self {
-            tree: Arc::new(Sorter::new(plan.clone(), registry)),
-            originals: Originals::new(&folder.id),
-            rewrites: Rewrites::default(),
-            reuse: Reuse::open(&plan),
-            early: Default::default(),
-            plan,
-            folder,
-            severities,
-            quarantine,
-            observer,
-            stop: watch::channel(Stop::No).0,
-            started: Instant::now(),
-            served: Default::default(),
-            asked: Default::default(),
-            base_copy: OnceCell::new(),
-        })
-    }
-}
-
-/// One step, or one instance of a `for_each` step, with all that its expressions see.
-#[derive(Clone)]
-pub struct Job {
-    pub runner: Arc<Runner>,
-    /// An index into the plan's units.
-    pub unit: usize,
-    pub id: String,
-    pub context: Context,
-    /// Tells its command to end.
-    pub stop: watch::Receiver<Stop>,
-}
-
-type Attempted = (Attempt, Option<Ticket>);
-
-/// A step's own outcome, and those that it gives to other stages.
-pub struct Done {
-    pub outcome: Outcome,
-    pub parts: Vec<Outcome>,
-}
+pub use job::{Done, Job};
+pub use runner::{Observer, Runner};
 
 impl Job {
     fn plan(&self) -> &Plan {

@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::Job;
-use super::command::{self, Attempt, Invocation};
+use super::command::{self, Attempt};
+use super::job::Invocation;
 use crate::expr::{self, Escape, ExprError};
 use crate::flaky::{self, Answer, Quarantine, Reach};
 use crate::process::Stop;

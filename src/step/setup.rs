@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Job;
-use super::command::Invocation;
+use super::job::Invocation;
 use crate::doubt::Doubt;
 use crate::expr::{self, Context};
 use crate::pipeline::Condition;

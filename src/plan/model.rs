@@ -1,0 +1,224 @@
+//! The data of a plan.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsString;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+
+use super::settings::Facts;
+use crate::declared::{Check, Leftover, Want};
+use crate::ecosystem::Manifest;
+use crate::expr::Context;
+use crate::pipeline;
+use crate::pipeline::dag::Dag;
+use crate::pipeline::{Diagnostics, Loaded, Pipeline, Shelf, Step};
+use crate::record::{Category, NotChecked, PackVersion, Scope, ScopeKind, SkipKind, Waiver};
+use crate::repo::{Change, ChangedLines, Repo, RepoError};
+
+/// What the command line asks for.
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
+#[serde(default)]
+pub struct Request {
+    /// The pipeline as it was named.
+    pub pipeline: String,
+    /// Further words, which are mistakes.
+    pub stray: Vec<String>,
+    pub scope: Option<ScopeKind>,
+    pub base: Option<String>,
+    /// Judged in place of the working tree.
+    pub commit: Option<String>,
+    pub only: Vec<String>,
+    pub skip: Vec<String>,
+    /// `NAME=VALUE`, or `NAME` for a switch.
+    pub set: Vec<String>,
+    pub strict: bool,
+    pub new_only: bool,
+    /// Files that are merged last.
+    pub policy: Vec<String>,
+    /// The commit whose `.gate/` holds.
+    pub policy_from: Option<String>,
+    /// No failure stops a step that does not need it, whatever the pipeline's mode.
+    pub keep_going: bool,
+    /// The integrity preset lies beneath the pipeline.
+    pub integrity: bool,
+    /// What `gate fix` did before this run, as lines for its notes.
+    #[serde(skip)]
+    pub mended: Option<Vec<String>>,
+    /// Which one from 1, and of how many.
+    #[serde(skip)]
+    pub shard: Option<(usize, usize)>,
+    #[serde(skip)]
+    pub no_cache: bool,
+    #[serde(skip)]
+    pub cache_read_only: bool,
+    #[serde(skip)]
+    pub speculate: bool,
+    /// Globs for the reports that `--report` writes into the tree.
+    #[serde(skip)]
+    pub written: Vec<String>,
+}
+
+impl Request {
+    pub fn load(&self, repo: &Repo) -> Result<Loaded, Diagnostics> {
+        let shelf = self
+            .policy_from
+            .as_ref()
+            .map_or_else(|| Ok(Shelf::of(repo)), |commit| Shelf::of_commit(repo, commit))?;
+        let shelf = if self.integrity { shelf.beneath("gate:integrity") } else { shelf };
+        let mut loaded = pipeline::load_from(&self.pipeline, &shelf, &self.policy)?;
+        if let Some(pipeline) = Arc::get_mut(&mut loaded.pipeline).filter(|_| self.keep_going) {
+            pipeline.mode = pipeline::Mode::RunAll;
+        }
+        Ok(loaded)
+    }
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub name: String,
+    pub pipeline: Arc<Pipeline>,
+    pub request: Request,
+    pub repo: Arc<Repo>,
+    pub scope: Scope,
+    /// The change is empty, and the pipeline has a verdict for that.
+    pub no_change: bool,
+    /// What every expression sees.
+    pub context: Context,
+    pub inputs: IndexMap<String, serde_json::Value>,
+    pub vars: IndexMap<String, serde_json::Value>,
+    pub projects: Vec<Arc<Project>>,
+    /// For each project, those that it depends on directly.
+    pub(super) upstream: Vec<Vec<usize>>,
+    pub not_checked: Vec<NotChecked>,
+    /// What the repository's CI and tox install for Python.
+    pub wants: Vec<Want>,
+    /// Whether each stage applies, in the pipeline's order.
+    pub stages: Vec<Gate>,
+    pub units: Vec<Unit>,
+    pub dag: Dag,
+    /// The folder whose `.gate/` holds.
+    pub policy_root: std::path::PathBuf,
+    /// The steps and stages that are locked, by name.
+    pub locked: [Vec<String>; 2],
+    /// The exceptions to locks that are in force.
+    pub exceptions: Vec<Waiver>,
+    pub packs: Vec<PackVersion>,
+    /// Lines for the run's notes.
+    pub notes: Vec<String>,
+    /// The pipeline's own files, by their labels.
+    pub sources: Vec<String>,
+    /// In a merge: what came of the steps that the shards ran, by id, and the tree that they judged.
+    pub given: HashMap<String, crate::record::Outcome>,
+    pub tree: Option<String>,
+    pub(super) change: OnceLock<Result<Change, RepoError>>,
+    pub(super) lines: OnceLock<Result<ChangedLines, RepoError>>,
+}
+
+/// What a step's expressions read.
+#[derive(Debug, Default)]
+pub struct Reads {
+    pub(super) names: BTreeSet<String>,
+    /// The steps that it names.
+    pub steps: BTreeSet<String>,
+    /// Whether it reads results other than those of named steps.
+    pub all_results: bool,
+}
+
+#[derive(Debug)]
+pub struct Unit {
+    pub id: String,
+    pub name: String,
+    pub step: Arc<Step>,
+    pub stage: Option<String>,
+    pub project: Option<Arc<Project>>,
+    /// For the results that a step gives to another stage: that step.
+    pub part_of: Option<usize>,
+    pub context: Context,
+    pub reads: Arc<Reads>,
+    pub gate: Gate,
+    pub selection: Selection,
+    pub timeout: Option<Duration>,
+    pub locks: Vec<String>,
+    pub category: Option<Category>,
+    /// Whether being unverified only warns.
+    pub optional: bool,
+    /// It stands in for a kind of project that the repository lacks, and shows only if it is required.
+    pub absent: bool,
+    /// It is gate's own, and takes the place of others in the few repositories where it applies.
+    pub(super) stands_in: bool,
+    pub left_out: bool,
+    /// Where the repository declares it, or the file that turns it on.
+    pub origin: Option<String>,
+    /// The declaration that it runs, and that one's place among all.
+    pub check: Option<Check>,
+    pub(super) place: Option<usize>,
+    /// Those of its declared arguments that name files or folders.
+    pub(super) operands: Vec<crate::shell::Word>,
+    /// The nested projects that a declared command takes in. `None` where gate chooses its files.
+    pub(super) reaches: Option<Vec<String>>,
+    /// It stands beside the unit that has its step's plain id.
+    pub extra: bool,
+    /// Why its findings do not block.
+    pub advisory: Option<&'static str>,
+    /// Why those of its findings that the change did not bring do not block.
+    pub excuses_old: Option<&'static str>,
+    pub supply: Option<Supply>,
+    /// Its stage is left out, so it runs only for another. Otherwise it is named, if this holds an entry.
+    pub(super) spare: Option<Option<Leftover>>,
+    /// The units that must pass before it, and those that it only waits for.
+    pub needs: Vec<usize>,
+    pub after: Vec<usize>,
+    /// It counts for its stage, and does not wait for that to start.
+    pub is_early: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Gate {
+    Open,
+    /// Its `when` is judged when its turn comes.
+    Later,
+    Skip(SkipKind, String),
+    /// It should run and cannot.
+    Doubt(String),
+}
+
+#[derive(Debug)]
+pub struct Selection {
+    /// The matching files that exist, relative to the root.
+    pub files: Vec<String>,
+    pub whole: bool,
+    /// The tests that reach `files`.
+    pub related: Vec<String>,
+    /// Folders of nested projects that are not this step's to check.
+    pub nested: Vec<String>,
+}
+
+#[derive(Debug)]
+pub struct Project {
+    pub kind: String,
+    /// Relative to the root, which is the empty path.
+    pub dir: String,
+    pub context: Context,
+    /// PATH with the project's own tools first, if it has any.
+    pub path: Option<OsString>,
+    /// Folders of the projects of its kind that lie within it, at any depth.
+    pub nested: Vec<String>,
+    /// Why its facts could not be worked out, as with a broken manifest.
+    pub fault: Option<String>,
+    pub manifest: Arc<Manifest>,
+    pub(super) facts: Facts,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Supply {
+    /// The program that must be on PATH.
+    pub program: String,
+    /// Its own registry and package, where it has one that gate can install.
+    pub package: Option<(String, String)>,
+    /// The packages that a hook or workflow names for it, each as `NAME@VERSION` or as its registry spells it.
+    pub pins: Vec<String>,
+    /// Whether its project depends on it, or has packages that are not installed.
+    pub comes_with_project: bool,
+}

@@ -1,0 +1,57 @@
+//! One step in one run.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use tokio::sync::watch;
+
+use super::runner::Runner;
+use crate::expr::Context;
+use crate::observe::Tracer;
+use crate::process::Stop;
+use crate::record::Outcome;
+
+/// One step, or one instance of a `for_each` step, with all that its expressions see.
+#[derive(Clone)]
+pub struct Job {
+    pub runner: Arc<Runner>,
+    /// An index into the plan's units.
+    pub unit: usize,
+    pub id: String,
+    pub context: Context,
+    /// Tells its command to end.
+    pub stop: watch::Receiver<Stop>,
+}
+
+/// A step's own outcome, and those that it gives to other stages.
+pub struct Done {
+    pub outcome: Outcome,
+    pub parts: Vec<Outcome>,
+}
+
+/// One use of a step's command: the run itself, a rerun of some tests, or a run on the base.
+#[derive(Clone)]
+pub struct Invocation<'a> {
+    pub template: &'a str,
+    pub context: Context,
+    pub files: Vec<String>,
+    /// The top of the tree that it runs in.
+    pub root: &'a Path,
+    /// Sets its log apart from the step's own.
+    pub tag: String,
+    /// Takes note of what the command touches.
+    pub tracer: Option<Tracer>,
+}
+
+impl<'a> Invocation<'a> {
+    pub fn first(job: &'a Job, template: &'a str) -> Self {
+        Self {
+            template,
+            context: job.context.clone(),
+            files: job.unit().selection.files.clone(),
+            root: &job.plan().repo.root,
+            tag: String::new(),
+            tracer: None,
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! What all the steps of a run share.
+
+use std::sync::Arc;
+
+use tokio::sync::{OnceCell, oneshot, watch};
+use tokio::time::Instant;
+
+use super::command::Attempt;
+use super::reuse::{Reuse, Ticket};
+use crate::flaky::Quarantine;
+use crate::plan::Plan;
+use crate::process::Stop;
+use crate::record::store::RunFolder;
+use crate::record::{Outcome, redact};
+use crate::repo::{BaseCopy, RepoError};
+use crate::tree::{Originals, Rewrites, Sorter};
+use crate::verdict::Severities;
+
+/// Hears of a run as it goes. It can change nothing but answer a question.
+pub trait Observer: Send + Sync {
+    fn started(&self, id: &str);
+    fn finished(&self, outcome: &Outcome);
+    /// How far a long step has come.
+    fn progressed(&self, _id: &str, _said: &str) {}
+    /// Whether it wants `printed`.
+    fn follows_output(&self) -> bool;
+    fn printed(&self, id: &str, lines: &[u8]);
+    /// A person's yes or no, if one is there to ask.
+    fn ask(&self, question: &str) -> Option<bool>;
+}
+
+/// What all the steps of a run share.
+pub struct Runner {
+    pub plan: Arc<Plan>,
+    pub folder: RunFolder,
+    pub severities: Severities,
+    pub quarantine: Option<Quarantine>,
+    pub observer: Arc<dyn Observer>,
+    pub stop: watch::Sender<Stop>,
+    pub started: Instant,
+    pub reuse: Option<Reuse>,
+    pub tree: Arc<Sorter>,
+    pub originals: Originals,
+    pub rewrites: Rewrites,
+    /// The commands that were started before their turn, by unit.
+    pub(super) early: std::sync::Mutex<std::collections::HashMap<usize, oneshot::Receiver<Attempted>>>,
+    /// The ports that were free until a service of this run took them.
+    pub(super) served: std::sync::Mutex<Vec<crate::http::Port>>,
+    pub(super) asked: crate::model::Shared,
+    pub(super) base_copy: OnceCell<Result<BaseCopy, RepoError>>,
+}
+
+impl Runner {
+    pub fn new(plan: Arc<Plan>, observer: Arc<dyn Observer>) -> Result<Self, String> {
+        let severities = Severities::new(&plan).map_err(|error| error.to_string())?;
+        let quarantine = Quarantine::open(&plan).map_err(|error| error.to_string())?;
+        let folder = RunFolder::create(&plan.repo.home)
+            .map_err(|error| format!("cannot write to {}/.gate/out: {error}", plan.repo.home.display()))?;
+        crate::model::keys(&plan.pipeline.models).iter().for_each(|key| redact::add(key));
+        let repo = plan.repo.clone();
+        redact::add_env_files(move || repo.env_files());
+        let registry = quarantine.as_ref().map(|quarantine| quarantine.registry.shown.clone());
+        Ok(Self {
+            tree: Arc::new(Sorter::new(plan.clone(), registry)),
+            originals: Originals::new(&folder.id),
+            rewrites: Rewrites::default(),
+            reuse: Reuse::open(&plan),
+            early: Default::default(),
+            plan,
+            folder,
+            severities,
+            quarantine,
+            observer,
+            stop: watch::channel(Stop::No).0,
+            started: Instant::now(),
+            served: Default::default(),
+            asked: Default::default(),
+            base_copy: OnceCell::new(),
+        })
+    }
+}
+
+pub(super) type Attempted = (Attempt, Option<Ticket>);
