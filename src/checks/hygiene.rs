@@ -89,8 +89,8 @@ fn new_conflicts(host: &Host) -> Checked {
             fault(&edit.path, Some(line), "conflict-markers", "a merge conflict is not resolved")
         }));
     }
-    let mut measured = Measured::default();
-    measured.skipped = findings.is_empty().then(|| "the change adds none".to_owned());
+    let skipped = findings.is_empty().then(|| "the change adds none".to_owned());
+    let mut measured = Measured { skipped, ..Measured::default() };
     measured.found.findings = findings;
     Ok(measured)
 }

@@ -258,7 +258,8 @@ fn rerun_command(plan: &Plan, run: &Run, folder: Option<PathBuf>) -> Option<Stri
     let bad: std::collections::HashSet<&String> = bad.map(|step| &step.id).collect();
     let units = plan.units.iter().filter(|unit| bad.contains(&unit.id));
     // A bare name would mean the stage of that name, or the step in every project.
-    let is_ambiguous = |id: &str| plan.dag.target(id) != plan.dag.target(&format!("{id}[.]"));
+    let is_ambiguous =
+        |id: &str| plan.dag.step(&format!("{id}[.]")).is_some_and(|own| plan.dag.target(id) != Some(own));
     let ids: Vec<String> = units
         .map(|unit| {
             if unit.project.is_some()

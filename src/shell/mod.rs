@@ -174,7 +174,7 @@ impl Walk {
             |command: &Command| self.commands.iter().any(|earlier| earlier.words == command.words);
         let rest: Vec<Command> = fallen
             .into_iter()
-            .filter(|command| !only_reports(command) && !(is_retry && is_repeat(command)))
+            .filter(|command| !(only_reports(command) || is_retry && is_repeat(command)))
             .collect();
         self.commands.extend(rest);
     }

@@ -43,9 +43,7 @@ impl Maker<'_> {
             let folder = project.map_or("", |project| &project.dir);
             let mut id = id_in(name, folder);
             let is_declared = made.units[start..].iter().any(|unit| unit.id == id);
-            if is_declared && !self.loaded.locks.steps.contains_key(name)
-                || is_declared && step.tool.is_none()
-            {
+            if is_declared && (!self.loaded.locks.steps.contains_key(name) || step.tool.is_none()) {
                 continue;
             }
             id += if is_declared { ":locked" } else { "" };

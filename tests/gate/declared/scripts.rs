@@ -25,6 +25,7 @@ fn a_chain_is_read_into_its_tools_and_one_failure_hides_no_other() {
     assert_eq!(found[0], "high node-lint src/a.js:1 no");
     assert!(found.len() == 2 && found[1].starts_with("high node-lint:prettier src/a.js"), "{found:?}");
     assert_eq!(repo.run("quick --only node-lint").findings().len(), 2);
+    has!(repo.gate("run").stdout, "--only 'node-lint[.],node-lint:prettier'");
 }
 
 #[test]
