@@ -129,7 +129,8 @@ impl<'a> Sorter<'a> {
             Kind::Never(what) => earlier.installs.extend(what.contains(" install ").then(|| what.clone())),
             Kind::Left { reason, hides_checks, .. } => {
                 self.has_unread |= *hides_checks && node.frame.rank == Rank::Ci;
-                self.name(node, reason);
+                let entry = self.name(node, reason);
+                entry.stage = entry.stage.take().or(around.of_step.clone().filter(|_| *hides_checks));
             }
             Kind::Script(script) => self.script(node, script, around, earlier),
             Kind::Setup(_) if !around.is_chain => {}

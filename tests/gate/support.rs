@@ -136,6 +136,9 @@ impl Repo {
 
     /// A command that sees none of the variables by which gate knows CI, git hooks and colour.
     pub fn command(&self, program: &str) -> Command {
+        // A shell has its background jobs ignore SIGINT, and all that they start would inherit that.
+        // SAFETY: the default disposition runs no code of ours.
+        unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
         let mut command = Command::new(program);
         let foreign =
             ["CI", "GITHUB_", "GITLAB_", "GIT_", "GATE_", "AWS_", "NO_COLOR", "CLICOLOR", "CARGO_TARGET_DIR"];

@@ -167,12 +167,11 @@ fn a_team_s_format_may_span_lines_and_is_read_within_a_script() {
         "parse = \"gcc\"",
         "parse = 'two'\n[formats.two]\npattern = '^(?<file>[^:\\n]+):(?<line>\\d+)\\n +(?<rule>\\w+)'",
     );
-    let repo = with(&[&tool, "\n--- Makefile\nlint:\n\tsh lint.sh\n--- lint.sh\nmylint a.sql"].concat());
-    repo.tool("mylint", r"printf 'a.sql:1\n  D1\nother\na.sql:2\n  D2\n'; exit 1");
-    assert_eq!(
-        repo.run("").findings(),
-        ["high script:make-lint a.sql:1 D1", "high script:make-lint a.sql:2 D2"]
+    let repo = with(
+        &[&tool, "\n--- .gitlab-ci.yml\nlint: { script: sh lint.sh }\n--- lint.sh\nmylint a.sql"].concat(),
     );
+    repo.tool("mylint", r"printf 'a.sql:1\n  D1\nother\na.sql:2\n  D2\n'; exit 1");
+    assert_eq!(repo.run("").findings(), ["high script:lint.sh a.sql:1 D1", "high script:lint.sh a.sql:2 D2"]);
 }
 
 #[test]

@@ -1,3 +1,8 @@
+// This file is no part of what a project measures.
+/* c8 ignore start */
+/* istanbul ignore file */
+/* node:coverage disable */
+
 // Node's runner takes a test file that exits with 0 for a pass, however many of its tests are still to run.
 if (process.env.NODE_TEST_CONTEXT) {
   /** @type {Set<any>} */

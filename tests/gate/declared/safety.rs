@@ -122,7 +122,7 @@ all: a.o
         ("sh <<END\ngit push\nEND", false),
         ("for s in *.sh; do sh \"$s\"; done", false),
         ("for s in *.sh; do \"./$s\"; done", false),
-        ("echo a | xargs -n 1 curl", false),
+        ("work | xargs -n 1 curl", false),
         ("make all", false),
         ("make -C b", false),
         ("trap 'rm -r \"$dir\"' EXIT; command -v work; \"$CC\" a.c; \"$dir/work\"", true),
