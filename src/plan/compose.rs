@@ -195,7 +195,14 @@ impl Use<'_> {
         };
         let mut line = alone.start(None);
         line.templates(if self.call.is_none() { &self.tool.usual } else { &[] });
-        line.words(&given).templates(&own[usize::from(has_dashes)..]);
+        // A last flag of the repository's, as vitest's `--silent`, might take a file for its value.
+        match !own[0].starts_with('-')
+            && given.iter().all(|word| word.text != "--")
+            && given.last().is_some_and(Word::is_flag)
+        {
+            true => line.templates(own).words(&given),
+            false => line.words(&given).templates(&own[usize::from(has_dashes)..]),
+        };
         Some(line.for_each(&self.items[..self.items.len().min(1)]))
     }
 

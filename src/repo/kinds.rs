@@ -17,6 +17,8 @@ pub struct Paths {
     pub reports: Vec<String>,
     /// What tools and editors leave behind. While git does not track one, it may change during a run.
     pub leftovers: Vec<String>,
+    /// Files that a tool writes anew on each run, and that projects track all the same.
+    pub regenerated: Vec<String>,
     /// Files that hold credentials, in lower case. No model is shown one.
     pub private: Vec<String>,
 }

@@ -25,6 +25,7 @@ pub(super) struct Kinds<'a> {
     tracked: HashSet<&'a str>,
     tracked_folders: HashSet<&'a str>,
     leftovers: Arc<Globs>,
+    regenerated: Arc<Globs>,
     code: Arc<Globs>,
 }
 
@@ -46,6 +47,7 @@ impl Sorter {
             tracked_folders: tracked.iter().map(|file| paths::parent(file)).collect(),
             tracked,
             leftovers: Globs::new(&globs.leftovers)?,
+            regenerated: Globs::new(&globs.regenerated)?,
             code: Globs::new(&[&globs.source[..], &globs.config].concat())?,
         })
     }
@@ -74,6 +76,10 @@ impl Kinds<'_> {
     /// A report of gate's, or the flaky registry.
     pub fn is_gates(&self, file: &str) -> bool {
         self.reports.matches(file) || self.sorter.registry.as_deref() == Some(file)
+    }
+
+    pub fn is_regenerated(&self, file: &str) -> bool {
+        self.regenerated.matches(file)
     }
 
     pub fn is_tracked(&self, file: &str) -> bool {

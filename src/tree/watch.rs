@@ -98,6 +98,7 @@ impl Watch {
         }
         sorter.remember(&outputs, &after);
         changes.undone = rewrites.undo(changes.spoiled.iter(), repo, &before, originals);
+        changes.spoiled.retain(|file| !kinds.is_regenerated(file));
         Ok(changes)
     }
 }

@@ -40,6 +40,12 @@ fn events(on: &Yaml) -> Vec<(&'static str, &'static str)> {
     events
 }
 
+fn names_events(on: &Yaml) -> bool {
+    let names: Vec<String> =
+        on.texts().into_iter().chain(on.entries().map(|(name, _)| name.clone())).collect();
+    !names.is_empty() && names.iter().all(|name| name.chars().all(|c| c.is_ascii_lowercase() || c == '_'))
+}
+
 impl Reader<'_> {
     /// One list of commands for each job.
     pub fn workflows(&self, frame: &Frame) -> Vec<Vec<Node>> {
@@ -57,6 +63,12 @@ impl Reader<'_> {
             };
             if !workflow["jobs"].is_table() && workflow.is_there() {
                 jobs.push(frame.at(&file, workflow.line).unread(&file, "it has no table of `jobs`"));
+            }
+            if workflow["jobs"].is_table() && !names_events(&workflow["on"]) {
+                let line = workflow["on"].or(&workflow).line;
+                jobs.push(
+                    frame.at(&file, line).unread(&file, "its `on` is missing, or holds what is no event"),
+                );
             }
             let mut planned = Vec::new();
             for (event, reference) in events(&workflow["on"]) {

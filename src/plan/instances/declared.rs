@@ -131,7 +131,9 @@ impl<'a> Maker<'a> {
             measures: self.measures() && !one.check.is_suite && !frame.may_fail,
             ..self.usage(&base, tool, project, Some(&supply))
         };
-        let can_narrow = tool.is_given_files(&base) || !tool.related.is_empty() || !tool.leave_out.is_empty();
+        let spares_nested =
+            !tool.leave_out.is_empty() || tool.whole.iter().flatten().any(|word| word.contains("nested"));
+        let can_narrow = tool.is_given_files(&base) || !tool.related.is_empty() || spares_nested;
         let is_narrowed = usage.is_plain() && can_narrow && frame.files.is_none();
 
         let mut step = usage.compose();

@@ -56,7 +56,7 @@ impl Drop for Place {
     }
 }
 
-/// A manifest may name another project by a path such as `../shared`.
+/// A manifest may name another project by a path such as `../library`.
 fn link_neighbours(home: &Path, root: &Path) {
     let entries = home.parent().and_then(|parent| fs::read_dir(parent).ok()).into_iter().flatten().flatten();
     let entries: Vec<_> = entries.take(MOST_NEIGHBOURS + 1).collect();

@@ -130,3 +130,12 @@ fn a_manual_that_sphinx_cannot_reach_is_no_fault() {
     repo.tool("sphinx-build", &format!("{offline}; exit 1")).run("").is("PASS");
     repo.tool("sphinx-build", &format!("{offline}; echo 'a.py:1: WARNING: bad'; exit 1")).run("").is("FAIL");
 }
+
+#[test]
+fn a_build_may_write_next_s_declarations_anew() {
+    let repo = with(
+        "\n--- package.json\n{ \"scripts\": { \"build\": \"next build\" } }\n--- next-env.d.ts\n--- a.d.ts",
+    );
+    repo.tool("npm", "echo new >next-env.d.ts").commit().run("--scope full").is("PASS");
+    repo.tool("npm", "echo new >a.d.ts").run("--scope full --no-cache").is("FAIL");
+}

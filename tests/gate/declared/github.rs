@@ -160,6 +160,7 @@ fn a_job_that_may_fail_and_a_tool_that_nothing_asks_for_only_advise() {
 fn what_cannot_be_read_is_named_with_its_line() {
     for (content, expected) in [
         ("on: push\njobs:\n  a: [\n", "ci.yml:3"),
+        ("name: a\non: Push\njobs: { a: { steps: [] } }\n", "ci.yml:2: its `on` is missing"),
         ("on: push\njobs: 3\n", "ci.yml:1: it has no table of `jobs`"),
         (
             "on: push\njobs:\n  a:\n    steps:\n      - run: |\n          true\n          if then fi\n",

@@ -60,7 +60,7 @@ fn jest_and_bun_measure_past_the_projects_own_settings() {
     repo.write("bunfig.toml", "[test]\ncoverageThreshold = 0.99\ncoverageDir = \"report\"\n");
     repo.edit("package.json", "jest --coverage", "bun test").trial(MEASURE).covers("node-test", [3, 6]);
 
-    let run = repo.edit("package.json", "bun test", "bun test && true").trial(MEASURE).is("BLOCKED");
+    let run = repo.edit("package.json", "bun test", "bun test | cat").trial(MEASURE).is("BLOCKED");
     assert_eq!(["node-test", "node-test:coverage"].map(|id| run.status(id)), ["passed", "unverified"]);
 }
 
@@ -276,7 +276,8 @@ fn further_suites_are_steps_of_their_own() {
         r#""test:e2e": "npm run pw", "pw": "playwright test", "test:"#,
     );
     let run = repo.write(".gitignore", "test-results\n").trial("release --only tests");
-    assert_eq!(run.counts("node-e2e[web]", [1, 1, 0]).status("playwright[web]"), "not_applicable");
+    let statuses = run.counts("node-e2e[web]", [1, 1, 0]).statuses();
+    assert!(!statuses.iter().any(|step| step.starts_with("playwright")), "{statuses:?}");
 }
 
 const BUILD: &str = r#"

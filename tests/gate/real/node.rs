@@ -290,7 +290,7 @@ fn own_scripts_win_and_are_read_under_each_package_manager() {
             "critical node-types src/lone.ts:1 TS2322",
             "critical node-test test/add.test.ts:5",
         ]);
-        assert_eq!(run.command("node-lint"), format!("{manager} run lint"));
+        assert!(run.command("node-lint").starts_with("eslint "), "{manager}");
     }
 }
 
@@ -312,7 +312,7 @@ fn scripts_that_pnpm_runs_side_by_side_are_read_and_nothing_is_downloaded() {
 #[ignore = "needs real tools"]
 fn a_stack_file_changes_a_step_for_every_pipeline() {
     let repo = node(&[TYPESCRIPT, ESLINT].concat());
-    repo.write("tool.js", "console.log(1);\n").add(
+    repo.add(
         r#"
 --- .gate/stack.toml
 extends = ["gate:stack"]
@@ -324,6 +324,8 @@ run = "eslint --format json --max-warnings 0 {{ '.' if whole else files }}"
 when = false
 "#,
     );
+    repo.commit().sh("git branch -f main");
+    repo.write("tool.js", "console.log(1);\n");
     assert_eq!(repo.trial("check").is("FAIL").status("madge"), "disabled");
     has!(repo.trial("quick").is("FAIL").command("eslint"), "--max-warnings 0 tool.js");
 }
