@@ -20,7 +20,7 @@ const USUAL_KB: u64 = 500;
 #[serde(default, deny_unknown_fields)]
 pub struct Hygiene {
     /// `new-conflict-markers`, `yaml`, `json`, `toml`, `xml`, `large-files`, `trailing-space`, `final-newline`, `letter-case`,
-    /// `line-endings` or `byte-order-mark`.
+    /// `line-endings`, `byte-order-mark` or `debug-statements`.
     rule: Rule,
     /// As the hooks of pre-commit-hooks take them: `--maxkb`, `--enforce-all`, `--markdown-linebreak-ext`, `--fix=lf`.
     args: Vec<String>,
@@ -41,6 +41,7 @@ enum Rule {
     LetterCase,
     LineEndings,
     ByteOrderMark,
+    DebugStatements,
 }
 
 fn fault(file: &str, line: Option<u32>, rule: &str, message: impl Into<String>) -> Finding {
@@ -93,6 +94,19 @@ fn new_conflicts(host: &Host) -> Checked {
     let mut measured = Measured { skipped, ..Measured::default() };
     measured.found.findings = findings;
     Ok(measured)
+}
+
+/// The lines of Python that import or start a debugger, outside a long string.
+fn debuggers(source: &str) -> impl Iterator<Item = u32> {
+    let statement = text::re!(
+        r"^\s*(?:(?:import|from)\s+(?:i?pdb|pudb|pdbr|bpdb|rp?db|wdb|pydevd_pycharm)(?:[\s;,]|$)|breakpoint\()"
+    );
+    let mut is_in_string = false;
+    (1..).zip(source.lines()).filter_map(move |(number, line)| {
+        let is_found = !is_in_string && statement.is_match(line);
+        is_in_string ^= (line.matches(r#"""""#).count() + line.matches("'''").count()) % 2 == 1;
+        is_found.then_some(number)
+    })
 }
 
 fn xml_fault(source: &str) -> Option<(u32, String)> {
@@ -187,6 +201,9 @@ impl Hygiene {
                 "byte-order-mark",
                 "it starts with a byte order mark",
             ),
+            Rule::DebugStatements => debuggers(&source)
+                .map(|line| fault(file, Some(line), "debug-statements", "a debugger is left in"))
+                .collect(),
             _ => Vec::from_iter(self.syntax(host, file, &source)),
         }
     }

@@ -275,7 +275,7 @@ impl Use<'_> {
         step.related = step
             .related
             .take()
-            .or(tool.imports.clone())
+            .or(tool.imports.clone().filter(|_| !tool.related.is_empty()))
             .filter(|_| self.step.run.is_some() || self.is_narrowed_to_tests());
         if let Some(measuring) = self.measuring() {
             let for_coverage = |parse: &Short<crate::pipeline::ParseSpec>| {

@@ -205,3 +205,10 @@ fn presets_stay_readable() {
         "{expressions} expressions, {blocks} blocks, {long} long lines"
     );
 }
+
+#[test]
+fn a_linter_with_a_team_s_command_still_gets_only_the_change() {
+    let repo = with("\n--- package.json\n{}\n--- eslint.config.js\n--- a.js");
+    stack(&repo, "steps.eslint.run = \"eslint {{ '.' if whole else files }}\"");
+    assert_eq!(repo.branch().write("b.js", "").planned(""), ["eslint <- eslint.config.js: eslint b.js"]);
+}

@@ -87,3 +87,12 @@ fn conflict_markers_that_a_change_adds_fail_in_any_repository() {
     let run = repo.write("README.md", format!("# A\n\n{conflict}")).resave("README.md").run("").is("FAIL");
     assert_eq!(run.findings(), ["high conflict-markers README.md:3 conflict-markers"]);
 }
+
+#[test]
+fn a_debugger_that_is_left_in_python_is_found() {
+    let hook =
+        "\n--- .pre-commit-config.yaml\nrepos: [{ repo: a, rev: v5.0.0, hooks: [{ id: debug-statements }] }]";
+    let code = "\n--- a.py\n'''\nimport pdb\n'''\nimport pdbx\nimport pdb; pdb.set_trace()\n  breakpoint()";
+    let found = with(&[hook, code].concat()).run("").findings();
+    assert_eq!(found, [5, 6].map(|line| format!("high debug-statements a.py:{line} debug-statements")));
+}
