@@ -93,15 +93,10 @@ fn opening_record(runner: &Runner, definition: serde_json::Value) -> Result<Run,
         Some(data) => expr::compute(data, &plan.context)?.as_usize().ok_or(EngineError::ShowFindings)?,
         None => SHOWN_FINDINGS,
     };
-    let started_at = record::now();
-    let (digests, provenance) = std::thread::scope(|threads| {
-        let provenance = threads.spawn(|| provenance::of_tree(plan));
-        (digests(plan, &definition, &[]), provenance::joined(provenance))
-    });
     Ok(Run {
-        started_at,
-        digests: digests?,
-        provenance: provenance?,
+        started_at: record::now(),
+        digests: digests(plan, &definition, &[])?,
+        provenance: provenance::of_tree(plan)?,
         waivers: waivers(runner),
         folder: runner.folder.relative.clone(),
         findings_shown,

@@ -24,14 +24,9 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// All but the tools. It must be asked before any step runs.
 pub fn of_tree(plan: &Plan) -> Result<Provenance, RepoError> {
     let repo = &plan.repo;
-    let (name, head, is_clean) = std::thread::scope(|threads| {
-        let (name, head) = (threads.spawn(|| repo.name()), threads.spawn(|| repo.head()));
-        let is_clean = is_clean(plan);
-        (joined(name), joined(head), is_clean)
-    });
-    let (head, is_clean) = (head?, is_clean?);
+    let (head, is_clean) = (repo.head()?, is_clean(plan)?);
     Ok(Provenance {
-        repository: name?,
+        repository: repo.name()?,
         clean: head.as_ref().map(|_| is_clean),
         branch: head.as_ref().and_then(|head| head.branch.clone()),
         commit: head.map(|head| head.commit),
@@ -39,10 +34,6 @@ pub fn of_tree(plan: &Plan) -> Result<Provenance, RepoError> {
         packs: plan.packs.clone(),
         tools: IndexMap::new(),
     })
-}
-
-pub fn joined<T>(thread: std::thread::ScopedJoinHandle<T>) -> T {
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// gate's own reports are no part of the tree.

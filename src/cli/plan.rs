@@ -18,7 +18,10 @@ pub struct Args {
 
 pub fn run(args: Args) -> Exit {
     let mut request = Request::from(args.selection);
-    let Subject { repo, loaded, checkout: _in_use } = Subject::open(super::repo()?, &mut request)?;
+    let home = super::repo()?;
+    home.look_ahead();
+    redact::prepare();
+    let Subject { repo, loaded, checkout: _in_use } = Subject::open(home, &mut request)?;
     let own = repo.clone();
     redact::add_env_files(move || own.env_files());
     print(&redact::mask(&render(&Plan::new(&loaded, repo, request)?, args.format, args.verbose)))

@@ -116,6 +116,8 @@ fn start(
     let written = home.globs_for(output.report.iter().map(|(_, path)| path));
     let mut request = output.apply(Request { written, ..request });
     standing::withdraw_last(&home.root, &request.pipeline);
+    home.look_ahead();
+    crate::record::redact::prepare();
     let Subject { repo, loaded, checkout } = Subject::open(home.clone(), &mut request)?;
     output.check(&loaded)?;
     let mut plan = match Plan::new(&loaded, repo, request.clone()) {

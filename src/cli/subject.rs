@@ -75,6 +75,7 @@ impl Subject {
             *base = home.commit_named(base)?.unwrap_or(base.clone());
         }
         let mut checkout = Checkout::of(home, tree)?;
+        checkout.repo.look_ahead();
         let is_elsewhere = request.policy_from.is_some() || is_untracked(home, &request.pipeline)?;
         let loaded = request.load(if is_elsewhere { home } else { &checkout.repo })?;
         let carrying = &loaded.pipeline.checkout;

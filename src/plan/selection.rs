@@ -345,7 +345,7 @@ fn without_links(plan: &Plan, unit: &Unit, selection: &mut Selection) -> Option<
     let is_listed = unit.reads.has("files") && !(selection.whole && unit.reads.has("whole"));
     let before = selection.files.len();
     if is_listed {
-        selection.files.retain(|file| !plan.repo.root.join(file).is_symlink());
+        selection.files.retain(|file| !plan.repo.is_link(file));
     }
     let has_none = selection.files.is_empty() && (before > 0 || is_listed && unit.step.tool.is_some());
     has_none.then(|| Gate::Skip(SkipKind::OutOfScope, "no changed file concerns this step".into()))

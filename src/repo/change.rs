@@ -44,7 +44,7 @@ impl Repo {
         let status = self.status()?;
         let mut files: BTreeSet<String> =
             if staged { status.staged.clone() } else { status.uncommitted().cloned().collect() };
-        let Some(head) = git.commit("HEAD")? else {
+        let Some(head) = self.head()?.map(|head| head.commit) else {
             return without_base("there is no commit yet".into(), files);
         };
         let base = match staged {

@@ -4,13 +4,8 @@ use std::path::Path;
 
 use super::ci;
 use super::error::RepoError;
-use super::repository::Repo;
+use super::repository::{Head, Repo};
 use crate::text::re;
-
-pub struct Head {
-    pub commit: String,
-    pub branch: Option<String>,
-}
 
 /// One name for all the ways to write a remote: `HOST/PATH` in lower case, with no credential, port or `.git`.
 pub fn plain_name(remote: &str) -> String {
@@ -24,6 +19,10 @@ pub fn plain_name(remote: &str) -> String {
 impl Repo {
     /// As CI names it, else as its remote `origin` does, or its only remote.
     pub fn name(&self) -> Result<Option<String>, RepoError> {
+        self.name.get_or_init(|| self.find_name()).clone()
+    }
+
+    fn find_name(&self) -> Result<Option<String>, RepoError> {
         if let Some(url) = self.job().map(|job| job.repository) {
             return Ok(Some(plain_name(&url)));
         }
@@ -44,6 +43,10 @@ impl Repo {
 
     /// `None` before the first commit.
     pub fn head(&self) -> Result<Option<Head>, RepoError> {
+        self.head.get_or_init(|| self.find_head()).clone()
+    }
+
+    fn find_head(&self) -> Result<Option<Head>, RepoError> {
         let Some(git) = &self.git else { return Ok(None) };
         let said = match git.text(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"]) {
             Ok(said) => said,

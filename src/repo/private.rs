@@ -15,13 +15,14 @@ impl Repo {
         let top = std::fs::read_dir(&self.root).into_iter().flatten().flatten();
         let mut files: Vec<String> =
             top.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
+        let may_be_one = |file: &&String| file.contains(".env") || file.ends_with(".vars");
         match &self.git {
-            Some(git) => {
-                let kept = ENV_FILES.map(|name| format!("--exclude=!{name}"));
-                let mut flags = vec!["--cached", "--others", "--exclude-standard"];
-                flags.extend(kept.iter().map(String::as_str));
-                // Where git fails, so does the run, and it says why.
-                files.extend(git.listing(&flags).unwrap_or_default());
+            // Where git fails, so does the run, and it says why.
+            Some(_) => {
+                let ignored = self.status().map_or(&[][..], |status| &status.ignored);
+                files.extend(
+                    self.files().unwrap_or_default().iter().chain(ignored).filter(may_be_one).cloned(),
+                );
             }
             None => {
                 let folders = self.files().unwrap_or_default().iter().map(|file| super::paths::parent(file));
@@ -34,7 +35,7 @@ impl Repo {
             }
         }
         let names: Vec<String> = ENV_FILES.into_iter().chain([EXAMPLES]).map(str::to_owned).collect();
-        files.retain(|file| file.contains(".env") || file.ends_with(".vars"));
+        files.retain(|file| may_be_one(&file));
         if files.is_empty() {
             return Vec::new();
         }

@@ -16,7 +16,13 @@ use super::status::Status;
 use crate::os;
 use crate::record::store;
 
-/// Each fact is looked up on first use, so a pipeline that needs none never starts git.
+#[derive(Clone, Debug)]
+pub struct Head {
+    pub commit: String,
+    pub branch: Option<String>,
+}
+
+/// Each fact is looked up once, when it is first asked for.
 #[derive(Debug)]
 pub struct Repo {
     /// Git's top level, else the current folder.
@@ -26,6 +32,8 @@ pub struct Repo {
     /// When gate first looked at it.
     pub opened_at: Timestamp,
     pub(super) git: Option<Git>,
+    pub(super) name: OnceLock<Result<Option<String>, RepoError>>,
+    pub(super) head: OnceLock<Result<Option<Head>, RepoError>>,
     status: OnceLock<Result<Status, RepoError>>,
     files: OnceLock<Result<Vec<String>, RepoError>>,
     digests: Digests,
@@ -45,6 +53,8 @@ impl Repo {
             root: root.to_owned(),
             home: root.to_owned(),
             git: None,
+            name: OnceLock::new(),
+            head: OnceLock::new(),
             status: OnceLock::new(),
             files: OnceLock::new(),
             digests: Digests::new(root),
@@ -52,6 +62,16 @@ impl Repo {
             own_writes: Mutex::default(),
             opened_at: Timestamp::now(),
         }
+    }
+
+    /// Starts to look up what every run needs, so that it is there once the pipeline is loaded.
+    pub fn look_ahead(self: &Arc<Self>) {
+        let (first, second) = (self.clone(), self.clone());
+        std::thread::spawn(move || _ = first.status());
+        std::thread::spawn(move || {
+            _ = (second.head(), second.name());
+            second.digests.load();
+        });
     }
 
     /// The state of the index and the working tree when it was first asked for.
@@ -63,15 +83,23 @@ impl Repo {
     /// Every file that exists and is not ignored, sorted.
     pub fn files(&self) -> Result<&[String], RepoError> {
         let list = || {
-            let mut files = match self.status.get().filter(|_| self.git.is_some()) {
-                Some(status) => status.as_ref().map_err(Clone::clone)?.existing(&self.root),
-                None => self.survey()?.files().map(|(file, _)| file.to_owned()).collect(),
+            let mut files = match self.git {
+                Some(_) => self.status()?.existing(&self.root),
+                None => walk(&self.root)?,
             };
             files.sort_unstable();
             files.dedup();
             Ok(files)
         };
         self.files.get_or_init(list).as_deref().map_err(Clone::clone)
+    }
+
+    /// Whether a file of the tree is a link. The disk is asked only where git's answer leaves room for one.
+    pub fn is_link(&self, file: &str) -> bool {
+        let may_be = |status: &Status| {
+            [&status.links, &status.unstaged, &status.untracked].iter().any(|files| files.contains(file))
+        };
+        (self.git.is_none() || self.status().map_or(true, may_be)) && self.root.join(file).is_symlink()
     }
 
     /// Whether a tool may write to `path` without showing up in `git status`.
@@ -173,10 +201,7 @@ impl Repo {
 
     /// The tree as the run found it.
     pub fn survey(&self) -> Result<Arc<Survey>, RepoError> {
-        let take = || match self.files.get() {
-            Some(listed) => Ok(Arc::new(self.survey_of(listed.clone()?))),
-            None => self.survey_again().map(Arc::new),
-        };
+        let take = || Ok(Arc::new(self.survey_of(self.files()?.to_vec())));
         self.first.get_or_init(take).clone()
     }
 

@@ -18,19 +18,28 @@ pub struct Status {
     /// Tracked files that a sparse checkout leaves out.
     pub absent: BTreeSet<String>,
     pub submodules: BTreeSet<String>,
+    /// Those that the index holds as links.
+    pub(super) links: BTreeSet<String>,
+    /// The ignored files, but for those in an ignored folder.
+    pub(super) ignored: Vec<String>,
 }
 
 impl Status {
     pub(super) fn read(git: &Git) -> Result<Self, RepoError> {
         let (index, report) = std::thread::scope(|threads| {
             let index = threads.spawn(|| git.fields(&["ls-files", "-z", "-v", "--stage"]));
-            let flags = ["--untracked-files=all", "--no-renames", "--ignore-submodules=none", "--no-branch"];
-            let report = git.fields(&[&["status", "--porcelain=v1", "-z"], &flags[..]].concat());
+            let form = ["status", "--porcelain=v1", "-z", "--no-renames", "--no-branch"];
+            let extent = ["--untracked-files=all", "--ignored=matching", "--ignore-submodules=none"];
+            let report = git.fields(&[&form[..], &extent].concat());
             (index.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), report)
         });
         let mut status = Self::default();
         for entry in report? {
             let (Some(code), Some(path)) = (entry.get(..2), entry.get(3..)) else { continue };
+            if code == "!!" {
+                status.ignored.extend((!path.ends_with('/')).then(|| path.to_owned()));
+                continue;
+            }
             // A folder here is a repository of its own that nobody added.
             if code == "??" && !path.ends_with('/') && !is_gates_own(path) {
                 status.untracked.insert(path.to_owned());
@@ -44,7 +53,8 @@ impl Status {
         }
         for entry in index? {
             let Some((facts, path)) = entry.split_once('\t') else { continue };
-            let [tag, mode, id, ..] = facts.split(' ').collect::<Vec<_>>()[..] else { continue };
+            let mut facts = facts.split(' ');
+            let [Some(tag), Some(mode), Some(id)] = [(); 3].map(|()| facts.next()) else { continue };
             if mode == "160000" {
                 status.add_submodule(git, path)?;
                 continue;
@@ -58,6 +68,7 @@ impl Status {
                     status.unstaged.insert(path.to_owned());
                 }
             }
+            status.links.extend((mode == "120000").then(|| path.to_owned()));
             status.tracked.push(path.to_owned());
         }
         Ok(status)
@@ -72,6 +83,8 @@ impl Status {
         // What is staged in a submodule is not part of the next commit out here.
         self.unstaged.extend(inner.staged.into_iter().chain(inner.unstaged).map(outer));
         self.untracked.extend(inner.untracked.into_iter().map(outer));
+        self.links.extend(inner.links.into_iter().map(outer));
+        self.ignored.extend(inner.ignored.into_iter().map(outer));
         self.absent.extend(inner.absent.into_iter().map(outer));
         self.submodules.extend(inner.submodules.into_iter().map(outer));
         Ok(())

@@ -115,7 +115,6 @@ pub fn add_env_files(find: impl FnOnce() -> Vec<PathBuf> + Send + 'static) {
     let mut known = known();
     known.finish_reading();
     known.reading = Some(std::thread::spawn(|| find().iter().flat_map(|file| secrets_in(file)).collect()));
-    std::thread::spawn(shapes::prepare);
 }
 
 /// Whether what was masked earlier may hold a secret that was not known then.

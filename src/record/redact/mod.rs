@@ -12,4 +12,5 @@ mod variables;
 pub use finder::{MASK, holds_secret, mask};
 pub use known::{add, add_env_file, add_env_files, add_fields, add_password, add_variable};
 pub use record::{MaskError, remove_from};
+pub use shapes::prepare;
 pub use stream::Masker;

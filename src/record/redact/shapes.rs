@@ -79,9 +79,9 @@ static ANY: LazyLock<Regex> = LazyLock::new(|| {
     compile(&union(SHAPES.rules.values().map(|rule| rule.pattern.source()))).expect("a valid preset")
 });
 
-/// Compiles what the first search needs.
-pub(super) fn prepare() {
-    LazyLock::force(&ANY);
+/// Compiles in the background what the first search needs.
+pub fn prepare() {
+    std::thread::spawn(|| _ = LazyLock::force(&ANY));
 }
 
 /// Whether a word can start after this text. In a tool's output, a line break may be written as `\n`.
