@@ -67,7 +67,8 @@ impl Reader<'_> {
             return if only_installs {
                 frame.node(Kind::Never(shown(words)))
             } else {
-                frame.left(&shown(words), reason)
+                let formatter = self.tool(words, frame).and_then(|nodes| self.as_formatter(nodes.first()?));
+                formatter.unwrap_or_else(|| frame.left(&shown(words), reason))
             };
         }
         let nodes = (self.launched(words, frame))

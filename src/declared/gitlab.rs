@@ -3,6 +3,7 @@
 use super::node::{Frame, Node};
 use super::patterns;
 use super::reader::{Reader, or_named};
+use super::words::NEEDS_SERVICE;
 use super::words::SECRET;
 use super::yaml::Yaml;
 use crate::ecosystem::Unreadable;
@@ -189,6 +190,6 @@ impl Reader<'_> {
         for node in nodes.iter_mut().filter(|node| node.frame.origin.file == file) {
             node.frame.origin.line = places.get(node.frame.origin.line as usize).copied().unwrap_or(job.line);
         }
-        self.unless(setting("services").is_there().then_some("it needs a service container"), nodes)
+        self.unless(setting("services").is_there().then_some(NEEDS_SERVICE), nodes)
     }
 }

@@ -1,10 +1,12 @@
 //! Matches commands and names against the lists of `[declared]`.
 
+use super::node::Script;
 use crate::pipeline::Declaring;
 use crate::repo::paths;
 use crate::shell::Word;
 
 pub const BUILD: &str = "build";
+const SHELL_ENDINGS: [&str; 3] = ["", ".sh", ".bash"];
 
 /// Whether a text fits a pattern in which `*` stands for any text.
 pub fn wildcard(pattern: &str, text: &str) -> bool {
@@ -82,5 +84,23 @@ pub fn meaning(name: &str, lists: &Declaring) -> Meaning {
         is_suite: is_suite && builds.is_none(),
         is_no_check: says(&lists.not_checks, &words),
         is_forbidden: first.iter().any(|word| lists.never.contains(&format!("* {word}"))),
+    }
+}
+
+/// What a script's name says. A file's ending says nothing. Nor does the folder of one that gate cannot read,
+/// unless it holds tests.
+pub fn meaning_of(script: &Script, lists: &Declaring) -> Meaning {
+    let (folder, name) = (paths::parent(&script.name), paths::name(&script.name));
+    let stem = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+    match (script.is_file, SHELL_ENDINGS.contains(&&name[stem.len()..])) {
+        (false, _) => meaning(&script.name, lists),
+        (true, true) => meaning(&paths::join(folder, stem), lists),
+        (true, false) => {
+            let mut own = meaning(stem, lists);
+            if own.stage.is_none() && ["test", "tests"].contains(&paths::name(folder)) {
+                own.stage = meaning("test", lists).stage;
+            }
+            own
+        }
     }
 }

@@ -47,6 +47,21 @@ impl Reader<'_> {
         Ok(nodes)
     }
 
+    /// The version that a `rev` names, or that the comment beside a commit does, as `# frozen: v1.2.0`.
+    fn release_of(&self, rev: &Yaml) -> Option<String> {
+        let source = self.files("").text(FILE).ok().flatten()?;
+        let line = source.lines().nth((rev.line as usize).checked_sub(1)?)?;
+        let comment = line.split_once('#').and_then(|(_, comment)| comment.split_whitespace().last());
+        let is_version = |word: &&str| word.contains('.') && word.starts_with(|c: char| c.is_ascii_digit());
+        let written = rev.text()?;
+        [written.as_str()]
+            .into_iter()
+            .chain(comment)
+            .map(|word| word.trim_start_matches('v'))
+            .find(is_version)
+            .map(str::to_owned)
+    }
+
     fn filter(&self, config: &Yaml, hook: &Yaml) -> Result<FileFilter, Box<fancy_regex::Error>> {
         let patterns = |key: &str| {
             let sources = [config, hook].into_iter().filter_map(|table| table[key].text());
@@ -84,13 +99,10 @@ impl Reader<'_> {
             let is_idle = self.lists.idle_hooks.iter().any(|idle| idle == id);
             return if is_idle { Vec::new() } else { frame.left(&what, "gate does not know this hook") };
         };
-        let version = repo["rev"].text().map(|rev| rev.trim_start_matches('v').to_owned());
-        let version = version
-            .filter(|version| version.contains('.') && version.starts_with(|c: char| c.is_ascii_digit()));
-        if let Some((package, version)) = entry.tool.package.first().zip(version) {
+        if let Some((package, version)) = entry.tool.package.first().zip(self.release_of(&repo["rev"])) {
             frame.pins = vec![format!("{}@{version}", package.rsplit(':').next().unwrap_or(package))];
-            frame.pins.extend(hook["additional_dependencies"].texts());
         }
+        frame.pins.extend(hook["additional_dependencies"].texts());
         // A hook's own definition may give it arguments, which those of the repository replace.
         let usual: Vec<&str> = entry.tool.hook_args.iter().map(String::as_str).collect();
         let call = entry.with(&if hook["args"].is_there() { arguments } else { literals(&usual) });

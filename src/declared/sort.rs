@@ -178,7 +178,7 @@ impl<'a> Sorter<'a> {
     }
 
     fn script(&mut self, node: &Node, script: &Script, around: &Around, earlier: &mut Earlier) {
-        let mut meaning = patterns::meaning(&script.name, self.reader.lists);
+        let mut meaning = patterns::meaning_of(script, self.reader.lists);
         if around.is_named {
             (meaning.stage, meaning.is_no_check) = (around.stage.clone(), false);
         }
@@ -222,7 +222,7 @@ impl<'a> Sorter<'a> {
         let prepares = |other: &Node| match &other.kind {
             Kind::Tool(_) => !is_judge(&other),
             Kind::Script(inner) => {
-                let its = patterns::meaning(&inner.name, self.reader.lists);
+                let its = patterns::meaning_of(inner, self.reader.lists);
                 inner.is_file
                     || its.is_no_check
                     || its.stage.is_none() && !other.leaves().iter().all(is_judge)

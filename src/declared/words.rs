@@ -6,6 +6,8 @@ use crate::shell::{self, Word};
 pub const UNKNOWN: &str = "__gate_unknown__";
 pub const SECRET: &str = "__gate_secret__";
 
+pub const NEEDS_SERVICE: &str = "it needs a service container";
+
 pub fn texts(words: &[Word]) -> Vec<&str> {
     words.iter().map(|word| word.text.as_str()).collect()
 }

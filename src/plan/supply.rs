@@ -79,7 +79,9 @@ impl Supply {
     /// What to install into gate's cache.
     pub fn wanted(&self) -> Vec<String> {
         let own = self.package.iter().map(|(_, name)| name.clone());
-        let is_pinned = |name: &String| self.pins.iter().any(|pin| pin.starts_with(name.as_str()));
+        let pins_it = |rest: &str| !rest.starts_with(|c: char| c == '-' || c.is_alphanumeric());
+        let is_pinned =
+            |name: &String| self.pins.iter().any(|pin| pin.strip_prefix(name.as_str()).is_some_and(pins_it));
         own.filter(|name| !is_pinned(name)).chain(self.pins.iter().cloned()).collect()
     }
 

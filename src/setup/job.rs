@@ -32,12 +32,13 @@ impl Job {
     }
 }
 
-/// Makes a Python environment unless it is there, and installs into it. uv does both where it is on PATH.
-pub fn pip(environment: &str, is_there: bool, arguments: Vec<String>) -> Vec<Job> {
+/// Makes a Python environment unless it is there, and installs into it. uv does both where it is on PATH, and
+/// where it made the environment, which then has no pip.
+pub fn pip(environment: &str, is_there: bool, is_uvs: bool, arguments: Vec<String>) -> Vec<Job> {
     let python = format!("{environment}/bin/python");
     let wanted = arguments.chunk_by(|word, _| word == "-r" || word == "-e").map(<[String]>::to_vec);
     let (wanted, length) = (wanted.collect::<Vec<_>>(), arguments.len());
-    let (create, mut install) = match which::which("uv").is_ok() {
+    let (create, mut install) = match is_uvs || which::which("uv").is_ok() {
         true => (
             Job::new(&["uv", "venv", "--allow-existing", environment], []),
             Job::new(&["uv", "pip", "install", "--python", &python], arguments),
@@ -62,6 +63,6 @@ pub fn into_cache(supply: &Supply) -> Vec<Job> {
     match registry.as_str() {
         "npm" => vec![Job::new(&["npm", "install", "--no-fund", "--no-audit", "--prefix", &folder], wanted)],
         "cargo" => vec![Job::new(&["cargo", "install", "--locked", "--root", &folder], wanted)],
-        _ => pip(&folder, false, wanted.map(|package| package.replace('@', "==")).collect()),
+        _ => pip(&folder, false, false, wanted.map(|package| package.replace('@', "==")).collect()),
     }
 }

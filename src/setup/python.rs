@@ -198,7 +198,8 @@ impl<'a> Environment<'a> {
         if arguments.is_empty() {
             return Vec::new();
         }
-        let jobs = job::pip(name, self.existing.is_some() || is_locked, arguments);
+        let is_uvs = manifest.install.as_ref().is_some_and(|install| install.command[0] == "uv");
+        let jobs = job::pip(name, self.existing.is_some() || is_locked, is_uvs, arguments);
         let path: Vec<_> =
             crate::plan::Supply::of_manager(manifest).iter().flat_map(crate::plan::Supply::bins).collect();
         jobs.into_iter()

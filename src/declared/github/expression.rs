@@ -4,7 +4,7 @@ use github_actions_expressions::call::Function;
 use github_actions_expressions::literal::Literal;
 use github_actions_expressions::op::BinOp;
 use github_actions_expressions::{Expr, SpannedExpr};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use crate::declared::patterns::wildcard;
 use crate::declared::words::{SECRET, UNKNOWN};
@@ -69,9 +69,17 @@ impl Contexts<'_> {
         }
     }
 
-    /// Whether an `if` may hold.
+    /// Whether an `if` may hold for an ordinary change: a person's, from a branch of no special name, with no label.
     pub fn may_hold(&self, source: &str) -> bool {
-        let outcome = if source.contains("${{") { self.typed(source) } else { self.eval(source) };
+        let mut usual = self.clone();
+        if let Some(Value::Object(github)) = usual.known.get_mut("github") {
+            let request =
+                json!({ "draft": false, "labels": { "*": { "name": [] } }, "user": { "login": "someone" } });
+            let event = json!({ "pull_request": request, "label": { "name": null } });
+            let more = [("head_ref", "topic".into()), ("actor", "someone".into()), ("event", event)];
+            github.extend(more.map(|(name, value)| (name.to_owned(), value)));
+        }
+        let outcome = if source.contains("${{") { usual.typed(source) } else { usual.eval(source) };
         outcome.as_ref().map_or(true, is_true)
     }
 
@@ -149,6 +157,7 @@ impl Contexts<'_> {
         let key = |part: &SpannedExpr| match &part.inner {
             Expr::Identifier(name) => Ok(name.as_str().to_lowercase()),
             Expr::Index(inner) => self.of(inner).map(|value| text_of(&value).to_lowercase()),
+            Expr::Star => Ok("*".to_owned()),
             _ => Err(Missing::Unknown),
         };
         let path = parts.iter().map(key).collect::<Result<Vec<_>, _>>()?;

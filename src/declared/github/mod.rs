@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::node::{Frame, Node};
 use super::patterns;
 use super::reader::{Reader, SCRATCH, or_named};
+use super::words::NEEDS_SERVICE;
 use super::yaml::Yaml;
 use crate::repo::paths;
 use crate::shell::Word;
@@ -120,7 +121,7 @@ impl Reader<'_> {
             let (here, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(|contexts| {
                 !["windows", "macos"].iter().any(|other| systems(contexts).contains(other))
             });
-            let mut obstacle = job["services"].is_there().then_some("it needs a service container");
+            let mut obstacle = job["services"].is_there().then_some(NEEDS_SERVICE);
             let mut entries = here;
             if entries.is_empty() {
                 obstacle = Some("it runs only on another system");

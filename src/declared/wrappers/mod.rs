@@ -11,6 +11,7 @@ mod workspaces;
 use super::node::{Frame, Kind, Node, Script};
 use super::patterns::{self, program};
 use super::reader::{Reader, or_named};
+use super::words::NEEDS_SERVICE;
 use super::words::{literals, texts};
 use crate::shell::Word;
 
@@ -116,10 +117,36 @@ impl Reader<'_> {
             obstacle.or(nodes.iter().any(changes_toolchain).then_some("it needs a nightly toolchain"));
         let Some(reason) = obstacle else { return nodes };
         let is_check = |node: &&Node| match &node.kind {
-            Kind::Script(script) => !patterns::meaning(&script.name, self.lists).is_no_check,
+            Kind::Script(script) => !patterns::meaning_of(script, self.lists).is_no_check,
             Kind::Tool(_) | Kind::Unknown(_) | Kind::Left { .. } => true,
             Kind::Setup(_) | Kind::Never(_) => false,
         };
-        nodes.iter().filter(is_check).flat_map(|node| node.frame.left(&node.shown(), reason)).collect()
+        let each = |node: &Node| {
+            let unhindered =
+                (reason == NEEDS_SERVICE && self.only_reads_code(node)).then(|| vec![node.clone()]);
+            unhindered
+                .or_else(|| self.as_formatter(node))
+                .unwrap_or_else(|| node.frame.left(&node.shown(), reason))
+        };
+        nodes.iter().filter(is_check).flat_map(each).collect()
+    }
+
+    /// Whether all that it starts are linters and type checkers.
+    fn only_reads_code(&self, node: &Node) -> bool {
+        let reads = |leaf: &&Node| {
+            let Kind::Tool(call) = &leaf.kind else { return false };
+            let stage = self.catalogue.get(&call.tool).and_then(|entry| entry.step.stage.as_ref());
+            stage.is_some_and(|stage| self.lists.advising.contains(stage))
+        };
+        let leaves = node.leaves();
+        !leaves.is_empty() && leaves.iter().all(reads)
+    }
+
+    /// A formatter says much the same on any system and toolchain, so here it judges what a change brings.
+    pub(super) fn as_formatter(&self, node: &Node) -> Option<Vec<Node>> {
+        let Kind::Tool(call) = &node.kind else { return None };
+        let is_stable = !call.arguments.iter().any(|word| word.text.contains("unstable"));
+        (is_stable && self.catalogue.get(&call.tool)?.tool.formats)
+            .then(|| Frame { judges_new: true, ..node.frame.clone() }.node(node.kind.clone()))
     }
 }

@@ -247,7 +247,11 @@ impl Reader<'_> {
             wanted
                 .extend(listing(&["dependency_groups"]).into_iter().map(|group| format!("--group={group}")));
             self.want(&frame.folder, wanted);
-            nodes.extend(self.script(Script { splits: true, ..target(&name, None) }, &inner, |inner| {
+            // An environment that is named after a Python runs the tests.
+            let is_python =
+                |factor: &str| factor == "py" || factor.starts_with("py3") || factor.starts_with("3.");
+            let title = if name.split('-').any(is_python) { format!("{name} tests") } else { name.clone() };
+            nodes.extend(self.script(Script { splits: true, ..target(&title, None) }, &inner, |inner| {
                 let has_own = config.sections[format!("testenv:{name}")]["commands"].is_string();
                 let heading = if has_own { format!("[testenv:{name}]") } else { "[testenv]".to_owned() };
                 let each = |command: &String| {

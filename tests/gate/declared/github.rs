@@ -241,3 +241,35 @@ nightly:
         ]
     );
 }
+
+#[test]
+fn a_job_that_an_ordinary_change_does_not_meet_is_not_run() {
+    for (condition, runs) in [
+        ("contains(github.head_ref, 'downstream')", false),
+        ("contains(github.event.pull_request.labels.*.name, 'slow')", false),
+        ("github.actor == 'dependabot[bot]'", false),
+        ("github.actor != 'dependabot[bot]' && !github.event.pull_request.draft", true),
+        ("github.event.pull_request.head.repo.fork", true),
+    ] {
+        let job = workflow(&["flake8"]).replace("    steps:", &format!("    if: {condition}\n    steps:"));
+        assert_eq!(
+            with(&[PYTHON, &job].concat()).planned("").join("\n").contains("flake8"),
+            runs,
+            "{condition}"
+        );
+    }
+}
+
+#[test]
+fn a_linter_needs_no_service_and_a_formatter_no_nightly_toolchain() {
+    let job = workflow(&["flake8", "pytest"])
+        .replace("    steps:", "    services: { db: { image: a } }\n    steps:");
+    let repo = with(&[PYTHON, &job].concat());
+    has!(repo.planned("").join("\n"), "flake8 <- ci.yml:7");
+    assert_eq!(repo.left(""), ["pytest <- ci.yml:8: it needs a service container"]);
+
+    let files = "\n--- Cargo.toml\n[package]\nname = 'a'\n--- src/lib.rs";
+    let repo = with(&[files, &workflow(&["cargo +nightly fmt --check", "cargo +nightly clippy"])].concat());
+    has!(repo.planned("").join("\n"), "cargo-fmt <- ci.yml:6: cargo fmt --check");
+    assert_eq!(repo.left(""), ["cargo +nightly clippy <- ci.yml:7: it needs a nightly toolchain"]);
+}

@@ -141,3 +141,21 @@ fn a_declaration_that_a_change_breaks_blocks() {
     has!(repo.run("").is("BLOCKED").reasons(), "a recipe must start with a tab");
     has!(repo.left("")[0], "Makefile:2");
 }
+
+#[test]
+fn neither_a_file_s_ending_nor_its_folder_makes_it_a_check() {
+    let files = "\n--- scripts/use_other.py\n--- ci/notify.py\n--- docs/render.js\n--- tests/smoke.py\n--- check_names.py\n--- Makefile\nproto-py:\n\tprotoc a";
+    let commands = [
+        "python scripts/use_other.py",
+        "python ci/notify.py",
+        "node docs/render.js",
+        "make proto-py",
+        "python tests/smoke.py",
+        "python check_names.py",
+    ];
+    let repo = with(&[files, &workflow(&commands)].concat());
+    let planned: Vec<String> =
+        repo.planned("").iter().map(|line| line.rsplit(' ').next().unwrap().into()).collect();
+    assert_eq!(planned, ["tests/smoke.py", "check_names.py"]);
+    assert_eq!(repo.left("").iter().filter(|line| line.contains("its name does not say")).count(), 4);
+}

@@ -103,3 +103,20 @@ fn one_package_that_cannot_be_had_does_not_keep_out_the_others() {
     has!(output.stdout, "failed: uv pip install --python .venv/bin/python gone:");
     assert_eq!(repo.trace().last().unwrap(), "pip install --python .venv/bin/python mypy");
 }
+
+#[test]
+fn a_hook_that_is_frozen_at_a_commit_has_the_version_in_its_comment() {
+    let hooks = "repos:\n- repo: x\n  rev: 0a09c78  # frozen: v7.3.0\n  hooks: [{ id: flake8, additional_dependencies: [flake8-bugbear] }]";
+    let repo = with(&[super::PYTHON, "\n--- .pre-commit-config.yaml\n", hooks].concat());
+    has!(repo.refused("setup"), " flake8==7.3.0 flake8-bugbear\n");
+    has!(
+        repo.edit(".pre-commit-config.yaml", "# frozen: v7.3.0", "").refused("setup"),
+        " flake8 flake8-bugbear\n"
+    );
+}
+
+#[test]
+fn what_a_lock_file_of_uv_lacks_is_installed_by_uv() {
+    let repo = with(&[super::PYTHON, "\n--- uv.lock", &workflow(&["flake8"])].concat());
+    has!(repo.refused("setup"), "uv pip install --python .venv/bin/python flake8");
+}
