@@ -50,8 +50,10 @@ fn of_project(plan: &Plan, project: &Project, flags: &[String]) -> Vec<Job> {
 }
 
 pub fn lacking(plan: &Plan) -> Lacking {
-    let due: Vec<&Unit> =
-        plan.units.iter().filter(|unit| unit.gate.may_run() && unit.part_of.is_none()).collect();
+    // A step that only counts a project's lines as untested needs none of its packages.
+    let starts_nothing = |unit: &Unit| unit.step.run.as_deref().map(str::trim) == Some("true");
+    let is_due = |unit: &&Unit| unit.gate.may_run() && unit.part_of.is_none() && !starts_nothing(unit);
+    let due: Vec<&Unit> = plan.units.iter().filter(is_due).collect();
     let is_python =
         |project: &Project| plan.pipeline.projects[&project.kind].ecosystem == Some(Ecosystem::Python);
     let mut lacking = Lacking::default();

@@ -120,3 +120,12 @@ fn what_a_lock_file_of_uv_lacks_is_installed_by_uv() {
     let repo = with(&[super::PYTHON, "\n--- uv.lock", &workflow(&["flake8"])].concat());
     has!(repo.refused("setup"), "uv pip install --python .venv/bin/python flake8");
 }
+
+#[test]
+fn a_project_with_no_check_gets_no_environment() {
+    let repo = with(
+        &[super::PYTHON, "\n--- tools/requirements.txt\nrich\n--- tools/a.py", &workflow(&["flake8 a.py"])]
+            .concat(),
+    );
+    assert!(!repo.refused("setup").contains("(in tools)"));
+}
