@@ -3,7 +3,7 @@
 use super::node::{Frame, Kind, Node, Script};
 use super::patterns::{self, program};
 use super::reader::{Reader, SCRATCH};
-use super::words::{SECRET, UNKNOWN, after_flags, shown, texts};
+use super::words::{SECRET, UNKNOWN, after_flags, shown, texts, without_own_target};
 use crate::repo::paths;
 use crate::shell::{self, Word};
 use crate::text::{self, re};
@@ -52,7 +52,7 @@ impl Reader<'_> {
                 &format!("the declarations are over the limit of {MOST_FOLLOWED} commands"),
             );
         }
-        let lists = self.lists;
+        let (lists, words) = (self.lists, &without_own_target(words)[..]);
         if patterns::starts_as(&lists.harmless, words) {
             return Vec::new();
         }

@@ -263,7 +263,9 @@ pub struct Declared {
     pub asked: HashSet<String>,
     /// Scripts of manifests that only start those of other projects, each with its folder.
     pub fan_outs: HashSet<(String, String)>,
-    /// Whether it has CI with checks, and gate could follow all of that.
+    /// Whether it has CI with checks.
+    pub has_ci: bool,
+    /// Whether it has, and gate could follow all of that.
     pub is_ci_known: bool,
     pub wants: Vec<Want>,
 }
@@ -277,6 +279,7 @@ impl Declared {
             self.checks.push(check);
         }
         self.asked.extend(other.asked);
+        self.has_ci &= other.has_ci;
         self.is_ci_known &= other.is_ci_known;
     }
 }

@@ -20,6 +20,10 @@ pub fn wildcard(pattern: &str, text: &str) -> bool {
 
 /// A program by the name that it has on PATH.
 pub fn program(written: &str) -> &str {
+    // As in `${PREFIX}pip`, where the variable is a folder or nothing.
+    let after_variable =
+        written.strip_prefix("${").and_then(|rest| rest.split_once('}')).map(|(_, rest)| rest);
+    let written = after_variable.filter(|rest| rest.starts_with(char::is_alphabetic)).unwrap_or(written);
     let name = paths::name(written);
     let is_installed = written.starts_with(['/', '~', '$'])
         || ["node_modules/", "vendor/bin/", "venv/bin/"].iter().any(|folder| written.contains(folder));

@@ -32,6 +32,8 @@ struct Around {
 struct Earlier {
     builds: Vec<usize>,
     last: Option<usize>,
+    /// The last command that gate cannot see into. The next may read what it wrote.
+    last_unknown: Option<usize>,
     /// The commands that gate passed over because they install.
     installs: Vec<String>,
 }
@@ -330,7 +332,10 @@ impl<'a> Sorter<'a> {
         };
         let what = format!("{}\0{what}\0{}", frame.folder, frame.files.is_some());
         // One line that a matrix repeats is one check, whatever each entry puts in the environment.
-        let keys = [format!("{what}\0{:?}", frame.env), format!("{what}\0{}", frame.origin)];
+        // So is a build that several jobs repeat, since each would write over the other's outputs.
+        let is_own_build = stage == BUILD && matches!(action, Action::Command { .. });
+        let variables = if is_own_build { String::new() } else { format!("{:?}", frame.env) };
+        let keys = [format!("{what}\0{variables}"), format!("{what}\0{}", frame.origin)];
         let checks = &mut self.declared.checks;
         let index = keys.iter().find_map(|key| self.known.get(key).copied()).unwrap_or(checks.len());
         self.known.extend(keys.map(|key| (key, index)));
@@ -358,6 +363,9 @@ impl<'a> Sorter<'a> {
         if around.is_chain {
             check.after.extend(earlier.last.filter(|last| *last < index));
             earlier.last = Some(index);
+        }
+        if matches!(check.action, Action::Command { .. }) && check.frame.rank == Rank::Ci {
+            check.after.extend(earlier.last_unknown.replace(index).filter(|last| *last < index));
         }
         // A compiler that the next tool runs again, as `cargo build` before `cargo test`, is no build that it needs.
         let prepares = match &check.action {

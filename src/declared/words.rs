@@ -1,5 +1,7 @@
 //! The words of a declared command.
 
+use std::borrow::Cow;
+
 use crate::shell::{self, Word};
 
 /// Stand in a command for what only CI knows.
@@ -27,4 +29,19 @@ pub fn after_flags<'w>(mut words: &'w [Word], valued: &[String]) -> &'w [Word] {
 
 pub fn shown(words: &[Word]) -> String {
     shell::line(words).replace(UNKNOWN, "${{ … }}").replace(SECRET, "${{ secrets.… }}")
+}
+
+/// Cargo builds for this machine without being told to.
+pub fn without_own_target(words: &[Word]) -> Cow<'_, [Word]> {
+    if words[0].text != "cargo" {
+        return words.into();
+    }
+    let system = if cfg!(target_os = "macos") { "apple-darwin" } else { "unknown-linux-gnu" };
+    let own = format!("{}-{system}", std::env::consts::ARCH);
+    let mut kept = words.to_vec();
+    kept.retain(|word| word.text.strip_prefix("--target=") != Some(&own));
+    if let Some(at) = kept.windows(2).position(|pair| pair[0].text == "--target" && pair[1].text == own) {
+        kept.drain(at..at + 2);
+    }
+    kept.into()
 }

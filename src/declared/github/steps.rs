@@ -79,12 +79,16 @@ impl Reader<'_> {
         context: &Context,
         planned: &mut Vec<Planned>,
     ) {
-        let is_checkout = |step: &&Yaml| {
-            step["uses"].text().is_some_and(|uses| uses.starts_with("actions/checkout"))
-                && !step["with"]["repository"].is_there()
+        let checkout_of = |is_other: bool| {
+            let is_it = |step: &&Yaml| {
+                let repository = step["with"]["repository"].text().filter(|named| !named.contains("${{"));
+                step["uses"].text().is_some_and(|uses| uses.starts_with("actions/checkout"))
+                    && repository.is_some() == is_other
+            };
+            let path = steps.items().iter().find(is_it)?["with"]["path"].text().unwrap_or_default();
+            Some(self.folder("", &context.contexts.fill(&path, |_| true)))
         };
-        let checkout = steps.items().iter().find(is_checkout).and_then(|step| step["with"]["path"].text());
-        let checkout = context.contexts.fill(&checkout.unwrap_or_default(), |_| true);
+        let (top, other) = (checkout_of(false).unwrap_or_default(), checkout_of(true));
         for step in steps.items() {
             if planned.len() > MOST_STEPS
                 || step["if"].text().is_some_and(|condition| !context.contexts.may_hold(&condition))
@@ -99,9 +103,14 @@ impl Reader<'_> {
                 (Some(source), _) => {
                     let folder =
                         context.contexts.fill(&setting("working-directory").unwrap_or_default(), |_| true);
-                    let (folder, top) = (self.folder("", &folder), self.folder("", &checkout));
-                    let folder =
-                        if folder == top { "" } else { paths::within(&top, &folder).unwrap_or(&folder) };
+                    let folder = self.folder("", &folder);
+                    let folder = match paths::within(&top, &folder) {
+                        _ if folder == top => "",
+                        Some(inner) => inner,
+                        // Another repository lies around this one.
+                        None if other.as_deref() == Some("") => "..",
+                        None => &folder,
+                    };
                     let frame = context.frame.in_folder(folder);
                     let shell = setting("shell").unwrap_or_else(|| "bash".into());
                     if !shell.starts_with("bash") && !shell.starts_with("sh") {

@@ -125,6 +125,9 @@ impl Reader<'_> {
                     .collect(),
             );
         }
+        if manager == "bun" && self.is_listed(&self.folder(&frame.folder, name)) {
+            return self.own_file(&[&words[..1], rest].concat(), frame);
+        }
         if verb == "exec" && (is_for_all || !selectors.is_empty()) {
             return Some(
                 homes.iter().flat_map(|home| self.command(rest, &frame.in_folder(&home.folder))).collect(),

@@ -225,6 +225,8 @@ impl<'a> Maker<'a> {
         step.suite =
             owner.map_or(one.check.is_suite, |owner| owner.step.suite || one.check.is_suite && step.suite);
         step.replaces = Default::default();
+        // A tool that waits for the build may be called as a part of it.
+        step.after.0.retain(|earlier| earlier != name);
         // Of several runs of one runner, some may rightly find nothing, as `cargo test --doc` does.
         if among > 1 && owner.is_none() && frame.rank == Rank::Ci {
             step.allow_empty = Some(Condition::Fixed(true));

@@ -209,7 +209,8 @@ impl Maker<'_> {
         }
         let is_usual_build = step.stage.as_deref() == Some(BUILD) && matches!(evidence, Evidence::Usual);
         let may_advise = self.may_be_spared(step) && !is_usual_build;
-        let is_left_out_of_ci = self.declared.is_ci_known && !is_asked && !self.is_wanted(name, step);
+        let is_unseen_in_ci = self.declared.has_ci && !is_asked && !self.is_wanted(name, step);
+        let is_left_out_of_ci = is_unseen_in_ci && self.declared.is_ci_known;
         let is_unasked = is_left_out_of_ci && may_advise;
         if is_unasked
             && (self.is_in_ci(name) && !matches!(evidence, Evidence::Usual)
@@ -234,6 +235,9 @@ impl Maker<'_> {
             unit.advise(NOT_IN_CI);
         } else if is_unasked || is_left_out_of_ci && self.is_in_ci(name) {
             unit.excuses_old = Some(OLD_AND_NOT_IN_CI);
+        } else if may_advise && is_unseen_in_ci && matches!(evidence, Evidence::Usual) {
+            unit.excuses_old =
+                Some("gate sees no call of it in the repository's CI, and the change did not bring this");
         }
         unit.origin = match evidence {
             Evidence::Configured(file) | Evidence::Hinted(Some(file)) => Some(file),

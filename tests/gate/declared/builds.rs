@@ -69,3 +69,13 @@ fn cmake_builds_in_gate_s_own_folder_with_the_declared_options() {
         "{trace:?}"
     );
 }
+
+#[test]
+fn a_build_that_several_jobs_repeat_runs_once_and_may_end_with_a_tool_that_waits_for_builds() {
+    let scripts = r#"{ "scripts": { "build": "gulp clear && bun ./build.ts", "postbuild": "publint", "test": "jest" } }"#;
+    let jobs = workflow(&["npm run build", "MODE=old npm run build", "npm test"]);
+    let repo = with(&["\n--- build.ts\n--- package.json\n", scripts, &jobs].concat());
+    let planned = repo.planned("").join("\n");
+    has!(planned, ": publint");
+    assert_eq!(planned.matches(": bun ./build.ts").count(), 1, "{planned}");
+}

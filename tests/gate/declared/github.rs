@@ -273,3 +273,39 @@ fn a_linter_needs_no_service_and_a_formatter_no_nightly_toolchain() {
     has!(repo.planned("").join("\n"), "cargo-fmt <- ci.yml:6: cargo fmt --check");
     assert_eq!(repo.left(""), ["cargo +nightly clippy <- ci.yml:7: it needs a nightly toolchain"]);
 }
+
+#[test]
+fn scripts_of_one_job_keep_their_order() {
+    let files = "\n--- test.sh\nsleep 0.3; touch \"$HOME/data\"\n--- coverage.sh\ngrep -c '' \"$HOME/data\" /etc/passwd";
+    with(&[files, &workflow(&["sh test.sh", "sh coverage.sh"])].concat()).run("-j2").is("PASS");
+}
+
+#[test]
+fn this_machine_s_target_is_no_other_system() {
+    let system = if cfg!(target_os = "macos") { "apple-darwin" } else { "unknown-linux-gnu" };
+    let command = format!("cargo test --target {}-{system} --all-features", std::env::consts::ARCH);
+    let repo =
+        with(&["\n--- Cargo.toml\n[package]\nname = 'a'\n--- src/lib.rs", &workflow(&[&command])].concat());
+    has!(repo.planned("").concat(), " cargo test --all-features");
+}
+
+#[test]
+fn the_checks_of_another_repository_that_a_job_checks_out_are_not_ours() {
+    let checkouts = "    steps:\n      - { uses: actions/checkout@v4, with: { repository: a/b } }\n      - { uses: actions/checkout@v4, with: { path: own } }";
+    let repo = with(&[PYTHON, &workflow(&["flake8 theirs"]).replace("    steps:", checkouts)].concat());
+    has!(repo.left("").concat(), "flake8 theirs (in ..) <- ci.yml:8: it runs outside the repository");
+}
+
+#[test]
+fn a_default_linter_blocks_only_with_what_is_new_where_ci_is_partly_unread() {
+    let repo = with(
+        &[
+            "\n--- Cargo.toml\n[package]\nname = 'a'\n--- src/lib.rs",
+            &workflow(&["cargo test", "cargo xtask"]),
+        ]
+        .concat(),
+    );
+    let plan = repo.gate("plan --format json").json();
+    let clippy = plan["steps"].as_array().unwrap().iter().find(|step| step["id"] == "clippy").unwrap();
+    assert_eq!(clippy["only_new"], true);
+}

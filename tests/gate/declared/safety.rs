@@ -159,3 +159,16 @@ fn neither_a_file_s_ending_nor_its_folder_makes_it_a_check() {
     assert_eq!(planned, ["tests/smoke.py", "check_names.py"]);
     assert_eq!(repo.left("").iter().filter(|line| line.contains("its name does not say")).count(), 4);
 }
+
+#[test]
+fn a_script_that_installs_behind_a_prefix_or_fails_on_uncommitted_work_is_named() {
+    for (line, why) in [
+        ("${PREFIX}pip install a && ${PREFIX}mystery", "installs"),
+        ("go generate && git diff --exit-code", "uncommitted work"),
+        ("[ -z \"$(git status --porcelain)\" ]", "uncommitted work"),
+    ] {
+        let repo = with(&["\n--- check.sh\n", line, &workflow(&["sh check.sh"])].concat());
+        assert_eq!(repo.planned(""), [""; 0]);
+        has!(repo.left("").concat(), why);
+    }
+}
