@@ -142,14 +142,12 @@ impl<'a> Sorter<'a> {
             }
             Kind::Tool(call) => self.tool(node, call, around, earlier),
             Kind::Unknown(words) | Kind::Setup(words) if around.is_chain => {
-                let named = words
-                    .iter()
-                    .find(|word| {
-                        word.text.contains(['/', '.']) && !word.text.contains([' ', '(']) && !word.is_flag()
-                    })
-                    .unwrap_or(&words[0]);
                 let is_setup = matches!(node.kind, Kind::Setup(_));
-                let label = paths::name(if is_setup { &words[0].text } else { &named.text }).to_owned();
+                let is_interpreter = self.reader.lists.interpreters.contains(&words[0].text);
+                let file =
+                    words.iter().find(|word| word.text.contains('.') && !word.text.contains([' ', '(']));
+                let label =
+                    paths::name(&file.filter(|_| is_interpreter).unwrap_or(&words[0]).text).to_owned();
                 self.add(Action::Command { words: words.clone(), label, is_setup }, node, around, earlier);
             }
             Kind::Unknown(_) | Kind::Setup(_) => _ = self.name(node, "gate does not know this command"),

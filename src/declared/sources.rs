@@ -1,7 +1,7 @@
 //! Reads every kind of declaration that the pipeline asks for.
 
-use super::node::{Declared, Frame, Node, Rank};
-use super::patterns::wildcard;
+use super::node::{Check, Declared, Frame, Node, Rank};
+use super::patterns::{meaning, wildcard};
 use super::reader::{Home, Reader, or_named};
 use super::sort::Sorter;
 use crate::pipeline::{Declarer, Pipeline};
@@ -29,7 +29,15 @@ pub fn read(repo: &Repo, pipeline: &Pipeline, homes: &[Home], named: &[(&Home, &
         sorter.named(&reader.package_script(home, name, &[], &at(Rank::Task)), stage);
     }
     if reads(Declarer::Tasks) && !sorter.declared.is_ci_known {
-        let is_usual = |name: &str| pipeline.declared.usual.iter().any(|usual| wildcard(usual, name));
+        // Where CI is seen to run tests, the usual target would only run them again.
+        let lists = &pipeline.declared;
+        let of_tests = meaning("test", lists).stage;
+        let is_in_ci =
+            |check: &Check| check.frame.rank == Rank::Ci && Some(&check.stage) == of_tests.as_ref();
+        let has_tests = sorter.declared.checks.iter().any(is_in_ci);
+        let is_usual = |name: &str| {
+            lists.usual.iter().any(|usual| wildcard(usual, name)) && !(has_tests && name == "test")
+        };
         reader.tasks(&is_usual, &at(Rank::Task)).iter().for_each(|job| sorter.job(job));
     }
 

@@ -79,8 +79,11 @@ pub fn lacking(plan: &Plan) -> Lacking {
         let is_there = has_launcher
             || supply.program.is_empty()
             || is_found(&supply.program, unit.path(plan, unit.folder()), plan);
+        let is_of_project = unit.step.project.is_some();
         let in_environment = unit.project.as_ref().is_some_and(|project| {
-            is_python(project) && environments.iter().any(|folder| project.dir.starts_with(folder.as_str()))
+            is_of_project
+                && is_python(project)
+                && environments.iter().any(|folder| project.dir.starts_with(folder.as_str()))
         });
         let is_pinned = !supply.pins.is_empty() && supply.package.is_some();
         if is_pinned && supply.installed().is_none()

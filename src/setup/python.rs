@@ -168,15 +168,17 @@ impl<'a> Environment<'a> {
                 }
             }
         }
-        named.retain(|package, _| {
-            !self.plan.pipeline.declared.idle_packages.iter().any(|idle| wildcard(idle, package))
-        });
         let is_listed = |package: &str| {
             self.plan
                 .projects
                 .iter()
                 .any(|project| project.manifest.packages.iter().any(|known| known == package))
         };
+        // Another version of what the lock file holds is for one job of CI, and not for all checks.
+        named.retain(|package, _| {
+            !self.plan.pipeline.declared.idle_packages.iter().any(|idle| wildcard(idle, package))
+                && !(is_locked && is_listed(package))
+        });
         for (program, package) in &self.tools {
             let is_there = match self.existing {
                 Some(name) => files.has(&format!("{name}/bin/{program}")) || which::which(program).is_ok(),

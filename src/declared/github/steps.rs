@@ -4,7 +4,7 @@ use super::expression::Contexts;
 use crate::declared::node::{Frame, Kind, Node};
 use crate::declared::patterns::wildcard;
 use crate::declared::reader::{Reader, SCRATCH, or_named};
-use crate::declared::words::literals;
+use crate::declared::words::{UNKNOWN, literals};
 use crate::declared::yaml::Yaml;
 use crate::repo::paths;
 use crate::shell;
@@ -113,7 +113,10 @@ impl Reader<'_> {
                     };
                     let frame = context.frame.in_folder(folder);
                     let shell = setting("shell").unwrap_or_else(|| "bash".into());
-                    if !shell.starts_with("bash") && !shell.starts_with("sh") {
+                    let shell = context.contexts.fill(&shell, |_| true);
+                    if !shell.is_empty()
+                        && !["bash", "sh", UNKNOWN].iter().any(|known| shell.starts_with(known))
+                    {
                         let first = source.lines().next().unwrap_or_default();
                         planned
                             .push(Planned::Nodes(frame.left(first, &format!("it is written for {shell}"))));
@@ -143,6 +146,8 @@ impl Reader<'_> {
         if toolchain.starts_with("nightly") || toolchain == "miri" {
             planned.push(Planned::Obstacle("it needs a nightly toolchain".into()));
         }
+        let hindering = self.lists.elsewhere.iter().find(|(_, list)| list.iter().any(|known| known == name));
+        planned.extend(hindering.map(|(reason, _)| Planned::Obstacle(reason.clone())));
         let folder = ["working-directory", "working_directory", "workdir"].into_iter().find_map(input);
         let mut frame = context.frame.in_folder(&self.folder("", &folder.unwrap_or_default()));
         let is_differential =

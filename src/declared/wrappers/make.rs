@@ -7,6 +7,7 @@ use makefile_lossless::Makefile;
 
 use super::{parted, target, values};
 use crate::declared::node::{Frame, Kind, Node, Script};
+use crate::declared::patterns::wildcard;
 use crate::declared::reader::Reader;
 use crate::declared::words::literals;
 use crate::ecosystem::Unreadable;
@@ -51,6 +52,13 @@ impl Rules {
         self.rules.get(".PHONY").is_some_and(|rule| rule.prerequisites.iter().any(|phony| phony == name))
     }
 
+    /// A goal's own rule, else the first pattern with a recipe that fits it.
+    fn rule_for(&self, goal: &str) -> Option<&Rule> {
+        let fits = |pattern: &str| pattern.contains('%') && wildcard(&pattern.replace('%', "*"), goal);
+        let by_pattern = || self.rules.iter().find(|(name, rule)| fits(name) && !rule.recipe.is_empty());
+        self.rules.get(goal).or_else(|| Some(by_pattern()?.1))
+    }
+
     /// The text as the shell gets it. What only make can work out becomes a variable that nothing sets.
     fn expanded(&self, text: &str, goal: &str, depth: usize) -> String {
         let (mut whole, mut rest) = (String::new(), text);
@@ -68,7 +76,7 @@ impl Rules {
                     format!("$({})", self.expanded(&call[6..], goal, depth + 1))
                 }
                 (name, None)
-                    if name.len() > 1
+                    if name.starts_with(char::is_alphabetic)
                         && name.chars().all(|c| c.is_alphanumeric() || c == '_')
                         && !["CC", "CXX", "RM"].contains(&name) =>
                 {
@@ -217,7 +225,7 @@ impl Reader<'_> {
                 .concat();
         let mut seen = HashSet::new();
         let frame = frame.in_folder(&folder);
-        let each = |goal: &String| match rules.rules.contains_key(goal) {
+        let each = |goal: &String| match rules.rule_for(goal).is_some() {
             true => self.goal(&rules, goal, &start, &frame, &mut seen),
             false => frame.unread(&format!("make {goal}"), "gate finds no rule for it"),
         };
@@ -232,12 +240,14 @@ impl Reader<'_> {
         frame: &Frame,
         seen: &mut HashSet<String>,
     ) -> Vec<Node> {
-        let Some(rule) = rules.rules.get(goal).filter(|_| seen.insert(goal.to_owned())) else {
+        let Some(rule) = rules.rule_for(goal).filter(|_| seen.insert(goal.to_owned())) else {
             return Vec::new();
         };
         let whole = [start, &[Word::literal(goal)]].concat();
         let earlier = rules.expanded(&rule.prerequisites.join(" "), goal, 0);
-        let earlier: Vec<&str> = earlier.split_whitespace().filter(|name| *name != "|").collect();
+        // A rule that names the Makefile only wants to run again after an edit to that.
+        let is_needed = |name: &&str| *name != "|" && !NAMES.contains(name);
+        let earlier: Vec<&str> = earlier.split_whitespace().filter(is_needed).collect();
         let is_known =
             |name: &str| rules.rules.contains_key(name) || self.is_listed(&paths::join(&frame.folder, name));
         // Only make can tell whether a file is out of date, so a target that needs one stays whole.

@@ -200,12 +200,16 @@ impl<'a> Reader<'a> {
                 ));
             }
         }
-        nodes.extend(
-            graph
-                .order
-                .iter()
-                .flat_map(|(home, task)| self.package_script(home, task, passed_on(words), frame)),
-        );
+        for (home, task) in &graph.order {
+            // The tasks that those named depend on get none of their arguments.
+            let is_named = tasks.iter().any(|named| named.rsplit('#').next() == Some(task));
+            nodes.extend(self.package_script(
+                home,
+                task,
+                if is_named { passed_on(words) } else { &[] },
+                frame,
+            ));
+        }
         Ok(nodes)
     }
 }

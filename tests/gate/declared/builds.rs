@@ -79,3 +79,17 @@ fn a_build_that_several_jobs_repeat_runs_once_and_may_end_with_a_tool_that_waits
     has!(planned, ": publint");
     assert_eq!(planned.matches(": bun ./build.ts").count(), 1, "{planned}");
 }
+
+#[test]
+fn a_task_s_arguments_do_not_reach_the_build_before_it() {
+    let files = r#"
+--- package.json
+{ "workspaces": ["a"] }
+--- turbo.json
+{ "tasks": { "lint": { "dependsOn": ["build"] } } }
+--- a/package.json
+{ "name": "a", "scripts": { "lint": "mystery", "build": "maker" } }"#;
+    let planned =
+        with(&[files, &workflow(&["npx turbo run lint -- --quick"])].concat()).planned("").join("\n");
+    assert_eq!(planned.matches("--quick").count(), 1, "{planned}");
+}

@@ -309,3 +309,15 @@ fn a_default_linter_blocks_only_with_what_is_new_where_ci_is_partly_unread() {
     let clippy = plan["steps"].as_array().unwrap().iter().find(|step| step["id"] == "clippy").unwrap();
     assert_eq!(clippy["only_new"], true);
 }
+
+#[test]
+fn a_shell_may_come_from_the_matrix_and_a_build_for_codeql_is_no_check() {
+    let matrix = "    strategy: { matrix: { shell: [bash] } }\n    defaults: { run: { shell: '${{ matrix.shell }}' } }\n    steps:";
+    has!(
+        with(&[PYTHON, &workflow(&["flake8"]).replace("    steps:", matrix)].concat()).planned("").concat(),
+        "flake8 <- ci.yml:8"
+    );
+    let scan = workflow(&["cmake -DTESTS=OFF ."])
+        .replace("    steps:", "    steps:\n      - uses: github/codeql-action/init@v3");
+    assert_eq!(with(&scan).left(""), ["cmake -DTESTS=OFF <- ci.yml:7: it is part of a CodeQL analysis"]);
+}

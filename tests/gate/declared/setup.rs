@@ -129,3 +129,10 @@ fn a_project_with_no_check_gets_no_environment() {
     );
     assert!(!repo.refused("setup").contains("(in tools)"));
 }
+
+#[test]
+fn a_job_for_old_versions_does_not_overrule_the_lock_file() {
+    let files = "\n--- pyproject.toml\nproject.dependencies = ['click']\n--- uv.lock\n--- a.py";
+    let repo = with(&[files, &workflow(&["uv pip install click==7.0", "flake8"])].concat());
+    has!(repo.refused("setup"), "uv pip install --python .venv/bin/python flake8\n");
+}

@@ -98,3 +98,13 @@ fn poe_s_tasks_are_read_and_nox_is_named() {
     assert_eq!(repo.planned(""), ["ruff <- pyproject.toml:2: ruff check ."]);
     assert_eq!(repo.left(""), ["nox -s docs <- ci.yml:7: gate cannot see which checks it starts"]);
 }
+
+#[test]
+fn a_pattern_rule_serves_a_goal_and_the_usual_test_target_does_not_repeat_ci_s_tests() {
+    let makefile = "\n--- Makefile\ntest:\n\tmystery\nlint-%: Makefile\n\tflake8 a.py $(O)";
+    let repo =
+        with(&[super::PYTHON, makefile, &super::workflow(&["make lint-all", "pytest", "nox"])].concat());
+    let planned = repo.planned("").join("\n");
+    has!(planned, "flake8 <- Makefile:4: flake8 a.py");
+    assert!(!planned.contains("make test"), "{planned}");
+}
