@@ -10,8 +10,10 @@ use crate::shell::Word;
 
 impl Reader<'_> {
     pub(super) fn tool(&self, words: &[Word], frame: &Frame) -> Option<Vec<Node>> {
-        // Which release of the toolchain runs it is left to CI.
+        // Which release of the toolchain runs it is left to CI. rustup would fetch one that it lacks.
         let is_toolchain = |at: usize| at == 1 && words[0].text == "cargo" && words[1].text.starts_with('+');
+        let names_release = words.len() > 1 && is_toolchain(1) && words[1].text != "+stable";
+        let frame = &Frame { is_fetched: frame.is_fetched || names_release, ..frame.clone() };
         let words: &[Word] =
             &(0..words.len()).filter(|at| !is_toolchain(*at)).map(|at| words[at].clone()).collect::<Vec<_>>();
         let (entry, mut call) = self.catalogue.recognise(words)?;

@@ -59,12 +59,13 @@ pub fn values_of<'a>(arguments: &'a [String], flags: &[&str]) -> Vec<&'a str> {
 }
 
 /// Whether a cargo command with these arguments, started in the package `from`, takes in another one.
-pub fn reaches(arguments: &[String], from: &Manifest, other: &Manifest) -> bool {
+/// At the top of a workspace, `cargo fmt` takes all members, and other commands do only where the top is no package.
+pub fn reaches(formats: bool, arguments: &[String], from: &Manifest, other: &Manifest) -> bool {
     let is_named =
         |flags: &[&str]| values_of(arguments, flags).iter().any(|name| Some(*name) == other.name.as_deref());
     let (Own::Rust(here), Own::Rust(there)) = (&from.own, &other.own) else { return false };
     let takes_all = arguments.iter().any(|word| word == "--workspace" || word == "--all")
-        || from.name.is_none() && values_of(arguments, &["-p", "--package"]).is_empty();
+        || (formats || from.name.is_none()) && values_of(arguments, &["-p", "--package"]).is_empty();
     here.workspace == there.workspace
         && (takes_all && !is_named(&["--exclude"]) || is_named(&["-p", "--package"]))
 }

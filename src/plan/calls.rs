@@ -203,8 +203,12 @@ impl<'a> Assigner<'a> {
             }),
             None => of_script.cloned(),
         };
-        let reaches =
-            project.as_ref().map(|project| self.reached(project, &texts, &places)).unwrap_or_default();
+        let tool = self.pipeline().any_step(&call.tool).and_then(|step| step.tool.as_ref());
+        let formats = tool.is_some_and(|tool| tool.formats);
+        let reaches = project
+            .as_ref()
+            .map(|project| self.reached(project, formats, &texts, &places))
+            .unwrap_or_default();
         Assigned { index, check, project, owner, operands, reaches }
     }
 
@@ -237,13 +241,19 @@ impl<'a> Assigner<'a> {
         arguments.iter().enumerate().filter(is_operand).map(|(_, word)| word.clone()).collect()
     }
 
-    fn reached(&self, project: &Project, arguments: &[String], places: &[String]) -> Vec<String> {
+    fn reached(
+        &self,
+        project: &Project,
+        formats: bool,
+        arguments: &[String],
+        places: &[String],
+    ) -> Vec<String> {
         let inner = self
             .projects
             .iter()
             .filter(|other| other.kind == project.kind && project.nested.contains(&other.dir));
         let is_reached = |other: &&Arc<Project>| match self.pipeline().projects[&project.kind].ecosystem {
-            Some(Ecosystem::Rust) => rust::reaches(arguments, &project.manifest, &other.manifest),
+            Some(Ecosystem::Rust) => rust::reaches(formats, arguments, &project.manifest, &other.manifest),
             Some(Ecosystem::Go) => false,
             _ => {
                 places.is_empty()

@@ -122,3 +122,22 @@ fn a_manifest_that_cannot_be_read_is_unverified_with_its_line() {
         );
     }
 }
+
+#[test]
+fn cargo_fmt_at_the_top_judges_a_member_and_no_script_fetches_a_toolchain() {
+    let files = "
+--- Cargo.toml
+package.name = 'top'
+workspace.members = ['b']
+--- src/lib.rs
+--- b/Cargo.toml
+package.name = 'b'
+--- b/src/lib.rs
+--- test.sh
+cargo +1.60 test";
+    let repo = with(&[files, &super::workflow(&["cargo fmt --check", "sh test.sh"])].concat());
+    let planned = repo.branch().write("b/src/lib.rs", "//\n").planned("").join("\n");
+    has!(planned, "cargo-fmt <- ci.yml:6: cargo fmt --check\n");
+    assert!(!planned.contains("cargo-fmt[b]"), "{planned}");
+    has!(repo.left("").concat(), "it would download `cargo test`");
+}
