@@ -101,6 +101,8 @@ pub struct NodeFacts {
     /// The TypeScript configurations that have files to check.
     pub(super) tsconfigs: Vec<String>,
     #[serde(skip)]
+    pub version: String,
+    #[serde(skip)]
     pub(super) is_workspace: bool,
 }
 

@@ -47,6 +47,7 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
     let facts = NodeFacts {
         pm: pm.to_owned(),
         runner: format!("{pm} run"),
+        version: data["version"].as_str().unwrap_or_default().to_owned(),
         tsconfigs: tsconfigs(files),
         is_workspace: is_member || !data["workspaces"].is_null() || files.has("pnpm-workspace.yaml"),
     };

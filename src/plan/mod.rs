@@ -23,6 +23,7 @@ mod projects;
 mod reach;
 mod recalled;
 mod scope;
+mod script_variables;
 mod selection;
 mod settings;
 mod shards;

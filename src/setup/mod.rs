@@ -57,6 +57,10 @@ pub fn lacking(plan: &Plan) -> Lacking {
     let is_python =
         |project: &Project| plan.pipeline.projects[&project.kind].ecosystem == Some(Ecosystem::Python);
     let mut lacking = Lacking::default();
+    let is_absent = |folder: &String| !plan.repo.root.join(folder).join(".git").exists();
+    if plan.repo.status().is_ok_and(|status| status.submodules.iter().any(is_absent)) {
+        lacking.jobs.push(Job::new(&["git", "submodule", "update", "--init", "--recursive"], []));
+    }
     let mut environments = HashSet::new();
     for project in &plan.projects {
         let is_checked = due.iter().any(|unit| {

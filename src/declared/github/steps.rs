@@ -104,12 +104,12 @@ impl Reader<'_> {
                     let folder =
                         context.contexts.fill(&setting("working-directory").unwrap_or_default(), |_| true);
                     let folder = self.folder("", &folder);
-                    let folder = match paths::within(&top, &folder) {
-                        _ if folder == top => "",
-                        Some(inner) => inner,
-                        // Another repository lies around this one.
-                        None if other.as_deref() == Some("") => "..",
-                        None => &folder,
+                    let inside = |top: &str| (folder == top).then_some("").or(paths::within(top, &folder));
+                    // Of this repository and another that the job checks out, the innermost holds the folder.
+                    let folder = match (inside(&top), other.as_deref().and_then(inside)) {
+                        (Some(own), Some(others)) if others.len() < own.len() => "..",
+                        (None, Some(_)) => "..",
+                        (own, _) => own.unwrap_or(&folder),
                     };
                     let frame = context.frame.in_folder(folder);
                     let shell = setting("shell").unwrap_or_else(|| "bash".into());

@@ -8,7 +8,7 @@ use crate::declared::{Action, Call, Leftover, Rank};
 use crate::pipeline::{Condition, Diagnostics, Step, Tool};
 use crate::plan::calls::{self, Assigned, Owner, SCRIPT};
 use crate::plan::compose::{self, Use};
-use crate::plan::{Supply, Unit, kinds};
+use crate::plan::{Project, Supply, Unit, kinds, script_variables};
 use crate::record::ScopeKind;
 use crate::repo::paths;
 use crate::shell::Word;
@@ -224,6 +224,13 @@ impl<'a> Maker<'a> {
         };
         step.suite =
             owner.map_or(one.check.is_suite, |owner| owner.step.suite || one.check.is_suite && step.suite);
+        if let Some((folder, script)) = one.check.scripts.first() {
+            let has_it = |project: &&Arc<Project>| {
+                project.dir == *folder && project.manifest.scripts.contains_key(script)
+            };
+            let home = project.filter(has_it).or_else(|| self.plan.projects.iter().find(has_it));
+            home.into_iter().for_each(|home| script_variables::add(&mut step, home, script));
+        }
         step.replaces = Default::default();
         // A tool that waits for the build may be called as a part of it.
         step.after.0.retain(|earlier| earlier != name);

@@ -141,3 +141,13 @@ cargo +1.60 test";
     assert!(!planned.contains("cargo-fmt[b]"), "{planned}");
     has!(repo.left("").concat(), "it would download `cargo test`");
 }
+
+#[test]
+fn a_command_that_is_taken_out_of_a_script_gets_npm_s_variables() {
+    let repo = with(
+        "\n--- a.js\n--- package.json\n{ \"name\": \"a\", \"version\": \"1.2.0\", \"scripts\": { \"lint\": \"one && two\" } }",
+    );
+    repo.spies(&["one"]).tool("two", r#"[ "$npm_package_name $npm_package_version $npm_lifecycle_event" = "a 1.2.0 lint" ] && [ -f "$npm_config_local_prefix/a.js" ]"#);
+    assert_eq!(repo.run("").status("node-lint"), "passed");
+    assert_eq!(repo.trace(), ["one"]);
+}

@@ -136,3 +136,10 @@ fn a_job_for_old_versions_does_not_overrule_the_lock_file() {
     let repo = with(&[files, &workflow(&["uv pip install click==7.0", "flake8"])].concat());
     has!(repo.refused("setup"), "uv pip install --python .venv/bin/python flake8\n");
 }
+
+#[test]
+fn a_submodule_that_is_not_there_is_checked_out() {
+    let repo = with("\n--- a.txt");
+    repo.commit().sh("git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),inner; mkdir inner");
+    has!(repo.refused("setup"), "git submodule update --init");
+}
