@@ -27,12 +27,22 @@ impl Reader<'_> {
         for command in commands {
             let mut inner = at(command.line);
             inner.folder = self.folder(&frame.folder, &command.folder);
+            if frame.is_in_file && inner.folder.contains('$') {
+                inner.folder = self.likely_folder(&command.words, &frame.origin.file);
+            }
             inner.may_fail |= command.may_fail;
             inner.is_entangled |= !command.stands_alone;
             command.env.into_iter().for_each(|(name, value)| inner.export(&name, value));
             nodes.extend(self.command(&command.words, &inner));
         }
         nodes
+    }
+
+    /// A file finds its own way, as by `cd "$ROOT"`. What it then starts lies beside it, or is named from the root.
+    fn likely_folder(&self, words: &[Word], file: &str) -> String {
+        let beside = paths::parent(file);
+        let is_beside = words.iter().take(2).any(|word| self.is_listed(&paths::join(beside, &word.text)));
+        if is_beside { beside.to_owned() } else { String::new() }
     }
 
     /// A folder that a command names, from the root.
@@ -148,7 +158,8 @@ impl Reader<'_> {
     /// A script with what `body` finds in it, unless it calls itself or lies too deep.
     pub fn script(&self, script: Script, frame: &Frame, body: impl FnOnce(&Frame) -> Vec<Node>) -> Vec<Node> {
         let key = format!(
-            "{}\0{}\0{}",
+            "{}\0{}\0{}\0{}",
+            script.splits,
             frame.folder,
             script.name,
             script.whole.as_ref().map_or("", |words| &words[0].text)

@@ -65,6 +65,8 @@ pub struct Frame {
     pub judges_new: bool,
     /// It means little without the shell around it, as in a pipe or a branch.
     pub is_entangled: bool,
+    /// It stands in a shell script that is a file.
+    pub is_in_file: bool,
     /// For a hook that is given files.
     pub files: Option<FileFilter>,
     /// The packages, with their versions, that it is declared to come from.

@@ -75,7 +75,7 @@ impl Reader<'_> {
             self.script(script, frame, |inner| match is_shell {
                 true => [
                     arguments.unwrap_or_default(),
-                    self.text(&source, &Frame { is_entangled: true, ..inner.at(&path, 1) }),
+                    self.text(&source, &Frame { is_entangled: true, is_in_file: true, ..inner.at(&path, 1) }),
                 ]
                 .concat(),
                 false => arguments.unwrap_or_else(|| inner.node(Kind::Unknown(words.to_vec()))),

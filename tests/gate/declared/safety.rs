@@ -172,3 +172,11 @@ fn a_script_that_installs_behind_a_prefix_or_fails_on_uncommitted_work_is_named(
         has!(repo.left("").concat(), why);
     }
 }
+
+#[test]
+fn a_file_that_computes_its_folder_runs_and_is_still_followed() {
+    let files = "\n--- ci/test.sh\ncd \"$(git rev-parse --show-toplevel)\"\nmystery\n--- ci/lint.sh\ncd \"$HERE\"\nmystery\n./other.sh\n--- ci/other.sh\ngit push";
+    let repo = with(&[files, &workflow(&["sh ci/test.sh", "sh ci/lint.sh"])].concat());
+    assert_eq!(repo.planned(""), ["script:ci/test.sh <- ci.yml:6: sh ci/test.sh"]);
+    has!(repo.left("").concat(), "sh ci/lint.sh <- ci.yml:7: it runs `git push`");
+}

@@ -108,3 +108,11 @@ fn a_pattern_rule_serves_a_goal_and_the_usual_test_target_does_not_repeat_ci_s_t
     has!(planned, "flake8 <- Makefile:4: flake8 a.py");
     assert!(!planned.contains("make test"), "{planned}");
 }
+
+#[test]
+fn a_tox_environment_may_have_the_name_of_what_it_starts() {
+    let files = "\n--- tox.ini\n[testenv:pre-commit]\ncommands = pre-commit run -a\n--- .pre-commit-config.yaml\nrepos: [{ repo: a, hooks: [{ id: flake8 }] }]";
+    let repo = with(&[super::PYTHON, files, &super::workflow(&["tox -e pre-commit"])].concat());
+    assert_eq!(repo.left(""), [""; 0]);
+    assert_eq!(repo.planned("--scope full"), ["flake8 <- .pre-commit-config.yaml:1: flake8 -- a.py"]);
+}
