@@ -1,6 +1,6 @@
 //! Tells which known tool a command calls, and with which of its arguments.
 
-use super::node::Call;
+use super::node::{Call, Frame};
 use super::patterns::{program, wildcard};
 use crate::pipeline::{Pipeline, Step, Tool};
 use crate::shell::Word;
@@ -95,6 +95,16 @@ impl Entry<'_> {
             is_bare: written.is_empty(),
             writes: has_writing_flag || fixes_unasked && !is_told_to_check,
             wrap: None,
+        }
+    }
+
+    /// Notes the version that an action or a hook names.
+    pub fn pin(&self, version: Option<String>, frame: &mut Frame) {
+        match (self.tool.package.first(), version) {
+            (Some(package), Some(version)) => {
+                frame.pins = vec![format!("{}@{version}", package.rsplit(':').next().unwrap_or(package))];
+            }
+            (_, version) => frame.release = version,
         }
     }
 

@@ -71,6 +71,8 @@ pub struct Frame {
     pub files: Option<FileFilter>,
     /// The packages, with their versions, that it is declared to come from.
     pub pins: Vec<String>,
+    /// The version that is declared for a tool that gate cannot install.
+    pub release: Option<String>,
     /// Its launcher would download it.
     pub is_fetched: bool,
     /// It is started as `python -m`, which puts its folder on the module path.

@@ -99,9 +99,7 @@ impl Reader<'_> {
             let is_idle = self.lists.idle_hooks.iter().any(|idle| idle == id);
             return if is_idle { Vec::new() } else { frame.left(&what, "gate does not know this hook") };
         };
-        if let Some((package, version)) = entry.tool.package.first().zip(self.release_of(&repo["rev"])) {
-            frame.pins = vec![format!("{}@{version}", package.rsplit(':').next().unwrap_or(package))];
-        }
+        entry.pin(self.release_of(&repo["rev"]), &mut frame);
         frame.pins.extend(hook["additional_dependencies"].texts());
         // A hook's own definition may give it arguments, which those of the repository replace.
         let usual: Vec<&str> = entry.tool.hook_args.iter().map(String::as_str).collect();

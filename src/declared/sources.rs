@@ -22,7 +22,7 @@ pub fn read(repo: &Repo, pipeline: &Pipeline, homes: &[Home], named: &[(&Home, &
         jobs.extend(reader.gitlab(&at(Rank::Ci)));
     }
     jobs.iter().for_each(|job| sorter.job(job));
-    sorter.declared.has_ci = !sorter.declared.checks.is_empty();
+    sorter.declared.has_ci = !sorter.declared.checks.is_empty() || sorter.has_unread;
     sorter.declared.is_ci_known = sorter.declared.has_ci && !sorter.has_unread;
 
     for (home, name, stage) in named {

@@ -285,7 +285,7 @@ impl<'a> Assigner<'a> {
             let tool = one.tool().and_then(|tool| self.pipeline().any_step(tool)?.tool.as_ref());
             awaited.contains(&one.index) && tool.is_some_and(|tool| tool.prepares)
         };
-        // CI's `lint:strict` stands for a `lint` that gate cannot see into.
+        // CI's `lint:strict`, or its `lint -- --strict`, stands for a `lint` that gate cannot see into.
         let is_variant = |one: &Assigned, lower: &Assigned| {
             let Some(owner) =
                 lower.owner.as_ref().filter(|_| lower.tool().is_none() && lower.check.frame.rank < Rank::Ci)
@@ -293,7 +293,10 @@ impl<'a> Assigner<'a> {
                 return false;
             };
             let is_named = |(folder, script): &(String, String)| {
-                *folder == owner.project.dir && script.starts_with(&format!("{}:", owner.script))
+                let is_same = *script == owner.script
+                    && one.tool().is_none()
+                    && one.check.shown().starts_with(&lower.check.shown());
+                *folder == owner.project.dir && (is_same || script.starts_with(&format!("{}:", owner.script)))
             };
             let is_alike = one.check.stage == lower.check.stage
                 && one.check.is_suite == lower.check.is_suite

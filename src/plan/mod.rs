@@ -22,6 +22,7 @@ mod policy_change;
 mod projects;
 mod reach;
 mod recalled;
+mod releases;
 mod scope;
 mod script_variables;
 mod selection;
@@ -62,6 +63,7 @@ impl Plan {
         testing::describe(&plan);
         applies::decide_rest(&mut plan);
         selection::select(loaded, &mut plan)?;
+        releases::compare(&mut plan);
         first::settle(&mut plan);
         plan.not_checked = unchecked::list(&plan, left)?;
         plan.context = plan.context.with([("not_checked", expr::value_of(&plan.not_checked))]);

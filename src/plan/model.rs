@@ -164,6 +164,8 @@ pub struct Unit {
     pub advisory: Option<&'static str>,
     /// Why those of its findings that the change did not bring do not block.
     pub excuses_old: Option<&'static str>,
+    /// The version that the repository names for a tool that gate cannot install.
+    pub release: Option<String>,
     pub supply: Option<Supply>,
     /// Its stage is left out, so it runs only for another. Otherwise it is named, if this holds an entry.
     pub(super) spare: Option<Option<Leftover>>,

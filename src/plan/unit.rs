@@ -87,6 +87,7 @@ impl Unit {
             extra: false,
             advisory: None,
             excuses_old: None,
+            release: None,
             supply: None,
             spare: None,
             needs: Vec::new(),

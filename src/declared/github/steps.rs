@@ -174,15 +174,8 @@ impl Reader<'_> {
             .filter_map(input)
             .collect::<Vec<_>>()
             .join(" ");
-        if let Some((package, version)) =
-            entry.tool.package.first().zip(input("version")).filter(|(_, version)| version.contains('.'))
-        {
-            frame.pins = vec![format!(
-                "{}@{}",
-                package.rsplit(':').next().unwrap_or(package),
-                version.trim_start_matches('v')
-            )];
-        }
+        let version = input("version").filter(|version| version.contains('.') && !version.contains(UNKNOWN));
+        entry.pin(version.map(|version| version.trim_start_matches('v').to_owned()), &mut frame);
         let call = entry.with(&[]);
         let own = literals(&[&call.program[0].text, arguments.split(' ').next().unwrap_or_default()]);
         // `args: format --check` names another subcommand than the action's usual one.

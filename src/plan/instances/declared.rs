@@ -266,5 +266,6 @@ impl<'a> Maker<'a> {
         } else if is_unasked && frame.rank == Rank::Task && self.may_be_spared(&unit.step) {
             unit.excuses_old = Some(OLD_AND_NOT_IN_CI);
         }
+        unit.release = frame.release.clone().filter(|_| !self.is_wanted(&unit.name, &unit.step));
     }
 }

@@ -139,3 +139,25 @@ fn a_build_may_write_next_s_declarations_anew() {
     repo.tool("npm", "echo new >next-env.d.ts").commit().run("--scope full").is("PASS");
     repo.tool("npm", "echo new >a.d.ts").run("--scope full --no-cache").is("FAIL");
 }
+
+#[test]
+fn old_findings_of_another_release_than_ci_names_do_not_block() {
+    let job =
+        super::workflow(&[]) + "      - { uses: golangci/golangci-lint-action@v8, with: { version: v1.53 } }";
+    let repo = super::with(&["\n--- go.mod\nmodule a\n--- a.go\npackage a", &job].concat());
+    repo.commit();
+    for (release, verdict) in [("1.53.3", "FAIL"), ("2.4.0", "PASS")] {
+        let said = format!(
+            "[ $1 != --version ] || exec echo has version {release}; echo 'a.go:1:1: old (govet)'; exit 1"
+        );
+        repo.tool("golangci-lint", &said).run("--only golangci-lint").is(verdict);
+    }
+    repo.write("a.go", "package b\n").run("--only golangci-lint").is("FAIL");
+}
+
+#[test]
+fn a_script_that_ci_gives_arguments_does_not_also_run_without() {
+    let files = "\n--- package.json\n{ \"scripts\": { \"test\": \"mystery\" } }";
+    let repo = super::with(&[files, &super::workflow(&["npm test -- -c"])].concat());
+    assert_eq!(repo.planned(""), ["node-test <- package.json:1: npm run test -- -c"]);
+}
