@@ -288,6 +288,7 @@ impl<'a> Sorter<'a> {
         };
         let action = Action::Command { words: words.to_vec(), label, is_setup: false };
         let index = self.add(action, node, around, earlier);
+        self.taken.extend(script.nodes.iter().map(placed));
         for leaf in node.leaves() {
             if let Kind::Tool(call) = &leaf.kind {
                 let check = &mut self.declared.checks[index];

@@ -90,8 +90,16 @@ pub fn lacking(plan: &Plan) -> Lacking {
                 && environments.iter().any(|folder| project.dir.starts_with(folder.as_str()))
         });
         let is_pinned = !supply.pins.is_empty() && supply.package.is_some();
+        // A project that is yet to be installed may or may not bring a tool that no manifest lists.
+        let is_listed =
+            |name: &String| plan.projects.iter().any(|project| project.manifest.packages.contains(name));
+        let is_unlisted =
+            supply.package.as_ref().is_some_and(|(registry, name)| registry == "npm" && !is_listed(name));
         if is_pinned && supply.installed().is_none()
-            || !is_there && !supply.comes_with_project && !in_environment && supply.package.is_some()
+            || !is_there
+                && (!supply.comes_with_project || is_unlisted)
+                && !in_environment
+                && supply.package.is_some()
         {
             lacking.jobs.extend(job::into_cache(supply));
         } else if !is_there && !supply.comes_with_project && !in_environment {

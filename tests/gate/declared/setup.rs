@@ -143,3 +143,13 @@ fn a_submodule_that_is_not_there_is_checked_out() {
     repo.commit().sh("git update-index --add --cacheinfo 160000,$(git rev-parse HEAD),inner; mkdir inner");
     has!(repo.refused("setup"), "git submodule update --init");
 }
+
+#[test]
+fn a_tool_that_only_npx_names_is_installed_in_the_same_go_as_the_project() {
+    let files = "\n--- package.json\n{ \"devDependencies\": { \"a\": \"1\" } }";
+    has!(
+        with(&[files, &workflow(&["npx -y publint"])].concat()).refused("setup"),
+        "npm install --no-package-lock",
+        " publint\n"
+    );
+}
