@@ -54,7 +54,8 @@ impl Reader<'_> {
             inner.pins = vec![rest[0].text.clone()];
             rest[0] = Word::literal(paths::name(package));
         }
-        inner.is_fetched |= fetches || !inner.pins.is_empty();
+        let may_fetch = name == "npx" && flags.iter().any(|flag| flag.text == "-y" || flag.text == "--yes");
+        inner.is_fetched |= fetches || may_fetch || !inner.pins.is_empty();
         if name == "uv run" {
             self.want(&frame.folder, flags.iter().map(|word| word.text.clone()).collect());
         }

@@ -34,6 +34,8 @@ struct Earlier {
     last: Option<usize>,
     /// The last command that gate cannot see into. The next may read what it wrote.
     last_unknown: Option<usize>,
+    /// A build that gate left out.
+    unbuilt: Option<String>,
     /// The commands that gate passed over because they install.
     installs: Vec<String>,
 }
@@ -89,6 +91,12 @@ impl<'a> Sorter<'a> {
 
     /// Commands that are declared to run one after another.
     pub fn job(&mut self, nodes: &[Node]) {
+        // A job that fixes files and then looks for a change asks for those tools as checks.
+        let compares =
+            |node: &Node| matches!(&node.kind, Kind::Left { what, .. } if what.starts_with("git "));
+        if nodes.iter().any(compares) {
+            nodes.iter().for_each(|node| self.ask(node));
+        }
         let mut earlier = Earlier::default();
         nodes.iter().for_each(|node| self.node(node, &Around::default(), &mut earlier));
     }
@@ -129,7 +137,10 @@ impl<'a> Sorter<'a> {
     fn node(&mut self, node: &Node, around: &Around, earlier: &mut Earlier) {
         match &node.kind {
             Kind::Never(what) => earlier.installs.extend(what.contains(" install ").then(|| what.clone())),
-            Kind::Left { reason, hides_checks, .. } => {
+            Kind::Left { what, reason, hides_checks } => {
+                if what.split(' ').any(|word| word == BUILD) {
+                    earlier.unbuilt = Some(what.clone());
+                }
                 self.has_unread |= *hides_checks && node.frame.rank == Rank::Ci;
                 let entry = self.name(node, reason);
                 entry.stage = entry.stage.take().or(around.of_step.clone().filter(|_| *hides_checks));
@@ -238,7 +249,9 @@ impl<'a> Sorter<'a> {
             .into_iter()
             .find(writes)
             .map(|leaf| format!("`{}` would change files", leaf.shown()));
-        let hazard = node.hazard().or(writing);
+        let unbuilt = earlier.unbuilt.as_ref().filter(|_| script.is_file && around.scripts.is_empty());
+        let unbuilt = unbuilt.map(|build| format!("it follows `{build}`, which gate does not run"));
+        let hazard = node.hazard().or(writing).or(unbuilt);
         let wants_whole = !is_understood && (is_build || !can_split || script.nodes.len() < 2);
 
         match &script.whole {
@@ -260,6 +273,9 @@ impl<'a> Sorter<'a> {
                     script.nodes.iter().partition(|other| is_plain(other) && !script.is_file);
                 taken.into_iter().for_each(|other| self.node(other, &apart, earlier));
                 if rest.iter().any(|other| !matches!(other.kind, Kind::Setup(_))) || script.is_file {
+                    if is_build {
+                        earlier.unbuilt.get_or_insert(node.shown());
+                    }
                     self.ask(node);
                     self.has_unread |= node.frame.rank == Rank::Ci && script.is_file && own_stage.is_some();
                     let reason = match hazard {

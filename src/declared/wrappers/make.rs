@@ -17,6 +17,7 @@ use crate::text::re;
 
 const NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
 const DEEPEST_VARIABLES: usize = 8;
+const MOST_CALLS: usize = 64;
 const LONGEST_VALUE: usize = 64 * 1024;
 
 struct Line {
@@ -86,6 +87,26 @@ impl Rules {
             };
         }
         whole + rest
+    }
+
+    /// The arguments of the functions that a text calls, as `$(foreach …)`. Any of them may be a command.
+    fn arguments_in<'a>(&'a self, text: &'a str, seen: &mut HashSet<&'a str>, found: &mut Vec<&'a str>) {
+        for (at, _) in text.match_indices("$(").chain(text.match_indices("${")).take(MOST_CALLS) {
+            let inner = reference(&text[at + 1..]).0;
+            let (function, arguments) = inner.split_once(' ').unwrap_or((inner, ""));
+            let called = arguments.split(',').next().filter(|_| function == "call").map(str::trim);
+            if let Some((name, value)) = self.variables.get_key_value(called.unwrap_or(inner))
+                && seen.insert(name)
+            {
+                found.extend(called.map(|_| value.as_str()));
+                self.arguments_in(value, seen, found);
+            }
+            match function {
+                "foreach" => found.extend(arguments.splitn(3, ',').nth(2)),
+                "if" | "or" | "and" | "call" => found.extend(arguments.split(',').skip(1)),
+                _ => {}
+            }
+        }
     }
 }
 
@@ -283,6 +304,15 @@ impl Reader<'_> {
                     frame.export(name, Word::literal(&value));
                 }
                 nodes.extend(self.text(source.trim_start_matches(['@', '-', '+', ' ']), &frame));
+                let mut hidden = Vec::new();
+                rules.arguments_in(&line.text, &mut HashSet::new(), &mut hidden);
+                for argument in hidden {
+                    // Each turn of a loop may end with the operator that joins it to the next.
+                    let source = rules.expanded(argument, goal, 0) + " true";
+                    let source = source.replace(") true", ")");
+                    let found = self.text(source.trim_start_matches(['@', '-', '+', ' ']), &frame);
+                    nodes.extend(found.into_iter().filter(is_forbidden));
+                }
             }
             nodes
         })

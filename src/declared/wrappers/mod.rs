@@ -5,6 +5,7 @@ mod just;
 mod make;
 mod packages;
 mod poe;
+mod python_scripts;
 mod tox;
 mod workspaces;
 
@@ -75,6 +76,10 @@ impl Reader<'_> {
             ("turbo" | "nx" | "lerna", _) => return self.task_graph(words, frame),
             ("make" | "gmake", _) => self.make(rest, frame).transpose()?,
             ("just", _) => self.just(rest, frame).transpose()?,
+            ("tox", ["exec" | "e", ..]) => return Some(self.command(passed_on(rest), frame)),
+            ("tox", ["list" | "l" | "config" | "c" | "depends" | "devenv", ..]) => return Some(Vec::new()),
+            ("hatch", ["run", ..]) => self.hatch(&rest[1..], frame),
+            ("pdm", ["run", ..]) => self.pdm(&rest[1..], frame),
             ("tox", _) => self.tox(rest, frame),
             ("poe", _) => self.poe(rest, frame).transpose()?,
             ("lint-staged", _) => self.lint_staged(frame),

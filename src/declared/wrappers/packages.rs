@@ -139,6 +139,8 @@ impl Reader<'_> {
         if manager == "npm" && verb != "exec" {
             return (is_explicit || name == "test").then(|| self.missing(name, frame));
         }
+        let is_fetched = frame.is_fetched || manager == "npm" && !values(&flags, &["-y", "--yes"]).is_empty();
+        let frame = &Frame { is_fetched, ..frame.clone() };
         let nodes = self.command(&[std::slice::from_ref(first), &arguments].concat(), frame);
         (!matches!(&nodes[..], [Node { kind: crate::declared::node::Kind::Unknown(_), .. }])
             || verb == "exec")

@@ -161,3 +161,12 @@ fn a_script_that_ci_gives_arguments_does_not_also_run_without() {
     let repo = super::with(&[files, &super::workflow(&["npm test -- -c"])].concat());
     assert_eq!(repo.planned(""), ["node-test <- package.json:1: npm run test -- -c"]);
 }
+
+#[test]
+fn a_fixer_before_a_look_for_changes_is_a_check() {
+    let files = "\n--- pyproject.toml\n[tool.black]\n--- a.py\n--- Makefile\nfix:\n\tblack a.py";
+    let jobs = super::workflow(&["pytest", "make fix", "git diff --exit-code"]);
+    let plan = super::with(&[files, &jobs].concat()).gate("plan --format json").json();
+    let black = plan["steps"].as_array().unwrap().iter().find(|step| step["id"] == "black").unwrap();
+    assert_eq!((&black["action"], &black["only_new"]), (&"run".into(), &serde_json::Value::Null));
+}

@@ -180,3 +180,36 @@ fn a_file_that_computes_its_folder_runs_and_is_still_followed() {
     assert_eq!(repo.planned(""), ["script:ci/test.sh <- ci.yml:6: sh ci/test.sh"]);
     has!(repo.left("").concat(), "sh ci/lint.sh <- ci.yml:7: it runs `git push`");
 }
+
+#[test]
+fn a_function_of_make_hides_no_push() {
+    for recipe in [
+        "$(foreach d,a b,(cd $(d) && git push) &&) true",
+        "$(if $(A),git push,true)",
+        "$(call SEND,a)",
+        "$(LOOP)",
+    ] {
+        let makefile = format!(
+            "\n--- Makefile\nSEND = git push $(1)\nLOOP = $(foreach d,a,git push;)\nlint:\n\t{recipe}"
+        );
+        let repo = with(&[makefile, workflow(&["make lint"])].concat());
+        assert_eq!(repo.planned(""), [""; 0], "{recipe}");
+    }
+}
+
+#[test]
+fn a_file_that_checks_what_gate_did_not_build_is_named() {
+    let repo = with(&["\n--- check_wheel.py", &workflow(&["uv build", "python check_wheel.py"])].concat());
+    has!(
+        repo.left("").concat(),
+        "python check_wheel.py <- ci.yml:7: it follows `uv build`, which gate does not run"
+    );
+}
+
+#[test]
+fn a_script_neither_publishes_a_manual_nor_tells_npx_to_download() {
+    for command in ["mkdocs gh-deploy", "npx -y mystery", "npm exec --yes -- mystery"] {
+        let files = format!("\n--- package.json\n{{ \"scripts\": {{ \"lint\": \"{command}\" }} }}");
+        assert_eq!(with(&files).planned(""), [""; 0], "{command}");
+    }
+}

@@ -116,3 +116,30 @@ fn a_tox_environment_may_have_the_name_of_what_it_starts() {
     assert_eq!(repo.left(""), [""; 0]);
     assert_eq!(repo.planned("--scope full"), ["flake8 <- .pre-commit-config.yaml:1: flake8 -- a.py"]);
 }
+
+#[test]
+fn the_scripts_of_hatch_and_pdm_are_read() {
+    let files = r#"
+--- a.py
+--- pyproject.toml
+[tool.hatch.envs.default]
+env-vars.MODE = "strict"
+scripts.mypy = "mypy {args:a.py}"
+[tool.hatch.envs.style]
+dependencies = ["flake8-bugbear"]
+scripts.check = ["mypy", "- flake8 a.py"]
+[tool.pdm.scripts]
+unit.cmd = ["pytest", "-x", "-m", "not slow"]
+all.composite = ["unit", "git push"]"#;
+    let commands = [
+        "hatch run +py=3.12 style:check",
+        "pdm run all",
+        "hatch run gone:test",
+        "tox exec -e py -- black a.py",
+    ];
+    let repo = with(&[files, &workflow(&commands)].concat());
+    let planned = repo.planned("").join("\n");
+    has!(planned, ": mypy a.py\n", ": flake8 a.py (advises)", "-m 'not slow'", "black <- ci.yml:9");
+    assert_eq!(repo.left(""), ["hatch run gone:test <- ci.yml:8: gate finds no such environment"]);
+    has!(repo.refused("setup"), "flake8-bugbear");
+}
