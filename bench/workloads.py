@@ -119,7 +119,7 @@ def public(folder: Path) -> str:
         subprocess.run(["git", "clean", "-qfdx"], cwd=folder / "repo", check=True)
         shutil.rmtree(os.environ["GATE_CACHE_DIR"], ignore_errors=True)
 
-    check = ["gate", "run", "check", "--scope", "full"]
+    check = ["gate", "run", "check", "--scope", "full", "--only", "ruff,mypy,pytest"]
     tools = Entrant("its tools in turn", ["bash", "-ec", "ruff check; mypy; pytest"], folder / "repo", chill)
     results = race(
         [tools, Entrant("gate", check, folder / "repo", chill), Entrant("again", check, folder / "repo")], 3
