@@ -175,9 +175,9 @@ impl<'a> Environment<'a> {
                 .any(|project| project.manifest.packages.iter().any(|known| known == package))
         };
         // Another version of what the lock file holds is for one job of CI, and not for all checks.
+        named.retain(|package, _| !is_locked || !is_listed(package));
         named.retain(|package, _| {
             !self.plan.pipeline.declared.idle_packages.iter().any(|idle| wildcard(idle, package))
-                && !(is_locked && is_listed(package))
         });
         for (program, package) in &self.tools {
             let is_there = match self.existing {
