@@ -88,7 +88,7 @@ pub async fn of_tools(plan: &Plan, steps: &[StepResult], log: PathBuf) -> IndexM
         let may_ask = !result.cached || plan.scope.kind == ScopeKind::Full;
         let words = expr::words(&tool.version, &unit.context).unwrap_or_default();
         if let Some(program) = words.first().filter(|_| version.is_none() && may_ask) {
-            let command = words.iter().map(|word| text::quote(word)).collect::<Vec<_>>().join(" ");
+            let command = text::command_line(&words);
             let launch = Launch { command, ..launch(plan, unit) };
             let question = (launch.command.clone(), launch.which(program));
             if !answers.contains_key(&question) {

@@ -122,6 +122,11 @@ pub fn suggest<T: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = T>) -
     }
 }
 
+/// A command line in which each word stays one word.
+pub fn command_line(words: &[impl AsRef<str>]) -> String {
+    words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+}
+
 /// A shell word that stands for exactly this text.
 pub fn quote(word: &str) -> String {
     let harmless = |c: char| c.is_alphanumeric() || "_-+=/.,:@%".contains(c);

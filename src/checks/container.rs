@@ -7,10 +7,10 @@ use super::measured::{Checked, Measured};
 use super::options::Options;
 use crate::doubt::Doubt;
 use crate::host::Host;
-use crate::host::words;
 use crate::process::Launch;
 use crate::record::{Category, Finding, Level};
 use crate::shapes::Many;
+use crate::text::command_line;
 use crate::text::re;
 
 /// An engine that takes longer to answer counts as absent.
@@ -40,7 +40,7 @@ impl Container {
             .map(|found| found[1].to_lowercase())
             .find(|stage| *stage == self.target.to_lowercase());
         let target: Vec<&str> = stage.iter().flat_map(|stage| ["--target", stage]).collect();
-        let built = host.run(&words(
+        let built = host.run(&command_line(
             &[
                 &[engine, "build", "--force-rm", "--file", &self.dockerfile, "--tag", name],
                 &target[..],
@@ -78,7 +78,7 @@ impl Container {
         if self.test.trim().is_empty() {
             return Err(no_runner("no test command is known for the image".into()));
         }
-        let command = words(
+        let command = command_line(
             &[
                 &[
                     engine,
@@ -134,7 +134,7 @@ impl Options for Container {
 
     fn run(self, host: &Host) -> Checked {
         for engine in self.engines.iter().filter(|engine| host.launch.which(engine).is_some()) {
-            let probe = Launch { command: words(&[engine, "info"]), ..host.launch.clone() };
+            let probe = Launch { command: command_line(&[engine, "info"]), ..host.launch.clone() };
             if host
                 .run_as(&probe, host.out.join("engine.log"), Some(PATIENCE))?
                 .is_some_and(|ran| ran.succeeded())
@@ -143,8 +143,8 @@ impl Options for Container {
                 let result = self.test_in(host, engine, &name);
                 host.clean_up(&format!(
                     "{{ {}; {}; }} >/dev/null 2>&1 || true",
-                    words(&[engine, "rm", "--force", &name]),
-                    words(&[engine, "rmi", "--no-prune", &name])
+                    command_line(&[engine, "rm", "--force", &name]),
+                    command_line(&[engine, "rmi", "--no-prune", &name])
                 ));
                 return result;
             }

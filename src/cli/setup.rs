@@ -22,9 +22,8 @@ pub struct Args {
 }
 
 fn shown(job: &Job) -> String {
-    let words: Vec<String> = job.command.iter().map(|word| text::quote(word)).collect();
     let place = if job.folder.is_empty() { String::new() } else { format!("  (in {})", job.folder) };
-    text::inert(&format!("{}{place}", words.join(" ")))
+    text::inert(&format!("{}{place}", text::command_line(&job.command)))
 }
 
 fn agrees() -> bool {

@@ -80,11 +80,6 @@ impl Ran {
     }
 }
 
-/// A command line in which each word stays one word.
-pub fn words(words: &[&str]) -> String {
-    words.iter().map(|word| text::quote(word)).collect::<Vec<_>>().join(" ")
-}
-
 impl Host {
     /// The path from the root of one that an option gives.
     pub fn resolve(&self, path: &str) -> String {
@@ -273,8 +268,10 @@ impl Host {
         std::fs::write(&program, script)?;
         std::fs::write(&asked, request.to_string())?;
         std::fs::remove_file(&answer).ok();
-        let mut launch =
-            Launch { command: words(&["node", &program, &asked, &answer]), ..self.launch.clone() };
+        let mut launch = Launch {
+            command: text::command_line(&["node", &program, &asked, &answer]),
+            ..self.launch.clone()
+        };
         launch
             .env
             .extend((!secrets.is_null()).then(|| ("GATE_SECRETS".to_owned(), secrets.to_string().into())));

@@ -9,10 +9,8 @@ use toml::de::{DeTable, DeValue};
 
 use super::desugar;
 use super::exceptions::Granted;
-use super::loaded::Loaded;
-use super::loaded::Locks;
-use super::loaded::MOST_STEPS;
-use super::locks::{self};
+use super::loaded::{Loaded, Locks, MOST_STEPS};
+use super::locks;
 use super::lookup::Origin;
 use super::tree::{self, Node, Sources, Table};
 use super::{Condition, Diagnostic, Diagnostics, FORMAT_VERSION, Pipeline, Shelf, Tool, step_name};

@@ -3,8 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::Value;
 
-use super::loaded::Lock;
-use super::loaded::Locks;
+use super::loaded::{Lock, Locks};
 use super::lookup::Origin;
 use super::tree::SourceFile;
 use super::{Diagnostic, Loaded, Tool, step_name};

@@ -39,19 +39,13 @@ use std::sync::{Arc, OnceLock};
 use petgraph::graph::NodeIndex;
 
 pub use applies::judge_when;
-pub use model::Gate;
-pub use model::Project;
-pub use model::Reads;
-pub use model::Selection;
-pub use model::Supply;
-pub use model::Unit;
+pub use model::{Gate, Plan, Project, Reads, Request, Selection, Supply, Unit};
 
 use crate::declared::Leftover;
 use crate::expr::{self, Place};
 use crate::pipeline::dag::{Dag, Edge, Member};
 use crate::pipeline::{self, Diagnostics, Loaded};
 use crate::repo::{Change, ChangedLines, Repo, RepoError};
-pub use model::{Plan, Request};
 
 impl Plan {
     pub fn new(loaded: &Loaded, repo: Arc<Repo>, request: Request) -> Result<Self, Diagnostics> {

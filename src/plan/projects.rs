@@ -4,8 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use super::model::Project;
-use super::model::Supply;
+use super::model::{Project, Supply};
 use super::settings::Facts;
 use crate::ecosystem::{Files, Manifest, Site};
 use crate::expr::{self, Context, Place, Value};

@@ -12,11 +12,8 @@ fn is_other(plan: &Plan, unit: &Unit) -> Option<bool> {
     let named = unit.release.as_ref().filter(|_| unit.gate.may_run())?;
     let tool = plan.pipeline.any_step(unit.tool_name())?.tool.as_ref()?;
     let words = expr::words(&tool.version, &unit.context).ok()?;
-    let launch = Launch {
-        command: words.iter().map(|word| text::quote(word)).collect::<Vec<_>>().join(" "),
-        dir: plan.repo.root.clone(),
-        ..Launch::default()
-    };
+    let launch =
+        Launch { command: text::command_line(&words), dir: plan.repo.root.clone(), ..Launch::default() };
     let said = launch.output()?;
     let installed = text::re!(r"\d+(\.\d+)+").find(&said)?.as_str();
     Some(named.split('.').zip(installed.split('.')).any(|(named, installed)| named != installed))

@@ -3,8 +3,7 @@
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use super::model::Reads;
-use super::model::Unit;
+use super::model::{Reads, Unit};
 use super::{Gate, Plan, Project, Selection};
 use crate::declared::Action;
 use crate::expr::inspect::{self, Uses};

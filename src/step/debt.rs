@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use super::command::{self};
+use super::command;
 use super::job::Invocation;
 use super::{Job, derive, label};
 use crate::record::{Category, Finding, Outcome};

@@ -32,8 +32,8 @@ use tokio::time::Instant;
 use command::Attempt;
 
 use crate::doubt::Doubt;
+use crate::expr;
 use crate::expr::inspect::{Form, inspect};
-use crate::expr::{self};
 use crate::pipeline::Condition;
 use crate::plan::{Plan, Unit};
 use crate::process::{Echo, Stop};

@@ -10,10 +10,11 @@ use indexmap::IndexSet;
 use super::probes::Probe;
 use super::settings::Mutation;
 use crate::doubt::Doubt;
-use crate::host::{Host, words};
+use crate::host::Host;
 use crate::process::Launch;
 use crate::repo::paths;
 use crate::repo::worktrees::{MARK, Worktrees};
+use crate::text::command_line;
 use crate::{os, text};
 
 macro_rules! helpers {
@@ -164,7 +165,7 @@ impl<'a> Sandbox<'a> {
         };
         let each = |word: &String| tests.iter().map(|test| for_test(word, test)).collect::<IndexSet<_>>();
         let command: Vec<String> = written.iter().flat_map(each).collect();
-        self.shell(&words(&command.iter().map(String::as_str).collect::<Vec<_>>()))
+        self.shell(&command_line(&command.iter().map(String::as_str).collect::<Vec<_>>()))
     }
 
     pub fn paths_of(&self, edits: &[Edit]) -> Vec<String> {

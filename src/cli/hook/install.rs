@@ -142,7 +142,7 @@ pub fn add(args: Args) -> Exit {
     if words.iter().any(|word| word.contains(char::is_control)) {
         return Err("a hook's arguments must fit on one line".to_owned().into());
     }
-    let arguments = words.iter().map(|word| text::quote(word)).collect::<Vec<_>>().join(" ");
+    let arguments = text::command_line(&words);
     let command = format!("{} {arguments}", portable_program(&repo.root));
 
     if hook == Hook::Agent {

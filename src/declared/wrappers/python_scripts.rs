@@ -55,7 +55,7 @@ fn task_of_pdm(script: &Value) -> Task {
     let lines = match (&script["cmd"], &script["shell"], &script["composite"]) {
         _ if script.is_string() => owned(script),
         (Value::Array(_), ..) => {
-            vec![owned(&script["cmd"]).iter().map(|word| text::quote(word)).collect::<Vec<_>>().join(" ")]
+            vec![text::command_line(&files::strings(&script["cmd"]))]
         }
         (Value::Null, Value::Null, Value::Null) => vec![UNKNOWN.to_owned()],
         (command, source, parts) => [command, source, parts].into_iter().flat_map(owned).collect(),
