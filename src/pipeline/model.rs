@@ -65,6 +65,16 @@ pub struct Pipeline {
     pub stages: IndexMap<String, Stage>,
     /// A name such as `"eslint[apps/web]"` changes a step for one project.
     pub steps: IndexMap<String, Arc<Step>>,
+    /// Lists of steps that run in order and share one sandbox.
+    pub jobs: IndexMap<String, super::Job>,
+    /// Commands of git hooks, each with the files that it is given.
+    pub hooks: IndexMap<String, super::Hook>,
+    /// What each CI system gives its jobs.
+    pub runners: IndexMap<String, super::CiRunner>,
+    /// Variables for every step. A stage's win over these, and a step's over both.
+    pub env: IndexMap<String, Value>,
+    pub sandbox: super::SandboxSettings,
+    pub import: super::Importing,
     /// Steps that went with a stage that `use_stages` left out. One still runs where another needs it first.
     #[serde(skip)]
     pub shelved: IndexMap<String, Arc<Step>>,
@@ -224,6 +234,8 @@ pub struct Stage {
     pub timeout: Option<String>,
     /// For each of its steps that does not say.
     pub unverified: Option<Unverified>,
+    /// Variables for its steps.
+    pub env: IndexMap<String, Value>,
     /// The kind of fault that its steps find, where their format takes it for lint.
     pub category: Option<Category>,
     /// Left out by `use_stages`. It stays, empty, so that order holds through it.

@@ -22,6 +22,28 @@ pub struct Step {
     pub description: Option<String>,
     /// A command for `bash -eo pipefail`. Every `{{ value }}` in it is quoted.
     pub run: Option<String>,
+    /// What runs `run` in place of bash. It is given a file with the command, at `{0}` or else at the end.
+    pub shell: Vec<String>,
+    /// Runs in a copy of the tree, with a clean environment, and cannot change anything outside that copy.
+    pub sandbox: Option<bool>,
+    /// One step runs for each combination of these values.
+    pub matrix: super::Matrix,
+    /// How many more times a command that fails is tried.
+    pub retries: u32,
+    /// Runs even after a failure or an interrupt.
+    pub always: bool,
+    /// Its failures are reported and never block.
+    pub advisory: bool,
+    /// In a job: its name in reports, and in `job.steps.NAME`.
+    pub name: Option<String>,
+    /// In a job: where it was imported from, as `FILE:LINE`.
+    pub origin: Option<String>,
+    /// In a job: why gate cannot run it. It is skipped, and the job is listed as partly reproduced.
+    pub left_to_ci: Option<String>,
+    /// In a job: the packages that its command comes from, each as `NAME@VERSION`.
+    pub packages: Many<String>,
+    /// In a job: only findings that the change introduced block.
+    pub new_only: bool,
     /// Names of the project's own scripts. The first that it has is read into the tools that it calls.
     pub script: Many<String>,
     /// Tools that run under their own names where the script only calls one, with no arguments.

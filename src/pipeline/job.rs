@@ -1,0 +1,136 @@
+//! Jobs and hooks: what a CI job or a git hook says, in gate's own words.
+
+use indexmap::IndexMap;
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Condition, Many, Step};
+use crate::shapes::Short;
+
+/// For each name, the values that `{{ matrix.NAME }}` takes. Every combination runs.
+pub type Matrix = IndexMap<String, Vec<Value>>;
+
+/// Steps that run in order and share one sandbox.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Job {
+    /// What the job is for.
+    pub description: Option<String>,
+    /// Where it was imported from, as `FILE:LINE`.
+    pub origin: Option<String>,
+    /// Marks it as a job of the repository's CI, and names the `[runners]` table that it runs under.
+    pub runner: Option<String>,
+    /// Why gate cannot run it. It is listed as not checked.
+    pub left_to_ci: Option<String>,
+    /// Whether it applies. `false` turns it off.
+    pub when: Option<Condition>,
+    /// Globs. The job is skipped when no changed file matches. In the `full` scope it always runs.
+    pub files: Many<String>,
+    /// Steps, jobs or stages that must not have failed or gone unverified.
+    pub needs: Many<String>,
+    /// Steps, jobs or stages to wait for.
+    pub after: Many<String>,
+    /// One job runs for each combination of these values.
+    pub matrix: Matrix,
+    /// The versions to run with, such as `{ python = "3.12" }`.
+    pub toolchain: IndexMap<String, String>,
+    /// Throwaway servers that last as long as the job.
+    pub services: Vec<Short<ServiceUse>>,
+    /// Variables for all its steps.
+    pub env: IndexMap<String, Value>,
+    /// The folder for its steps that name none, relative to the root.
+    pub dir: Option<String>,
+    /// The stage for its steps that name none.
+    pub stage: Option<String>,
+    /// For each of its steps that has none, as `90s` or `2m`.
+    pub timeout: Option<String>,
+    /// Its failures are reported and never block.
+    pub advisory: bool,
+    /// An end-to-end suite, which runs where `vars.all_suites` is true.
+    pub suite: bool,
+    /// `false` runs its steps in the working tree, with your own environment.
+    pub sandbox: Option<bool>,
+    pub steps: Vec<Step>,
+}
+
+/// A server that a job needs.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct ServiceUse {
+    /// The name of a `[services]` table, or an image that one of them lists, such as `postgres:16`.
+    pub image: String,
+    /// The port on which the job reaches it. By default, the server's usual one.
+    pub port: Option<u16>,
+    /// A host name by which the job reaches it, beside `localhost`.
+    pub host: Option<String>,
+    /// Its settings, under the names that its image reads, such as `POSTGRES_USER`.
+    pub env: IndexMap<String, String>,
+}
+
+impl From<String> for ServiceUse {
+    fn from(image: String) -> Self {
+        Self { image, ..Self::default() }
+    }
+}
+
+/// What a CI system gives each of its jobs in the sandbox.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct CiRunner {
+    /// The `shell` of the steps that name none.
+    pub shell: Vec<String>,
+    /// Variables that the system sets.
+    pub env: IndexMap<String, String>,
+}
+
+/// A command that a git hook runs on the changed files.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Hook {
+    /// Where it was imported from, as `FILE:LINE`.
+    pub origin: Option<String>,
+    /// Why gate cannot run it. It is listed as not checked.
+    pub left_to_ci: Option<String>,
+    /// Whether it applies. `false` turns it off.
+    pub when: Option<Condition>,
+    /// The command. `{{ files }}` stands for the files that it is given.
+    pub run: Option<String>,
+    /// The folder to run in, relative to the root.
+    pub dir: Option<String>,
+    pub env: IndexMap<String, Value>,
+    /// The packages that the command comes from, each as `NAME@VERSION` or as its registry spells it.
+    pub packages: Many<String>,
+    /// Globs, one of which a file must match. With none, every file does.
+    pub files: Many<String>,
+    /// Regular expressions that must all match a file's path from the root.
+    pub include: Many<String>,
+    /// Regular expressions, none of which may match that path.
+    pub exclude: Many<String>,
+    /// Tags of the pre-commit framework, such as `python` or `executable`, all of which a file must have.
+    pub types: Many<String>,
+    /// Tags of which a file must have one.
+    pub types_or: Many<String>,
+    /// Tags of which a file may have none.
+    pub exclude_types: Many<String>,
+    /// Runs even if no changed file is its own.
+    pub always: bool,
+    /// CI runs it too, so all its findings block. Otherwise only new ones do.
+    pub in_ci: bool,
+}
+
+/// What the sandbox lets through, beyond its defaults.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    /// Globs for the names of variables that are passed in from gate's own environment.
+    pub env: Many<String>,
+    /// Further folders that commands may write to.
+    pub writable: Many<String>,
+    /// Folders and files in your home folder that commands may read.
+    pub readable: Many<String>,
+    /// Servers on this machine that commands may reach, each a port or the path of a socket.
+    pub connect: Many<String>,
+    /// Globs for files that git ignores and that are copied into the workspace, such as `.env`.
+    pub copy: Many<String>,
+}
