@@ -32,6 +32,8 @@ mod doubt;
 
 mod host;
 
+mod sandbox;
+
 mod checks;
 
 mod model;

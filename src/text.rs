@@ -105,21 +105,24 @@ pub fn some_of<T: AsRef<str>>(names: &[T]) -> String {
     }
 }
 
+/// The question for someone who wrote `wrong`, if one of `known` is nearly that.
+pub fn did_you_mean<T: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = T>) -> Option<String> {
+    let wrong = clip(wrong, 64).to_lowercase();
+    let distance = |name: &T| strsim::osa_distance(&wrong, &clip(name.as_ref(), 64).to_lowercase());
+    let nearest = known.into_iter().min_by_key(distance)?;
+    (distance(&nearest) <= (wrong.len() + 1).div_ceil(3))
+        .then(|| format!("did you mean `{}`?", nearest.as_ref()))
+}
+
 /// What to tell someone who wrote `wrong` where one of `known` belongs.
 pub fn suggest<T: AsRef<str>>(wrong: &str, known: impl IntoIterator<Item = T>) -> String {
     let known: Vec<T> = known.into_iter().collect();
     let names = Vec::from_iter(known.iter().map(AsRef::as_ref).collect::<indexmap::IndexSet<&str>>());
-    let wrong = clip(wrong, 64).to_lowercase();
-    let distance = |name: &str| strsim::osa_distance(&wrong, &clip(name, 64).to_lowercase());
-    let nearest = names.iter().map(|name| (distance(name), name)).min_by_key(|(distance, _)| *distance);
-    match nearest {
-        Some((distance, name)) if distance <= (wrong.len() + 1).div_ceil(3) => {
-            format!("did you mean `{name}`?")
-        }
-        Some(_) if names.len() <= 40 => format!("the choices are: {}", names.join(", ")),
-        Some(_) => format!("the choices are: {}", some_of(&names)),
-        None => "none is defined".to_owned(),
-    }
+    did_you_mean(wrong, &names).unwrap_or_else(|| match names.len() {
+        0 => "none is defined".to_owned(),
+        1..=40 => format!("the choices are: {}", names.join(", ")),
+        _ => format!("the choices are: {}", some_of(&names)),
+    })
 }
 
 /// A command line in which each word stays one word.

@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use super::{Exit, print};
 use crate::flaky::{Answer, Quarantine};
-use crate::pipeline::{self, Diagnostic, Diagnostics};
+use crate::pipeline::{Diagnostic, Diagnostics};
 use crate::plan::{Plan, Request};
 use crate::process::Stop;
 use crate::record::{self, Evidence, FlakyEntry, FlakyState, FlakyStatus, Run, ScopeKind, TestKey, store};
@@ -44,7 +44,7 @@ fn open(name: Option<&str>) -> Result<(Plan, Quarantine), Diagnostics> {
         scope: Some(ScopeKind::Full),
         ..Request::default()
     };
-    let plan = Plan::new(&pipeline::load(&request.pipeline, &repo.root)?, repo, request)?;
+    let plan = Plan::new(&request.load(&repo)?, repo, request)?;
     let quarantine =
         Quarantine::open(&plan)?.ok_or_else(|| format!("no step of `{}` has `rerun`", plan.name))?;
     Ok((plan, quarantine))

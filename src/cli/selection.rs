@@ -4,8 +4,10 @@ use std::ffi::OsString;
 
 use clap::ValueEnum;
 
+use crate::pipeline::{Diagnostics, Loaded};
 use crate::plan::Request;
 use crate::record::ScopeKind;
+use crate::repo::Repo;
 
 pub const DEFAULT: &str = "quick";
 
@@ -27,10 +29,10 @@ pub struct Selection {
     #[arg(long, value_name = "REF")]
     commit: Option<String>,
     /// Run just these steps or stages, with what they need
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B")]
     only: Vec<String>,
     /// Leave out these steps or stages
-    #[arg(long, value_name = "A,B", value_delimiter = ',')]
+    #[arg(long, value_name = "A,B")]
     skip: Vec<String>,
     /// Set an input. `--NAME=VALUE` does the same
     #[arg(long, value_name = "NAME=VALUE")]
@@ -67,41 +69,23 @@ fn shard(text: &str) -> Result<(usize, usize), &'static str> {
 }
 
 impl From<Selection> for Request {
-    fn from(
-        Selection {
-            pipeline,
-            stray,
-            scope,
-            base,
-            commit,
-            only,
-            skip,
-            set,
-            strict,
-            new_only,
-            keep_going,
-            integrity,
-            policy,
-            policy_from,
-            shard,
-        }: Selection,
-    ) -> Self {
+    fn from(selection: Selection) -> Self {
         Self {
-            pipeline,
-            stray,
-            scope,
-            base,
-            commit,
-            only,
-            skip,
-            set,
-            strict,
-            new_only,
-            keep_going,
-            integrity,
-            policy,
-            policy_from,
-            shard,
+            pipeline: selection.pipeline,
+            stray: selection.stray,
+            scope: selection.scope,
+            base: selection.base,
+            commit: selection.commit,
+            only: names_in(selection.only),
+            skip: names_in(selection.skip),
+            set: selection.set,
+            strict: selection.strict,
+            new_only: selection.new_only,
+            keep_going: selection.keep_going,
+            integrity: selection.integrity,
+            policy: selection.policy,
+            policy_from: selection.policy_from,
+            shard: selection.shard,
             ..Self::default()
         }
     }
@@ -170,4 +154,32 @@ pub fn inputs_as_flags(mut args: Vec<OsString>, command: fn() -> clap::Command) 
         }
     }
     args
+}
+
+/// A pipeline as a run would load it, with the repository's CI.
+pub fn load(name: &str, repo: &Repo) -> Result<Loaded, Diagnostics> {
+    Request { pipeline: name.to_owned(), ..Request::default() }.load(repo)
+}
+
+/// Splits lists at the commas that are not within an id such as `test[3.12, postgres]`.
+fn names_in(lists: Vec<String>) -> Vec<String> {
+    let mut names = Vec::new();
+    for list in lists {
+        let mut name = String::new();
+        let mut depth = 0_usize;
+        for character in list.chars() {
+            match character {
+                ',' if depth == 0 => {
+                    names.push(std::mem::take(&mut name));
+                    continue;
+                }
+                '[' => depth += 1,
+                ']' => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            name.push(character);
+        }
+        names.push(name);
+    }
+    names
 }

@@ -1,7 +1,7 @@
 use indexmap::IndexMap;
 
 use super::{Exit, print};
-use crate::{pipeline, text};
+use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,7 +17,7 @@ fn key(name: &str) -> String {
 }
 
 pub fn run(args: Args) -> Exit {
-    let loaded = pipeline::load(&args.pipeline, &super::repo()?.root)?;
+    let loaded = super::selection::load(&args.pipeline, &*super::repo()?)?;
     // The top table comes first, as TOML demands.
     let mut tables: IndexMap<String, Vec<String>> = IndexMap::from([(String::new(), Vec::new())]);
     for (path, origin) in loaded.origins() {

@@ -1,5 +1,6 @@
+use super::selection::load;
 use super::{Exit, complain, print};
-use crate::pipeline::{self, lookup};
+use crate::pipeline::lookup;
 use crate::text;
 
 #[derive(clap::Args)]
@@ -9,18 +10,22 @@ pub struct Args {
 }
 
 pub fn run(args: Args) -> Exit {
-    let root = &super::repo()?.root;
+    let repo = super::repo()?;
+    let root = &repo.root;
     let mut names: indexmap::IndexSet<String> = args.pipelines.into_iter().collect();
     let mut parts = Vec::new();
     if names.is_empty() {
         names.extend(lookup::own(root).into_iter().chain(lookup::shipped()));
         // A file that another extends need not stand alone.
-        let loaded = names.iter().filter_map(|name| pipeline::load(name, root).ok());
+        let loaded = names.iter().filter_map(|name| load(name, &repo).ok());
         parts.extend(loaded.flat_map(|loaded| loaded.files().skip(1).map(str::to_owned).collect::<Vec<_>>()));
     }
     let mut said = std::collections::HashSet::new();
     for name in &names {
-        match pipeline::load(name, root) {
+        // The saved import is no pipeline. It is checked with the stack that it lies beneath.
+        let is_import = lookup::saved_import(root).is_some()
+            && name.trim_start_matches(".gate/").trim_end_matches(".toml") == lookup::SAVED_IMPORT;
+        match load(if is_import { "stack" } else { name }, &repo) {
             Ok(loaded) => {
                 _ = print(&format!(
                     "{}: valid, {}\n",

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use minijinja::Value;
 use minijinja::value::Object;
@@ -15,9 +15,12 @@ pub struct Context {
     records: u64,
 }
 
+type Lazy = LazyLock<Value, Box<dyn FnOnce() -> Value + Send>>;
+
 #[derive(Debug, Default)]
 struct Layer {
     own: Vec<(&'static str, Value)>,
+    lazy: Option<(&'static str, Lazy)>,
     outer: Option<Arc<Layer>>,
 }
 
@@ -27,6 +30,9 @@ impl Object for Layer {
     }
 
     fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
+        if let Some((_, value)) = self.lazy.as_ref().filter(|(name, _)| *name == key) {
+            return Some(Value::clone(value));
+        }
         let own = self.own.iter().find(|(name, _)| *name == key).map(|(_, value)| value.clone());
         own.or_else(|| self.outer.as_ref()?.get_value_by_str(key))
     }
@@ -34,7 +40,14 @@ impl Object for Layer {
 
 impl Context {
     pub fn with(&self, names: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
-        let layer = Layer { own: names.into_iter().collect(), outer: Some(self.names.clone()) };
+        let layer = Layer { own: names.into_iter().collect(), lazy: None, outer: Some(self.names.clone()) };
+        Self { names: Arc::new(layer), records: self.records }
+    }
+
+    /// Adds a name whose value is worked out when an expression first reads it.
+    pub fn with_lazy(&self, name: &'static str, value: impl FnOnce() -> Value + Send + 'static) -> Self {
+        let lazy = Some((name, Lazy::new(Box::new(value))));
+        let layer = Layer { own: Vec::new(), lazy, outer: Some(self.names.clone()) };
         Self { names: Arc::new(layer), records: self.records }
     }
 

@@ -9,6 +9,7 @@ use minijinja::value::{Kwargs, Object, Rest};
 use minijinja::{Environment, Error, State, Value};
 
 use super::{Context, fault, filters, strings, value_of};
+use crate::record::ScopeKind;
 use crate::repo::globs::{self, Globs};
 use crate::repo::{Repo, paths};
 use crate::text;
@@ -163,6 +164,7 @@ pub(super) fn register(env: &mut Environment) {
         apps.map(|apps| value_of(&apps)).map_err(|error| fault(error.to_string()))
     });
     env.add_function("free_port", free_port);
+    env.add_function("changed", changed);
     env.add_function("exists", exists);
     env.add_function("glob", |state: &State, pattern: &str| Place::of(state)?.glob(state, pattern));
     env.add_function("which", which);
@@ -179,6 +181,18 @@ pub(super) fn register(env: &mut Environment) {
             .ignores(&(paths::join(&place.folder, path) + ending))
             .map_err(|error| fault(error.to_string()))
     });
+}
+
+/// Whether a changed file matches the globs, which are relative to the root. In the full scope, always.
+fn changed(state: &State, patterns: Rest<Value>) -> Result<bool, Error> {
+    let patterns = patterns.iter().map(strings).collect::<Result<Vec<_>, _>>().map_err(fault)?.concat();
+    let globs = Globs::new(&patterns).map_err(fault)?;
+    let scope = state.lookup("scope").ok_or_else(|| fault("the change is not known yet"))?;
+    if scope.get_attr("kind")? == value_of(&ScopeKind::Full) {
+        return Ok(true);
+    }
+    let mut files = scope.get_attr("files")?.try_iter()?;
+    Ok(files.any(|file| file.as_str().is_some_and(|file| globs.matches(file))))
 }
 
 /// Whether any of the paths or globs is there.

@@ -24,7 +24,7 @@ pub use minijinja::Value;
 
 use crate::text;
 use value::fault;
-pub use value::{ExprError, is_list, strings, to_json, value_of};
+pub use value::{ExprError, failure, is_list, strings, to_json, value_of};
 
 /// In a command `{#` is the shell's own, as in `${#name}`, so commands have no template comments.
 fn syntax(escape: Escape) -> SyntaxConfig {

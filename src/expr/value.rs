@@ -80,3 +80,8 @@ pub fn to_json(value: &Value) -> Result<serde_json::Value, ExprError> {
     }
     convert(value, 0, &mut 10_000_000)
 }
+
+/// A value that fails every expression that reads it.
+pub fn failure(message: String) -> Value {
+    Value::from(fault(message))
+}

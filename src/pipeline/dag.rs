@@ -38,6 +38,8 @@ pub struct Member<'a> {
     pub part_of: Option<usize>,
     /// It counts for its stage, and does not wait for that to start.
     pub is_early: bool,
+    /// For a job's step: the job, as `JOB` or `JOB[a, x]`. A job's members come in the order of its steps.
+    pub job: Option<&'a str>,
 }
 
 #[derive(Debug)]
@@ -47,8 +49,24 @@ pub struct Dag {
     targets: HashMap<String, NodeIndex>,
     /// What it stands for in `steps.NAME`.
     steps: HashMap<String, NodeIndex>,
+    /// What a job's name, or the id of one entry of its matrix, stands for.
+    jobs: HashMap<String, NodeIndex>,
+    /// For each member that is a job's step, the step before it.
+    previous_in_job: HashMap<usize, Option<usize>>,
     /// The start and end of each stage.
     pub stages: Vec<(NodeIndex, NodeIndex)>,
+}
+
+/// A node that ends when all of these have.
+fn join(graph: &mut DiGraph<Node, Edge>, nodes: &[NodeIndex]) -> NodeIndex {
+    if let [only] = nodes {
+        return *only;
+    }
+    let all = graph.add_node(Node::Join);
+    for node in nodes {
+        graph.add_edge(*node, all, Edge::Needs);
+    }
+    all
 }
 
 impl Dag {
@@ -57,17 +75,31 @@ impl Dag {
         let mut graph = DiGraph::new();
         let mut steps: HashMap<String, NodeIndex> = HashMap::new();
         let mut instances: indexmap::IndexMap<&str, Vec<NodeIndex>> = Default::default();
+        let mut job_steps: indexmap::IndexMap<&str, Vec<NodeIndex>> = Default::default();
+        let mut previous_in_job = HashMap::new();
         for (index, member) in members.iter().enumerate() {
             let node = graph.add_node(Node::Step(index));
             steps.insert(member.id.clone(), node);
-            if member.part_of.is_none() {
-                instances.entry(member.name).or_default().push(node);
+            match (member.part_of, member.job) {
+                (Some(_), _) => {}
+                (None, None) => instances.entry(member.name).or_default().push(node),
+                (None, Some(job)) => {
+                    let earlier = job_steps.entry(job).or_default();
+                    previous_in_job.insert(index, earlier.last().map(|step| step.index()));
+                    if let Some(previous) = earlier.last() {
+                        graph.add_edge(*previous, node, Edge::After);
+                    }
+                    earlier.push(node);
+                    if job != member.name {
+                        job_steps.entry(member.name).or_default().push(node);
+                    }
+                }
             }
         }
         // `node-test[web]` stands for `node-test[web]:xo` and `node-test[web]:ava`.
         let mut calls: indexmap::IndexMap<&str, Vec<NodeIndex>> = Default::default();
         for (index, member) in members.iter().enumerate().filter(|(_, member)| member.part_of.is_none()) {
-            if let Some(end) = member.id.rfind("]:") {
+            if let Some(end) = member.id.rfind("]:").filter(|_| member.job.is_none()) {
                 let group = &member.id[..=end];
                 calls
                     .entry(group)
@@ -77,24 +109,25 @@ impl Dag {
         }
         for (name, nodes) in calls.into_iter().chain(instances) {
             steps.extend(steps.get(name).map(|root| (format!("{name}[.]"), *root)));
-            let all = if let [only] = nodes[..] { only } else { graph.add_node(Node::Join) };
-            nodes
-                .iter()
-                .filter(|node| **node != all)
-                .for_each(|node| _ = graph.add_edge(*node, all, Edge::Needs));
-            steps.insert(name.to_owned(), all);
+            steps.insert(name.to_owned(), join(&mut graph, &nodes));
+        }
+        let mut jobs = HashMap::new();
+        for (name, nodes) in job_steps {
+            let all = join(&mut graph, &nodes);
+            jobs.insert(name.to_owned(), all);
+            steps.entry(name.to_owned()).or_insert(all);
         }
         let stages: Vec<_> = (0..pipeline.stages.len())
             .map(|at| (graph.add_node(Node::Start(at)), graph.add_node(Node::End(at))))
             .collect();
         let mut targets = steps.clone();
         targets.extend(pipeline.stages.keys().cloned().zip(stages.iter().map(|(_, end)| *end)));
-        let mut dag = Self { graph, targets, steps, stages };
+        let mut dag = Self { graph, targets, steps, jobs, previous_in_job, stages };
 
         let mut last = Vec::new();
         for (stage, (start, end)) in pipeline.stages.values().zip(dag.stages.clone()) {
             dag.graph.add_edge(start, end, Edge::Needs);
-            dag.connect(start, &stage.needs, &stage.after, &mut last);
+            dag.connect(start, &stage.needs, &stage.after, Self::target, &mut last);
         }
         for (index, member) in members.iter().enumerate() {
             let node = NodeIndex::new(index);
@@ -104,32 +137,85 @@ impl Dag {
                 }
                 dag.graph.add_edge(node, dag.stages[stage].1, Edge::Needs);
             }
-            match member.part_of {
-                Some(whole) => _ = dag.graph.add_edge(NodeIndex::new(whole), node, Edge::After),
-                None => dag.connect(node, &member.step.needs, &member.step.after, &mut last),
+            let step = member.step;
+            match (member.part_of, member.job.and_then(|_| pipeline.jobs.get(member.name))) {
+                (Some(whole), _) => _ = dag.graph.add_edge(NodeIndex::new(whole), node, Edge::After),
+                (None, None) => dag.connect(node, &step.needs, &step.after, Self::target, &mut last),
+                (None, Some(job)) => {
+                    dag.connect(node, &job.needs, &job.after, Self::target_of_job, &mut last);
+                    dag.connect(node, &step.needs, &step.after, Self::target_of_job, &mut last);
+                }
             }
         }
-        // All that come after "*" stand side by side, after every stage that follows none of them.
-        let following = dag.reach(&last, Outgoing, |_| true);
-        let earlier: Vec<NodeIndex> =
-            dag.stages.iter().map(|(_, end)| *end).filter(|end| !following.contains(end)).collect();
-        if !last.is_empty() {
-            let join = dag.graph.add_node(Node::Join);
-            earlier.into_iter().for_each(|end| _ = dag.graph.add_edge(end, join, Edge::After));
-            last.into_iter().for_each(|node| _ = dag.graph.add_edge(join, node, Edge::After));
-        }
+        dag.put_last(&last, members.len());
         dag
     }
 
-    fn connect(&mut self, node: NodeIndex, needs: &[String], after: &[String], last: &mut Vec<NodeIndex>) {
+    /// All that come after "*" stand side by side, after every step and stage that follows none of them.
+    fn put_last(&mut self, last: &[NodeIndex], members: usize) {
+        if last.is_empty() {
+            return;
+        }
+        let following = self.reach(last, Outgoing, |_| true);
+        let join = self.graph.add_node(Node::Join);
+        let stage_ends = self.stages.iter().map(|(_, end)| *end);
+        for earlier in (0..members).map(NodeIndex::new).chain(stage_ends) {
+            if !following.contains(&earlier) {
+                self.graph.add_edge(earlier, join, Edge::After);
+            }
+        }
+        for node in last {
+            self.graph.add_edge(join, *node, Edge::After);
+        }
+    }
+
+    fn connect(
+        &mut self,
+        node: NodeIndex,
+        needs: &[String],
+        after: &[String],
+        find: fn(&Self, &str) -> Option<NodeIndex>,
+        last: &mut Vec<NodeIndex>,
+    ) {
         for (names, edge) in [(needs, Edge::Needs), (after, Edge::After)] {
-            for from in names.iter().filter_map(|name| self.targets.get(name)) {
-                self.graph.add_edge(*from, node, edge);
+            for name in names {
+                if let Some(from) = find(self, name) {
+                    self.graph.add_edge(from, node, edge);
+                }
             }
         }
         if after.iter().any(|name| name == "*") {
             last.push(node);
         }
+    }
+
+    /// In a job's `needs`, another job wins over a step or stage of its name.
+    fn target_of_job(&self, name: &str) -> Option<NodeIndex> {
+        self.job(name).or_else(|| self.target(name))
+    }
+
+    /// All the steps of a job, or of one entry of its matrix.
+    pub fn job(&self, name: &str) -> Option<NodeIndex> {
+        self.jobs.get(name).copied()
+    }
+
+    /// The steps that a member follows: for a job's step those of its job, and otherwise all.
+    pub fn steps_before(&self, member: usize) -> Vec<usize> {
+        if let Some(previous) = self.previous_in_job.get(&member) {
+            return std::iter::successors(*previous, |step| self.previous_in_job[step]).collect();
+        }
+        let mut steps = Vec::new();
+        for node in self.reach(&[NodeIndex::new(member)], Incoming, |_| true) {
+            match self.graph[node] {
+                Node::Step(index) if index != member => steps.push(index),
+                _ => {}
+            }
+        }
+        steps
+    }
+
+    pub fn is_in_job(&self, member: usize) -> bool {
+        self.previous_in_job.contains_key(&member)
     }
 
     pub fn target(&self, name: &str) -> Option<NodeIndex> {

@@ -4,14 +4,27 @@ use petgraph::graph::NodeIndex;
 
 use super::sites::{Site, Sites};
 use super::validate::Validator;
-use super::{Step, step_name};
+use super::{ImportSource, Job, Matrix, Step, step_name};
 use crate::expr::inspect::{self, Form, Reference, Selection};
 use crate::expr::{Escape, results};
 use crate::record::{Finding, Severity, Status};
 use crate::text::{self, re};
 
-const EVERYWHERE: &[&str] =
-    &["inputs", "vars", "env", "scope", "root", "paths", "folders", "locked", "in_checkout"];
+const EVERYWHERE: &[&str] = &[
+    "inputs",
+    "vars",
+    "env",
+    "scope",
+    "root",
+    "paths",
+    "folders",
+    "locked",
+    "in_checkout",
+    "branch",
+    "default_branch",
+];
+const JOB_FIELDS: &[&str] =
+    &["name", "failed", "steps", "env", "temp", "env_file", "path_file", "output_file"];
 const RECORD: &[&str] = &[
     "run",
     "id",
@@ -63,11 +76,19 @@ struct Sight<'a> {
     project: Option<&'a str>,
     /// How many of the `vars` are known by now.
     vars: usize,
+    /// What is in `matrix`.
+    matrix: Option<&'a Matrix>,
+    /// The steps that are in `job.steps`.
+    earlier_steps: &'a [Step],
 }
 
 impl<'a> Sight<'a> {
     fn and(&self, names: &[&'a str]) -> Self {
         Self { names: [&self.names, names].concat(), ..self.clone() }
+    }
+
+    fn with_matrix(&self, matrix: &'a Matrix) -> Self {
+        if matrix.is_empty() { self.clone() } else { Self { matrix: Some(matrix), ..self.and(&["matrix"]) } }
     }
 }
 
@@ -126,11 +147,32 @@ pub(super) fn check(validator: &mut Validator) {
         });
     }
     for (index, (id, step)) in pipeline.steps.iter().enumerate() {
-        validator.step_sites(
-            id,
-            step,
-            &Sight { node: Some(NodeIndex::new(index)), project: step.project.as_deref(), ..early.clone() },
-        );
+        let sight = Sight {
+            node: Some(NodeIndex::new(index)),
+            project: step.project.as_deref(),
+            ..early.with_matrix(&step.matrix)
+        };
+        validator.step_sites(&["steps", id], step, &sight);
+    }
+    for (name, job) in &pipeline.jobs {
+        validator.job_sites(name, job, &early);
+    }
+    let in_command = early.and(&["state", "no_cache", "out"]);
+    sites!(&[], &in_command, |s| s.variables(&pipeline.env));
+    for (name, stage) in &pipeline.stages {
+        sites!(&["stages", name], &in_command, |s| s.variables(&stage.env));
+    }
+    for (name, runner) in &pipeline.runners {
+        sites!(&["runners", name], &in_command.and(&["job"]), |s| s.texts(&["env"], &runner.env));
+    }
+    for (name, hook) in &pipeline.hooks {
+        sites!(&["hooks", name], &in_command.and(&["files", "whole"]), |s| {
+            s.condition(&["when"], &hook.when);
+            s.add(&["run"], hook.run.as_deref(), Form::Template(Escape::Shell));
+            s.text(&["dir"], &hook.dir);
+            s.words(&["files"], &hook.files);
+            s.variables(&hook.env);
+        });
     }
     for (index, verdict) in pipeline.verdicts.iter().enumerate() {
         sites!(&["verdicts", &index.to_string()], &early, |s| s.condition(&["when"], &verdict.when));
@@ -195,8 +237,52 @@ fn among<T: AsRef<str>>(
     }
 }
 
+/// Checks `job.steps.NAME` and the fields that follow it.
+fn earlier_step(name: &str, fields: &[&str], found: &Reference, sight: &Sight) -> Result<(), Mistake> {
+    among("earlier step", name, sight.earlier_steps.iter().filter_map(|step| step.name.as_ref()))?;
+    match fields {
+        [] => Ok(()),
+        ["status"] => found
+            .compared
+            .iter()
+            .try_for_each(|status| among("status", status, ["passed", "failed", "skipped"])),
+        [field, ..] => among("field", field, ["status", "outputs"]),
+    }
+}
+
 impl Validator<'_> {
-    fn step_sites(&mut self, id: &str, step: &Step, planned: &Sight) {
+    fn job_sites(&mut self, name: &str, job: &Job, early: &Sight) {
+        let planned = early.with_matrix(&job.matrix);
+        let first = self.dag.job(name).and_then(|all| self.dag.members(all).into_iter().min());
+        let mut sites = Sites::default();
+        sites.words(&["files"], &job.files);
+        sites.text(&["timeout"], &job.timeout);
+        sites.texts(&["toolchain"], &job.toolchain);
+        for (index, service) in job.services.iter().enumerate() {
+            sites.template(&["services", &index.to_string(), "image"], &service.image);
+            sites.texts(&["services", &index.to_string(), "env"], &service.env);
+        }
+        for site in &sites.0 {
+            self.site(&["jobs", name], site, &planned);
+        }
+
+        let running = Sight { node: first.map(NodeIndex::new), ..planned.and(&["job"]) };
+        let mut sites = Sites::default();
+        sites.condition(&["when"], &job.when);
+        sites.text(&["dir"], &job.dir);
+        sites.variables(&job.env);
+        for site in &sites.0 {
+            self.site(&["jobs", name], site, &running.and(results::NAMES).and(&["state", "no_cache", "out"]));
+        }
+
+        for (index, step) in job.steps.iter().enumerate() {
+            let node = first.map(|first| NodeIndex::new(first + index));
+            let sight = Sight { node, earlier_steps: &job.steps[..index], ..running.clone() };
+            self.step_sites(&["jobs", name, "steps", &index.to_string()], step, &sight);
+        }
+    }
+
+    fn step_sites(&mut self, path: &[&str], step: &Step, planned: &Sight) {
         let planned = planned.and(if step.project.is_some() {
             &["project", "state", "no_cache"]
         } else {
@@ -225,7 +311,7 @@ impl Validator<'_> {
                 "run" | "fix" | "env" | "parse" | "dir" | "with" => &["out", "on_base"],
                 _ => &[],
             });
-            self.site(&["steps", id], site, &sight);
+            self.site(path, site, &sight);
         }
         let names_out = |key: &str| {
             sites
@@ -246,7 +332,7 @@ impl Validator<'_> {
             self.faults.push(
                 self.loaded
                     .fault(
-                        &["steps", id, "run"],
+                        &[path, &["run"]].concat(),
                         "`parse` reads a file in `{{ out }}`, which this command never names",
                     )
                     .help(help),
@@ -296,6 +382,13 @@ impl Validator<'_> {
                     format!("unknown name `{}`", path[0]),
                     "only the instances of a `for_each` step have it".into(),
                 )),
+                "matrix" => Err((
+                    "there is no `matrix` here".into(),
+                    "add `matrix = { NAME = [...] }` to the step or job".into(),
+                )),
+                "job" => {
+                    Err(("there is no `job` here".into(), "only the steps of a `[jobs.NAME]` have it".into()))
+                }
                 name => among("name", name, sight.names.iter().chain(inspect::REPO_FUNCTIONS)),
             };
         }
@@ -322,6 +415,11 @@ impl Validator<'_> {
                 Err((format!("`vars.{name}` is not known yet"), "a var sees only those above it".into()))
             }
             ["vars", name, ..] => among("var", name, pipeline.vars.keys()),
+            ["matrix", name, ..] => {
+                among("matrix value", name, sight.matrix.into_iter().flat_map(Matrix::keys))
+            }
+            ["job", "steps", name, ref fields @ ..] => earlier_step(name, fields, found, sight),
+            ["job", field, ..] => among("field", field, JOB_FIELDS),
             ["scope", field, ..] => among("field", field, ["kind", "base", "files", "widened"]),
             ["paths", field, ..] => {
                 among("field", field, ["source", "tests", "docs", "config", "foreign", "reports", "private"])
@@ -356,7 +454,10 @@ impl Validator<'_> {
             "steps" if self.is_step(name) => {
                 (self.dag.step(name).or(self.dag.step(step_name(name))), results::STEP_FIELDS)
             }
-            "steps" => return among("step", name, self.pipeline.steps.keys()),
+            "steps" if self.loaded.import.source == ImportSource::NotAsked => return Ok(()),
+            "steps" => {
+                return among("step", name, self.pipeline.steps.keys().chain(self.pipeline.jobs.keys()));
+            }
             _ => (
                 among("stage", name, self.pipeline.stages.keys()).map(|()| self.dag.target(name))?,
                 results::STAGE_FIELDS,

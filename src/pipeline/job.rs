@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Condition, Many, Step};
+use super::{Condition, Many, ServiceUse, Step};
 use crate::shapes::Short;
 
 /// For each name, the values that `{{ matrix.NAME }}` takes. Every combination runs.
@@ -52,26 +52,6 @@ pub struct Job {
     /// `false` runs its steps in the working tree, with your own environment.
     pub sandbox: Option<bool>,
     pub steps: Vec<Step>,
-}
-
-/// A server that a job needs.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct ServiceUse {
-    /// The name of a `[services]` table, or an image that one of them lists, such as `postgres:16`.
-    pub image: String,
-    /// The port on which the job reaches it. By default, the server's usual one.
-    pub port: Option<u16>,
-    /// A host name by which the job reaches it, beside `localhost`.
-    pub host: Option<String>,
-    /// Its settings, under the names that its image reads, such as `POSTGRES_USER`.
-    pub env: IndexMap<String, String>,
-}
-
-impl From<String> for ServiceUse {
-    fn from(image: String) -> Self {
-        Self { image, ..Self::default() }
-    }
 }
 
 /// What a CI system gives each of its jobs in the sandbox.

@@ -1,5 +1,7 @@
 //! Reads a pipeline with all that it extends, and merges them into one.
 
+mod imports;
+
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -9,12 +11,15 @@ use toml::de::{DeTable, DeValue};
 
 use super::desugar;
 use super::exceptions::Granted;
-use super::loaded::{Loaded, Locks, MOST_STEPS};
+use super::loaded::{Import, Loaded, Locks, MOST_STEPS};
 use super::locks;
 use super::lookup::Origin;
 use super::tree::{self, Node, Sources, Table};
 use super::{Condition, Diagnostic, Diagnostics, FORMAT_VERSION, Pipeline, Shelf, Tool, step_name};
 use crate::text::{self, re};
+
+/// Translates the repository's CI and hook files into TOML, given the pipeline without them.
+pub type Importer<'a> = &'a dyn Fn(&Pipeline) -> Option<String>;
 
 const DEEPEST_EXTENDS: usize = 16;
 const MOST_FILES: usize = 1024;
@@ -31,6 +36,8 @@ struct Loader<'a> {
     done: Vec<Origin>,
     /// What each of them says.
     said: Vec<(Origin, Arc<Table>)>,
+    /// What each file says in the tables that an import fills, with its `extend-` keys still open.
+    over_import: Vec<Table>,
     /// What lies beneath every pipeline.
     base: Table,
     /// Every entry of `locked` so far.
@@ -42,8 +49,18 @@ pub fn load(name: &str, root: &Path) -> Result<Loaded, Diagnostics> {
     load_from(name, &Shelf::at(root), &[])
 }
 
-/// The `policies` are merged last.
+/// Without the automatic import, for a caller that runs no job. The `policies` are merged last.
 pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loaded, Diagnostics> {
+    load_importing(name, shelf, policies, None)
+}
+
+/// With the repository's CI beneath the team's files: `.gate/ci.toml`, or else what the importer gives.
+pub fn load_importing(
+    name: &str,
+    shelf: &Shelf,
+    policies: &[String],
+    importer: Option<Importer>,
+) -> Result<Loaded, Diagnostics> {
     let find = |name: &str| {
         Origin::find(name, None, shelf).map_err(|(message, help)| Diagnostic::new(message).help(help))
     };
@@ -55,6 +72,7 @@ pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loade
         open: vec![],
         done: vec![],
         said: vec![],
+        over_import: vec![],
         base: Table::new(),
         locked: vec![],
         exceptions: Granted::default(),
@@ -79,7 +97,7 @@ pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loade
         again.into_iter().chain([policy.clone()]).try_for_each(|file| loader.include(file, None))?;
     }
     let said = |origin: &Origin| loader.said.iter().rfind(|(other, _)| other == origin).cloned();
-    let written: Vec<_> = loader.done.iter().filter_map(said).collect();
+    let mut written: Vec<_> = loader.done.iter().filter_map(said).collect();
     let mut base = std::mem::take(&mut loader.base);
     tree::merge(&mut base, std::mem::take(&mut loader.merged));
     loader.merged = base;
@@ -121,11 +139,18 @@ pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loade
     }
     let mut pipeline: Pipeline =
         tree::deserialize(loader.merged.clone()).map_err(|error| loader.misread(&error))?;
+    let mut import = Import::default();
+    if let Some((origin, table)) = loader.import(&mut pipeline, importer, &mut import)? {
+        written.insert(0, (origin, Arc::new(table)));
+        policy_starts += 1;
+    }
+    loader.add_services(&mut pipeline)?;
     loader.drop_stages(&mut pipeline)?;
     let mut definition = tree::deserialize(loader.merged.clone()).map_err(|error| loader.misread(&error))?;
     without_examples(&mut definition);
     let (tree, sources) = (loader.merged, loader.sources);
     let mut loaded = Loaded {
+        import,
         locks: Locks::default(),
         exceptions: loader.exceptions,
         packs: shelf.packs(),
@@ -209,7 +234,11 @@ impl Loader<'_> {
         if let (Origin::BuiltIn(_), Some(examples)) = (origin, text.find(".examples.")) {
             text.truncate(text[..examples].rfind('\n').unwrap_or_default());
         }
-        let file = self.sources.add(origin.clone(), label, text);
+        self.parse_text(origin, text)
+    }
+
+    fn parse_text(&mut self, origin: &Origin, text: String) -> Result<Table, Diagnostic> {
+        let file = self.sources.add(origin.clone(), origin.label(&self.shelf.root), text);
         let start = file.start;
         let table =
             DeTable::parse(&file.text).map(|table| tree::shift(table.into_inner(), start)).map_err(|error| {
@@ -290,6 +319,7 @@ impl Loader<'_> {
             table.iter_mut().for_each(|(_, node)| super::inline::here(node, &origin.label(&self.shelf.root)));
         }
         self.locked.extend(table.get("locked").into_iter().flat_map(tree::items).cloned());
+        self.over_import.push(imports::imported_tables(&table));
         desugar::tools(&mut table)
             .and_then(|()| desugar::extensions(&mut table, &[&self.merged, &self.base]))
             .map_err(|mistake| self.fault(mistake.message, Some(mistake.place)))?;

@@ -21,6 +21,7 @@ pub struct Loaded {
     pub pipeline: Arc<Pipeline>,
     /// The merged files as data, for the record.
     pub definition: serde_json::Value,
+    pub import: Import,
     pub locks: Locks,
     pub exceptions: Granted,
     /// Those that it reads.
@@ -35,6 +36,26 @@ pub struct Loaded {
     pub(super) sources: Sources,
     /// The files that were merged, in that order, each as it was merged.
     pub(super) written: Vec<(Origin, Arc<Table>)>,
+}
+
+/// Which of a pipeline's jobs and hooks came from the repository's CI and hook files.
+#[derive(Debug, Default)]
+pub struct Import {
+    pub source: ImportSource,
+    pub jobs: IndexSet<String>,
+    pub hooks: IndexSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ImportSource {
+    /// The pipeline imports nothing, or there is nothing to import.
+    #[default]
+    Nothing,
+    /// It was loaded with no importer, so the team's files may name jobs that are not there.
+    NotAsked,
+    Automatic,
+    /// `.gate/ci.toml`.
+    Saved,
 }
 
 /// The report format that a file's name stands for, as in `summary.md` or `summary.md.j2`.
@@ -101,7 +122,8 @@ impl Loaded {
     }
 
     pub fn files(&self) -> impl Iterator<Item = &str> {
-        self.sources.0.iter().map(|file| file.label.as_str())
+        let files = self.sources.0.iter().filter(|file| file.origin != Origin::Imported);
+        files.map(|file| file.label.as_str())
     }
 
     /// Every value with its path and its `file:line`, in the order of the merged file.

@@ -12,6 +12,8 @@ use crate::text;
 static PIPELINES: Dir = include_dir!("$CARGO_MANIFEST_DIR/pipelines");
 static PRESETS: Dir = include_dir!("$CARGO_MANIFEST_DIR/presets");
 
+/// The name in `.gate/` of the file that replaces the automatic import.
+pub const SAVED_IMPORT: &str = "ci";
 const LARGEST_FILE: u64 = 4 * text::MIB;
 /// Presets that gate loads itself, and that are no pipelines.
 const INTERNAL: &[&str] = &[
@@ -23,6 +25,9 @@ const INTERNAL: &[&str] = &[
     "declared",
     "hygiene",
     "integrity-facts",
+    "import",
+    "runners",
+    "toolchains",
 ];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -36,6 +41,8 @@ pub enum Origin {
         folder: PathBuf,
         path: String,
     },
+    /// The text that the importer made of the repository's CI and hook files.
+    Imported,
 }
 
 fn embedded(path: &str) -> Option<&'static str> {
@@ -60,9 +67,29 @@ pub fn presets() -> Vec<String> {
     names
 }
 
-/// The names of the files in the repository's `.gate/`.
+/// The names of the pipelines in the repository's `.gate/`.
 pub fn own(root: &Path) -> Vec<String> {
-    stems_in(&root.join(".gate"))
+    let mut names = stems_in(&root.join(".gate"));
+    if saved_import(root).is_some() {
+        names.retain(|name| name != SAVED_IMPORT);
+    }
+    names
+}
+
+/// `.gate/ci.toml`, unless that is a pipeline of the name `ci`.
+pub fn saved_import(root: &Path) -> Option<Origin> {
+    let file = Origin::file(root.join(".gate").join(format!("{SAVED_IMPORT}.toml")))?;
+    let text = file.read().unwrap_or_default();
+    let Ok(table) = toml::de::DeTable::parse(&text) else { return Some(file) };
+    let is_pipeline = ["extends", "steps", "tools"].iter().any(|key| table.get_ref().contains_key(*key));
+    (!is_pipeline).then_some(file)
+}
+
+/// The files of one of gate's own folders of presets.
+pub(super) fn presets_in(folder: &str) -> Vec<Origin> {
+    let files = PRESETS.get_dir(folder).into_iter().flat_map(Dir::files);
+    let names = stems(files.map(|file| file.path().to_owned()));
+    names.iter().map(|name| Origin::BuiltIn(format!("{folder}/{name}.toml"))).collect()
 }
 
 /// The names of a folder's TOML files.
@@ -170,7 +197,7 @@ impl Origin {
     /// Where it is on disk, unless it is built in.
     pub fn path(&self) -> Option<PathBuf> {
         match self {
-            Self::BuiltIn(_) => None,
+            Self::BuiltIn(_) | Self::Imported => None,
             Self::File(path) => Some(path.clone()),
             Self::Pack { folder, path, .. } => Some(folder.join(path)),
         }
@@ -182,6 +209,7 @@ impl Origin {
             Self::BuiltIn(own) => Self::built_in(
                 paths::join(paths::parent(own), path).trim_start_matches("../presets/").to_owned(),
             ),
+            Self::Imported => None,
             Self::File(own) => Self::file(own.parent()?.join(path)),
             Self::Pack { name, folder, path: own } => {
                 Self::in_pack(name, folder, &paths::join(paths::parent(own), path))
@@ -201,6 +229,7 @@ impl Origin {
     pub fn label(&self, root: &Path) -> String {
         match self {
             Self::BuiltIn(path) => format!("gate:{path}"),
+            Self::Imported => "the imported CI".to_owned(),
             Self::Pack { name, path, .. } => format!("{name}:{path}"),
             Self::File(path) => path.strip_prefix(root).unwrap_or(path).display().to_string(),
         }
@@ -210,6 +239,7 @@ impl Origin {
         let path = match self {
             Self::BuiltIn(path) | Self::Pack { path, .. } => Path::new(path),
             Self::File(path) => path,
+            Self::Imported => Path::new(SAVED_IMPORT),
         };
         path.file_stem().unwrap_or_default().to_string_lossy().into_owned()
     }

@@ -71,6 +71,8 @@ pub struct Pipeline {
     pub hooks: IndexMap<String, super::Hook>,
     /// What each CI system gives its jobs.
     pub runners: IndexMap<String, super::CiRunner>,
+    /// The servers that jobs can ask for.
+    pub services: IndexMap<String, crate::sandbox::services::ServiceSpec>,
     /// Variables for every step. A stage's win over these, and a step's over both.
     pub env: IndexMap<String, Value>,
     pub sandbox: super::SandboxSettings,
@@ -222,7 +224,7 @@ pub struct Stage {
     pub skip_label: Option<String>,
     /// Steps or stages that must not have failed or gone unverified.
     pub needs: Many<String>,
-    /// Steps or stages to wait for. `"*"` is every stage that does not follow this one.
+    /// Steps or stages to wait for. `"*"` is every step and stage that does not follow this one.
     pub after: Many<String>,
     /// Whether the stage applies. `false` turns it off.
     pub when: Option<Condition>,

@@ -1,5 +1,6 @@
 //! The places in a table that hold an expression or a template.
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::{Condition, Unverified};
@@ -64,6 +65,20 @@ impl<'a> Sites<'a> {
                 fields.iter().for_each(|(name, field)| self.filled(&[key, &[name]].concat(), field))
             }
             _ => {}
+        }
+    }
+
+    /// The values of an `env`.
+    pub fn variables(&mut self, variables: &'a IndexMap<String, Value>) {
+        for (name, value) in variables {
+            self.filled(&["env", name], value);
+        }
+    }
+
+    /// A table of templates.
+    pub fn texts(&mut self, key: &[&str], table: &'a IndexMap<String, String>) {
+        for (name, source) in table {
+            self.template(&[key, &[name]].concat(), source);
         }
     }
 

@@ -72,7 +72,7 @@ pub struct Step {
     pub stage: Option<String>,
     /// Steps or stages that must not have failed or gone unverified.
     pub needs: Many<String>,
-    /// Steps or stages to wait for. `"*"` is every stage that does not follow this step.
+    /// Steps or stages to wait for. `"*"` is every other step that does not follow this one.
     pub after: Many<String>,
     /// Whether the step applies. `false` turns it off.
     pub when: Option<Condition>,
@@ -176,7 +176,7 @@ impl Step {
             }
             other => sites.computed(&["metrics"], other.as_ref()),
         }
-        self.env.iter().for_each(|(name, value)| sites.filled(&["env", name], value));
+        sites.variables(&self.env);
         self.with.iter().for_each(|(name, value)| sites.filled(&["with", name], value));
         if let Some(ask) = &self.ask {
             sites.words(&["ask", "prompt"], &ask.prompt);

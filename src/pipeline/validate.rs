@@ -6,7 +6,9 @@ use petgraph::graph::NodeIndex;
 
 use super::dag::{Dag, Member, Node};
 use super::diagnostic::MOST_SHOWN;
-use super::{BLOCKED, Combine, Condition, Diagnostic, Loaded, Pipeline, parse_duration, step_name};
+use super::{
+    BLOCKED, Combine, Condition, Diagnostic, ImportSource, Loaded, Pipeline, parse_duration, step_name,
+};
 use crate::expr;
 use crate::repo::globs::Globs;
 use crate::text;
@@ -61,21 +63,26 @@ impl Validator<'_> {
         }
     }
 
+    /// Whether it names a step or a job.
     pub fn is_step(&self, id: &str) -> bool {
-        self.pipeline.any_step(step_name(id)).is_some()
+        let name = step_name(id);
+        self.pipeline.any_step(name).is_some() || self.pipeline.jobs.contains_key(name)
     }
 
     pub(super) fn targets(&mut self, path: &[&str], key: &str, names: &[String]) {
         let pipeline = self.pipeline;
         for (index, name) in names.iter().enumerate() {
-            let known =
-                self.is_step(name) || pipeline.stages.contains_key(name) || key == "after" && name == "*";
+            let may_be_imported = self.loaded.import.source == ImportSource::NotAsked;
+            let known = self.is_step(name)
+                || pipeline.stages.contains_key(name)
+                || key == "after" && name == "*"
+                || may_be_imported;
             self.one_of(
                 &[path, &[key, &index.to_string()]].concat(),
                 "step or stage",
                 name,
                 known,
-                pipeline.steps.keys().chain(pipeline.stages.keys()),
+                pipeline.steps.keys().chain(pipeline.stages.keys()).chain(pipeline.jobs.keys()),
             );
         }
     }
@@ -121,6 +128,17 @@ impl Validator<'_> {
             timeout.as_deref().filter(|text| !expr::is_template(text)).map(parse_duration)
         {
             self.fault(&[path, &["timeout"]].concat(), mistake, None);
+        }
+    }
+
+    /// The names in the `env` of the table at `path`.
+    pub(super) fn variables<'n>(&mut self, path: &[&str], names: impl Iterator<Item = &'n String>) {
+        for name in names.filter(|name| name.is_empty() || name.contains(['=', '\0'])) {
+            self.fault(
+                &[path, &["env", name]].concat(),
+                format!("`{name}` cannot be a variable's name"),
+                None,
+            );
         }
     }
 
@@ -173,6 +191,7 @@ impl Validator<'_> {
             self.targets(&path, "needs", &stage.needs);
             self.targets(&path, "after", &stage.after);
             self.timeout(&path, &stage.timeout);
+            self.variables(&path, stage.env.keys());
         }
         for (index, name) in self.pipeline.use_stages.iter().flatten().enumerate() {
             self.stage_name(&["use_stages", &index.to_string()], name);
@@ -182,6 +201,9 @@ impl Validator<'_> {
     pub(super) fn order(&mut self, members: &[Member]) {
         let Some(ring) = self.dag.cycle() else { return };
         let named = |node: &NodeIndex| match self.dag.graph[*node] {
+            Node::Step(index) if members[index].job.is_some() => {
+                Some(("jobs", members[index].name.to_owned()))
+            }
             Node::Step(index) => Some(("steps", members[index].id.clone())),
             Node::Start(index) | Node::End(index) => {
                 Some(("stages", self.pipeline.stages.get_index(index)?.0.clone()))
@@ -211,7 +233,7 @@ impl Validator<'_> {
             if rule.when.is_none() || rule.verdict.is_none() && (rule.label.is_none() || rule.stage.is_none())
             {
                 let others = pipeline.rules.keys().filter(|other| *other != name);
-                let nearest = Some(text::suggest(name, others)).filter(|help| help.starts_with("did"));
+                let nearest = text::did_you_mean(name, others);
                 self.fault(
                     &["rules", name],
                     format!("the rule `{name}` needs `when` and `verdict`"),
@@ -268,11 +290,10 @@ impl Validator<'_> {
 
     pub(super) fn tables(&mut self) {
         let pipeline = self.pipeline;
+        self.variables(&[], pipeline.env.keys());
         for (name, input) in &pipeline.inputs {
             if input.default.is_null() {
-                let nearest =
-                    Some(text::suggest(name, pipeline.inputs.keys().filter(|other| *other != name)))
-                        .filter(|help| help.starts_with("did"));
+                let nearest = text::did_you_mean(name, pipeline.inputs.keys().filter(|other| *other != name));
                 self.fault(&["inputs", name], format!("the input `{name}` has no `default`"), nearest);
             } else if let Err(mistake) = input.check(&input.default) {
                 self.fault(&["inputs", name, "default"], mistake, None);

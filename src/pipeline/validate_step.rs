@@ -10,7 +10,6 @@ impl Validator<'_> {
     pub(super) fn step(&mut self, id: &str, step: &Step) {
         let pipeline = self.pipeline;
         let path = ["steps", id];
-        let at = |key: &'static str| ["steps", id, key];
         let is_override =
             |(name, project): &(&str, &str)| !name.is_empty() && project.len() > 1 && project.ends_with(']');
         let name = id.split_once('[').filter(is_override).map_or(id, |(name, _)| name);
@@ -20,7 +19,32 @@ impl Validator<'_> {
                 pipeline.declared_steps().filter(|(_, step)| step.project.is_some()).map(|(name, _)| name);
             return self.one_of(&path, "project step", name, false, with_projects);
         }
-        self.action(id, step);
+        let job_keys = [
+            ("name", step.name.is_some()),
+            ("origin", step.origin.is_some()),
+            ("left_to_ci", step.left_to_ci.is_some()),
+            ("packages", !step.packages.is_empty()),
+            ("new_only", step.new_only),
+        ];
+        for (key, _) in job_keys.into_iter().filter(|(_, is_given)| *is_given) {
+            let help = "remove it, or move the step into the `steps` of a `[jobs.NAME]`".to_owned();
+            self.fault(&["steps", id, key], format!("`{key}` has an effect only on a job's step"), help);
+        }
+        self.matrix(&path, &step.matrix);
+        self.step_keys(&path, id, step);
+    }
+
+    /// The checks that a job's steps share with all others. `id` is what messages call the step at `path`.
+    pub(super) fn step_keys(&mut self, path: &[&str], id: &str, step: &Step) {
+        let pipeline = self.pipeline;
+        let at = |key: &'static str| [path, &[key]].concat();
+        self.action(path, id, step);
+        let has_command = step.run.is_some() || step.is_composed() || step.left_to_ci.is_some();
+        for (key, is_given) in [("shell", !step.shell.is_empty()), ("retries", step.retries > 0)] {
+            if is_given && !has_command {
+                self.fault(&at(key), format!("`{key}` has an effect only on a step with `run`"), None);
+            }
+        }
         if super::Caching::is_on(&step.cache)
             && step.uses.as_deref() != Some("mutation")
             && (step.run.is_none() && step.ask.is_none() && !step.is_composed() || step.service.is_some())
@@ -66,56 +90,60 @@ impl Validator<'_> {
             );
         }
         for (key, names) in [("needs", &step.needs), ("after", &step.after), ("replaces", &step.replaces)] {
-            self.targets(&path, key, names);
+            self.targets(path, key, names);
         }
         if let Some(tool) = &step.tool {
-            self.targets(&["steps", id, "tool"], "follows", &tool.follows);
+            self.targets(&[path, &["tool"]].concat(), "follows", &tool.follows);
         }
         self.globs(&at("files"), &step.files);
         self.globs(&at("widen"), &step.widen);
-        self.timeout(&path, &step.timeout);
-        for name in step.env.keys().filter(|name| name.is_empty() || name.contains(['=', '\0'])) {
-            self.fault(&["steps", id, "env", name], format!("`{name}` cannot be a variable's name"), None);
-        }
+        self.timeout(path, &step.timeout);
+        self.variables(path, step.env.keys());
         for (index, need) in step.requires.iter().enumerate() {
-            let at = ["steps", id, "requires", &index.to_string()];
+            let index = index.to_string();
+            let at = [path, &["requires", &index]].concat();
             need.stage.iter().for_each(|stage| self.stage_name(&at, stage));
             if need.tool.is_empty() && (need.found.is_none() || need.reason.is_none()) {
                 self.fault(&at, "a requirement needs `tool`, or `found` and `reason`", None);
             }
-            need.missing.iter().for_each(|pattern| {
-                self.regex(&["steps", id, "requires", &index.to_string(), "missing"], pattern)
-            });
+            need.missing
+                .iter()
+                .for_each(|pattern| self.regex(&[path, &["requires", &index, "missing"]].concat(), pattern));
         }
         for (index, parse) in step.parse.iter().enumerate() {
             let index = index.to_string();
             if Reader::find(&parse.format, &pipeline.formats).is_none() {
                 let known = Reader::catalogue(&pipeline.formats).into_iter().map(|(name, _)| name);
-                self.one_of(&["steps", id, "parse", &index, "format"], "format", &parse.format, false, known);
+                self.one_of(
+                    &[path, &["parse", &index, "format"]].concat(),
+                    "format",
+                    &parse.format,
+                    false,
+                    known,
+                );
             }
             parse
                 .stage
                 .iter()
-                .for_each(|stage| self.stage_name(&["steps", id, "parse", &index, "stage"], stage));
+                .for_each(|stage| self.stage_name(&[path, &["parse", &index, "stage"]].concat(), stage));
         }
     }
 
-    fn action(&mut self, id: &str, step: &Step) {
-        let at = |key: &'static str| ["steps", id, key];
+    fn action(&mut self, path: &[&str], id: &str, step: &Step) {
+        let at = |key: &'static str| [path, &[key]].concat();
         match step.actions()[..] {
             [first, second, ..] => self.fault(
                 &at(second),
                 format!("`{id}` has two actions"),
                 format!("keep either `{first}` or `{second}`"),
             ),
-            [] if step.is_composed() => {}
+            [] if step.is_composed() || step.left_to_ci.is_some() => {}
             [] if step.tool.is_some() => {
                 let tools = self.pipeline.steps.iter().filter(|(_, other)| other.is_composed());
-                let nearest = Some(text::suggest(id, tools.map(|(name, _)| name)))
-                    .filter(|help| help.starts_with("did"));
+                let nearest = text::did_you_mean(id, tools.map(|(name, _)| name));
                 let help = nearest
                     .unwrap_or_else(|| "give it a command, as in `check = [\"mylint\", \"--quiet\"]`".into());
-                self.fault(&["steps", id], format!("the tool `{id}` has no `check`"), help);
+                self.fault(path, format!("the tool `{id}` has no `check`"), help);
             }
             [] if !self.has_enough() => {
                 let complete = self
@@ -123,10 +151,9 @@ impl Validator<'_> {
                     .steps
                     .iter()
                     .filter(|(_, other)| !other.actions().is_empty() || other.is_composed());
-                let nearest = Some(text::suggest(id, complete.map(|(name, _)| name)))
-                    .filter(|help| help.starts_with("did"));
+                let nearest = text::did_you_mean(id, complete.map(|(name, _)| name));
                 self.fault(
-                    &["steps", id],
+                    path,
                     format!("`{id}` has no action"),
                     nearest.unwrap_or_else(|| "give it `run`, `uses`, `ask` or `value`".into()),
                 );
@@ -152,7 +179,7 @@ impl Validator<'_> {
                 .chain(self.pipeline.models.keys().map(String::as_str));
             if let Some(tier) = &ask.model {
                 self.one_of(
-                    &["steps", id, "ask", "model"],
+                    &[path, &["ask", "model"]].concat(),
                     "model",
                     tier,
                     tiers.clone().any(|known| known == tier),
@@ -162,7 +189,7 @@ impl Validator<'_> {
             if ask.prompt.is_empty() {
                 self.fault(&at("ask"), "`ask` needs a `prompt`", None);
             }
-            let path = ["steps", id, "ask", "schema"];
+            let path = [path, &["ask", "schema"]].concat();
             if !self.loaded.is_built_in(&path)
                 && let Err(mistake) = ask
                     .schema()
@@ -182,7 +209,7 @@ impl Validator<'_> {
             if !checks::has_template(&service.ready)
                 && let Err(mistake) = crate::http::Ready::new(&service.ready)
             {
-                self.fault(&["steps", id, "service", "ready"], mistake.to_string(), None);
+                self.fault(&[path, &["service", "ready"]].concat(), mistake.to_string(), None);
             }
         }
         match step.uses.as_ref().map(|name| (name, checks::find(name))) {
@@ -191,7 +218,7 @@ impl Validator<'_> {
             }
             Some((_, Some(check))) => {
                 for (option, value) in &step.with {
-                    let path = ["steps", id, "with", option];
+                    let path = [path, &["with", option]].concat();
                     if !self.loaded.is_built_in(&path)
                         && let Err((mistake, help)) = check.accepts(option, value)
                     {

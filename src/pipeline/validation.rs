@@ -15,6 +15,7 @@ pub(super) fn validate(loaded: &Loaded) -> Result<(), Diagnostics> {
             stage: step.stage.as_deref(),
             part_of: None,
             is_early: false,
+            job: None,
         });
     }
     for (index, (id, step)) in pipeline.steps.iter().enumerate() {
@@ -25,15 +26,31 @@ pub(super) fn validate(loaded: &Loaded) -> Result<(), Diagnostics> {
             stage: Some(stage),
             part_of: Some(index),
             is_early: false,
+            job: None,
         };
         let stages = step.part_stages().into_iter().filter(|stage| pipeline.stages.contains_key(*stage));
         members.extend(stages.map(part));
+    }
+    for (name, job) in &pipeline.jobs {
+        for (index, step) in job.steps.iter().enumerate() {
+            let label = step.name.clone().unwrap_or_else(|| (index + 1).to_string());
+            members.push(Member {
+                id: format!("{name}:{label}"),
+                name,
+                step,
+                stage: step.stage.as_deref().or(job.stage.as_deref()),
+                part_of: None,
+                is_early: true,
+                job: Some(name),
+            });
+        }
     }
     let mut validator =
         Validator { loaded, pipeline, dag: Dag::build(pipeline, &members), faults: Vec::new() };
     validator.verdicts();
     validator.stages();
     pipeline.steps.iter().for_each(|(id, step)| validator.step(id, step));
+    validator.jobs();
     validator.order(&members);
     validator.rules();
     validator.metrics();

@@ -91,7 +91,7 @@ fn waits(plan: &Plan, node: NodeIndex, when: &Option<Condition>) -> bool {
             .any(|earlier| !matches!(plan.dag.graph[earlier], Node::Start(_)) || follows(earlier))
     };
     reads.results()
-        || ["item", "index", "files", "whole", "related", "nested"].iter().any(|name| reads.has(name))
+        || ["job", "item", "index", "files", "whole", "related", "nested"].iter().any(|name| reads.has(name))
         || reads.repository() && has_earlier()
 }
 

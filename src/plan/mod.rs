@@ -159,6 +159,7 @@ impl Plan {
                 stage: unit.stage.as_deref(),
                 part_of: unit.part_of,
                 is_early: unit.is_early,
+                job: None,
             }
         }
         self.dag = Dag::build(&self.pipeline, &self.units.iter().map(member).collect::<Vec<_>>());

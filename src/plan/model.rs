@@ -67,7 +67,7 @@ impl Request {
             .as_ref()
             .map_or_else(|| Ok(Shelf::of(repo)), |commit| Shelf::of_commit(repo, commit))?;
         let shelf = if self.integrity { shelf.beneath("gate:integrity") } else { shelf };
-        let mut loaded = pipeline::load_from(&self.pipeline, &shelf, &self.policy)?;
+        let mut loaded = pipeline::load_importing(&self.pipeline, &shelf, &self.policy, Some(&|_| None))?;
         if let Some(pipeline) = Arc::get_mut(&mut loaded.pipeline).filter(|_| self.keep_going) {
             pipeline.mode = pipeline::Mode::RunAll;
         }

@@ -16,6 +16,7 @@ fn nodes(plan: &Plan, flag: &str, names: &[String]) -> Result<Vec<NodeIndex>, Di
         plan.dag
             .target(name)
             .filter(|_| plan.pipeline.stages.get(name).is_none_or(|stage| !stage.dropped))
+            .or(plan.dag.job(name))
             .ok_or_else(|| {
                 let steps =
                     plan.units.iter().filter(|unit| !unit.absent).flat_map(|unit| [&unit.id, &unit.name]);
@@ -25,7 +26,9 @@ fn nodes(plan: &Plan, flag: &str, names: &[String]) -> Result<Vec<NodeIndex>, Di
                     .help(text::suggest(name, known))
             })
     };
-    names.iter().map(node).collect()
+    // A job may have the name of a step or a stage, and the name then selects both.
+    let jobs = names.iter().filter_map(|name| plan.dag.job(name)).map(Ok);
+    names.iter().map(node).chain(jobs).collect()
 }
 
 /// The chosen nodes with all that they need, and the steps whose results they read.

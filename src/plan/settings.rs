@@ -1,18 +1,21 @@
 //! The values that are known before anything runs: the environment, inputs and vars.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
 use crate::expr::{self, Context, Value};
 use crate::pipeline::{Diagnostic, Diagnostics, Loaded, Pipeline};
 use crate::record::store::STATE;
-use crate::repo::Repo;
+use crate::repo::{Repo, RepoError};
 use crate::text;
 
-pub(super) fn surroundings(repo: &Repo, pipeline: &Pipeline, no_cache: bool) -> Context {
+pub(super) fn surroundings(repo: &Arc<Repo>, pipeline: &Pipeline, no_cache: bool) -> Context {
     let variables = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
-    Context::default().with([
+    let context = with_branch(&Context::default(), "branch", repo, Repo::branch);
+    with_branch(&context, "default_branch", repo, Repo::default_branch).with([
         ("env", Value::from_pairs(variables)),
         ("root", repo.root.to_string_lossy().into()),
         ("state", repo.root.join(STATE).to_string_lossy().into()),
@@ -21,6 +24,20 @@ pub(super) fn surroundings(repo: &Repo, pipeline: &Pipeline, no_cache: bool) -> 
         ("in_checkout", repo.is_checkout().into()),
         ("no_cache", no_cache.into()),
     ])
+}
+
+/// Adds the name of a branch. Git is asked only if an expression reads it.
+fn with_branch(
+    context: &Context,
+    name: &'static str,
+    repo: &Arc<Repo>,
+    find: fn(&Repo) -> Result<String, RepoError>,
+) -> Context {
+    let repo = repo.clone();
+    context.with_lazy(name, move || match find(&repo) {
+        Ok(branch) => branch.into(),
+        Err(error) => expr::failure(error.to_string()),
+    })
 }
 
 pub(super) fn inputs(
@@ -88,17 +105,17 @@ pub(super) fn vars(loaded: &Loaded, context: &Context) -> Result<IndexMap<String
 
 /// A table that grows while the expressions that fill it read it.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Facts(std::sync::Arc<FactTable>);
+pub(super) struct Facts(Arc<FactTable>);
 
 #[derive(Debug, Default)]
 struct FactTable(std::sync::RwLock<IndexMap<String, Value>>);
 
 impl minijinja::value::Object for FactTable {
-    fn get_value(self: &std::sync::Arc<Self>, key: &Value) -> Option<Value> {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         self.0.read().ok()?.get(key.as_str()?).cloned()
     }
 
-    fn is_true(self: &std::sync::Arc<Self>) -> bool {
+    fn is_true(self: &Arc<Self>) -> bool {
         true
     }
 }

@@ -30,7 +30,7 @@ pub fn find(git: &Git, asked: Option<&str>) -> Result<Base, RepoError> {
 }
 
 /// The default branch of each remote, that of `origin` first.
-fn remote_defaults(git: &Git) -> Result<Vec<String>, RepoError> {
+pub(super) fn remote_defaults(git: &Git) -> Result<Vec<String>, RepoError> {
     let heads = git.text(&["for-each-ref", "--format=%(symref)", "refs/remotes/*/HEAD"])?;
     let mut names: Vec<String> =
         heads.lines().filter_map(|head| head.strip_prefix("refs/remotes/")).map(str::to_owned).collect();

@@ -1,6 +1,7 @@
 //! Facts about the repository: its files, what changed, and against what.
 
 mod base;
+mod branches;
 mod change;
 pub mod checkout;
 mod ci;

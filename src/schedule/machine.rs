@@ -21,7 +21,7 @@ pub enum Action {
     Start(TaskId),
     /// Its instances have all ended. Answer with `finish`.
     Gather(TaskId),
-    /// It must not run. Answer with `finish`.
+    /// It should not run. Answer with `finish`, or as for `Open` to run it all the same.
     Skip(TaskId, Cause),
 }
 

@@ -1,5 +1,6 @@
 //! Runs a plan: a state machine decides, and one loop turns its actions into work.
 
+mod always;
 mod early;
 mod ledger;
 mod machine;
@@ -55,6 +56,7 @@ struct Driver<'a> {
     halted: Option<String>,
     services: services::Services,
     early: early::Early,
+    always: always::Always,
     urgencies: Vec<u64>,
 }
 
@@ -76,6 +78,7 @@ pub async fn run(
         halted: None,
         services: services::Services::new(plan),
         early: early::Early::new(plan),
+        always: always::Always::new(),
         urgencies: durations.urgencies(plan),
     };
     let mut running: JoinSet<Done> = JoinSet::new();
@@ -103,6 +106,9 @@ pub async fn run(
             exit = signals.next() => {
                 runner.stop.send_replace(if interrupted.is_some() { Stop::Now } else { Stop::Politely });
                 driver.early.stop_all(*runner.stop.borrow());
+                if interrupted.is_some() {
+                    driver.always.stop_now();
+                }
                 interrupted.get_or_insert(exit);
                 driver.halt("the run was interrupted".into());
             }
@@ -131,6 +137,7 @@ impl Driver<'_> {
         match action {
             Action::Start(task) => {
                 let job = self.jobs[&task].clone();
+                self.always.note_start(job.unit);
                 self.runner.observer.started(&job.id);
                 return Some((task, job));
             }
@@ -145,6 +152,7 @@ impl Driver<'_> {
                 let outcome = self.ledger.gather(task, self.jobs[&task].blank());
                 self.end(task, outcome);
             }
+            Action::Skip(task, _) if self.runs_anyway(task) => self.revive(task),
             Action::Skip(task, cause) => self.skip(task, cause),
         }
         None
@@ -248,7 +256,7 @@ impl Driver<'_> {
             unit: index,
             id: unit.id.clone(),
             context,
-            stop: self.runner.stop.subscribe(),
+            stop: if unit.step.always { self.always.stop_signal() } else { self.runner.stop.subscribe() },
         }
     }
 
@@ -272,15 +280,24 @@ impl Driver<'_> {
         true
     }
 
+    /// Whether a step's stage lets it run.
+    fn stage_gate(&self, task: TaskId, index: usize) -> Gate {
+        let (plan, unit) = (self.plan, &self.plan.units[index]);
+        let stage = unit.stage.as_ref().and_then(|name| plan.pipeline.stages.get_full(name));
+        let Some((at, _, stage)) = stage.filter(|_| !unit.is_early) else { return Gate::Open };
+        match &self.ledger.stages[at] {
+            // The stage never opened, so its `when` has not been judged.
+            Gate::Skip(SkipKind::Upstream, _) if unit.step.always => {
+                judge_when(&stage.when, &stage.skip_reason, &self.ledger.before(task, None, &plan.context))
+            }
+            gate => gate.clone(),
+        }
+    }
+
     fn open_step(&mut self, task: TaskId, index: usize) {
         let unit = &self.plan.units[index];
-        let of_stage = unit
-            .stage
-            .as_ref()
-            .and_then(|name| self.plan.pipeline.stages.get_index_of(name))
-            .map(|at| &self.ledger.stages[at])
-            .filter(|_| !unit.is_early);
-        if let Some(outcome) = unit.stopped_by(&unit.gate).or_else(|| unit.stopped_by(of_stage?)) {
+        let of_stage = self.stage_gate(task, index);
+        if let Some(outcome) = unit.stopped_by(&unit.gate).or_else(|| unit.stopped_by(&of_stage)) {
             return self.end(task, outcome);
         }
         if self.take_given(task, index) {
@@ -375,7 +392,7 @@ impl Driver<'_> {
         let resources = locks
             .into_iter()
             .map(|lock| (lock.clone(), 1))
-            .chain(self.limits.remove(&task))
+            .chain(self.limits.get(&task).cloned())
             .chain(models)
             .collect();
         self.machine.queue(task, Demand { resources, exclusive: unit.step.exclusive, remote, urgency });

@@ -98,7 +98,7 @@ impl Driver<'_> {
     /// Queues a step, or starts a service, once the services that it needs are ready.
     pub(super) fn proceed(&mut self, task: TaskId) {
         let unit = self.jobs[&task].unit;
-        let mut why_not = self.halted.clone();
+        let mut why_not = self.halted.clone().filter(|_| !self.runs_anyway(task));
         for service in self.services.needed.get(&unit).cloned().unwrap_or_default() {
             match &mut self.services.of(service).state {
                 _ if why_not.is_some() => break,

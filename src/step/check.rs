@@ -46,7 +46,7 @@ async fn measure(
         echo: job.echo(),
         served: job.runner.served.lock().map(|ports| ports.clone()).unwrap_or_default(),
         limit: unit.timeout.map(|timeout| (tokio::time::Instant::now() + timeout, job.timed_out())),
-        stop: job.runner.stop.subscribe(),
+        stop: job.stop.clone(),
         runtime: tokio::runtime::Handle::current(),
         declarations: Box::new({
             let plan = plan.clone();

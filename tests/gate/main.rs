@@ -32,3 +32,4 @@ mod tools;
 mod tree;
 mod verdicts;
 mod verify;
+mod vocabulary;

@@ -1,0 +1,155 @@
+//! Finds the mistakes in jobs, hooks, matrices and services.
+
+use std::collections::HashSet;
+
+use super::validate::Validator;
+use super::{Hook, ImportSource, Job, Matrix, Step};
+use crate::sandbox::services;
+use crate::{expr, text};
+
+const MOST_COMBINATIONS: usize = 1024;
+
+impl Validator<'_> {
+    pub(super) fn jobs(&mut self) {
+        let pipeline = self.pipeline;
+        for (name, job) in &pipeline.jobs {
+            self.job(name, job);
+        }
+        for (name, hook) in &pipeline.hooks {
+            self.hook(name, hook);
+        }
+        for (name, runner) in &pipeline.runners {
+            self.variables(&["runners", name], runner.env.keys());
+        }
+        for (name, service) in &pipeline.services {
+            if let Some(mistake) = service.mistake() {
+                self.fault(&["services", name], format!("the service `{name}` {mistake}"), None);
+            }
+        }
+    }
+
+    fn job(&mut self, name: &str, job: &Job) {
+        let pipeline = self.pipeline;
+        let path = ["jobs", name];
+        let is_imported = self.loaded.import.jobs.contains(name);
+        self.name(&path, name);
+        if job.steps.is_empty() && job.left_to_ci.is_none() && !is_imported {
+            let others = pipeline.jobs.keys().filter(|other| *other != name);
+            let help = "give it `steps = [{ run = \"make test\" }]`; `gate import` shows the imported jobs";
+            return self.incomplete(&path, format!("the job `{name}` has no steps"), others, help);
+        }
+        if !is_imported && pipeline.any_step(name).is_some() {
+            self.fault(&path, format!("`{name}` is already the name of a step"), "rename the job".to_owned());
+        }
+        if let Some(runner) = &job.runner {
+            let is_known = pipeline.runners.contains_key(runner);
+            self.one_of(&["jobs", name, "runner"], "runner", runner, is_known, pipeline.runners.keys());
+        }
+        if let Some(stage) = &job.stage {
+            self.stage_name(&["jobs", name, "stage"], stage);
+        }
+        self.targets(&path, "needs", &job.needs);
+        self.targets(&path, "after", &job.after);
+        self.globs(&["jobs", name, "files"], &job.files);
+        self.timeout(&path, &job.timeout);
+        self.variables(&path, job.env.keys());
+        self.matrix(&path, &job.matrix);
+        // CI may name servers and toolchains that gate does not know. The plan reports those.
+        if !is_imported {
+            self.surroundings(name, job);
+        }
+        let mut names = HashSet::new();
+        for (index, step) in job.steps.iter().enumerate() {
+            let at = index.to_string();
+            let path = ["jobs", name, "steps", &at];
+            self.job_step(&path, &format!("{name}:{}", index + 1), step);
+            if let Some(own) = step.name.as_ref().filter(|own| !names.insert(*own) && !is_imported) {
+                let message = format!("two steps of `{name}` have the name `{own}`");
+                self.fault(&[&path[..], &["name"]].concat(), message, "rename one".to_owned());
+            }
+        }
+    }
+
+    fn surroundings(&mut self, name: &str, job: &Job) {
+        let known = &self.pipeline.services;
+        for (index, service) in job.services.iter().enumerate() {
+            let is_known = expr::is_template(&service.image) || services::find(known, service).is_some();
+            let path = ["jobs", name, "services", &index.to_string()];
+            self.one_of(&path, "service", &service.image, is_known, known.keys());
+        }
+        for tool in job.toolchain.keys() {
+            let tools = crate::sandbox::toolchain::names();
+            let is_known = tools.contains(&tool.as_str());
+            self.one_of(&["jobs", name, "toolchain", tool], "toolchain", tool, is_known, tools);
+        }
+    }
+
+    fn job_step(&mut self, path: &[&str], id: &str, step: &Step) {
+        let misplaced = [
+            ("matrix", !step.matrix.is_empty(), "put it on the job"),
+            ("project", step.project.is_some(), "use `dir`"),
+            ("script", !step.script.is_empty(), "write the command as `run`"),
+            ("replaces", !step.replaces.is_empty(), "turn the other step off with `when = false`"),
+            ("service", step.service.is_some(), "list servers in the job's `services`"),
+        ];
+        for (key, _, help) in misplaced.into_iter().filter(|(_, is_given, _)| *is_given) {
+            let message = format!("a job's step cannot have `{key}`");
+            self.fault(&[path, &[key]].concat(), message, help.to_owned());
+        }
+        self.step_keys(path, id, step);
+    }
+
+    fn hook(&mut self, name: &str, hook: &Hook) {
+        let path = ["hooks", name];
+        if hook.run.is_none() && hook.left_to_ci.is_none() && !self.loaded.import.hooks.contains(name) {
+            let others = self.pipeline.hooks.keys().filter(|other| *other != name);
+            let help = "give it `run`; `gate import` shows the imported hooks";
+            self.incomplete(&path, format!("the hook `{name}` has no command"), others, help);
+        }
+        self.globs(&["hooks", name, "files"], &hook.files);
+        self.variables(&path, hook.env.keys());
+        // These are Python's regular expressions, which may look around.
+        for (key, patterns) in [("include", &hook.include), ("exclude", &hook.exclude)] {
+            for (index, pattern) in patterns.iter().enumerate() {
+                if let Err(error) = fancy_regex::Regex::new(pattern) {
+                    let message = format!("this is not a valid regular expression: {error}");
+                    self.fault(&["hooks", name, key, &index.to_string()], message, None);
+                }
+            }
+        }
+    }
+
+    /// A job or hook with nothing to run is most often a misspelt change to an imported one.
+    fn incomplete<'n>(
+        &mut self,
+        path: &[&str; 2],
+        message: String,
+        others: impl Iterator<Item = &'n String>,
+        help: &str,
+    ) {
+        if self.loaded.import.source != ImportSource::NotAsked {
+            let help = text::did_you_mean(path[1], others).unwrap_or_else(|| help.to_owned());
+            self.fault(path, message, help);
+        }
+    }
+
+    /// The `matrix` of the step or job at `path`.
+    pub(super) fn matrix(&mut self, path: &[&str], matrix: &Matrix) {
+        let mut combinations = 1_usize;
+        for (name, values) in matrix {
+            let at = [path, &["matrix", name]].concat();
+            let distinct: HashSet<String> = values.iter().map(ToString::to_string).collect();
+            if values.is_empty() {
+                let help = "give it a value, or turn this off with `when = false`".to_owned();
+                self.fault(&at, format!("`matrix.{name}` is empty, so nothing would run"), help);
+            } else if distinct.len() < values.len() {
+                self.fault(&at, format!("`matrix.{name}` lists a value twice"), None);
+            }
+            combinations = combinations.saturating_mul(values.len());
+        }
+        if combinations > MOST_COMBINATIONS {
+            let message = format!("the matrix is over the limit of {MOST_COMBINATIONS} combinations");
+            self.fault(&[path, &["matrix"]].concat(), message, None);
+        }
+    }
+}

@@ -1,0 +1,5 @@
+//! The sandbox in which jobs and unknown commands run.
+
+mod programs;
+pub mod services;
+pub mod toolchain;
