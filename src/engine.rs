@@ -120,7 +120,6 @@ fn waivers(runner: &Runner) -> Vec<Waiver> {
 }
 
 fn run_steps(runner: &Arc<Runner>, jobs: usize, durations: &Durations) -> Result<Finished, EngineError> {
-    runner.plan.repo.clear_abandoned_worktrees();
     let finished = with_signals(async |signals| {
         let finished = schedule::run(runner, jobs, durations, signals).await;
         if let Some(reuse) = &runner.reuse {

@@ -30,9 +30,9 @@ mod http;
 
 mod doubt;
 
-mod host;
-
 mod sandbox;
+
+mod host;
 
 mod checks;
 

@@ -1,4 +1,4 @@
-//! `gate fix`: the tools rewrite files in gate's own checkout, and gate takes what they did to the files in scope.
+//! `gate fix`: the tools rewrite files in a workspace, and gate takes what they did to the files in scope.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -14,7 +14,8 @@ use crate::pipeline::Diagnostics;
 use crate::plan::{Plan, Request};
 use crate::record::redact;
 use crate::repo::Repo;
-use crate::repo::checkout::{self, Applied, Mend, Tree};
+use crate::repo::fixes::{self, Applied, Fix};
+use crate::sandbox::Tree;
 use crate::step::fix;
 use crate::text;
 
@@ -38,7 +39,7 @@ pub fn run(args: Args, folder: Option<PathBuf>) -> Exit {
     if !fixed.faults.is_empty() {
         super::complain(&fixed.faults.join("\n").into());
     }
-    print(&redact::mask(&diff(&fixed.mends)))
+    print(&redact::mask(&diff(&fixed.fixes)))
 }
 
 pub fn and_judge(home: Arc<Repo>, request: Request, output: &Output, folder: Option<PathBuf>) -> Exit {
@@ -52,22 +53,16 @@ fn try_fixes(
     output: &Output,
 ) -> Result<(Subject, Tree, fix::Fixed), Diagnostics> {
     if request.commit.is_some() || request.shard.is_some() {
-        return Err("`gate fix` mends the working tree, and takes no `--commit` or `--shard`"
+        return Err("`gate fix` fixes the working tree, and takes no `--commit` or `--shard`"
             .to_owned()
             .into());
     }
     let own = home.clone();
     redact::add_env_files(move || own.env_files());
     let (tree, _) = Subject::tree(home, &mut request)?;
-    let mut subject = Subject::apart(home, &tree, &mut request)?;
+    let subject = Subject::apart(home, &tree, &mut request)?;
     output.check(&subject.loaded)?;
     let plan = Plan::new(&subject.loaded, subject.repo.clone(), request)?;
-    if let (Tree::Working, Some(checkout)) = (&tree, &mut subject.checkout) {
-        // git may give a file other line endings than it has in the working tree.
-        let mut files = fix::all_targets(&plan);
-        files.retain(|file| checkout::read(&home.root, file) != checkout::read(&plan.repo.root, file));
-        checkout.copy_in(&files)?;
-    }
     let fixed = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()
@@ -82,18 +77,18 @@ fn apply(home: &Arc<Repo>, request: Request, output: &Output) -> Result<Vec<Stri
     // The pre-commit framework has set the unstaged edits aside, and can put them back only onto the index that it found.
     let stages = tree == Tree::Index && std::env::var_os("PRE_COMMIT").is_none();
     let applied = match stages {
-        true => checkout::into_index(home, &subject.repo.root, &fixed.mends)?,
-        false => checkout::into_working_tree(home, &fixed.mends),
+        true => fixes::into_index(home, &subject.repo, &fixed.fixes)?,
+        false => fixes::into_working_tree(home, &fixed.fixes),
     };
-    let mut notes = describe(&applied, &fixed.mends, stages);
+    let mut notes = describe(&applied, &fixed.fixes, stages);
     notes.extend(fixed.faults);
     Ok(notes)
 }
 
-fn describe(applied: &Applied, mends: &BTreeMap<String, Mend>, is_staged: bool) -> Vec<String> {
+fn describe(applied: &Applied, fixes: &BTreeMap<String, Fix>, is_staged: bool) -> Vec<String> {
     let done: Vec<&str> =
         applied.iter().filter(|(_, result)| result.is_ok()).map(|(file, _)| *file).collect();
-    let steps: BTreeSet<&String> = done.iter().flat_map(|file| &mends[*file].steps).collect();
+    let steps: BTreeSet<&String> = done.iter().flat_map(|file| &fixes[*file].steps).collect();
     let mut notes = vec![match done.len() {
         0 => "no file was fixed".to_owned(),
         count => format!(
@@ -110,14 +105,14 @@ fn describe(applied: &Applied, mends: &BTreeMap<String, Mend>, is_staged: bool) 
     notes
 }
 
-fn diff(mends: &BTreeMap<String, Mend>) -> String {
-    let one = |(file, mend): (&String, &Mend)| {
-        let [before, after] = [&mend.before, &mend.after].map(|content| String::from_utf8_lossy(content));
+fn diff(fixes: &BTreeMap<String, Fix>) -> String {
+    let one = |(file, fix): (&String, &Fix)| {
+        let [before, after] = [&fix.before, &fix.after].map(|content| String::from_utf8_lossy(content));
         let diff =
             TextDiff::configure().timeout(std::time::Duration::from_secs(2)).diff_lines(&*before, &*after);
         diff.unified_diff().header(&format!("a/{file}"), &format!("b/{file}")).to_string()
     };
-    let whole: String = mends.iter().map(one).collect();
+    let whole: String = fixes.iter().map(one).collect();
     match super::audience() {
         crate::report::Audience::Terminal => whole.lines().map(|line| text::inert(line) + "\n").collect(),
         crate::report::Audience::Log => whole,

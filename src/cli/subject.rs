@@ -5,16 +5,15 @@ use std::sync::Arc;
 
 use crate::pipeline::{Diagnostics, Loaded};
 use crate::plan::Request;
-use crate::process::Redirect;
 use crate::record::ScopeKind;
-use crate::repo::checkout::{Checkout, Tree};
 use crate::repo::{Repo, paths};
+use crate::sandbox::{Tree, Workspace};
 
 pub struct Subject {
     pub repo: Arc<Repo>,
     pub loaded: Loaded,
     /// Where the working tree is not what is judged.
-    pub checkout: Option<Checkout>,
+    pub checkout: Option<Workspace>,
 }
 
 /// The tree that the flags name, if they name one.
@@ -49,7 +48,7 @@ impl Subject {
     /// A working tree that is just what was asked for is judged in place.
     pub fn open(home: Arc<Repo>, request: &mut Request) -> Result<Self, Diagnostics> {
         let (tree, loaded) = Self::tree(&home, request)?;
-        if tree != Tree::Working && !home.holds(&tree)? {
+        if tree != Tree::Working && !tree.is_checked_out(&home)? {
             return Self::apart(&home, &tree, request);
         }
         let loaded = loaded.map_or_else(|| request.load(&home), Ok)?;
@@ -66,27 +65,21 @@ impl Subject {
         Ok((tree, Some(loaded)))
     }
 
-    /// In gate's own checkout.
+    /// In a workspace.
     pub fn apart(home: &Arc<Repo>, tree: &Tree, request: &mut Request) -> Result<Self, Diagnostics> {
-        // In the checkout of a commit, `HEAD` is that commit.
+        // In the workspace of a commit, `HEAD` is that commit.
         if let (Tree::Commit(_), Some(base)) = (tree, &mut request.base)
             && (base.contains("HEAD") || base.contains('@'))
         {
             *base = home.commit_named(base)?.unwrap_or(base.clone());
         }
-        let mut checkout = Checkout::of(home, tree)?;
-        checkout.repo.look_ahead();
+        let mut workspace = Workspace::for_run(home, tree)?;
         let is_elsewhere = request.policy_from.is_some() || is_untracked(home, &request.pipeline)?;
-        let loaded = request.load(if is_elsewhere { home } else { &checkout.repo })?;
-        let carrying = &loaded.pipeline.checkout;
-        checkout.carry(carrying, &loaded.pipeline.paths.private)?;
-        let redirect = Redirect {
-            working_tree: home.root.clone(),
-            checkout: checkout.repo.root.clone(),
-            helpers: checkout.helpers(),
-            env: carrying.env.clone().into_iter().collect(),
-        };
-        redirect.install().map_err(|error| format!("cannot write beside gate's own checkout: {error}"))?;
-        Ok(Self { repo: checkout.repo.clone(), loaded, checkout: Some(checkout) })
+        let holder = if is_elsewhere { home.clone() } else { workspace.repo() };
+        let loaded = request.load(&holder)?;
+        workspace.furnish_for_tools(None, &loaded.pipeline.checkout)?;
+        let repo = workspace.repo();
+        repo.look_ahead();
+        Ok(Self { repo, loaded, checkout: Some(workspace) })
     }
 }

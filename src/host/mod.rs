@@ -46,6 +46,7 @@ pub struct Host {
     pub formats: IndexMap<String, LineFormat>,
     pub imports: IndexMap<String, ImportRules>,
     pub paths: Paths,
+    pub carrying: crate::sandbox::Carrying,
     /// The change in scope. In the full scope every file is new, unless it is asked for with `true`, from its base.
     pub change: Box<dyn Fn(bool) -> Result<Change, RepoError> + Send + Sync>,
     pub declarations: Box<Declare>,

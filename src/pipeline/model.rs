@@ -106,7 +106,7 @@ pub struct Pipeline {
     /// What every cached result depends on.
     pub cache: super::Dependencies,
     /// What gate's own checkout takes from the working tree, where the index or a commit is judged.
-    pub checkout: crate::repo::checkout::Carrying,
+    pub checkout: crate::sandbox::Carrying,
 }
 
 /// What `gate ship` does after a run that may go on.

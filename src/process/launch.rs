@@ -27,7 +27,9 @@ impl Launch {
     /// The program that the command would find under this name.
     pub fn which(&self, program: &str) -> Option<PathBuf> {
         let own = self.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
-        which::which_in(program, own.or_else(|| std::env::var_os("PATH")), &self.dir).ok()
+        let path = own.or_else(|| std::env::var_os("PATH"));
+        which::which_in(program, path.map(|path| super::redirect::search_path(&self.dir, path)), &self.dir)
+            .ok()
     }
 
     /// The stdout of a quick command, if it succeeds.

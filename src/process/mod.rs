@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 use capture::Stream;
 pub use capture::{Capture, Echo, OUTPUT_BYTES};
 pub use launch::{LONGEST_COMMAND, Launch};
-pub use redirect::Redirect;
+pub use redirect::{Redirect, WORKSPACE_MARK};
 use warden::Warden;
 
 use crate::observe::{self, Session, Tracer};

@@ -1,66 +1,88 @@
-//! Keeps the commands that run in gate's own checkout from reading the working tree.
+//! Keeps the commands that run in a workspace, outside the sandbox, from reading the working tree.
 //!
 //! This is done as a command starts and is no part of its key, so both trees share their results.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
 
 use crate::record::store;
-use crate::repo::checkout::MARK;
 
+/// Set for each command that runs in a workspace, to the root of its tree.
+pub const WORKSPACE_MARK: &str = "GATE_CHECKOUT";
+/// Redirects the editable installs of an environment that lies outside the repository, and so is not copied.
 const PYTHON_HELPER: &str = include_str!("../../presets/checkout/sitecustomize.py");
 
-/// A process works in one repository, which has one checkout.
-static CURRENT: OnceLock<Redirect> = OnceLock::new();
+static INSTALLED: Mutex<Vec<Weak<Redirect>>> = Mutex::new(Vec::new());
 
 pub struct Redirect {
     pub working_tree: PathBuf,
-    pub checkout: PathBuf,
-    /// A folder outside both.
+    /// What the workspace was made from: the working tree, or another workspace's.
+    pub source: PathBuf,
+    pub workspace: PathBuf,
+    /// A folder outside all three.
     pub helpers: PathBuf,
     pub env: Vec<(String, String)>,
 }
 
 impl Redirect {
-    pub fn install(self) -> io::Result<()> {
+    /// It applies to the commands that start in the workspace, until the result is dropped.
+    pub fn install(self) -> io::Result<Arc<Self>> {
         let helper = self.helpers.join("sitecustomize.py");
         if std::fs::read(&helper).ok().as_deref() != Some(PYTHON_HELPER.as_bytes()) {
             store::write_atomically(&helper, |file| file.write_all(PYTHON_HELPER.as_bytes()))?;
         }
-        CURRENT.get_or_init(|| self);
-        Ok(())
+        let redirect = Arc::new(self);
+        let mut installed = INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
+        installed.retain(|other| other.strong_count() > 0);
+        installed.push(Arc::downgrade(&redirect));
+        Ok(redirect)
     }
 
-    /// A list of paths, with those of the working tree moved into the checkout. `None` if it has none.
-    fn moved(&self, list: &OsString) -> Option<OsString> {
-        let is_outside =
-            |path: &Path| !path.starts_with(&self.working_tree) || path.starts_with(&self.checkout);
-        if std::env::split_paths(list).all(|path| is_outside(&path)) {
+    fn for_folder(dir: &Path) -> Option<Arc<Self>> {
+        let installed = INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
+        installed.iter().filter_map(Weak::upgrade).find(|redirect| dir.starts_with(&redirect.workspace))
+    }
+
+    fn moved_path(&self, path: &Path) -> Option<PathBuf> {
+        if path.starts_with(&self.workspace) {
             return None;
         }
-        let moved = std::env::split_paths(list).map(|path| match path.strip_prefix(&self.working_tree) {
-            Ok(inner) if !is_outside(&path) => self.checkout.join(inner).components().collect(),
-            _ => path,
-        });
+        let inner = path.strip_prefix(&self.source).or(path.strip_prefix(&self.working_tree)).ok()?;
+        // In a repository of dotfiles, every path of the user's lies in the working tree.
+        let is_home = dirs::home_dir().is_some_and(|home| home.starts_with(&self.working_tree));
+        if is_home || inner.starts_with(store::OUT) {
+            return None;
+        }
+        Some(self.workspace.join(inner).components().collect())
+    }
+
+    /// A list of paths, with those of the working tree moved into the workspace. `None` if it has none.
+    fn moved_list(&self, list: &OsStr) -> Option<OsString> {
+        if std::env::split_paths(list).all(|path| self.moved_path(&path).is_none()) {
+            return None;
+        }
+        let moved = std::env::split_paths(list).map(|path| self.moved_path(&path).unwrap_or(path));
         std::env::join_paths(moved).ok()
     }
 }
 
+/// A value of PATH as a command that starts in `dir` gets it.
+pub(super) fn search_path(dir: &Path, path: OsString) -> OsString {
+    Redirect::for_folder(dir).and_then(|redirect| redirect.moved_list(&path)).unwrap_or(path)
+}
+
 /// `own` are the variables that the step sets.
 pub(super) fn apply(command: &mut Command, dir: &Path, own: &[(String, OsString)]) {
-    let Some(redirect) = CURRENT.get().filter(|redirect| dir.starts_with(&redirect.checkout)) else { return };
+    let Some(redirect) = Redirect::for_folder(dir) else { return };
     let inherited = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value));
     let mut variables: HashMap<String, OsString> = inherited.chain(own.iter().cloned()).collect();
-    // In a repository of dotfiles, every path of the user's lies in the working tree.
-    let is_home = dirs::home_dir().is_some_and(|home| home.starts_with(&redirect.working_tree));
-    let is_movable =
-        |name: &str| !is_home && name != "PWD" && !name.starts_with("GIT") && !name.starts_with("GATE_");
-    for (name, value) in variables.iter_mut().filter(|(name, _)| is_movable(name)) {
-        if let Some(moved) = redirect.moved(value) {
+    for (name, value) in &mut variables {
+        let is_movable = name != "PWD" && !name.starts_with("GIT") && !name.starts_with("GATE_");
+        if is_movable && let Some(moved) = redirect.moved_list(value) {
             command.env(name, &moved);
             *value = moved;
         }
@@ -71,5 +93,5 @@ pub(super) fn apply(command: &mut Command, dir: &Path, own: &[(String, OsString)
         python_path.extend([":".as_ref(), rest.as_os_str()]);
     }
     command.env("PYTHONPATH", python_path).envs(redirect.env.iter().cloned());
-    command.env("GATE_WORKING_TREE", &redirect.working_tree).env(MARK, &redirect.checkout);
+    command.env("GATE_WORKING_TREE", &redirect.working_tree).env(WORKSPACE_MARK, &redirect.workspace);
 }

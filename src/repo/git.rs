@@ -33,6 +33,8 @@ pub struct Git {
     as_user: bool,
     /// Further settings, as `NAME=VALUE`.
     settings: Vec<String>,
+    /// In a workspace, the files that git is told not to look at are known to be unedited.
+    pub(super) is_workspace: bool,
 }
 
 impl Git {
@@ -68,18 +70,25 @@ impl Git {
     /// The repository of a submodule.
     pub fn inner(&self, path: &str) -> Option<Self> {
         let folder = self.folder.join(path);
-        folder.join(".git").exists().then(|| Self::at(&folder))
+        folder.join(".git").exists().then(|| Self { is_workspace: self.is_workspace, ..Self::at(&folder) })
     }
 
     /// The repository whose top is this folder, whatever the environment says.
     pub fn at(folder: &Path) -> Self {
-        Self { folder: folder.to_owned(), variables: Vec::new(), as_user: false, settings: Vec::new() }
+        Self {
+            folder: folder.to_owned(),
+            variables: Vec::new(),
+            as_user: false,
+            settings: Vec::new(),
+            is_workspace: false,
+        }
     }
 
-    /// The same, for commands that write files: no setting can lead them to another working tree.
-    pub fn only_at(folder: &Path) -> Self {
-        let variables = vec![("GIT_DIR", folder.join(".git").into()), ("GIT_WORK_TREE", folder.into())];
-        Self { variables, ..Self::at(folder) }
+    /// A repository with a working tree of gate's choosing. No setting can lead it to another.
+    pub fn of_workspace(git_folder: &Path, tree: &Path) -> Self {
+        let tree: PathBuf = tree.components().collect();
+        let variables = vec![("GIT_DIR", git_folder.into()), ("GIT_WORK_TREE", tree.clone().into())];
+        Self { variables, is_workspace: true, ..Self::at(&tree) }
     }
 
     pub fn with_settings(&self, settings: &[&str]) -> Self {
@@ -109,21 +118,18 @@ impl Git {
         [self.clone()].into_iter().chain(lasting.map(|path| self.with_index(&path))).collect()
     }
 
-    /// For a command that must not touch the index of a commit in progress.
-    pub fn without_index(&self) -> Self {
-        let mut git = self.clone();
-        git.variables.retain(|(name, _)| *name != "GIT_INDEX_FILE");
-        git
-    }
-
     pub fn as_user(&self) -> Self {
         Self { as_user: true, ..self.clone() }
     }
 
     /// The same repository with another index.
     pub fn with_index(&self, index: &Path) -> Self {
+        self.with_variable("GIT_INDEX_FILE", index)
+    }
+
+    pub fn with_variable(&self, name: &'static str, value: impl Into<OsString>) -> Self {
         let mut git = self.clone();
-        git.variables.push(("GIT_INDEX_FILE", index.into()));
+        git.variables.push((name, value.into()));
         git
     }
 

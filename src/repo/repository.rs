@@ -27,8 +27,10 @@ pub struct Head {
 pub struct Repo {
     /// Git's top level, else the current folder.
     pub root: PathBuf,
-    /// The working tree, which keeps the records. It is `root`, but for gate's own checkout.
+    /// The working tree, which keeps the records. It is `root`, but for a workspace.
     pub home: PathBuf,
+    /// For a workspace, the repository that it was made from.
+    source: Option<Arc<Repo>>,
     /// When gate first looked at it.
     pub opened_at: Timestamp,
     pub(super) git: Option<Git>,
@@ -48,10 +50,16 @@ impl Repo {
         Ok(Self { git, ..bare })
     }
 
+    /// The repository whose top is this folder, whatever the environment says.
+    pub fn at(root: &Path) -> Self {
+        Self { git: Some(Git::of_workspace(&root.join(".git"), root)), ..Self::without_git(root) }
+    }
+
     pub fn without_git(root: &Path) -> Self {
         Self {
             root: root.to_owned(),
             home: root.to_owned(),
+            source: None,
             git: None,
             name: OnceLock::new(),
             head: OnceLock::new(),
@@ -62,6 +70,42 @@ impl Repo {
             own_writes: Mutex::default(),
             opened_at: Timestamp::now(),
         }
+    }
+
+    pub fn in_workspace(root: &Path, git: Option<Git>, source: &Arc<Self>) -> Self {
+        Self { git, home: source.home.clone(), source: Some(source.clone()), ..Self::without_git(root) }
+    }
+
+    /// Whether this is a workspace's tree.
+    pub fn is_checkout(&self) -> bool {
+        self.source.is_some()
+    }
+
+    /// The user's own repository: this one, or the one behind a workspace.
+    pub fn user(&self) -> &Self {
+        self.source.as_deref().map_or(self, Self::user)
+    }
+
+    pub fn git(&self) -> Option<&Git> {
+        self.git.as_ref()
+    }
+
+    /// The id of the commit that a name stands for.
+    pub fn commit_named(&self, name: &str) -> Result<Option<String>, RepoError> {
+        self.git.as_ref().map_or(Ok(None), |git| git.commit(name))
+    }
+
+    /// A line for each branch, tag, stash and worktree.
+    pub fn references(&self) -> Result<Vec<String>, RepoError> {
+        let Some(git) = &self.git else { return Ok(Vec::new()) };
+        let format = "--format=%(refname) at %(objectname:short)";
+        let refs = git.text(&["for-each-ref", format, "refs/heads", "refs/tags"])?;
+        let stashes = git.text(&["stash", "list", "--format=stash %H"])?;
+        let mut lines: Vec<String> = refs.lines().chain(stashes.lines()).map(str::to_owned).collect();
+        for worktree in git.text(&["worktree", "list", "--porcelain"])?.split("\n\n") {
+            lines.push(worktree.replace('\n', ", "));
+        }
+        Ok(lines)
     }
 
     /// Starts to look up what every run needs, so that it is there once the pipeline is loaded.

@@ -64,7 +64,10 @@ impl Status {
                 if !git.top().join(path).exists() {
                     let set = if tag == "h" { &mut status.unstaged } else { &mut status.absent };
                     set.insert(path.to_owned());
-                } else if mode != "120000" && git.text(&["hash-object", "--", path])? != id {
+                } else if !git.is_workspace
+                    && mode != "120000"
+                    && git.text(&["hash-object", "--", path])? != id
+                {
                     status.unstaged.insert(path.to_owned());
                 }
             }

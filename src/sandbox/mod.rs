@@ -3,3 +3,6 @@
 mod programs;
 pub mod services;
 pub mod toolchain;
+pub mod workspace;
+
+pub use workspace::{Carrying, Packages, Tree, Workspace};

@@ -39,6 +39,7 @@ async fn measure(
         nested: unit.selection.nested.clone(),
         formats: plan.pipeline.formats.clone(),
         imports: plan.pipeline.imports.clone(),
+        carrying: plan.pipeline.checkout.clone(),
         paths: plan.pipeline.paths.clone(),
         launch: setup.launch,
         out: setup.out,

@@ -10,6 +10,7 @@ use super::job::Invocation;
 use super::{Job, derive, label};
 use crate::record::{Category, Finding, Outcome};
 use crate::repo::{Change, RepoError, paths};
+use crate::sandbox::{Tree, Workspace};
 
 /// Why the step says nothing about the base.
 #[derive(Debug, thiserror::Error)]
@@ -101,13 +102,7 @@ async fn on_base(job: &Job, change: &Change) -> Result<Vec<Finding>, NoBaseline>
     let plan = job.runner.plan.clone();
     let commit = change.commit.clone().unwrap_or_default();
     let export = move || {
-        let installed = plan.projects.iter().flat_map(|project| {
-            plan.pipeline.projects[&project.kind]
-                .installed
-                .iter()
-                .map(|folder| paths::join(&project.dir, folder))
-        });
-        plan.repo.copy_of(&commit, &installed.collect::<Vec<_>>())
+        Workspace::for_tools(&plan.repo, "base", &Tree::Commit(commit), None, &plan.pipeline.checkout)
     };
     let copy = job.runner.base_copy.get_or_try_init(|| tokio::task::spawn_blocking(export)).await?;
     let copy = copy.as_ref().map_err(Clone::clone)?;
@@ -130,14 +125,15 @@ async fn on_base(job: &Job, change: &Change) -> Result<Vec<Finding>, NoBaseline>
         .files
         .iter()
         .chain(deleted)
-        .filter(|file| copy.root.join(file).is_file())
+        .filter(|file| copy.root().join(file).is_file())
         .cloned()
         .collect();
-    let context = job.context.with([("on_base", true.into()), ("root", copy.root.to_string_lossy().into())]);
+    let context =
+        job.context.with([("on_base", true.into()), ("root", copy.root().to_string_lossy().into())]);
     let template = unit.step.run.as_deref().unwrap_or_default();
     let mut attempt = command::attempt(
         job,
-        &Invocation { template, context, files, root: &copy.root, tag: ".base".into(), tracer: None },
+        &Invocation { template, context, files, root: copy.root(), tag: ".base".into(), tracer: None },
     )
     .await;
     let mut outcome = job.blank();

@@ -1,4 +1,4 @@
-//! Runs the steps' fixes in gate's own checkout, and tells which findings they would mend.
+//! Runs the steps' fixes in a workspace, and tells which findings they would fix.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -13,7 +13,8 @@ use super::setup::Setup;
 use crate::plan::{Gate, Plan, Unit};
 use crate::process::{self, Capture, Ending, Stop};
 use crate::record::{Category, Finding, ScopeKind};
-use crate::repo::checkout::{self, Mend};
+use crate::repo::files;
+use crate::repo::fixes::Fix;
 use crate::text;
 
 /// The rule of a finding that a formatter's diff gives.
@@ -44,7 +45,7 @@ fn targets(plan: &Plan, unit: &Unit) -> Vec<String> {
     own.iter().filter(|file| is_in_scope(plan, file)).cloned().collect()
 }
 
-pub fn all_targets(plan: &Plan) -> Vec<String> {
+fn all_targets(plan: &Plan) -> Vec<String> {
     let mut files: Vec<String> =
         plan.units.iter().filter(|unit| fixes(unit)).flat_map(|unit| targets(plan, unit)).collect();
     files.sort_unstable();
@@ -66,7 +67,7 @@ pub(super) fn mark(plan: &Plan, unit: &Unit, findings: &mut [Finding]) {
 /// What the fixes came to.
 #[derive(Default)]
 pub struct Fixed {
-    pub mends: BTreeMap<String, Mend>,
+    pub fixes: BTreeMap<String, Fix>,
     /// A line for each fix that broke down.
     pub faults: Vec<String>,
 }
@@ -90,7 +91,7 @@ pub async fn run(plan: &Plan) -> io::Result<Fixed> {
     let mut units: Vec<&Unit> = plan.units.iter().filter(|unit| fixes(unit)).collect();
     units.sort_by_key(|unit| is_formatter(unit));
     let root = &plan.repo.root;
-    let read = |file: &str| checkout::read(root, file);
+    let read = |file: &str| files::read(root, file);
     // A tool may rewrite files that are not its to fix, so each gets its own as the last fix left them.
     let original: BTreeMap<String, Vec<u8>> =
         all_targets(plan).into_iter().filter_map(|file| Some((file.clone(), read(&file)?))).collect();
@@ -102,12 +103,12 @@ pub async fn run(plan: &Plan) -> io::Result<Fixed> {
             continue;
         }
         let current = |fixed: &Fixed, file: &String| {
-            fixed.mends.get(file).map_or(&original[file], |mend| &mend.after).clone()
+            fixed.fixes.get(file).map_or(&original[file], |fix| &fix.after).clone()
         };
         for file in &files {
             let content = current(&fixed, file);
             if read(file).as_ref() != Some(&content) {
-                checkout::write(root, file, &content)?;
+                files::write(root, file, &content)?;
             }
         }
         if let Err(why) = attempt(plan, unit, &files).await {
@@ -117,12 +118,12 @@ pub async fn run(plan: &Plan) -> io::Result<Fixed> {
         for file in files {
             let Some(after) = read(&file).filter(|after| *after != current(&fixed, &file)) else { continue };
             let before = original[&file].clone();
-            let mend = fixed.mends.entry(file).or_insert(Mend { before, ..Mend::default() });
-            mend.after = after;
-            mend.steps.push(unit.id.clone());
+            let fix = fixed.fixes.entry(file).or_insert(Fix { before, ..Fix::default() });
+            fix.after = after;
+            fix.steps.push(unit.id.clone());
         }
     }
-    fixed.mends.retain(|_, mend| mend.before != mend.after);
+    fixed.fixes.retain(|_, fix| fix.before != fix.after);
     Ok(fixed)
 }
 

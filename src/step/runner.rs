@@ -12,7 +12,8 @@ use crate::plan::Plan;
 use crate::process::Stop;
 use crate::record::store::RunFolder;
 use crate::record::{Outcome, redact};
-use crate::repo::{BaseCopy, RepoError};
+use crate::repo::RepoError;
+use crate::sandbox::Workspace;
 use crate::tree::{Originals, Rewrites, Sorter};
 use crate::verdict::Severities;
 
@@ -47,7 +48,7 @@ pub struct Runner {
     /// The ports that were free until a service of this run took them.
     pub(super) served: std::sync::Mutex<Vec<crate::http::Port>>,
     pub(super) asked: crate::model::Shared,
-    pub(super) base_copy: OnceCell<Result<BaseCopy, RepoError>>,
+    pub(super) base_copy: OnceCell<Result<Workspace, RepoError>>,
 }
 
 impl Runner {

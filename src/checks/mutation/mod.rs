@@ -42,11 +42,11 @@ struct Tried {
 fn drift_finding(drift: &[String], workers: &[Worker]) -> Finding {
     let kept: Vec<String> = workers.iter().map(|worker| worker.sandbox.tree.display().to_string()).collect();
     let message = format!(
-        "running the tests changed {}\nthe worktrees are kept: {}",
+        "running the tests changed {}\nthe workspaces are kept: {}",
         text::some_of(drift),
         kept.join(", ")
     );
-    let fix = "stop the tests from changing the repository, then `git worktree remove --force` each";
+    let fix = "stop the tests from changing the repository";
     let finding = Finding::new(Level::Error, message).rule(Some("mutation-drift")).suggestion(Some(fix));
     Finding { data: json!({ "worktrees": kept }), ..finding }
 }
@@ -73,25 +73,25 @@ impl Mutation {
         let files: IndexSet<String> = mutants.iter().map(|mutant| mutant.file.clone()).collect();
         let tests: IndexSet<String> = files.iter().flat_map(|file| covering[file].clone()).collect();
         let (files, tests) = (Vec::from_iter(files), Vec::from_iter(tests));
-        let (before, mut worktrees) = (host.repo.references()?, host.repo.worktrees()?);
+        let before = host.repo.references()?;
         let mut workers = Vec::new();
         for number in 0..self.workers.clamp(1, mutants.len()) {
-            workers.push(Worker::new(Sandbox::new(host, self, &worktrees, number)?, &tests, &files));
+            workers.push(Worker::new(Sandbox::new(host, self, number)?, &tests, &files));
         }
         let fates = trial::run(&mut workers, mutants, covering);
         host.go_on()?;
 
-        let after = host.repo.references()?;
-        let moved =
-            after.iter().chain(&before).filter(|line| !before.contains(line) || !after.contains(line));
-        let mut drift: IndexSet<String> = moved.cloned().collect();
+        let mut drift =
+            IndexSet::<String>::from_iter(sandbox::differences(&before, &host.repo.references()?));
         for worker in &workers {
             drift.extend(worker.sandbox.drift()?);
         }
         if drift.is_empty() {
             return Ok(Tried { fates, drift: None });
         }
-        worktrees.keep();
+        for worker in &workers {
+            worker.sandbox.workspace.preserve()?;
+        }
         Ok(Tried { fates, drift: Some(drift_finding(&Vec::from_iter(drift), &workers)) })
     }
 }

@@ -1,4 +1,4 @@
-//! One worktree in which files are edited, and which is put back after each run of tests.
+//! One workspace in which files are edited, and which is put back after each run of tests.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
@@ -11,11 +11,11 @@ use super::probes::Probe;
 use super::settings::Mutation;
 use crate::doubt::Doubt;
 use crate::host::Host;
+use crate::os;
 use crate::process::Launch;
-use crate::repo::paths;
-use crate::repo::worktrees::{MARK, Worktrees};
+use crate::repo::{Repo, files, paths};
+use crate::sandbox::{Tree, Workspace};
 use crate::text::command_line;
-use crate::{os, text};
 
 macro_rules! helpers {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../presets/tools/helpers/", $name)))),*] };
@@ -48,14 +48,28 @@ pub struct Sandbox<'a> {
     listings: Vec<(PathBuf, HashSet<PathBuf>)>,
     /// The ignored files that were copied in, each with its stamp.
     copied: HashMap<String, [i64; 4]>,
-    began: (String, Vec<Option<blake3::Hash>>),
+    began: State,
+    pub workspace: Workspace,
 }
 
-fn state(host: &Host, tree: &Path) -> Result<(String, Vec<Option<blake3::Hash>>), Doubt> {
+/// What the tests must leave as it is.
+struct State {
+    references: Vec<String>,
+    contents: Vec<Option<blake3::Hash>>,
+}
+
+fn state(host: &Host, tree: &Path) -> Result<State, Doubt> {
     let content = |file: &String| {
         Some(blake3::Hasher::new().update_reader(File::open(tree.join(file)).ok()?).ok()?.finalize())
     };
-    Ok((Worktrees::head_of(tree).unwrap_or_default(), host.repo.files()?.iter().map(content).collect()))
+    let references = Repo::at(tree).references().unwrap_or_default();
+    Ok(State { references, contents: host.repo.files()?.iter().map(content).collect() })
+}
+
+/// The lines that only one of two lists has.
+pub fn differences(before: &[String], after: &[String]) -> Vec<String> {
+    let all = after.iter().chain(before);
+    all.filter(|line| !before.contains(line) || !after.contains(line)).cloned().collect()
 }
 
 fn entries(folder: &Path) -> std::io::Result<HashSet<PathBuf>> {
@@ -71,32 +85,20 @@ fn stamp(file: &Path) -> [i64; 4] {
 }
 
 impl<'a> Sandbox<'a> {
-    pub fn new(
-        host: &'a Host,
-        options: &'a Mutation,
-        worktrees: &Worktrees,
-        number: usize,
-    ) -> Result<Self, Doubt> {
+    pub fn new(host: &'a Host, options: &'a Mutation, number: usize) -> Result<Self, Doubt> {
+        let mut carrying = host.carrying.clone();
+        carrying.packages.extend(options.installed.iter().cloned());
+        // An earlier run's build could hold one of its mutants.
+        carrying.drops_caches = true;
+        let key = format!("mutation {number}");
+        let workspace =
+            Workspace::for_tools(&host.repo, &key, &Tree::Working, Some(&options.copy), &carrying)?;
+        let tree = workspace.root().to_owned();
         let listed = host.repo.files()?;
-        let folders: IndexSet<&str> =
+        let mut folders: IndexSet<&str> =
             listed.iter().flat_map(|file| paths::upwards(paths::parent(file))).collect();
-        let everywhere = |names: &[String]| {
-            folders
-                .iter()
-                .flat_map(|folder| names.iter().map(|name| paths::join(folder, name)))
-                .filter(|path| host.full(path).exists())
-                .collect::<Vec<_>>()
-        };
-        let mut ignored = everywhere(&options.copy);
-        ignored.retain(|file| listed.binary_search(file).is_err());
-        let submodules = host.read(".gitmodules").unwrap_or_default();
-        let mut installed = everywhere(&options.installed);
-        installed.extend(
-            text::re!(r"(?m)^\s*path\s*=\s*(.+)")
-                .captures_iter(&submodules)
-                .map(|found| found[1].trim().to_owned()),
-        );
-        let tree = worktrees.add(&number.to_string(), &[listed, &ignored].concat(), &installed)?;
+        folders.retain(|folder| files::is_folder(&tree.join(folder)));
+        let ignored = workspace.ignored_files().iter().map(|file| file.to_string_lossy().into_owned());
         let mut listings = Vec::new();
         for folder in folders.iter().map(|folder| tree.join(folder)) {
             mark_untouched(&folder)?;
@@ -104,17 +106,17 @@ impl<'a> Sandbox<'a> {
         }
         let mut sandbox = Self {
             began: state(host, &tree)?,
-            copied: ignored.into_iter().map(|file| (file.clone(), stamp(&tree.join(file)))).collect(),
-            own: tree.with_file_name("own"),
+            copied: ignored.map(|file| (file.clone(), stamp(&tree.join(file)))).collect(),
+            own: workspace.temp(),
             launch: Launch { dir: tree.join(&host.folder), ..host.launch.clone() },
             listings,
             host,
             options,
             number,
             tree,
+            workspace,
         };
         sandbox.furnish()?;
-        sandbox.launch.env.push((MARK.to_owned(), worktrees.folder.clone().into()));
         Ok(sandbox)
     }
 
@@ -243,21 +245,28 @@ impl<'a> Sandbox<'a> {
             let copy = self.tree.join(file);
             if stamp(&copy) != *known {
                 fs::remove_file(&copy).ok();
-                fs::copy(self.host.full(file), &copy)?;
+                fs::copy(self.host.repo.home.join(file), &copy)?;
                 *known = stamp(&copy);
             }
         }
         Ok(())
     }
 
-    /// How the worktree differs from what it was at first.
+    /// How the workspace differs from what it was at first.
     pub fn drift(&self) -> Result<Vec<String>, Doubt> {
-        let (head, contents) = state(self.host, &self.tree)?;
-        let files = self.host.repo.files()?.iter().zip(contents.iter().zip(&self.began.1));
-        Ok(files
-            .filter(|(_, (now, then))| now != then)
-            .map(|(file, _)| format!("{file} in a worktree"))
-            .chain((head != self.began.0).then(|| "a worktree's HEAD".to_owned()))
-            .collect())
+        let now = state(self.host, &self.tree)?;
+        let mut drift = differences(&self.began.references, &now.references);
+        for (at, file) in self.host.repo.files()?.iter().enumerate() {
+            if now.contents[at] != self.began.contents[at] {
+                drift.push(format!("{file} in a workspace"));
+            }
+        }
+        Ok(drift)
+    }
+}
+
+impl Drop for Sandbox<'_> {
+    fn drop(&mut self) {
+        self.workspace.end_processes();
     }
 }

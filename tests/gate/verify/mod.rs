@@ -20,7 +20,7 @@ const WEAK: &str = "! grep -q 'not code' shop.py";
 /// Puts a `pytest` on PATH whose one test passes if the script does. `$in_worktree` is `true` or `false`.
 fn tests_are<'a>(repo: &'a Repo, script: &str) -> &'a Repo {
     let body = format!(
-        r#"in_worktree=$([ -f .git ] && echo true || echo false)
+        r#"in_worktree=$([ -n "${{GATE_CHECKOUT-}}" ] && echo true || echo false)
         ({script}) || failure='<failure message="it is wrong"/>'
         for word; do case $word in --junitxml=*)
           echo "<testsuite><testcase classname='test_shop' name='test_adult' file='test_shop.py'>$failure</testcase></testsuite>" >"${{word#*=}}"

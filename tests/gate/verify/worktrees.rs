@@ -54,7 +54,7 @@ fn the_next_run_clears_what_a_killed_one_left() {
     let (before, mut child) = (state(&repo), hanging(&repo));
     signal(&child, Signal::KILL);
     child.wait().unwrap();
-    assert_ne!(state(&repo), before);
+    assert_eq!(state(&repo), before);
     mutate(tests_are(&repo, THOROUGH)).is("PASS");
     assert_eq!(state(&repo), before);
     ends(&repo, "../pid");
@@ -71,7 +71,7 @@ fn drift_is_named_and_the_worktrees_are_kept() {
         tests_are(&repo, &format!("if $in_worktree; then {deed}; fi; {THOROUGH}"));
         let run = verify(&repo, "--review=false --parallelism=1").is("MUTATION_RESTORE_FAILED");
         has!(run.list("findings")[0]["message"], named);
-        has!(report(&repo), "gate-worktrees-");
+        has!(report(&repo), "cache/workspaces/");
         mutate(tests_are(&repo, THOROUGH)).is("PASS");
         assert!(repo.exists(&text(&run.list("findings")[0]["data"]["worktrees"][0])));
     }
@@ -87,7 +87,7 @@ fn each_worker_has_a_worktree_with_the_uncommitted_work_and_the_submodules() {
         repo.outside("places").display()
     );
     verify(tests_are(&repo, &script), "--review=false --parallelism=2").is("PASS");
-    assert_eq!(repo.sh("grep gate-worktrees ../places | sort -u | wc -l").trim(), "2");
+    assert_eq!(repo.sh("grep cache/workspaces ../places | sort -u | wc -l").trim(), "2");
     assert!(repo.exists("library/data"));
 }
 

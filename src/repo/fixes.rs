@@ -1,4 +1,4 @@
-//! Takes fixes from the checkout to the working tree and the index.
+//! Takes fixes from a workspace to the working tree and the index.
 //!
 //! Each file is replaced in one step, with all that it held, and staged only afterwards. So gate may be killed at any moment.
 
@@ -18,7 +18,7 @@ const BATCH: usize = 200;
 
 /// A file's content before and after the fixes.
 #[derive(Default)]
-pub struct Mend {
+pub struct Fix {
     pub before: Vec<u8>,
     pub after: Vec<u8>,
     /// Those that changed it.
@@ -41,21 +41,21 @@ pub enum LeftAlone {
 pub type Applied<'a> = BTreeMap<&'a str, Result<(), LeftAlone>>;
 
 /// The working tree's content with the fix, and with its own edits.
-fn merged(working: &[u8], mend: &Mend) -> Result<Vec<u8>, LeftAlone> {
-    if working == mend.before {
-        return Ok(mend.after.clone());
+fn merged(working: &[u8], fix: &Fix) -> Result<Vec<u8>, LeftAlone> {
+    if working == fix.before {
+        return Ok(fix.after.clone());
     }
     let scratch = tempfile::tempdir()?;
-    for (name, content) in [("working", working), ("before", &mend.before), ("after", &mend.after)] {
+    for (name, content) in [("working", working), ("before", &fix.before), ("after", &fix.after)] {
         fs::write(scratch.path().join(name), content)?;
     }
     let merge = ["merge-file", "--stdout", "--quiet", "working", "before", "after"];
     Git::at(scratch.path()).bytes(&merge, &[]).map_err(|_| LeftAlone::Overlaps)
 }
 
-fn mend_file(root: &Path, file: &str, mend: &Mend) -> Result<(), LeftAlone> {
+fn fix_file(root: &Path, file: &str, fix: &Fix) -> Result<(), LeftAlone> {
     let working = read(root, file).ok_or(LeftAlone::Gone)?;
-    let content = merged(&working, mend)?;
+    let content = merged(&working, fix)?;
     Ok(store::write_atomically(&root.join(file), |out| {
         out.write_all(&content)?;
         let is_unchanged = read(root, file).as_ref() == Some(&working);
@@ -63,8 +63,8 @@ fn mend_file(root: &Path, file: &str, mend: &Mend) -> Result<(), LeftAlone> {
     })?)
 }
 
-pub fn into_working_tree<'a>(home: &Repo, mends: &'a BTreeMap<String, Mend>) -> Applied<'a> {
-    mends.iter().map(|(file, mend)| (file.as_str(), mend_file(&home.root, file, mend))).collect()
+pub fn into_working_tree<'a>(home: &Repo, fixes: &'a BTreeMap<String, Fix>) -> Applied<'a> {
+    fixes.iter().map(|(file, fix)| (file.as_str(), fix_file(&home.root, file, fix))).collect()
 }
 
 /// `MODE,ID` for each path of an index.
@@ -76,32 +76,47 @@ fn entries(git: &Git) -> Result<HashMap<String, String>, RepoError> {
     Ok(git.fields(&["ls-files", "-z", "--stage"])?.iter().filter_map(entry).collect())
 }
 
-/// `checkout` holds the index as it was when the fixes began.
-pub fn into_index<'a>(
-    home: &Repo,
-    checkout: &Path,
-    mends: &'a BTreeMap<String, Mend>,
-) -> Result<Applied<'a>, RepoError> {
-    let Some(git) = home.git.as_ref().filter(|_| !mends.is_empty()) else {
-        return Ok(into_working_tree(home, mends));
-    };
-    let own = Git::only_at(checkout).without_hooks();
-    let before = entries(&own)?;
-    // git makes the objects, so that line endings and filters are as after `git add`.
-    let mut names = String::new();
-    for (file, mend) in mends.iter().filter(|(file, _)| before.contains_key(*file)) {
-        write(checkout, file, &mend.after).map_err(super::files::fault)?;
+/// The entries that `git add` would make of the fixed files, with the user's line endings and filters.
+fn entries_after(
+    git: &Git,
+    workspace: &Path,
+    before: &HashMap<String, String>,
+    fixes: &BTreeMap<String, Fix>,
+) -> Result<HashMap<String, String>, RepoError> {
+    let fault = |error: io::Error| RepoError::Files(format!("cannot stage the fixes: {error}"));
+    let (mut listing, mut names) = (String::new(), String::new());
+    for (file, fix) in fixes {
+        let Some(entry) = before.get(file) else { continue };
+        write(workspace, file, &fix.after).map_err(fault)?;
+        listing += &format!("{}\t{file}\0", entry.replace(',', " "));
         names += &format!("{file}\0");
     }
-    own.bytes(&["update-index", "-z", "--stdin"], names.as_bytes())?;
-    let (after, now) = (entries(&own)?, entries(git)?);
+    let scratch = tempfile::tempdir().map_err(fault)?;
+    let git_folder = git.text(&["rev-parse", "--absolute-git-dir"])?;
+    let git = Git::of_workspace(Path::new(&git_folder), workspace).with_index(&scratch.path().join("index"));
+    let git = git.without_hooks().with_settings(&["core.splitIndex=false", "core.sparseCheckout=false"]);
+    git.bytes(&["update-index", "-z", "--index-info"], listing.as_bytes())?;
+    git.bytes(&["update-index", "-z", "--stdin"], names.as_bytes())?;
+    entries(&git)
+}
+
+/// `workspace` holds the index as it was when the fixes began.
+pub fn into_index<'a>(
+    home: &Repo,
+    workspace: &Repo,
+    fixes: &'a BTreeMap<String, Fix>,
+) -> Result<Applied<'a>, RepoError> {
+    let Some(git) = home.git.as_ref().filter(|_| !fixes.is_empty()) else {
+        return Ok(into_working_tree(home, fixes));
+    };
+    let before = workspace.git.as_ref().map(entries).transpose()?.unwrap_or_default();
+    let after = entries_after(git, &workspace.root, &before, fixes)?;
+    let now = entries(git)?;
 
     let (mut applied, mut staging) = (Applied::new(), Vec::new());
-    for (file, mend) in mends {
+    for (file, fix) in fixes {
         let result = match after.get(file).filter(|_| now.get(file) == before.get(file)) {
-            Some(entry) => {
-                mend_file(&home.root, file, mend).map(|()| staging.push(format!("{entry},{file}")))
-            }
+            Some(entry) => fix_file(&home.root, file, fix).map(|()| staging.push(format!("{entry},{file}"))),
             None => Err(LeftAlone::Restaged),
         };
         applied.insert(file, result);
