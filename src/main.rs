@@ -42,6 +42,8 @@ mod cache;
 
 mod pipeline;
 
+mod import;
+
 mod declared;
 
 mod plan;

@@ -3,6 +3,7 @@ use std::sync::Arc;
 
 use super::{Exit, print};
 use crate::expr::{self, Context};
+use crate::import;
 use crate::pipeline::{self, Shelf};
 use crate::plan::{Gate, Plan, Project, Request, Unit};
 use crate::record::{NotChecked, ScopeKind, store};
@@ -11,6 +12,9 @@ use crate::text;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Keep the imported CI jobs and hooks as .gate/ci.toml, which then replaces the automatic import
+    #[arg(long)]
+    keep_import: bool,
     /// Also write a workflow for this system
     #[arg(long, value_enum)]
     ci: Option<Ci>,
@@ -131,11 +135,21 @@ pub fn run(args: Args) -> Exit {
             .iter()
             .map(|entry| text::inert(&format!("left  {} ({}): {}", entry.what, entry.origin, entry.reason))),
     );
-    let rendered = FILES
+    let mut rendered = FILES
         .into_iter()
         .chain(workflow)
         .map(|(path, template)| Ok((path, expr::render(template, expr::Escape::Terminal, &context)?)))
         .collect::<Result<Vec<_>, String>>()?;
+    let imported = import::translate(&repo, &loaded.pipeline);
+    let offers_import = !import::is_empty(&imported) && !repo.root.join(import::KEPT_FILE).exists();
+    if args.keep_import {
+        rendered.push((import::KEPT_FILE, imported));
+    } else if offers_import {
+        lines.push(format!(
+            "gate imports your CI jobs and hooks on each run; to edit them, `gate init --keep-import` writes them to {}",
+            import::KEPT_FILE
+        ));
+    }
     for (path, content) in
         rendered.into_iter().chain([(".gate/pipeline.schema.json", super::schema::of_pipelines())])
     {

@@ -7,6 +7,7 @@ mod examples;
 mod fix;
 mod flaky;
 mod hook;
+mod import;
 mod init;
 mod list;
 mod mcp;
@@ -76,6 +77,8 @@ enum Command {
     Merge(merge::Args),
     /// Write short pipelines for this repository, and a CI workflow
     Init(init::Args),
+    /// Print the repository's CI jobs and hooks as a pipeline
+    Import,
     /// Add, update, list and test packs of shared presets
     #[command(subcommand)]
     Pack(pack::Command),
@@ -146,6 +149,7 @@ fn dispatch(cli: Cli) -> Exit {
         Command::Merge(args) => merge::run(args),
         Command::Setup(args) => setup::run(args),
         Command::Init(args) => init::run(args),
+        Command::Import => import::run(),
         Command::Pack(command) => pack::run(command),
         Command::Hook(command) => hook::run(command),
         Command::Mcp => mcp::run(),

@@ -21,6 +21,7 @@ pub use context::Context;
 pub use escape::{Escape, markdown};
 pub use functions::Place;
 pub use minijinja::Value;
+pub use quoting::{Quoting, Within};
 
 use crate::text;
 use value::fault;

@@ -1,7 +1,7 @@
 //! Follows a command's own quotes, to catch a value placed where gate's quoting would not hold.
 
 #[derive(Clone, Debug, PartialEq)]
-enum Within {
+pub enum Within {
     Single,
     Double,
     Backticks,
@@ -12,7 +12,7 @@ enum Within {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Quoting {
+pub struct Quoting {
     open: Vec<Within>,
     /// The end marker of a here-document that starts on the next line.
     announced: Option<String>,
@@ -31,6 +31,10 @@ impl Quoting {
             Within::Comment => "a shell comment",
             Within::HereDocument(_) => "a here-document",
         })
+    }
+
+    pub fn within(&self) -> Option<&Within> {
+        self.open.last()
     }
 
     pub fn read(&mut self, mut rest: &str) {

@@ -49,6 +49,8 @@ pub struct Job {
     pub advisory: bool,
     /// An end-to-end suite, which runs where `vars.all_suites` is true.
     pub suite: bool,
+    /// It runs only if one of its steps is a known check. CI runs such a job after a merge, often to deploy.
+    pub only_if_checks: bool,
     /// `false` runs its steps in the working tree, with your own environment.
     pub sandbox: Option<bool>,
     pub steps: Vec<Step>,

@@ -38,7 +38,7 @@ pub use caching::{Caching, Dependencies};
 pub use declaring::{Declarer, Declaring, FileKind, Settled};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use exceptions::Exception;
-pub use importing::Importing;
+pub use importing::{Action, FileType, Importing, InputRole, KnownHook};
 pub use inputs::Input;
 pub use job::{CiRunner, Hook, Job, Matrix, SandboxSettings};
 pub use load::{load, load_from, load_importing};

@@ -1,0 +1,11 @@
+//! `gate import`: prints the jobs and hooks that gate takes from the repository's CI and hook files.
+
+use super::{Exit, print};
+use crate::import;
+use crate::pipeline::{self, Shelf};
+
+pub fn run() -> Exit {
+    let repo = super::repo()?;
+    let loaded = pipeline::load_from("stack", &Shelf::at(&repo.root), &[])?;
+    print(&import::translate(&repo, &loaded.pipeline))
+}

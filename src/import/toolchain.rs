@@ -1,0 +1,50 @@
+//! The toolchain that a container image or a version file names.
+
+use super::output::Job;
+use super::sources::Sources;
+use super::yaml::Node;
+use crate::repo::paths;
+use crate::text::re;
+
+pub fn is_version_file(name: &str) -> bool {
+    name.starts_with('.') && name.ends_with("-version")
+        || [".nvmrc", ".tool-versions", "go.mod", "pyproject.toml", "package.json"].contains(&name)
+}
+
+/// The version of a toolchain that a file asks for.
+pub fn version_in(sources: &Sources, file: &str, toolchain: &str) -> Option<String> {
+    let source = sources.peek(file).ok()?;
+    let version = match paths::name(file) {
+        "go.mod" => format!(">={}", re!(r"(?m)^go\s+(\S+)").captures(&source)?.get(1)?.as_str()),
+        "pyproject.toml" => {
+            re!(r#"(?m)^requires-python\s*=\s*["']([^"']+)"#).captures(&source)?[1].to_owned()
+        }
+        "package.json" => {
+            let manifest: serde_json::Value = serde_json::from_str(&source).ok()?;
+            manifest["volta"][toolchain].as_str().or(manifest["engines"][toolchain].as_str())?.to_owned()
+        }
+        ".tool-versions" => {
+            let line = source.lines().find(|line| line.starts_with(toolchain))?;
+            line.split_whitespace().nth(1)?.to_owned()
+        }
+        name if name.ends_with(".toml") => return None,
+        _ => re!(r"(?m)^[ \t]*v?([^#\s]+)").captures(&source)?[1].to_owned(),
+    };
+    sources.record(&format!("{file}#{toolchain}"), &version);
+    Some(version)
+}
+
+/// Gives a job the toolchain of its image. Any other image is a gap.
+pub fn use_image(sources: &Sources, job: &mut Job, image: &str, at: &Node) {
+    let name = paths::name(image.split('@').next().unwrap_or(image));
+    let (name, tag) = name.split_once(':').unwrap_or((name, ""));
+    // A mirror may stand before an official image's name. After any other owner it is another image.
+    let owner = paths::name(paths::parent(image));
+    let is_official = owner.is_empty() || owner == "library" || owner.contains(['.', '$']);
+    let Some(toolchain) = sources.settings.images.get(name).filter(|_| is_official) else {
+        return job.gap("container", at.unreadable(format!("CI runs the job in the image {image}")));
+    };
+    if let Some(version) = re!(r"^\d+(\.\d+)*").find(tag) {
+        job.toolchain.insert(toolchain.clone(), version.as_str().to_owned());
+    }
+}

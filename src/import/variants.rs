@@ -1,0 +1,132 @@
+//! Collapses the entries of a matrix that differ only in operating system or toolchain version.
+
+use std::collections::{BTreeMap, HashSet};
+
+use indexmap::IndexMap;
+
+use super::output::Job;
+use super::patterns::is_listed;
+use crate::pipeline::Importing;
+use crate::text::re;
+
+/// A job, as one entry of its matrix has it.
+pub struct Variant {
+    pub job: Job,
+    /// The entry's keys and values.
+    pub values: Vec<(String, String)>,
+    /// The labels of its runner, and its image.
+    pub machine: Vec<String>,
+}
+
+impl Variant {
+    fn is_platform(&self, key: &str, value: &str, settings: &Importing) -> bool {
+        is_listed(&settings.platform_keys, &key.to_lowercase())
+            || self.job.toolchain.values().any(|version| version == value)
+            || value.len() > 2 && self.machine.iter().any(|label| label.contains(value))
+    }
+
+    fn label(&self, settings: &Importing) -> String {
+        let mut words = Vec::new();
+        for (key, value) in self.values.iter().filter(|(key, value)| !self.is_platform(key, value, settings))
+        {
+            match value.as_str() {
+                "" | "false" => {}
+                "true" => words.push(key.as_str()),
+                other => words.push(other),
+            }
+        }
+        words.join(" ")
+    }
+
+    /// Orders by how well it stands for the others: one that must pass, with the most steps and the newest versions.
+    fn rank(&self) -> impl Ord + use<> {
+        let mut versions: Vec<&String> = self.job.toolchain.values().collect();
+        versions.extend(self.values.iter().map(|(_, value)| value));
+        let steps = self.job.steps.iter().filter(|step| step.run.is_some()).count();
+        let newness: Vec<_> = versions.into_iter().map(|version| newness(version)).collect();
+        (self.job.left_to_ci.is_none(), !self.job.advisory, steps, newness, self.values.clone())
+    }
+}
+
+/// Releases come before previews and other implementations, such as `nightly` or `pypy3.10`.
+fn newness(version: &str) -> (bool, Vec<u64>) {
+    if re!(r"^(stable|latest|lts/\*)$").is_match(version) {
+        return (true, vec![u64::MAX]);
+    }
+    let numbers = re!(r"\d+").find_iter(version).filter_map(|number| number.as_str().parse().ok());
+    (re!(r"^[\d.x]+$").is_match(version), numbers.collect())
+}
+
+pub fn collapse(variants: Vec<Variant>, settings: &Importing) -> Vec<Job> {
+    let mut by_job: IndexMap<Vec<String>, BTreeMap<String, Vec<Variant>>> = IndexMap::new();
+    for mut variant in variants {
+        let is_other = |label: &&String| is_listed(&settings.other_systems, &label.to_lowercase());
+        if let Some(label) = variant.machine.iter().find(is_other) {
+            variant.job.left_to_ci = Some(format!("it runs on {label}"));
+        }
+        variant.job.label = variant.label(settings);
+        let groups = by_job.entry(variant.job.id.clone()).or_default();
+        groups.entry(variant.job.label.clone()).or_default().push(variant);
+    }
+    let mut jobs = Vec::new();
+    for groups in by_job.into_values() {
+        let mut own: Vec<Job> = Vec::new();
+        for job in groups.into_values().flat_map(representatives) {
+            if !own.iter().any(|known| does_the_same(known, &job) && known.toolchain == job.toolchain) {
+                own.push(job);
+            }
+        }
+        if let [only] = &mut own[..] {
+            only.label.clear();
+        }
+        jobs.extend(own);
+    }
+    jobs
+}
+
+pub fn has_same_steps(one: &Job, other: &Job) -> bool {
+    (&one.steps, &one.env, &one.services, &one.left_to_ci, one.advisory)
+        == (&other.steps, &other.env, &other.services, &other.left_to_ci, other.advisory)
+}
+
+fn does_the_same(one: &Job, other: &Job) -> bool {
+    has_same_steps(one, other) && one.when == other.when
+}
+
+/// The best entry of a group, and any other that has a step which the better ones lack.
+fn representatives(mut group: Vec<Variant>) -> Vec<Job> {
+    group.sort_by_cached_key(Variant::rank);
+    let mut chosen: Vec<Job> = Vec::new();
+    let mut covered = HashSet::new();
+    for Variant { mut job, values, .. } in group.into_iter().rev() {
+        if let Some(same) = chosen.iter_mut().find(|known| does_the_same(known, &job)) {
+            accept_versions(same, &job);
+            continue;
+        }
+        let before = covered.len();
+        covered.extend(job.steps.iter().filter(|step| step.run.is_some()).map(|step| step.origin.clone()));
+        if chosen.is_empty() {
+            chosen.push(job);
+        } else if covered.len() > before && job.left_to_ci.is_none() && !job.advisory {
+            job.label = values.into_iter().map(|(_, value)| value).collect::<Vec<_>>().join(" ");
+            chosen.push(job);
+        }
+    }
+    chosen
+}
+
+fn accept_versions(job: &mut Job, other: &Job) {
+    for (name, versions) in &mut job.toolchain {
+        if let Some(version) = other.toolchain.get(name)
+            && !versions.split(" || ").any(|known| known == version)
+        {
+            *versions = format!("{version} || {versions}");
+        }
+    }
+}
+
+/// Whether one of a job's names says that it is an end-to-end suite.
+pub fn is_suite(names: &[&str], settings: &Importing) -> bool {
+    let words = format!("-{}-", re!("[^a-z0-9]+").replace_all(&names.join(" ").to_lowercase(), "-"));
+    settings.suites.iter().any(|suite| words.contains(&format!("-{suite}-")))
+}
