@@ -71,7 +71,7 @@ use std::process::ExitCode;
 const STACK_BYTES: usize = 512 << 20;
 
 fn main() -> ExitCode {
-    observe::serve_if_keeper();
+    observe::serve_if_supervisor();
     // SAFETY: no other thread has started.
     unsafe { cli::environment::settle() };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(cli::main);

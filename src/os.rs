@@ -87,6 +87,9 @@ pub fn fatal_signal(status: ExitStatus) -> Option<i32> {
     status.signal().or_else(|| status.code().filter(|code| (129..=159).contains(code)).map(|code| code - 128))
 }
 
+/// How the name of a [`Tree`]'s variable starts.
+pub const TREE_MARKER: &str = "GATE_TREE_";
+
 /// A command and all that it starts.
 ///
 /// They share a process group. A process can leave its group, so on Linux those that did are
@@ -100,7 +103,7 @@ impl Tree {
     pub fn prepare(command: &mut Command) -> Self {
         // Drawn by chance, since a daemon may outlive the gate whose process id this one has now.
         let chance = || RandomState::new().hash_one(());
-        let marker = format!("GATE_TREE_{:016X}{:016X}", chance(), chance());
+        let marker = format!("{TREE_MARKER}{:016X}{:016X}", chance(), chance());
         command.process_group(0).env(&marker, "1");
         Self { marker, group: None }
     }
@@ -112,6 +115,11 @@ impl Tree {
     /// Starts another process in its group. That fails if the group has ended.
     pub fn start_within(&self, mut command: Command) -> Option<Child> {
         command.process_group(self.group?.as_raw_nonzero().get()).spawn().ok()
+    }
+
+    /// Leaves its processes running.
+    pub fn release(mut self) {
+        self.group = None;
     }
 
     /// The variable that each of its processes has.
@@ -196,6 +204,37 @@ impl Interrupts {
             _ = hangup.recv() => 129,
         }
     }
+}
+
+/// The folders that are this user's home: the one that HOME names, and the one in the user database, where `ssh`
+/// looks. A system account's home, such as `/` or `/bin`, does not count.
+pub fn home_folders() -> Vec<PathBuf> {
+    let user = rustix::process::geteuid().as_raw();
+    let registered =
+        registered_home(user).filter(|home| home.metadata().is_ok_and(|facts| facts.uid() == user));
+    let mut homes = Vec::new();
+    for home in [dirs::home_dir(), registered].into_iter().flatten().flat_map(fs::canonicalize) {
+        if home.parent().is_some() && !homes.contains(&home) {
+            homes.push(home);
+        }
+    }
+    homes
+}
+
+fn registered_home(user: u32) -> Option<PathBuf> {
+    for line in fs::read_to_string("/etc/passwd").ok()?.lines() {
+        if let [_, _, id, _, _, home, ..] = line.split(':').collect::<Vec<_>>()[..]
+            && id.parse() == Ok(user)
+        {
+            return Some(home.into());
+        }
+    }
+    None
+}
+
+/// Lets the owner change a folder's entries. Go makes the folders of its module cache read-only.
+pub fn make_folder_writable(path: &Path) -> io::Result<()> {
+    fs::set_permissions(path, PermissionsExt::from_mode(0o755))
 }
 
 /// With the folders above it. Only this user may look inside.

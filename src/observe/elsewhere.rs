@@ -1,17 +1,41 @@
-//! A system on which nothing can be observed.
+//! A system on which nothing can be observed or confined.
 
-use super::trace::Blind;
+use std::io;
+use std::process::Command;
+
+use super::policy::Policy;
 use super::tracer::Tracer;
 
-pub struct Session;
-
-pub fn is_possible() -> bool {
+pub fn can_trace() -> bool {
     false
 }
 
-pub fn serve_if_keeper() {}
+pub fn can_confine() -> bool {
+    false
+}
 
-pub fn start<T>(tracer: &Tracer, spawn: impl FnOnce() -> T) -> (T, Option<Session>) {
-    tracer.trace().lose_sight(Blind::Unavailable);
-    (spawn(), None)
+pub fn serve_if_supervisor() {}
+
+pub enum Session {}
+
+impl Session {
+    pub fn open(_: &mut Command, _: Option<&Tracer>, _: Option<&Confinement>) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn finish(self) {}
+}
+
+pub enum Confinement {}
+
+impl Confinement {
+    pub fn new(_: Policy) -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn start<T>(&self, _: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        match *self {}
+    }
+
+    pub fn stop_all(&self) {}
 }

@@ -3,17 +3,22 @@
 //! Paths are resolved as the kernel resolves them, so each link on the way is noted under its own name.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
 
 use super::found::{Found, Listing, list};
+use super::policy::Refusal;
 
 const MOST_PATHS: usize = 1_000_000;
+const MOST_REFUSALS: usize = 100;
+const MOST_PROGRAM_BYTES: usize = 16 << 20;
 /// The kernel's own limit.
-const MOST_LINKS: usize = 40;
+pub(super) const MOST_LINKS: usize = 40;
 const TOP: usize = 0;
 
 /// Why a trace may lack something that the command's result depends on.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum Blind {
     #[error("it could not be observed")]
     Unavailable,
@@ -29,6 +34,17 @@ pub enum Blind {
     TooMany,
     #[error("it names a path that is not valid UTF-8")]
     Garbled,
+    #[error("it intercepts its own system calls")]
+    Intercepts,
+}
+
+/// Something that a command tried, and that cannot work while it is supervised.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
+pub enum Hindrance {
+    #[error("it uses ptrace, as debuggers and leak sanitizers do")]
+    Debugger,
+    #[error("it starts {0}, which gains privileges")]
+    Privileges(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +65,7 @@ pub enum Access {
 }
 
 /// What the command did to one path.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Uses {
     /// It looked at or read the path before any write of its own.
     pub has_looked: bool,
@@ -65,6 +81,7 @@ pub struct Uses {
     pub has_tried_as_folder: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 struct Node {
     path: String,
     parent: usize,
@@ -90,19 +107,47 @@ pub struct Touched {
     pub listing: Option<Listing>,
 }
 
+impl Touched {
+    /// The command looked for it and found nothing. Of a longer path, this is the first part that is missing.
+    pub fn was_missing(&self) -> bool {
+        self.uses.has_looked && self.before == Found::Absent
+    }
+}
+
+/// A program that the command started.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Program {
+    /// As its parent gave them, so a script's interpreter is not among them.
+    pub argv: Vec<String>,
+    pub dir: PathBuf,
+    pub env: Vec<(String, String)>,
+}
+
+#[derive(Serialize, Deserialize)]
 pub struct Trace {
     nodes: Vec<Node>,
     pub blind: Option<Blind>,
-    /// A signal took a process out of a call before gate had seen that call.
-    pub(super) has_lost_a_call: bool,
-    /// A process handles a signal in a way that makes such a call fail rather than start again.
-    pub(super) has_bare_handler: bool,
+    pub hindrance: Option<Hindrance>,
+    /// The first ones, each once, and without those that are routine.
+    pub refusals: Vec<Refusal>,
+    /// In the order in which they started.
+    pub programs: Vec<Program>,
+    /// More programs started than `programs` has room for.
+    pub lacks_programs: bool,
+    program_bytes: usize,
 }
 
 impl Default for Trace {
     fn default() -> Self {
-        let top = Node::new(String::new(), TOP, Found::Folder);
-        Self { nodes: vec![top], blind: None, has_lost_a_call: false, has_bare_handler: false }
+        Self {
+            nodes: vec![Node::new(String::new(), TOP, Found::Folder)],
+            blind: None,
+            hindrance: None,
+            refusals: Vec::new(),
+            programs: Vec::new(),
+            lacks_programs: false,
+            program_bytes: 0,
+        }
     }
 }
 
@@ -136,9 +181,19 @@ impl Trace {
         self.blind.get_or_insert(why);
     }
 
-    /// Whether a call may have failed only because it had to wait for gate.
-    pub fn may_have_broken_a_call(&self) -> bool {
-        self.has_lost_a_call && self.has_bare_handler
+    pub(super) fn add_refusal(&mut self, refusal: Refusal) {
+        if self.refusals.len() < MOST_REFUSALS && !self.refusals.contains(&refusal) {
+            self.refusals.push(refusal);
+        }
+    }
+
+    pub(super) fn add_program(&mut self, program: Program) {
+        self.program_bytes += program.argv.iter().map(String::len).sum::<usize>();
+        self.program_bytes += program.env.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>();
+        self.lacks_programs |= self.program_bytes > MOST_PROGRAM_BYTES;
+        if !self.lacks_programs {
+            self.programs.push(program);
+        }
     }
 
     /// Notes an access that is about to happen, and gives the path that it comes to with what lies there.

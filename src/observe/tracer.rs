@@ -1,36 +1,37 @@
-//! A trace that a listening thread fills while the step waits.
+//! Holds the trace of a step, which each of its commands adds to.
 
+use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use tokio::sync::watch;
-
-use super::trace::{Blind, Trace};
+use super::trace::{Access, Blind, Trace};
 
 #[derive(Clone, Default)]
-pub struct Tracer {
-    trace: Arc<Mutex<Trace>>,
-    is_hindered: watch::Sender<bool>,
-}
+pub struct Tracer(Arc<Mutex<Trace>>);
 
 impl Tracer {
     pub fn trace(&self) -> MutexGuard<'_, Trace> {
-        self.trace.lock().unwrap_or_else(|poisoned| {
+        self.0.lock().unwrap_or_else(|poisoned| {
             let mut trace = poisoned.into_inner();
             trace.lose_sight(Blind::Unavailable);
             trace
         })
     }
 
-    /// Notes that the command does something that does not work under observation.
-    pub(super) fn hinder(&self) {
-        self.is_hindered.send_replace(true);
+    /// Notes a path that gate looked at for the command, as it does to find the program.
+    pub fn note_look(&self, path: &Path) {
+        self.note(path, Access::Look);
     }
 
-    pub fn is_hindered(&self) -> bool {
-        *self.is_hindered.borrow()
+    /// Notes a file that gate wrote for the command, which is therefore no input.
+    pub fn note_own_file(&self, path: &Path) {
+        self.note(path, Access::Replace);
     }
 
-    pub async fn until_hindered(&self) {
-        self.is_hindered.subscribe().wait_for(|is_hindered| *is_hindered).await.ok();
+    fn note(&self, path: &Path, access: Access) {
+        let mut trace = self.trace();
+        match path.to_str() {
+            Some(path) => _ = trace.note(path, true, access),
+            None => trace.lose_sight(Blind::Garbled),
+        }
     }
 }

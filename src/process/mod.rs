@@ -2,15 +2,15 @@
 
 mod bash;
 mod capture;
+mod isolation;
 mod launch;
 mod redirect;
-mod warden;
+mod start;
+mod watchdog;
 
 use std::io;
-use std::process::Command;
 use std::time::Duration;
 
-use tempfile::NamedTempFile;
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, ChildStderr, ChildStdout};
 use tokio::sync::watch;
@@ -18,12 +18,15 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use capture::Stream;
 pub use capture::{Capture, Echo, OUTPUT_BYTES};
+pub use isolation::Isolation;
 pub use launch::{LONGEST_COMMAND, Launch};
 pub use redirect::{Redirect, WORKSPACE_MARK};
-use warden::Warden;
+use start::Started;
+use watchdog::Watchdog;
 
-use crate::observe::{self, Session, Tracer};
-use crate::os::{self, Tree};
+use crate::observe::Tracer;
+pub use crate::observe::can_confine;
+use crate::os;
 
 /// How long a command has to end after it is asked to.
 pub const GRACE: Duration = Duration::from_secs(3);
@@ -60,7 +63,8 @@ pub async fn run(
     run_observed(launch, capture, deadline, stop, None).await
 }
 
-/// With a tracer, notes in it what the command touches. A command that this hinders is interrupted.
+/// With a tracer, notes in it what the command touches.
+/// Outside a sandbox, a command that tries what cannot work under observation is ended, and its trace says why.
 pub async fn run_observed(
     launch: &Launch,
     capture: &mut Capture,
@@ -72,23 +76,26 @@ pub async fn run_observed(
         return Ok(Ending::Interrupted);
     }
     launch.note_secrets();
-    // Declared before the tree and so dropped after it: while the warden lives, no other group can get the id.
-    let mut warden = None;
-    let (started, _session) = match tracer {
-        Some(tracer) => start_observed(launch.clone(), tracer),
-        None => (start(launch), None),
+    // Declared before the tree and so dropped after it: while the watchdog lives, no other group can get the id.
+    let mut watchdog = None;
+    let runtime = tokio::runtime::Handle::current();
+    let spawn = move |command| {
+        let _within = runtime.enter();
+        tokio::process::Command::from(command).spawn()
     };
-    let Started { mut child, tree, _script } = started?;
-    let hindered = async {
-        match tracer {
-            Some(tracer) => tracer.until_hindered().await,
-            None => std::future::pending().await,
-        }
-    };
+    let Started { mut child, mut tree, session, script: _script } = start::start(launch, tracer, spawn)?;
+    tree.started(child.id());
+    // In a sandbox even a quick command may leave a server running.
+    if session.is_none() && launch.isolation.is_some() {
+        watchdog = Watchdog::of(&tree);
+    }
+    let is_guarded = session.is_some() || watchdog.is_some();
     let mut pipes = Pipes { out: child.stdout.take(), err: child.stderr.take(), buffers: [vec![], vec![]] };
     let guarded_until_deadline = async {
-        sleep(warden::DELAY).await;
-        warden = Warden::of(&tree);
+        if !is_guarded {
+            sleep(watchdog::DELAY).await;
+            watchdog = Watchdog::of(&tree);
+        }
         match deadline {
             Some(deadline) => sleep_until(deadline).await,
             None => std::future::pending().await,
@@ -97,7 +104,6 @@ pub async fn run_observed(
     let ending = tokio::select! {
         biased;
         () = asked(&mut stop, Stop::Politely) => Ending::Interrupted,
-        () = hindered => Ending::Interrupted,
         status = pipes.until_exit(&mut child, capture) => {
             let status = status?;
             match os::fatal_signal(status) {
@@ -117,44 +123,22 @@ pub async fn run_observed(
         tree.kill();
         child.wait().await?;
     }
-    if timeout(LINGER, pipes.drain(capture)).await.is_err() {
+    let is_output_open = timeout(LINGER, pipes.drain(capture)).await.is_err();
+    if is_output_open && launch.isolation.is_none() {
         tree.kill();
         timeout(LINGER, pipes.drain(capture)).await.ok();
     }
     capture.finish();
-    Ok(ending)
-}
-
-struct Started {
-    child: Child,
-    tree: Tree,
-    /// Holds a command that is too long for an argument.
-    _script: Option<NamedTempFile>,
-}
-
-fn start(launch: &Launch) -> io::Result<Started> {
-    // Where a direct start fails, as for a script with no `#!`, bash runs it or says why not.
-    if let Some(Ok(started)) = launch.direct().map(|command| spawn(command, None)) {
-        return Ok(started);
+    if let Some(isolation) = &launch.isolation {
+        pipes.discard_the_rest();
+        isolation.adopt(tree, watchdog);
+    } else {
+        drop(tree);
     }
-    let (command, script) = launch.in_shell()?;
-    spawn(command, script)
-}
-
-/// The search for the program along PATH is observed too.
-fn start_observed(launch: Launch, tracer: &Tracer) -> (io::Result<Started>, Option<Session>) {
-    let runtime = tokio::runtime::Handle::current();
-    observe::start(tracer, move || {
-        let _within = runtime.enter();
-        start(&launch)
-    })
-}
-
-fn spawn(mut command: Command, script: Option<NamedTempFile>) -> io::Result<Started> {
-    let mut tree = Tree::prepare(&mut command);
-    let child = tokio::process::Command::from(command).spawn()?;
-    tree.started(child.id());
-    Ok(Started { child, tree, _script: script })
+    if let Some(session) = session {
+        tokio::task::spawn_blocking(move || session.finish()).await?;
+    }
+    Ok(ending)
 }
 
 async fn asked(stop: &mut watch::Receiver<Stop>, at_least: Stop) {
@@ -178,6 +162,14 @@ impl Pipes {
                 () = read(&mut self.out, out) => capture.take(Stream::Out, out),
                 () = read(&mut self.err, err) => capture.take(Stream::Err, err),
             }
+        }
+    }
+
+    /// A server that lives on must be able to print, or it would block or get SIGPIPE.
+    fn discard_the_rest(self) {
+        let pipes = [self.out.map(ChildStdout::into_owned_fd), self.err.map(ChildStderr::into_owned_fd)];
+        for pipe in pipes.into_iter().flatten().flatten() {
+            std::thread::spawn(move || io::copy(&mut std::fs::File::from(pipe), &mut io::sink()));
         }
     }
 

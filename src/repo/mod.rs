@@ -3,7 +3,7 @@
 mod base;
 mod branches;
 mod change;
-mod ci;
+pub mod ci;
 pub mod commit;
 mod digest;
 mod edits;

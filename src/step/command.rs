@@ -26,6 +26,9 @@ pub struct Attempt {
     pub cached: bool,
     #[serde(skip)]
     pub context: Context,
+    /// What the report says about how it ran.
+    #[serde(skip)]
+    pub notes: Vec<String>,
     pub command: Option<String>,
     pub exit_code: Option<i32>,
     /// Whether every batch ran to its own end.

@@ -128,6 +128,7 @@ impl Job {
         let keepsake = ticket.map(|ticket| (ticket, serde_json::json!(attempt)));
         let mut outcome = self.blank();
         attempt.fill(&mut outcome);
+        outcome.notes.append(&mut attempt.notes);
         if attempt.completed {
             derive::apply(self, &attempt.context, &mut outcome);
         }

@@ -186,26 +186,32 @@ impl Job {
         command::attempt(self, &Invocation { tracer, ..Invocation::first(self, template) }).await
     }
 
-    /// If being observed may have changed what the command did, it runs again without.
+    /// A command that tries what cannot work under observation is ended at that point, before it has a result.
+    /// It then starts again unobserved, and the report says so. A command that ran to its end is never repeated.
     async fn observed_attempt(&self, ticket: &mut Lookup) -> Attempt {
         let tracer = Tracer::default();
         let attempt = self.attempt_with(Some(tracer.clone())).await;
-        let trace = std::mem::take(&mut *tracer.trace());
-        let may_be_spoiled = attempt.completed && !attempt.is_clean() && trace.may_have_broken_a_call();
-        let blind = trace.blind.clone();
+        let mut trace = std::mem::take(&mut *tracer.trace());
+        let (blind, hindrance) = (trace.blind.take(), trace.hindrance.take());
         let touched = trace.finish();
         if let Some(reuse) = self.reuse() {
             self.runner.rewrites.note(&self.id, reuse.known.states().root(), &touched);
         }
-        if !tracer.is_hindered() && !may_be_spoiled {
+        // In a sandbox the command was not ended, since it cannot run there without the supervisor.
+        let Some(hindrance) = hindrance.filter(|_| ticket.setup.launch.isolation.is_none()) else {
             (ticket.touched, ticket.blind) = (touched, blind);
             return attempt;
-        }
-        std::fs::remove_file(&ticket.setup.log).ok();
-        let attempt = self.attempt_with(None).await;
-        if let Some(reuse) = self.reuse().filter(|_| tracer.is_hindered() || attempt.is_clean()) {
+        };
+        if let Some(reuse) = self.reuse() {
             ticket.give_up_observing(reuse.shelf(self.plan()));
         }
+        std::fs::remove_file(&ticket.setup.log).ok();
+        let mut attempt = self.attempt_with(None).await;
+        attempt.notes.push(format!(
+            "{} was stopped and started again unobserved, because {hindrance}. On this machine it now runs \
+             unobserved from the start; `cache.observe = false` makes that so everywhere",
+            self.id
+        ));
         attempt
     }
 }

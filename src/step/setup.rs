@@ -63,6 +63,7 @@ impl Setup {
             command: String::new(),
             dir: root.join(&folder).components().collect(),
             env: environment(plan, unit, id, &folder, &context)?,
+            ..Launch::default()
         };
         Ok(Self { context, launch, folder, out, log: plan.repo.root.join(&shown_log), shown_log })
     }

@@ -66,12 +66,12 @@ fn a_killed_gate_ends_nothing_else() {
 }
 
 #[test]
-fn the_warden_signals_nothing_without_a_whole_marker() {
-    let (script, digits) = (include_str!("../../src/process/warden.sh"), "0123456789ABCDEF".repeat(2));
+fn the_watchdog_signals_nothing_without_a_whole_marker() {
+    let (script, digits) = (include_str!("../../src/process/watchdog.sh"), "0123456789ABCDEF".repeat(2));
     let starred = format!("GATE_TREE_{}*", &digits[1..]);
     for marker in ["", "1", "GATE_TREE_", "GATE_TREE_1", &starred, &format!("0123456789{digits}")] {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", script, "warden", marker]).stdin(Stdio::null()).process_group(0);
+        shell.args(["-c", script, "watchdog", marker]).stdin(Stdio::null()).process_group(0);
         assert_eq!(shell.status().unwrap().code(), Some(2), "{marker}");
     }
 }

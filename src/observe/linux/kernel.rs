@@ -1,146 +1,159 @@
-//! The calls to the kernel that the standard library lacks. All of the observer's `unsafe` is here.
+//! The calls to the kernel that the standard library lacks, apart from ptrace.
 
-use std::io;
+use std::ffi::CStr;
+use std::io::{self, Read, Write};
 use std::mem::{size_of, zeroed};
+use std::net::IpAddr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 
-use libc::{c_int, c_ulong, c_void};
+use libc::{c_int, c_ulong, sock_filter};
 
-/// Passed as an argument that `seccomp` ignores. By it an outer gate knows a request that may well be refused.
-pub const OWN_REQUEST: u64 = 0x6761_7465;
-/// Has the kernel hand the processor straight from a caller to the listener and back.
-const SYNC_WAKE_UP: c_ulong = 1;
+use crate::observe::address::LocalNetwork;
 
-fn checked(result: i64) -> io::Result<i64> {
+pub fn checked(result: i64) -> io::Result<i64> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
-}
-
-/// Where the calls that a filter holds arrive.
-pub struct Listener(pub OwnedFd);
-
-/// A call that waits. It goes on when this is dropped.
-pub struct Call<'a> {
-    listener: &'a Listener,
-    /// Each call's is one more than the last.
-    pub id: u64,
-    pub thread: u32,
-    pub number: i64,
-    pub arguments: [u64; 6],
-}
-
-impl Listener {
-    /// Puts the calling thread, and all that it starts, under a filter for good. It takes Linux 5.19.
-    pub fn install(program: &[libc::sock_filter]) -> io::Result<Self> {
-        let program = libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
-        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER
-            | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW
-            | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
-        let [on, unused]: [c_ulong; 2] = [1, 0];
-        // SAFETY: the program outlives the call, which only reads it and gives a new descriptor.
-        unsafe {
-            checked(libc::prctl(libc::PR_SET_NO_NEW_PRIVS, on, unused, unused, unused).into())?;
-            let mode = c_ulong::from(libc::SECCOMP_SET_MODE_FILTER);
-            let listener = checked(libc::syscall(libc::SYS_seccomp, mode, flags, &program, OWN_REQUEST))?;
-            // Before Linux 6.6 this fails, and each call takes longer.
-            libc::ioctl(listener as RawFd, libc::SECCOMP_IOCTL_NOTIF_SET_FLAGS, SYNC_WAKE_UP);
-            Ok(Self(OwnedFd::from_raw_fd(listener as RawFd)))
-        }
-    }
-
-    /// Waits for a call. False once `stop` is closed, or no process is left under the filter.
-    pub fn wait(&self, stop: Option<BorrowedFd>) -> bool {
-        let watch = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
-        let mut both = [watch(self.0.as_raw_fd()), watch(stop.map_or(-1, |stop| stop.as_raw_fd()))];
-        // SAFETY: the array has the length given. After a failure no event is set, and the loop asks again.
-        while unsafe { libc::poll(both.as_mut_ptr(), 2, -1) } < 1 {}
-        both[0].revents & libc::POLLIN != 0 && both[1].revents == 0
-    }
-
-    /// `None` if a signal has taken the caller out of its call meanwhile.
-    pub fn receive(&self) -> Option<Call<'_>> {
-        // SAFETY: the structure is plain numbers, and is the one that this request fills.
-        let notice = unsafe {
-            let mut notice: libc::seccomp_notif = zeroed();
-            checked(libc::ioctl(self.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut notice).into())
-                .ok()?;
-            notice
-        };
-        let (number, arguments) = (notice.data.nr.into(), notice.data.args);
-        Some(Call { listener: self, id: notice.id, thread: notice.pid, number, arguments })
-    }
-}
-
-impl Call<'_> {
-    /// False if the caller has been killed.
-    pub fn still_waits(&self) -> bool {
-        // SAFETY: the request only reads the number.
-        unsafe { libc::ioctl(self.listener.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ID_VALID, &self.id) == 0 }
-    }
-
-    /// Fills `buffer` from the caller's memory.
-    pub fn read(&self, address: u64, buffer: &mut [u8]) -> io::Result<()> {
-        let own = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
-        let theirs = libc::iovec { iov_base: address as *mut c_void, iov_len: buffer.len() };
-        // SAFETY: only `buffer` is written, and the kernel checks the other address.
-        let read = unsafe { libc::process_vm_readv(self.thread as i32, &own, 1, &theirs, 1, 0) };
-        match checked(read as i64)? as usize == buffer.len() {
-            true => Ok(()),
-            false => Err(io::Error::from_raw_os_error(libc::EFAULT)),
-        }
-    }
-}
-
-impl Drop for Call<'_> {
-    fn drop(&mut self) {
-        let flags = libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32;
-        let answer = libc::seccomp_notif_resp { id: self.id, val: 0, error: 0, flags };
-        // SAFETY: the request only reads the structure.
-        let send =
-            || unsafe { libc::ioctl(self.listener.0.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &answer) };
-        // Any other failure means that the caller is dead.
-        while checked(send().into()).is_err_and(|error| error.kind() == io::ErrorKind::Interrupted) {}
-    }
-}
-
-type Pair = [RawFd; 2];
-
-/// Calls `transfer` with a message of one byte that has room for two descriptors.
-fn with_message<T>(transfer: impl FnOnce(&mut libc::msghdr) -> T) -> T {
-    let (mut byte, mut control) = (0u8, [0u64; 4]);
-    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
-    // SAFETY: the header is plain numbers and pointers, and the macro only computes a size.
-    let (mut message, room): (libc::msghdr, _) =
-        unsafe { (zeroed(), libc::CMSG_SPACE(size_of::<Pair>() as u32)) };
-    (message.msg_iov, message.msg_iovlen) = (&mut data, 1);
-    (message.msg_control, message.msg_controllen) = (control.as_mut_ptr().cast(), room as _);
-    transfer(&mut message)
-}
-
-pub fn send_pair(socket: impl AsFd, pair: [BorrowedFd; 2]) -> io::Result<()> {
-    // SAFETY: the message has room for one header and the pair.
-    with_message(|message| unsafe {
-        let header = libc::CMSG_FIRSTHDR(message);
-        ((*header).cmsg_level, (*header).cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
-        (*header).cmsg_len = libc::CMSG_LEN(size_of::<Pair>() as u32) as _;
-        libc::CMSG_DATA(header).cast::<Pair>().write_unaligned(pair.map(|fd| fd.as_raw_fd()));
-        checked(libc::sendmsg(socket.as_fd().as_raw_fd(), message, libc::MSG_NOSIGNAL) as i64).map(drop)
-    })
-}
-
-/// `None` once the other end is closed.
-pub fn receive_pair(socket: impl AsFd) -> Option<[OwnedFd; 2]> {
-    // SAFETY: the pair is read only from a header of just its length, and nothing else owns those descriptors.
-    with_message(|message| unsafe {
-        let length = libc::recvmsg(socket.as_fd().as_raw_fd(), message, 0);
-        let header = libc::CMSG_FIRSTHDR(message).as_ref().filter(|_| length == 1)?;
-        let is_pair = header.cmsg_type == libc::SCM_RIGHTS
-            && header.cmsg_len as u64 == u64::from(libc::CMSG_LEN(size_of::<Pair>() as u32));
-        let pair = is_pair.then(|| libc::CMSG_DATA(header).cast::<Pair>().read_unaligned())?;
-        Some(pair.map(|fd| OwnedFd::from_raw_fd(fd)))
-    })
 }
 
 /// The low half of an argument, which is all of one that the kernel takes as an `int`.
 pub fn int(argument: u64) -> c_int {
     argument as c_int
+}
+
+/// False where the kernel lacks them, or a container's own filter forbids them.
+pub fn has_ptrace_and_seccomp() -> bool {
+    let action = libc::SECCOMP_RET_TRACE;
+    // SAFETY: the first call only reads the number, and the second names no process.
+    unsafe {
+        let has_seccomp = libc::syscall(libc::SYS_seccomp, libc::SECCOMP_GET_ACTION_AVAIL, 0, &action) == 0;
+        let trial = checked(libc::syscall(libc::SYS_ptrace, libc::PTRACE_CONT as i64, 0, 0, 0));
+        has_seccomp && trial.is_err_and(|error| error.raw_os_error() == Some(libc::ESRCH))
+    }
+}
+
+/// What a new process does to come under the supervisor, before it starts its program.
+pub struct Handshake {
+    pub supervisor: u32,
+    pub channel: UnixStream,
+    pub filter: Vec<sock_filter>,
+    /// Whether it fails, or runs unobserved, if the supervisor cannot trace it.
+    pub is_required: bool,
+}
+
+impl Handshake {
+    pub fn add_to(self, command: &mut Command) {
+        // SAFETY: `perform` only makes system calls. It allocates nothing and takes no lock.
+        unsafe { command.pre_exec(move || self.perform()) };
+    }
+
+    fn perform(&self) -> io::Result<()> {
+        // Yama lets only an ancestor trace a process unless it is told otherwise. Without Yama this fails.
+        set_option(libc::PR_SET_PTRACER, self.supervisor.into()).ok();
+        (&self.channel).write_all(&std::process::id().to_ne_bytes())?;
+        let mut is_traced = [0];
+        (&self.channel).read_exact(&mut is_traced)?;
+        match is_traced {
+            [0] if self.is_required => Err(io::Error::from_raw_os_error(libc::EPERM)),
+            [0] => Ok(()),
+            _ => install_filter(&self.filter),
+        }
+    }
+}
+
+fn set_option(option: c_int, value: c_ulong) -> io::Result<()> {
+    let unused: c_ulong = 0;
+    // SAFETY: the options that are set here take only numbers.
+    checked(unsafe { libc::prctl(option, value, unused, unused, unused) }.into()).map(drop)
+}
+
+fn install_filter(filter: &[sock_filter]) -> io::Result<()> {
+    set_option(libc::PR_SET_NO_NEW_PRIVS, 1)?;
+    let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
+    let (mode, flags) = (c_ulong::from(libc::SECCOMP_SET_MODE_FILTER), libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW);
+    // SAFETY: the program outlives the call, which only reads it.
+    checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &program) }).map(drop)
+}
+
+/// Calls `transfer` with a message of one byte that has room for a descriptor.
+fn with_message<T>(transfer: impl FnOnce(&mut libc::msghdr) -> T) -> T {
+    let (mut byte, mut control) = (0u8, [0u64; 4]);
+    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
+    // SAFETY: the header is plain numbers and pointers, and the macro only computes a size.
+    let (mut message, room): (libc::msghdr, _) =
+        unsafe { (zeroed(), libc::CMSG_SPACE(size_of::<RawFd>() as u32)) };
+    (message.msg_iov, message.msg_iovlen) = (&mut data, 1);
+    (message.msg_control, message.msg_controllen) = (control.as_mut_ptr().cast(), room as _);
+    transfer(&mut message)
+}
+
+pub fn send_descriptor(socket: impl AsFd, descriptor: BorrowedFd) -> io::Result<()> {
+    // SAFETY: the message has room for one header and the descriptor.
+    with_message(|message| unsafe {
+        let header = libc::CMSG_FIRSTHDR(message);
+        ((*header).cmsg_level, (*header).cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
+        (*header).cmsg_len = libc::CMSG_LEN(size_of::<RawFd>() as u32) as _;
+        libc::CMSG_DATA(header).cast::<RawFd>().write_unaligned(descriptor.as_raw_fd());
+        checked(libc::sendmsg(socket.as_fd().as_raw_fd(), message, libc::MSG_NOSIGNAL) as i64).map(drop)
+    })
+}
+
+/// `None` once the other end is closed.
+pub fn receive_descriptor(socket: impl AsFd) -> Option<OwnedFd> {
+    // SAFETY: the descriptor is read only from a header of just its length, and nothing else owns it.
+    with_message(|message| unsafe {
+        let length = libc::recvmsg(socket.as_fd().as_raw_fd(), message, 0);
+        let header = libc::CMSG_FIRSTHDR(message).as_ref().filter(|_| length == 1)?;
+        let is_descriptor = header.cmsg_type == libc::SCM_RIGHTS
+            && header.cmsg_len as u64 == u64::from(libc::CMSG_LEN(size_of::<RawFd>() as u32));
+        is_descriptor.then(|| OwnedFd::from_raw_fd(libc::CMSG_DATA(header).cast::<RawFd>().read_unaligned()))
+    })
+}
+
+/// This machine's addresses. For an interface whose name starts with one of `bridges`, its whole network.
+pub fn local_networks(bridges: &[String]) -> io::Result<Vec<LocalNetwork>> {
+    let mut networks = Vec::new();
+    let mut first = std::ptr::null_mut();
+    // SAFETY: the list and all that it points to live until it is freed, and nothing of it is kept.
+    unsafe {
+        checked(libc::getifaddrs(&mut first).into())?;
+        let mut next = first;
+        while let Some(interface) = next.as_ref() {
+            next = interface.ifa_next;
+            let Some(address) = ip_address(interface.ifa_addr) else { continue };
+            let name = CStr::from_ptr(interface.ifa_name).to_string_lossy();
+            let is_bridge = bridges.iter().any(|start| name.starts_with(start));
+            let prefix_bits = match ip_address(interface.ifa_netmask) {
+                Some(IpAddr::V4(mask)) if is_bridge => mask.to_bits().count_ones(),
+                Some(IpAddr::V6(mask)) if is_bridge => mask.to_bits().count_ones(),
+                _ if address.is_ipv4() => 32,
+                _ => 128,
+            };
+            networks.push(LocalNetwork { address, prefix_bits });
+        }
+        libc::freeifaddrs(first);
+    }
+    Ok(networks)
+}
+
+/// # Safety
+/// `address` is null, or points to a whole address of the family that it names.
+unsafe fn ip_address(address: *const libc::sockaddr) -> Option<IpAddr> {
+    // SAFETY: the caller's promise.
+    unsafe {
+        match c_int::from(address.as_ref()?.sa_family) {
+            libc::AF_INET => {
+                Some((*address.cast::<libc::sockaddr_in>()).sin_addr.s_addr.to_ne_bytes().into())
+            }
+            libc::AF_INET6 => Some((*address.cast::<libc::sockaddr_in6>()).sin6_addr.s6_addr.into()),
+            _ => None,
+        }
+    }
+}
+
+/// Negative if the process is gone, and 0 for one of the kernel's own.
+pub fn process_group(process: i32) -> i32 {
+    // SAFETY: the call takes only a number.
+    unsafe { libc::getpgid(process) }
 }

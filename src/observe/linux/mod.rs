@@ -1,110 +1,53 @@
-//! Observes by a seccomp filter with user notification: the kernel holds each call that names a path until
-//! gate has noted it, and then carries it out as it is.
+//! Supervises with ptrace and a seccomp filter: a process stops at each call that names a path or an address, and
+//! goes on when the supervisor has looked at it.
 //!
-//! A filter belongs to a thread and to all that this starts, so each command is started by a thread of its own.
+//! The supervisor is a process of its own, so a command stays gate's child and tokio waits for it as usual.
 
-mod calls;
+// In gate's process.
+mod confinement;
 mod filter;
-mod keeper;
+mod session;
+
+// In both.
+mod calls;
 mod kernel;
-mod reader;
+mod protocol;
 
-use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::AsFd;
-use std::sync::mpsc::{self, Sender};
-use std::thread::{Builder, JoinHandle};
+// In the supervisor's process.
+mod decode;
+mod guard;
+mod programs;
+mod ptrace;
+mod recorder;
+mod registry;
+mod relocate;
+mod resolve;
+mod sockets;
+mod substitute;
+mod supervisor;
+mod tracing;
 
-pub use keeper::serve_if_keeper;
+use std::fs;
 
-use super::trace::Blind;
-use super::tracer::Tracer;
-use kernel::Listener;
-use reader::Reader;
+pub use confinement::Confinement;
+pub use session::Session;
+pub use supervisor::serve_if_supervisor;
 
-type Work = Box<dyn FnOnce() + Send>;
-
-/// Lasts while a command is observed. What outlives it is served by the keeper.
-pub struct Session {
-    starter: Option<Starter>,
-    stop: Option<PipeWriter>,
-    listening: Option<JoinHandle<()>>,
+pub fn can_trace() -> bool {
+    // A process has one tracer at most, so a gate that runs under another gate or a debugger has to do without.
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let is_untraced = guard::status_field(&status, "TracerPid:") == Some("0");
+    is_untraced && yama_allows_tracing() && kernel::has_ptrace_and_seccomp()
 }
 
-/// A thread under the filter. It lives as long as the command, which may have asked to die with its parent.
-struct Starter {
-    work: Sender<Work>,
-    thread: JoinHandle<()>,
+pub fn can_confine() -> bool {
+    can_trace() && confinement::has_landlock()
 }
 
-impl Starter {
-    fn new() -> io::Result<(Self, Listener)> {
-        let (work, tasks) = mpsc::channel::<Work>();
-        let (answer, installed) = mpsc::channel();
-        let thread = Builder::new().spawn(move || {
-            answer.send(Listener::install(&filter::PROGRAM)).ok();
-            tasks.into_iter().for_each(|task| task());
-        })?;
-        let listener = installed.recv().map_err(io::Error::other)??;
-        Ok((Self { work, thread }, listener))
-    }
-}
-
-pub fn is_possible() -> bool {
-    let tries = || Listener::install(&filter::NOTHING).is_ok();
-    Builder::new().spawn(tries).is_ok_and(|thread| thread.join().unwrap_or(false))
-}
-
-/// Calls `spawn` so that the processes which it starts are observed. If they cannot be, the trace says so.
-pub fn start<T: Send + 'static>(
-    tracer: &Tracer,
-    spawn: impl FnOnce() -> T + Send + 'static,
-) -> (T, Option<Session>) {
-    let Ok(session) = Session::open(tracer) else {
-        tracer.trace().lose_sight(Blind::Unavailable);
-        return (spawn(), None);
-    };
-    let (answer, spawned) = mpsc::channel();
-    session.run(Box::new(move || _ = answer.send(spawn())));
-    (spawned.recv().expect("the thread that starts a command has panicked"), Some(session))
-}
-
-impl Session {
-    fn open(tracer: &Tracer) -> io::Result<Self> {
-        let (starter, listener) = Starter::new()?;
-        let relief = keeper::hold(&listener)?;
-        let (stopped, stop) = io::pipe()?;
-        let reader = Reader::new(tracer.clone());
-        let listening = Builder::new().spawn(move || {
-            listen(&listener, &stopped, reader);
-            drop(relief);
-        })?;
-        Ok(Self { starter: Some(starter), stop: Some(stop), listening: Some(listening) })
-    }
-
-    fn run(&self, work: Work) {
-        if let Some(starter) = &self.starter {
-            starter.work.send(work).ok();
-        }
-    }
-}
-
-impl Drop for Session {
-    fn drop(&mut self) {
-        // A lost call shows only by the number of the next one.
-        self.run(Box::new(|| _ = std::fs::symlink_metadata("/proc")));
-        if let Some(Starter { work, thread }) = self.starter.take() {
-            drop(work);
-            thread.join().ok();
-        }
-        self.stop = None;
-        self.listening.take().map(JoinHandle::join);
-    }
-}
-
-fn listen(listener: &Listener, stopped: &PipeReader, mut reader: Reader) {
-    while listener.wait(Some(stopped.as_fd())) {
-        if let Some(call) = listener.receive() {
-            reader.read(call);
-        }
+fn yama_allows_tracing() -> bool {
+    match fs::read_to_string("/proc/sys/kernel/yama/ptrace_scope").unwrap_or_default().trim() {
+        "2" => rustix::process::geteuid().is_root(),
+        "3" => false,
+        _ => true,
     }
 }

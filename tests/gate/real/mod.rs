@@ -1,5 +1,6 @@
 //! The stack presets against real tools.
 
+mod confinement;
 mod coverage;
 mod daily;
 mod dart;
@@ -11,6 +12,7 @@ mod models;
 mod monorepo;
 mod mutation;
 mod node;
+mod observe;
 mod php;
 mod python;
 mod release;

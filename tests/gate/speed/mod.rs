@@ -4,7 +4,7 @@ mod bucket;
 mod cache;
 mod edits;
 #[cfg(target_os = "linux")]
-mod observe;
+pub mod observe;
 mod order;
 mod reach;
 mod shards;

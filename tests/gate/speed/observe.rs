@@ -51,6 +51,7 @@ fn each_way_to_depend_on_a_path_counts_and_nothing_else_does() {
         ("mkdir lib; echo 1 >lib/f", "cat lib/f", "echo 2 >lib/f"),
         ("ln -s data link; cp data same", "cat link", "ln -sf same link"),
         ("mkdir -p ../x/y; echo 1 >../x/f; ln -s ../x/y link", "cat link/../f", "echo 2 >../x/f"),
+        ("", "stat -f later >/dev/null 2>&1 || true", "touch later"),
         ("", "cat /proc/self/cwd/data", "echo two >data"),
         ("cp /bin/sh ../sh; echo '#!../sh' >s; chmod +x s", "./s", "echo >>../sh"),
         ("", "cat /dev/null", "printf '#!/bin/sh\\n' >../bin/cat; chmod +x ../bin/cat"),
@@ -171,7 +172,7 @@ fn work_that_cannot_be_seen_makes_every_file_count() {
     std::thread::spawn(move || {
         server.incoming().for_each(|asker| asker.unwrap().write_all(b"fine").unwrap())
     });
-    for repo in [asking, trick("ring"), step_with("cache.observe = false", "true")] {
+    for repo in [asking, trick("ring"), trick("listener"), step_with("cache.observe = false", "true")] {
         assert_eq!([reuses(&repo, ""), reuses(&repo, "")], [false, true]);
         assert!(!reuses(repo.write("unread", "two"), "") && !reuses(repo.write("lib/ignored", ""), ""));
     }
@@ -180,23 +181,68 @@ fn work_that_cannot_be_seen_makes_every_file_count() {
 }
 
 #[test]
-fn what_fails_under_a_filter_runs_without_one() {
+fn what_cannot_work_under_observation_runs_without_it_and_the_report_says_so() {
     let privileged = step("../privileged; grep NoNewPrivs /proc/self/status");
     privileged.sh("cp /bin/true ../privileged; chmod u+s ../privileged");
     let unobserved = privileged.sh("grep NoNewPrivs /proc/self/status");
-    assert_eq!(text(&privileged.run("p").is("PASS").step("a")["output"]), unobserved.trim());
-    let listening = trick("listener");
-    listening.run("p").is("PASS");
-    for repo in [privileged, listening] {
+    for (repo, output, why) in
+        [(privileged, unobserved.trim(), "gains privileges"), (trick("debugger"), "", "ptrace")]
+    {
+        let first = repo.run("p").is("PASS");
+        assert_eq!(text(&first.step("a")["output"]), output);
+        has!(text(&first.list("notes")[0]), "a was stopped and started again unobserved");
+        has!(text(&first.list("notes")[0]), why);
         assert!(reuses(&repo, ""));
-        repo.write("../runs", "").write("unread", "two").run("p").is("PASS");
-        assert_eq!(repo.read("../runs"), "\n", "it is started once from then on");
+        let later = repo.write("../runs", "").write("unread", "two").run("p").is("PASS");
+        assert_eq!((repo.read("../runs").as_str(), later.list("notes").len()), ("\n", 0));
     }
 }
 
 #[test]
-fn a_signal_that_breaks_a_held_call_does_not_fail_the_step() {
-    trick("signals").run("p").is("PASS");
+fn a_signal_never_fails_a_call() {
+    for name in ["signals", "ignored-signal"] {
+        let repo = trick(name);
+        repo.run("p").is("PASS");
+        assert_eq!(repo.read("../runs"), "\n", "{name}");
+    }
+}
+
+#[test]
+fn a_script_with_background_jobs_sees_every_file() {
+    sees_every_file("sh -c 'for f in t/*; do [ -f $f ] && echo $f; grep -q ok $f & done; wait' | wc -l");
+}
+
+/// Observes a script that must print how many of the 300 files in `t` it found. `GATE_ROUNDS` says how often.
+pub fn sees_every_file(script: &str) {
+    let repo = step(&format!("cat round >/dev/null; {script}"));
+    for number in 0..300 {
+        repo.write(&format!("t/{number}"), "ok\n");
+    }
+    let rounds = std::env::var("GATE_ROUNDS").map_or(3, |rounds| rounds.parse().unwrap());
+    for round in 0..rounds {
+        let run = repo.write("round", round.to_string()).run("p").is("PASS");
+        assert_eq!(text(&run.step("a")["output"]), "300", "round {round}");
+    }
+    assert_eq!(repo.read("../runs").len(), rounds, "each round starts the script once");
+    assert!(reuses(repo.write("unread", "two"), ""), "the script was observed");
+}
+
+#[test]
+fn a_step_that_fails_amid_signals_is_not_run_again() {
+    let repo = step(
+        "sh -c 'for n in $(seq 200); do [ -f data ]; true & done; wait'; [ -e made.db ] || { touch made.db; exit 1; }",
+    );
+    repo.run("p").is("FAIL");
+    assert_eq!(repo.read("../runs"), "\n");
+}
+
+#[test]
+fn a_suspended_process_stays_suspended_until_it_is_continued() {
+    let repo = step(
+        "sh -c 'kill -STOP $$; touch ../went-on' & until grep -qi 'State:.T' /proc/$!/status; do sleep 0.01; done
+         sleep 0.2; test ! -e ../went-on; kill -CONT $!; wait; test -e ../went-on",
+    );
+    repo.run("p").is("PASS");
 }
 
 #[test]
@@ -225,10 +271,6 @@ fn a_step_can_clean_up_when_it_is_interrupted_or_gate_is_killed() {
     for sent in [Signal::INT, Signal::KILL] {
         let repo = step("trap 'cp data ../cleaned; exit' TERM; sleep 300 & echo $! >pid; wait");
         let mut child = started(&repo, "run p");
-        eventually("the warden is there", || {
-            repo.sh("ps -eo pgid=,args= | grep \"^ *$(ps -o pgid= -p $(cat pid) | tr -d ' ') \"")
-                .contains("gate-warden")
-        });
         signal(&child, sent);
         child.wait().unwrap();
         ends(&repo, "pid");
