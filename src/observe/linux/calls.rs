@@ -30,6 +30,8 @@ pub enum Links {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Effect {
     Look,
+    /// Asks whether it may be written.
+    AskToWrite,
     Read,
     List,
     /// Opens it for writing with these flags.
@@ -63,13 +65,13 @@ impl Effect {
     }
 
     pub fn changes_nothing(self) -> bool {
-        matches!(self, Self::Look | Self::Read | Self::List)
+        matches!(self, Self::Look | Self::AskToWrite | Self::Read | Self::List)
     }
 
     /// How a trace notes it.
     pub fn accesses(self) -> &'static [Access] {
         match self {
-            Self::Look | Self::MakeUnnamed => &[Access::Look],
+            Self::Look | Self::AskToWrite | Self::MakeUnnamed => &[Access::Look],
             Self::Read | Self::LinkFrom => &[Access::Read],
             Self::List => &[Access::List],
             Self::Write(flags) if flags & O_TRUNC != 0 => &[Access::Replace],
@@ -89,6 +91,8 @@ pub enum Meaning {
     Touch(Place, Links, Effect),
     /// A look, or with `AT_EMPTY_PATH` in this argument a question about a file that is open already.
     Stat(usize),
+    /// `access`, with the argument that holds the rights in question.
+    Ask(Place, Links, usize),
     /// With the argument that holds the flags.
     Open(Place, usize),
     /// A structure that starts with the flags follows the path.
@@ -142,8 +146,8 @@ const COMMON: &[(c_long, Meaning)] = &[
     (SYS_statx, Stat(2)),
     (SYS_getdents64, Touch(Descriptor(0), Followed, List)),
     (SYS_openat2, OpenHow),
-    (SYS_faccessat, Touch(At(0), Followed, Look)),
-    (SYS_faccessat2, Touch(At(0), ByFlag(3), Look)),
+    (SYS_faccessat, Ask(At(0), Followed, 2)),
+    (SYS_faccessat2, Ask(At(0), ByFlag(3), 2)),
     (SYS_readlinkat, Touch(At(0), Kept, Look)),
     (SYS_chdir, Touch(Plain(0), Followed, Look)),
     (SYS_statfs, Touch(Plain(0), Followed, Look)),
@@ -208,7 +212,7 @@ const OLDER: &[(c_long, Meaning)] = &[
     (SYS_creat, Touch(Plain(0), Followed, Write(O_WRONLY | O_CREAT | O_TRUNC))),
     (SYS_stat, Touch(Plain(0), Followed, Look)),
     (SYS_lstat, Touch(Plain(0), Kept, Look)),
-    (SYS_access, Touch(Plain(0), Followed, Look)),
+    (SYS_access, Ask(Plain(0), Followed, 1)),
     (SYS_readlink, Touch(Plain(0), Kept, Look)),
     (SYS_getdents, Touch(Descriptor(0), Followed, List)),
     (SYS_mkdir, Touch(Plain(0), Kept, Make)),

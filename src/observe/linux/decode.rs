@@ -78,6 +78,10 @@ impl Call {
         match meaning {
             Meaning::Touch(place, links, effect) => self.touch(place, links, effect),
             Meaning::Stat(flags) => self.touch(Place::At(0), Links::ByFlag(flags), Effect::Look),
+            Meaning::Ask(place, links, rights) => {
+                let asks_to_write = int(self.argument(rights)) & libc::W_OK != 0;
+                self.touch(place, links, if asks_to_write { Effect::AskToWrite } else { Effect::Look })
+            }
             Meaning::Open(place, flags) => self.open(place, int(self.argument(flags))),
             Meaning::OpenHow => self.open(Place::At(0), int(self.word(self.argument(2))?)),
             Meaning::Control => self.touch(Place::Descriptor(0), Links::Kept, Effect::SetAttributes),

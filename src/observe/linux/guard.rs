@@ -60,6 +60,9 @@ impl<'a> Guard<'a> {
         substitution: &mut Substitution,
     ) -> Result<(), Denied> {
         match action {
+            Action::Touch(uses) if uses.iter().any(|one| one.effect == Effect::AskToWrite) => {
+                self.check_question(call.thread, &uses[0])
+            }
             Action::Touch(uses) => self.check_changes(call.thread, uses),
             Action::SymbolicLink { link, .. } => self.check_changes(call.thread, std::slice::from_ref(link)),
             Action::Bind(path) => self.check_bind(call.thread, path),
@@ -94,6 +97,20 @@ impl<'a> Guard<'a> {
             self.command.report(Refusal::Read(printable(&path)));
         }
         Err(Denied(libc::ENOENT))
+    }
+
+    /// Landlock leaves `access` alone. A tool that is told the truth picks another folder, or gives up at once.
+    fn check_question(&self, thread: Thread, one: &PathUse) -> Result<(), Denied> {
+        let files = &self.policy.files;
+        let Some(Resolved { path, .. }) = resolve(thread, &one.path, one.follows) else { return Ok(()) };
+        let is_writable = files.writable_root(&path).is_some()
+            || files.is_device(&path)
+            || files.system_temp.contains(&path);
+        if is_writable || rustix::fs::access(&path, rustix::fs::Access::WRITE_OK).is_err() {
+            return Ok(());
+        }
+        self.report_write(&path);
+        Err(Denied(libc::EACCES))
     }
 
     fn check_changes(&self, thread: Thread, uses: &[PathUse]) -> Result<(), Denied> {

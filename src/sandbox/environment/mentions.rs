@@ -17,7 +17,9 @@ pub struct Mentions {
 impl Mentions {
     /// Gives the value without the user names and passwords of its URLs.
     pub fn admit(&mut self, value: &str) -> String {
-        let value = re!(r#"(://|^)[^/\s"']+@([\w\[][^/\s@"']*)"#).replace_all(value, without_credentials);
+        let value = re!(r"://[^/\s]+@").replace_all(value, "://");
+        // Without a scheme only `user:password@host` counts, since a value such as `node@22` holds no secret.
+        let value = re!(r#"(^|[=\s"'])[^/\s"'=@:]+:[^/\s]*@"#).replace_all(&value, "$1");
         for word in value.split(|c: char| c.is_whitespace() || ",|=\"'".contains(c)) {
             self.add_word(word);
         }
@@ -41,15 +43,5 @@ impl Mentions {
         } else if let (Some(host), Some(port)) = (url.host_str(), url.port_or_known_default()) {
             self.servers.push((host.trim_matches(['[', ']']).to_owned(), port));
         }
-    }
-}
-
-/// Without a scheme only `user:password@host` counts, since a value such as `node@22` holds no secret.
-fn without_credentials(found: &regex::Captures) -> String {
-    let has_password = found[0].rsplit_once('@').is_some_and(|(user, _)| user.contains(':'));
-    if found[1].is_empty() && !has_password {
-        found[0].to_owned()
-    } else {
-        format!("{}{}", &found[1], &found[2])
     }
 }

@@ -76,10 +76,8 @@ impl Filter<'_> {
                 is_keeping = trimmed.starts_with('[') || self.keep.is_match(key_of(trimmed));
             }
             if is_keeping {
-                let value_start = line.find('=').map_or(0, |equals| equals + 1);
-                let (key, value) = line.split_at(if is_continued { 0 } else { value_start });
-                let indent = &value[..value.len() - value.trim_start().len()];
-                kept += &format!("{key}{indent}{}\n", self.mentions.admit(value.trim_start()));
+                kept += &self.mentions.admit(line);
+                kept.push('\n');
             }
         }
         kept
