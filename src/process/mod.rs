@@ -85,8 +85,8 @@ pub async fn run_observed(
     };
     let Started { mut child, mut tree, session, script: _script } = start::start(launch, tracer, spawn)?;
     tree.started(child.id());
-    // In a sandbox even a quick command may leave a server running.
-    if session.is_none() && launch.isolation.is_some() {
+    // In a sandbox even a quick command may leave a server running. With confinement the supervisor ends that.
+    if launch.isolation.as_ref().is_some_and(|isolation| isolation.confinement.is_none()) {
         watchdog = Watchdog::of(&tree);
     }
     let is_guarded = session.is_some() || watchdog.is_some();

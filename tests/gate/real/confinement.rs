@@ -13,7 +13,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::support::{Repo, text};
+use crate::support::{Repo, eventually, text};
 
 const NOBODY: u32 = 65534;
 
@@ -62,6 +62,9 @@ const FILE_COMMANDS: &[&str] = &[
     "py 'os.setxattr(\"@DIR@/file\", \"user.note\", b\"1\")'",
     "py 'os.setxattr(os.open(\"@DIR@/file\", os.O_RDONLY), \"user.note\", b\"1\")'",
     "py 'fcntl.ioctl(os.open(\"@DIR@/file\", os.O_RDONLY), 0x401c5820, b\"\\x80\" + bytes(27))'",
+    // As another user than root, the supervisor cannot read the memory of such a process.
+    "py 'ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); open(\"@DIR@/file\", \"w\")'",
+    "py 'ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); os.chmod(\"@DIR@/file\", 0o600)'",
     "py 'socket(AF_UNIX).bind(\"@DIR@/new\")'",
 ];
 
@@ -92,7 +95,8 @@ const LAUNCHERS: &[&str] = &[
     "python3 -c \"import subprocess; subprocess.run(['sh', 'attempts.sh'], check=True)\"",
 ];
 
-const PRELUDE: &str = "py() { python3 -c \"import fcntl, mmap, os, signal; from socket import *; $1\"; }\n";
+const PRELUDE: &str =
+    "py() { python3 -c \"import ctypes, fcntl, mmap, os, signal; from socket import *; $1\"; }\n";
 
 /// Files, servers and a process that belong to the user.
 struct StandIns {
@@ -324,6 +328,7 @@ fn the_users_home_gives_only_toolchains_and_settings_without_tokens() {
     let repo =
         repo.env("GATE_SANDBOX_ENV", "OTHER, WANT*").env("PIP_INDEX_URL", "https://me:made-up@index.test/");
     for (file, content) in [
+        (".yarnrc", "registry \"https://me:made-up='x@yarn.test\"\nproxy me:made-up@proxy.test:8080\n"),
         (".ssh/key", "made-up"),
         (".local/share/keyring", "made-up"),
         ("tool/lib/data", "library\n"),
@@ -365,4 +370,41 @@ fn the_users_home_gives_only_toolchains_and_settings_without_tokens() {
     {
         has!(output, kept);
     }
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_command_that_asks_is_told_where_it_may_write() {
+    let repo = Repo::new();
+    let script = format!("test -w . -a -w /tmp -a -w /dev/null -a ! -w {}; echo told", top(&repo).display());
+    assert_eq!(sandboxed(&repo, &script), "told");
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn the_largest_package_caches_go_when_they_are_over_the_limit() {
+    let repo = Repo::new().env("GATE_PACKAGES_MB", "1");
+    repo.write("../cache/packages/npm/large", vec![0; 1 << 20]).write("../cache/packages/pip/small", "kept");
+    assert_eq!(sandboxed(&repo, "test ! -e $npm_config_cache/large; cat $PIP_CACHE_DIR/small"), "kept");
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_server_lives_on_for_the_later_steps_of_its_job_and_ends_with_the_job() {
+    let port = crate::release::server::free_port();
+    let repo = Repo::with(&format!(
+        "[jobs.a]
+         steps = [
+           {{ run = 'python3 -m http.server --bind 127.0.0.1 {port} & sleep 300 & echo $! >pid' }},
+           {{ run = 'bash ask.sh' }},
+           {{ run = 'bash ask.sh && kill $(cat pid)' }},
+         ]"
+    ));
+    let ask = format!("import urllib.request as web; web.urlopen(\"http://127.0.0.1:{port}\")");
+    repo.write(
+        "ask.sh",
+        format!("for _ in $(seq 100); do python3 -c '{ask}' && exit; sleep 0.1; done; exit 1"),
+    );
+    repo.commit().run("p").is("PASS");
+    eventually("the server ends", || std::net::TcpStream::connect(("127.0.0.1", port)).is_err());
 }
