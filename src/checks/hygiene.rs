@@ -1,5 +1,7 @@
 //! Faults of a file as such, whatever it is for.
 
+mod syntax;
+
 use std::collections::HashMap;
 
 use schemars::JsonSchema;
@@ -7,9 +9,10 @@ use serde::Deserialize;
 
 use super::measured::{Checked, Measured};
 use super::options::Options;
-use crate::ecosystem::{Files, Unreadable, rust::values_of};
+use crate::ecosystem::{Files, rust::values_of};
 use crate::host::Host;
 use crate::record::{Finding, Level};
+use crate::repo::{Git, RepoError};
 use crate::text;
 
 const LARGEST_FILE: u64 = 16 * text::MIB;
@@ -19,10 +22,11 @@ const USUAL_KB: u64 = 500;
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Hygiene {
-    /// `new-conflict-markers`, `yaml`, `json`, `toml`, `xml`, `large-files`, `trailing-space`, `final-newline`, `letter-case`,
+    /// `new-conflict-markers`, `yaml`, `safe-yaml` (one document, with no custom tags), `json`, `toml`, `xml`, `large-files`, `trailing-space`, `final-newline`, `letter-case`,
     /// `line-endings`, `byte-order-mark` or `debug-statements`.
     rule: Rule,
-    /// As the hooks of pre-commit-hooks take them: `--maxkb`, `--enforce-all`, `--markdown-linebreak-ext`, `--fix=lf`.
+    /// As the hooks of pre-commit-hooks take them: `--maxkb`, `--enforce-all`, `--markdown-linebreak-ext`, `--chars`,
+    /// `--fix=lf`, `--allow-multiple-documents`, `--unsafe`.
     args: Vec<String>,
 }
 
@@ -32,6 +36,7 @@ enum Rule {
     #[default]
     NewConflictMarkers,
     Yaml,
+    SafeYaml,
     Json,
     Toml,
     Xml,
@@ -99,7 +104,7 @@ fn new_conflicts(host: &Host) -> Checked {
 /// The lines of Python that import or start a debugger, outside a long string.
 fn debuggers(source: &str) -> impl Iterator<Item = u32> {
     let statement = text::re!(
-        r"^\s*(?:(?:import|from)\s+(?:i?pdb|pudb|pdbr|bpdb|rp?db|wdb|pydevd_pycharm)(?:[\s;,]|$)|breakpoint\()"
+        r"^\s*(?:(?:import|from)\s+(?:i?pdb|pudb|pdbr|bpdb|rp?db|wdb|q|pydevd_pycharm)(?:[\s;,]|$)|breakpoint\()"
     );
     let mut is_in_string = false;
     (1..).zip(source.lines()).filter_map(move |(number, line)| {
@@ -109,103 +114,93 @@ fn debuggers(source: &str) -> impl Iterator<Item = u32> {
     })
 }
 
-fn xml_fault(source: &str) -> Option<(u32, String)> {
-    let (mut reader, mut depth) = (quick_xml::Reader::from_str(source), 0);
-    loop {
-        match reader.read_event() {
-            Ok(quick_xml::events::Event::Start(_)) => depth += 1,
-            Ok(quick_xml::events::Event::End(_)) => depth -= 1,
-            Ok(quick_xml::events::Event::Eof) => {
-                return (depth > 0)
-                    .then(|| (source.lines().count() as u32, "an element is not closed".into()));
-            }
-            Ok(_) => {}
-            Err(error) => {
-                return Some((
-                    text::line_finder(source)(reader.error_position() as usize),
-                    error.to_string(),
-                ));
-            }
-        }
-    }
+/// The files that git hands to LFS.
+fn lfs_files(host: &Host, files: &[String]) -> Result<Vec<String>, RepoError> {
+    let Some(git) = Git::discover(&host.repo.root)? else { return Ok(Vec::new()) };
+    let answer = git.bytes(&["check-attr", "-z", "--stdin", "filter"], files.join("\0").as_bytes())?;
+    let answer = String::from_utf8_lossy(&answer);
+    let fields: Vec<&str> = answer.split('\0').collect();
+    Ok(fields.chunks_exact(3).filter(|entry| entry[2] == "lfs").map(|entry| entry[0].to_owned()).collect())
 }
 
 impl Hygiene {
-    fn syntax(&self, host: &Host, file: &str, source: &str) -> Option<Finding> {
-        let files = Files { repo: &host.repo, folder: "" };
-        let unreadable = |fault: Unreadable| (fault.line, fault.cause);
-        let (line, cause) = match self.rule {
-            Rule::Json => files.json(file).err().map(unreadable)?,
-            Rule::Toml => files.toml(file).err().map(unreadable)?,
-            Rule::Xml => xml_fault(source)?,
-            _ => {
-                let error = serde_saphyr::from_multiple::<serde::de::IgnoredAny>(source).err()?;
-                let said = error.without_snippet().to_string();
-                (
-                    error.location().map_or(1, |place| place.line() as u32),
-                    said.split(" at line ").next()?.to_owned(),
-                )
+    fn has_flag(&self, flags: &[&str]) -> bool {
+        self.args.iter().any(|word| flags.contains(&word.as_str()))
+    }
+
+    fn syntax(&self, host: &Host, file: &str, source: &str) -> syntax::Fault {
+        let is_unsafe = self.has_flag(&["--unsafe"]);
+        let is_lenient = is_unsafe || self.rule == Rule::Yaml;
+        let documents = is_lenient || self.has_flag(&["-m", "--multi", "--allow-multiple-documents"]);
+        match self.rule {
+            Rule::Json => syntax::json(source),
+            Rule::Xml => syntax::xml(source),
+            Rule::Toml => {
+                let error = Files { repo: &host.repo, folder: "" }.toml(file).err()?;
+                Some((error.line, error.cause))
             }
-        };
-        Some(fault(file, Some(line), "syntax", cause))
+            _ => syntax::yaml(
+                source,
+                syntax::Allowed { documents, tags: is_lenient, repeated_keys: is_unsafe },
+            ),
+        }
+    }
+
+    fn trailing_space(&self, file: &str, source: &str) -> Vec<Finding> {
+        let name = file.to_lowercase();
+        let is_markdown = values_of(&self.args, &["--markdown-linebreak-ext"]).iter().any(|ending| {
+            *ending == "*" || name.ends_with(&format!(".{}", ending.trim_start_matches('.').to_lowercase()))
+        });
+        let after_flag = self.args.iter().skip_while(|word| *word != "--chars").nth(1).map(String::as_str);
+        let given = self.args.iter().find_map(|word| word.strip_prefix("--chars=")).or(after_flag);
+        let spaces: Vec<char> = given.unwrap_or(" \t\r\x0b\x0c").chars().collect();
+        let mut findings = Vec::new();
+        for (number, line) in (1..).zip(source.lines()) {
+            // In Markdown, two spaces after some text are a line break.
+            let text = line.strip_suffix("  ").filter(|text| is_markdown && !text.trim().is_empty());
+            if text.unwrap_or(line).ends_with(&spaces[..]) {
+                findings.push(fault(file, Some(number), "trailing-space", "the line ends in white space"));
+            }
+        }
+        findings
+    }
+
+    fn has_wrong_line_endings(&self, bytes: &[u8]) -> bool {
+        let crlf = bytes.windows(2).filter(|pair| pair == b"\r\n").count();
+        let lone = |ending: u8| bytes.iter().filter(|byte| **byte == ending).count() - crlf;
+        let counts = [("crlf", crlf), ("lf", lone(b'\n')), ("cr", lone(b'\r'))];
+        let used: Vec<&str> = counts.iter().filter(|(_, count)| *count > 0).map(|(name, _)| *name).collect();
+        match values_of(&self.args, &["--fix", "-f"]).pop() {
+            Some(wanted @ ("crlf" | "lf" | "cr")) => used.iter().any(|name| *name != wanted),
+            _ => used.len() > 1,
+        }
     }
 
     fn in_text(&self, host: &Host, file: &str, bytes: &[u8]) -> Vec<Finding> {
         let source = text::decode(bytes);
-        let whole = |is_faulty: bool, line: Option<u32>, rule: &str, message: &str| {
-            Vec::from_iter(is_faulty.then(|| fault(file, line, rule, message)))
-        };
-        match self.rule {
-            Rule::TrailingSpace => {
-                let endings = values_of(&self.args, &["--markdown-linebreak-ext"]);
-                let may_break = endings.iter().any(|ending| {
-                    *ending == "*" || file.ends_with(&format!(".{}", ending.trim_start_matches('.')))
-                });
-                let is_break = |line: &str| {
-                    may_break
-                        && !line.trim().is_empty()
-                        && line.strip_suffix("  ").is_some_and(|rest| !rest.ends_with([' ', '\t']))
-                };
-                let faulty = (1..)
-                    .zip(source.lines())
-                    .filter(|(_, line)| line.ends_with([' ', '\t']) && !is_break(line));
-                faulty
-                    .map(|(number, _)| {
-                        fault(file, Some(number), "trailing-space", "the line ends in white space")
-                    })
-                    .collect()
+        let finding = match self.rule {
+            Rule::TrailingSpace => return self.trailing_space(file, &source),
+            Rule::DebugStatements => {
+                let finding = |line| fault(file, Some(line), "debug-statements", "a debugger is left in");
+                return debuggers(&source).map(finding).collect();
             }
             Rule::FinalNewline => {
-                let is_faulty = !source.is_empty()
-                    && (!source.ends_with(['\n', '\r']) || source.ends_with("\n\n") || source == "\n");
-                whole(
-                    is_faulty,
-                    Some(source.lines().count() as u32),
-                    "final-newline",
-                    "the file does not end in exactly one line break",
-                )
+                let text = source.trim_end_matches(['\n', '\r']);
+                let message = "the file does not end in exactly one line break";
+                (source.len() - text.len() != usize::from(!text.is_empty()))
+                    .then(|| fault(file, Some(source.lines().count() as u32), "final-newline", message))
             }
-            Rule::LineEndings => {
-                let (windows, all) =
-                    (bytes.windows(2).filter(|pair| pair == b"\r\n").count(), source.matches('\n').count());
-                let is_faulty = match values_of(&self.args, &["--fix", "-f"])[..] {
-                    ["lf"] => windows > 0,
-                    ["crlf"] => windows < all,
-                    _ => windows > 0 && windows < all,
-                };
-                whole(is_faulty, None, "line-endings", "its lines do not all end in the wanted way")
+            Rule::LineEndings => self
+                .has_wrong_line_endings(bytes)
+                .then(|| fault(file, None, "line-endings", "its lines do not all end in the wanted way")),
+            Rule::ByteOrderMark => bytes
+                .starts_with(b"\xef\xbb\xbf")
+                .then(|| fault(file, Some(1), "byte-order-mark", "it starts with a byte order mark")),
+            _ => {
+                self.syntax(host, file, &source).map(|(line, cause)| fault(file, Some(line), "syntax", cause))
             }
-            Rule::ByteOrderMark => whole(
-                bytes.starts_with(b"\xef\xbb\xbf"),
-                Some(1),
-                "byte-order-mark",
-                "it starts with a byte order mark",
-            ),
-            Rule::DebugStatements => debuggers(&source)
-                .map(|line| fault(file, Some(line), "debug-statements", "a debugger is left in"))
-                .collect(),
-            _ => Vec::from_iter(self.syntax(host, file, &source)),
-        }
+        };
+        Vec::from_iter(finding)
     }
 
     fn large_files(&self, host: &Host, files: &[&String]) -> Checked {
@@ -217,7 +212,11 @@ impl Hygiene {
             |file: &str| host.full(file).symlink_metadata().map_or(0, |facts| facts.len().div_ceil(1024));
         let mut large: Vec<String> =
             files.iter().filter(|file| size(file) > limit).map(|file| (*file).clone()).collect();
-        if !large.is_empty() && !self.args.iter().any(|word| word == "--enforce-all") {
+        if !large.is_empty() {
+            let in_lfs = lfs_files(host, &large)?;
+            large.retain(|file| !in_lfs.contains(file));
+        }
+        if !large.is_empty() && !self.has_flag(&["--enforce-all"]) {
             let mut change = (host.change)(true)?;
             change.files.retain(|file| large.contains(file));
             large = host

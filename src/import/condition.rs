@@ -14,6 +14,9 @@ pub enum Condition {
     Any(Vec<Condition>),
 }
 
+/// Keeps every expression within what a pipeline may hold.
+pub const LONGEST_EXPRESSION: usize = 4_000;
+
 pub const ALWAYS: Condition = Condition::Fixed(true);
 pub const NEVER: Condition = Condition::Fixed(false);
 
@@ -25,7 +28,14 @@ pub fn literal(text: &str) -> String {
 impl Condition {
     pub fn changed(globs: &[String]) -> Self {
         let globs: Vec<String> = globs.iter().map(|glob| literal(glob)).collect();
-        Self::Test(format!("changed([{}])", globs.join(", ")))
+        Self::Test(format!("changed([{}])", globs.join(", "))).bounded()
+    }
+
+    fn bounded(self) -> Self {
+        if self.to_string().len() <= LONGEST_EXPRESSION {
+            return self;
+        }
+        Self::Unknown(format!("a condition of over {LONGEST_EXPRESSION} characters"))
     }
 
     pub fn equals(expression: &str, text: &str) -> Self {
@@ -68,6 +78,9 @@ impl Condition {
                 if !kept.contains(&part) {
                     kept.push(part);
                 }
+                if kept.len() > LONGEST_EXPRESSION / 8 {
+                    return Self::All(kept).bounded();
+                }
             }
         }
         // `a or (a and b)` is `a`, and so is `a and (a or b)`.
@@ -80,8 +93,8 @@ impl Condition {
         });
         match kept.len() {
             0 | 1 => kept.pop().unwrap_or(Self::Fixed(is_all)),
-            _ if is_all => Self::All(kept),
-            _ => Self::Any(kept),
+            _ if is_all => Self::All(kept).bounded(),
+            _ => Self::Any(kept).bounded(),
         }
     }
 

@@ -24,6 +24,9 @@ use sources::{Sources, Unreadable};
 /// Where a team keeps the translation, which then replaces the automatic import.
 pub const KEPT_FILE: &str = ".gate/ci.toml";
 
+/// Leaves room for a pipeline's other steps.
+const MOST_STEPS: usize = crate::pipeline::MOST_STEPS / 2;
+
 /// The jobs and hooks of a repository, as a pipeline file. What cannot be read becomes an entry with `left_to_ci`.
 pub fn translate(repo: &Repo, pipeline: &Pipeline) -> String {
     let sources = Sources::new(repo, &pipeline.import);
@@ -69,6 +72,10 @@ fn read(sources: &Sources, from: &[Declarer]) -> (Vec<Job>, Vec<output::Hook>) {
         }
     }
     let hooks = hooks::all(sources, from, &jobs);
+    if jobs.iter().map(|job| job.steps.len()).sum::<usize>() > MOST_STEPS {
+        let reason = format!("the CI files are over the limit of {MOST_STEPS} steps");
+        jobs = vec![Job::unread(Unreadable::new(&jobs[0].file, 1, reason))];
+    }
     (jobs, hooks)
 }
 

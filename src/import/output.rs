@@ -6,6 +6,9 @@ use serde::Serialize;
 use super::sources::Unreadable;
 use crate::repo::paths;
 
+/// For a script or a variable, with its values put in.
+pub const LONGEST_SCRIPT: usize = 128 * 1024;
+
 pub type Variables = IndexMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -9,7 +9,7 @@ use crate::pipeline::Importing;
 use crate::repo::Repo;
 use crate::text::{self, re};
 
-pub const LARGEST_TEXT: usize = text::MIB as usize;
+const LARGEST_FILE: u64 = text::MIB;
 /// For all files together, with their includes, templates and matrices expanded.
 const MOST_VALUES: usize = 1_000_000;
 /// Files that use or include each other, and jobs that extend each other.
@@ -61,7 +61,7 @@ impl<'a> Sources<'a> {
         if !self.has(file) || !path.is_file() {
             return Err(Unreadable::new(file, 1, format!("the repository has no file {file}")));
         }
-        text::read(&path, LARGEST_TEXT as u64).map_err(|error| Unreadable::new(file, 1, error.to_string()))
+        text::read(&path, LARGEST_FILE).map_err(|error| Unreadable::new(file, 1, error.to_string()))
     }
 
     pub fn record(&self, file: &str, content: &str) {

@@ -3,9 +3,8 @@
 use github_actions_expressions::Evaluation;
 use serde_json::Value as Json;
 
-use super::condition::{Condition, NEVER, literal};
-use super::output::verbatim;
-use super::sources::LARGEST_TEXT;
+use super::condition::{Condition, LONGEST_EXPRESSION, NEVER, literal};
+use super::output::{LONGEST_SCRIPT, verbatim};
 
 #[derive(Clone, Debug)]
 pub enum Value {
@@ -110,8 +109,8 @@ impl Value {
                 Err(name) => return Self::Unknown(name),
             };
             length += expression.len();
-            if length > LARGEST_TEXT {
-                return Self::Unknown("a text of over 1 MiB".to_owned());
+            if length > if rest.is_empty() { LONGEST_SCRIPT } else { LONGEST_EXPRESSION } {
+                return Self::Unknown("a text that is too long".to_owned());
             }
             match part.known_text() {
                 Some(text) if rest.is_empty() || text.is_empty() => prefix += &text,

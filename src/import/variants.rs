@@ -22,20 +22,20 @@ impl Variant {
     fn is_platform(&self, key: &str, value: &str, settings: &Importing) -> bool {
         is_listed(&settings.platform_keys, &key.to_lowercase())
             || self.job.toolchain.values().any(|version| version == value)
-            || value.len() > 2 && self.machine.iter().any(|label| label.contains(value))
+            || self.machine.iter().any(|label| words(label).contains(&words(value)))
     }
 
     fn label(&self, settings: &Importing) -> String {
-        let mut words = Vec::new();
+        let mut parts = Vec::new();
         for (key, value) in self.values.iter().filter(|(key, value)| !self.is_platform(key, value, settings))
         {
             match value.as_str() {
                 "" | "false" => {}
-                "true" => words.push(key.as_str()),
-                other => words.push(other),
+                "true" => parts.push(key.as_str()),
+                other => parts.push(other),
             }
         }
-        words.join(" ")
+        parts.join(" ")
     }
 
     /// Orders by how well it stands for the others: one that must pass, with the most steps and the newest versions.
@@ -127,6 +127,11 @@ fn accept_versions(job: &mut Job, other: &Job) {
 
 /// Whether one of a job's names says that it is an end-to-end suite.
 pub fn is_suite(names: &[&str], settings: &Importing) -> bool {
-    let words = format!("-{}-", re!("[^a-z0-9]+").replace_all(&names.join(" ").to_lowercase(), "-"));
-    settings.suites.iter().any(|suite| words.contains(&format!("-{suite}-")))
+    let names = words(&names.join(" "));
+    settings.suites.iter().any(|suite| names.contains(&words(suite)))
+}
+
+/// A text in a form in which `contains` finds only whole words.
+fn words(text: &str) -> String {
+    format!("-{}-", text.to_lowercase().replace(|letter: char| !letter.is_alphanumeric(), "-"))
 }

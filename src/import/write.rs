@@ -1,8 +1,9 @@
 //! Names the jobs and hooks, and writes them as TOML for people to read and edit.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt::Write;
 
+use petgraph::graph::{DiGraph, NodeIndex};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -18,19 +19,10 @@ const HEADING: &str = "\
 pub fn pipeline(digest: &str, jobs: Vec<Job>, hooks: Vec<Hook>) -> String {
     let mut out = format!("{HEADING}\nimport.digest = \"{digest}\"\n");
     let names = job_names(&jobs);
-    let mut names_by_id: HashMap<(&str, &[String]), Vec<&String>> = HashMap::new();
-    for (job, name) in jobs.iter().zip(&names).filter(|(job, _)| job.left_to_ci.is_none()) {
-        for length in 1..=job.id.len() {
-            names_by_id.entry((&job.file, &job.id[..length])).or_default().push(name);
-        }
-    }
-    for (job, name) in jobs.iter().zip(&names) {
+    for ((job, name), needed) in jobs.iter().zip(&names).zip(needs(&jobs)) {
         table(&mut out, &format!("# From {}\n[jobs.{}]", text::inert(&job.origin), key(name)), job);
-        let needed = job.needs.iter().filter_map(|id| names_by_id.get(&(job.file.as_str(), id.as_slice())));
-        let mut needs: Vec<&String> = needed.flatten().copied().collect();
-        needs.sort();
-        needs.dedup();
-        pair(&mut out, "needs", &serde_json::json!(needs));
+        let needed: BTreeSet<&String> = needed.into_iter().map(|index| &names[index]).collect();
+        pair(&mut out, "needs", &serde_json::json!(needed));
         for step in &job.steps {
             table(&mut out, &format!("[[jobs.{}.steps]]", key(name)), step);
         }
@@ -39,6 +31,36 @@ pub fn pipeline(digest: &str, jobs: Vec<Job>, hooks: Vec<Hook>) -> String {
         table(&mut out, &format!("# From {}\n[hooks.{}]", text::inert(&hook.origin), key(&name)), hook);
     }
     out
+}
+
+/// For each job, those that it needs and that can run here. A cycle, which CI would refuse, is left out.
+fn needs(jobs: &[Job]) -> Vec<Vec<usize>> {
+    let mut by_id: HashMap<(&str, &[String]), Vec<usize>> = HashMap::new();
+    for (index, job) in jobs.iter().enumerate().filter(|(_, job)| job.left_to_ci.is_none()) {
+        for length in 1..=job.id.len() {
+            by_id.entry((&job.file, &job.id[..length])).or_default().push(index);
+        }
+    }
+    let mut graph = DiGraph::<(), ()>::new();
+    let nodes: Vec<NodeIndex> = jobs.iter().map(|_| graph.add_node(())).collect();
+    for (index, job) in jobs.iter().enumerate() {
+        for needed in
+            job.needs.iter().filter_map(|id| by_id.get(&(job.file.as_str(), id.as_slice()))).flatten()
+        {
+            graph.add_edge(nodes[index], nodes[*needed], ());
+        }
+    }
+    let mut needs = vec![Vec::new(); jobs.len()];
+    for group in petgraph::algo::tarjan_scc(&graph) {
+        for node in &group {
+            needs[node.index()] = graph
+                .neighbors(*node)
+                .filter(|needed| !group.contains(needed))
+                .map(NodeIndex::index)
+                .collect();
+        }
+    }
+    needs
 }
 
 /// Only letters, digits, `-`, `_` and `.`.

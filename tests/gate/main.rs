@@ -10,6 +10,7 @@ mod debt;
 mod declared;
 mod flaky;
 mod formats;
+mod import;
 mod language;
 mod limits;
 mod manual;

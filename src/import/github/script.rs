@@ -1,8 +1,7 @@
 //! Puts the values of `${{ }}` into a script, so that no value from outside the workflow becomes shell.
 
 use crate::expr::{Quoting, Within};
-use crate::import::output::{Step, verbatim};
-use crate::import::sources::LARGEST_TEXT;
+use crate::import::output::{LONGEST_SCRIPT, Step, verbatim};
 use crate::import::value::Value;
 use crate::repo::paths;
 
@@ -12,8 +11,8 @@ pub fn set_run(step: &mut Step, parts: &[Value]) {
         step.shell.first().is_none_or(|program| ["bash", "sh", "zsh"].contains(&paths::name(program)));
     let (mut script, mut quoting, mut count) = (String::new(), Quoting::default(), 0);
     for part in parts {
-        if script.len() > LARGEST_TEXT {
-            step.left_to_ci = Some("its script is over the limit of 1 MiB".to_owned());
+        if script.len() > LONGEST_SCRIPT {
+            step.left_to_ci = Some("its script is over the limit of 128 KiB".to_owned());
             return;
         }
         if let Some(text) = part.known_text() {

@@ -165,8 +165,11 @@ impl<'a> Config<'a> {
         let Value::Reference(path) = &node.value else {
             return node.children_mut().into_iter().try_for_each(|child| self.dereference(child, depth));
         };
-        let top = self.extended(path.first().map_or("", String::as_str), depth)?;
-        let target = path.iter().skip(1).fold(&top, |table, key| &table[key.as_str()]);
+        let name = path.first().map_or("", String::as_str);
+        let extended = self.all[name]["extends"].exists().then(|| self.extended(name, depth)).transpose()?;
+        let top = extended.as_ref().unwrap_or(&self.all[name]);
+        let target = path.iter().skip(1).fold(top, |table, key| &table[key.as_str()]);
+        self.sources.spend(node, target.size(), depth)?;
         if !target.exists() {
             return Err(
                 node.unreadable(format!("it refers to [{}], which gate cannot find", path.join(", ")))

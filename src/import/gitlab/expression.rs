@@ -1,5 +1,10 @@
 //! The expressions of `rules:if`.
 
+use std::cell::RefCell;
+use std::collections::HashMap;
+
+use regex::Regex;
+
 use super::variables::Variables;
 use crate::import::condition::{Condition, NEVER};
 use crate::import::sources::Unreadable;
@@ -95,7 +100,11 @@ pub fn matches(text: &Value, pattern: &Value) -> Option<Condition> {
         return Some(NEVER);
     };
     let source = if flags.is_empty() { body.to_owned() } else { format!("(?{flags}){body}") };
-    let regex = regex::Regex::new(&source).ok()?;
+    // Each job repeats the same few patterns.
+    thread_local!(static COMPILED: RefCell<HashMap<String, Option<Regex>>> = RefCell::default());
+    let regex = COMPILED.with_borrow_mut(|all| {
+        all.entry(source.clone()).or_insert_with(|| Regex::new(&source).ok()).clone()
+    })?;
     Some(match (text.known_text(), text.expression()) {
         (Some(text), _) => Condition::Fixed(regex.is_match(&text)),
         (None, Ok(expression)) => Condition::matches(&expression, &source),

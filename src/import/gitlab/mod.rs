@@ -6,6 +6,8 @@ mod job;
 mod rules;
 mod variables;
 
+use std::collections::HashSet;
+
 use indexmap::IndexMap;
 
 use super::condition::{ALWAYS, Condition, NEVER};
@@ -27,7 +29,12 @@ pub fn jobs(sources: &Sources) -> Vec<Job> {
         return Vec::new();
     }
     let mut found = Found::default();
-    for source in [Source::MergeRequest, Source::PushToTopic, Source::Push] {
+    for source in [Source::MergeRequest, Source::Push, Source::PushToTopic] {
+        if source == Source::PushToTopic
+            && found.variants.keys().all(|name| found.before_merge.contains(name))
+        {
+            break;
+        }
         if let Err(problem) = read(sources, source, &mut found) {
             return vec![Job::unread(problem)];
         }
@@ -53,7 +60,7 @@ pub fn jobs(sources: &Sources) -> Vec<Job> {
 struct Found {
     /// By name, each form that a job takes, and when.
     variants: IndexMap<String, Vec<(Variant, Condition)>>,
-    before_merge: Vec<String>,
+    before_merge: HashSet<String>,
     unread: IndexMap<String, Unreadable>,
 }
 
@@ -98,11 +105,16 @@ fn read(sources: &Sources, source: Source, found: &mut Found) -> Result<(), Unre
         }
     }
     for (name, node) in &pipeline.jobs {
+        if source == Source::PushToTopic
+            && (found.before_merge.contains(*name) || !found.variants.contains_key(*name))
+        {
+            continue;
+        }
         problems.extend(pipeline.add(name, node, found).err().map(|problem| (*name, problem)));
     }
     for (name, problem) in problems {
         let job = Job { file: FILE.to_owned(), id: vec![name.to_owned()], ..Job::unread(problem) };
-        found.before_merge.push(name.to_owned());
+        found.before_merge.insert(name.to_owned());
         found.add(name, Variant { job, values: Vec::new(), machine: Vec::new() }, ALWAYS);
     }
     Ok(())
@@ -152,14 +164,13 @@ impl Pipeline<'_> {
             for (condition, rule) in rules::starting(self.sources, node, &variables)? {
                 let when = shared.clone().and(condition);
                 if when != NEVER && self.source != Source::Push {
-                    found.before_merge.push(name.to_owned());
+                    found.before_merge.insert(name.to_owned());
                 }
                 if when != NEVER && self.source != Source::PushToTopic {
-                    let variables = self.variables(
-                        node,
-                        own.iter().chain(&entry).copied().chain(rule["variables"].entries()),
-                    );
-                    found.add(name, self.variant(name, node, rule, &variables, &entry), when);
+                    let all = own.iter().chain(&entry).copied().chain(rule["variables"].entries());
+                    let with_rule = rule["variables"].exists().then(|| self.variables(node, all));
+                    let variables = with_rule.as_ref().unwrap_or(&variables);
+                    found.add(name, self.variant(name, node, rule, variables, &entry), when);
                 }
             }
         }

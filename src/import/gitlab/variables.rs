@@ -5,7 +5,6 @@ use indexmap::IndexMap;
 use crate::import::value::Value;
 use crate::import::yaml::Node;
 use crate::pipeline::Importing;
-use crate::text::re;
 
 /// The two pipelines that a change starts.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,17 +31,16 @@ impl<'a> Variables<'a> {
     /// Adds tables of which the later override the earlier. A variable may use any other.
     pub fn define<'n>(&mut self, entries: impl IntoIterator<Item = (&'n str, &'n Node)>) {
         let mut waiting: IndexMap<&str, &Node> = entries.into_iter().collect();
-        while let Some((name, node)) = waiting.shift_remove_index(0) {
-            self.define_one(name, node, &mut waiting);
+        for name in waiting.keys().copied().collect::<Vec<_>>() {
+            self.define_one(name, &mut waiting);
         }
     }
 
-    fn define_one(&mut self, name: &str, node: &Node, waiting: &mut IndexMap<&str, &Node>) {
+    fn define_one(&mut self, name: &str, waiting: &mut IndexMap<&str, &Node>) {
+        let Some(node) = waiting.swap_remove(name) else { return };
         let text = node["value"].or(node).str();
-        for found in re!(r"\$\{?(\w+)").captures_iter(text) {
-            if let Some(used) = waiting.shift_remove(&found[1]) {
-                self.define_one(&found[1], used, waiting);
-            }
+        for rest in text.split('$').skip(1) {
+            self.define_one(leading_name(rest.trim_start_matches('{')), waiting);
         }
         let value = if node["expand"].flag() == Some(false) { Value::text(text) } else { self.expand(text) };
         self.own.insert(name.to_owned(), value);
@@ -78,14 +76,24 @@ impl<'a> Variables<'a> {
         })
     }
 
-    pub fn expand(&self, text: &str) -> Value {
+    pub fn expand(&self, mut text: &str) -> Value {
         let mut parts = Vec::new();
-        for found in re!(r"\$\$|\$\{(\w+)\}|\$(\w+)|[^$]+|\$").captures_iter(text) {
-            match found.get(1).or(found.get(2)) {
-                Some(name) => parts.extend(self.get(name.as_str())),
-                None => parts.push(Value::text(if &found[0] == "$$" { "$" } else { &found[0] })),
+        while let Some((before, rest)) = text.split_once('$') {
+            parts.push(Value::text(before));
+            let braced = rest.strip_prefix('{').and_then(|inner| inner.split_once('}'));
+            let (name, after) = braced.unwrap_or_else(|| rest.split_at(leading_name(rest).len()));
+            if !name.is_empty() && name == leading_name(name) {
+                parts.extend(self.get(name));
+                text = after;
+            } else {
+                parts.push(Value::text("$"));
+                text = rest.strip_prefix('$').unwrap_or(rest);
             }
         }
+        if parts.is_empty() {
+            return Value::text(text);
+        }
+        parts.push(Value::text(text));
         Value::concat(&parts)
     }
 
@@ -93,4 +101,8 @@ impl<'a> Variables<'a> {
     pub fn text(&self, node: &Node) -> String {
         self.expand(node.str()).known_text().unwrap_or_else(|| node.str().to_owned())
     }
+}
+
+fn leading_name(text: &str) -> &str {
+    text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_').next().unwrap_or_default()
 }

@@ -41,7 +41,7 @@ impl Call {
         while let Some(word) = words.next() {
             if FLAGS_WITH_VALUES.split_whitespace().any(|flag| flag == word) {
                 words.next();
-            } else if !word.starts_with('-') {
+            } else if !word.starts_with('-') && !word.starts_with('$') {
                 operands.push(word.as_str());
             }
         }
@@ -51,14 +51,14 @@ impl Call {
 
 pub fn in_jobs(jobs: &[Job]) -> Vec<Call> {
     let call = re!(
-        r"(?m)^([^#\n]*?)(?:^|[\s/])(?:(pre[-_]commit|prek)(?:@\S+)? run|(lefthook) run|lint-staged)((?: [^;&|>\n]*)?)(\|\||[;&|>]|$)"
+        r"(?m)^([^#\n]*?)(?:^|[\s/])(?:(pre[-_]commit|prek)(?:@\S+)? run|(lefthook) run|lint-staged)((?: [^;&|>)\n]*?)?)(\|\||[;&|)]|\d?>|$)"
     );
     let mut calls = Vec::new();
     for job in jobs.iter().filter(|job| !job.advisory) {
         for step in job.steps.iter().filter(|step| !step.advisory || step.is_read_later) {
             let script = step.run.as_deref().unwrap_or_default().replace("\\\n", " ");
             for found in call.captures_iter(&script) {
-                if &found[5] == "||" || re!(r"\b(echo|install|add|i)\b[^;&|]*$").is_match(&found[1]) {
+                if &found[5] == "||" || re!(r"(^|\s)(echo|install|add|i)(\s[^;&|]*)?$").is_match(&found[1]) {
                     continue;
                 }
                 let (manager, variable) = match (found.get(2), found.get(3)) {

@@ -30,8 +30,8 @@ pub struct HookFilter {
     exclude: Vec<Regex>,
 }
 
-pub fn compile(pattern: &String) -> Result<Regex, FilterError> {
-    Regex::new(pattern).map_err(|error| FilterError::Regex(pattern.clone(), Box::new(error)))
+pub fn compile(pattern: &str) -> Result<Regex, FilterError> {
+    Regex::new(pattern).map_err(|error| FilterError::Regex(pattern.to_owned(), Box::new(error)))
 }
 
 impl HookFilter {
@@ -40,8 +40,8 @@ impl HookFilter {
             hook: hook.clone(),
             file_types: settings.file_types.clone(),
             globs: Globs::new(&hook.files)?,
-            include: hook.include.iter().map(compile).collect::<Result<_, _>>()?,
-            exclude: hook.exclude.iter().map(compile).collect::<Result<_, _>>()?,
+            include: hook.include.iter().map(|pattern| compile(pattern)).collect::<Result<_, _>>()?,
+            exclude: hook.exclude.iter().map(|pattern| compile(pattern)).collect::<Result<_, _>>()?,
         })
     }
 

@@ -7,6 +7,7 @@ mod dart;
 mod differential;
 mod examples;
 mod go;
+mod import;
 mod jvm;
 mod models;
 mod monorepo;
