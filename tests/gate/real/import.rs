@@ -98,7 +98,8 @@ const FILES: [&str; 14] = [
 /// Asserts that a manager and gate give each hook the same files. A hook is `sh record NAME`.
 fn gives_the_same_files(config: &str, manager: &str) {
     let repo = repository(config);
-    let log = repo.outside("log").display().to_string();
+    std::fs::create_dir(repo.outside("logs")).unwrap();
+    let log = repo.outside("logs/files").display().to_string();
     let script = format!(
         "name=$1; shift; for file; do echo \"$name $(git ls-files --full-name -- \"$file\")\"; done >>'{log}'"
     );
@@ -107,7 +108,7 @@ fn gives_the_same_files(config: &str, manager: &str) {
     }
     repo.write(
         ".gate/stack.toml",
-        format!("extends = 'gate:stack'\nsandbox.writable = '{}'", repo.outside("").display()),
+        format!("extends = 'gate:stack'\nsandbox.writable = '{}'", repo.outside("logs").display()),
     );
     repo.branch();
     for file in FILES {
