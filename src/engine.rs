@@ -1,5 +1,7 @@
 //! One whole run: the steps, the checks on the run itself, the verdict and the record.
 
+pub mod baseline;
+
 use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
@@ -67,11 +69,14 @@ pub fn run(runner: &Arc<Runner>, jobs: usize, definition: serde_json::Value) -> 
     let notes = notes(runner, &mut finished, tree_notes);
     let shard = shard(plan, &finished.outcomes);
 
-    let verdict::Judgement { verdict, stages, steps, findings, metrics } = verdict::judge(plan, finished);
+    let base = baseline::Baseline::new(runner, &finished.outcomes, &opening.definition);
+    let verdict::Judgement { verdict, stages, steps, findings, metrics } =
+        verdict::judge(plan, finished, base.value());
     durations.keep(&steps);
     let not_checked = runner.plan.not_checked.clone();
     let mut run =
         Run { not_checked, verdict, stages, steps, findings, metrics, notes, flaky, shard, ..opening };
+    base.finish(&mut run);
     (run.completed_at, run.duration_ms) = (record::now(), runner.started.elapsed().as_millis() as u64);
     if run.verdict.exit < 128 && plan.units.iter().any(|unit| unit.step.tool.is_some()) {
         let log = runner.folder.path.join("logs/tool.versions");

@@ -11,6 +11,7 @@ mod import;
 mod init;
 mod list;
 mod mcp;
+mod measure_base;
 mod merge;
 mod pack;
 mod pack_test;
@@ -67,7 +68,7 @@ enum Command {
     Validate(validate::Args),
     /// List the pipelines, tools, formats or checks
     List(list::Args),
-    /// Print a pipeline as merged, with the origin of each value
+    /// Print the settings and rules of a pipeline, with the origin of each value
     Show(show::Args),
     /// Print what gate reads from a tool's output
     Parse(parse::Args),
@@ -96,6 +97,8 @@ enum Command {
     Schema(schema::Args),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
+    #[command(hide = true)]
+    MeasureBase,
 }
 
 pub fn main() -> u8 {
@@ -152,6 +155,7 @@ fn dispatch(cli: Cli) -> Exit {
         Command::Import => import::run(),
         Command::Pack(command) => pack::run(command),
         Command::Hook(command) => hook::run(command),
+        Command::MeasureBase => measure_base::run(),
         Command::Mcp => mcp::run(),
         Command::Ship(args) => ship::run(args),
         Command::Flaky(command) => flaky::run(command),

@@ -36,6 +36,14 @@ struct Case {
     /// A step that is not stated did not apply.
     #[serde(default)]
     steps: IndexMap<String, Stated>,
+    #[serde(default)]
+    base: StatedBase,
+}
+
+#[derive(Deserialize, Default)]
+#[serde(default, deny_unknown_fields)]
+struct StatedBase {
+    metrics: Metrics,
 }
 
 #[derive(Deserialize, Default)]
@@ -113,8 +121,9 @@ fn judge(pipeline: &Path, case: &Case) -> Result<Option<String>, Diagnostics> {
         .iter()
         .map(|gate| if matches!(gate, Gate::Skip(SkipKind::Disabled, _)) { gate.clone() } else { Gate::Open })
         .collect();
-    let verdict =
-        verdict::judge(&plan, Finished { outcomes: outcomes.collect(), stages, interrupted: None }).verdict;
+    let finished = Finished { outcomes: outcomes.collect(), stages, interrupted: None };
+    let base = crate::expr::value_of(&serde_json::json!({ "commit": "base", "metrics": case.base.metrics }));
+    let verdict = verdict::judge(&plan, finished, base).verdict;
     let missing: Vec<&String> =
         case.rules.iter().filter(|rule| verdict.reasons.iter().all(|reason| reason.rule != **rule)).collect();
     let reasons: Vec<String> =

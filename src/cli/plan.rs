@@ -24,5 +24,5 @@ pub fn run(args: Args) -> Exit {
     let Subject { repo, loaded, checkout: _in_use } = Subject::open(home, &mut request)?;
     let own = repo.clone();
     redact::add_env_files(move || own.env_files());
-    print(&redact::mask(&render(&Plan::new(&loaded, repo, request)?, args.format, args.verbose)))
+    print(&redact::mask(&render(&loaded, &Plan::new(&loaded, repo, request)?, args.format, args.verbose)))
 }

@@ -23,6 +23,9 @@ pub struct Args {
     selection: Selection,
     #[command(flatten)]
     output: Output,
+    /// How long a step may take, as `90s` or `2m`, unless it has a `timeout` of its own
+    #[arg(long, value_name = "TIME")]
+    timeout: Option<String>,
     /// Start later stages on idle cores, and drop their results if an earlier one fails
     #[arg(long)]
     speculate: bool,
@@ -97,7 +100,9 @@ impl Output {
 }
 
 pub fn run(args: Args, folder: Option<PathBuf>, started_in: PathBuf) -> Exit {
-    let request = Request { speculate: args.speculate, ..args.selection.into() };
+    let mut request = Request { speculate: args.speculate, ..args.selection.into() };
+    // It travels as an input, since a pipeline may declare one of that name.
+    request.set.extend(args.timeout.map(|time| format!("timeout={time}")));
     start(super::repo()?, request, &args.output, folder, args.watch.then_some(started_in))
 }
 

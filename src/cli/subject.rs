@@ -74,7 +74,8 @@ impl Subject {
             *base = home.commit_named(base)?.unwrap_or(base.clone());
         }
         let mut workspace = Workspace::for_run(home, tree)?;
-        let is_elsewhere = request.policy_from.is_some() || is_untracked(home, &request.pipeline)?;
+        let is_elsewhere =
+            request.measures_base || request.policy_from.is_some() || is_untracked(home, &request.pipeline)?;
         let holder = if is_elsewhere { home.clone() } else { workspace.repo() };
         let loaded = request.load(&holder)?;
         workspace.furnish_for_tools(None, &loaded.pipeline.checkout)?;

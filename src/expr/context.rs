@@ -56,6 +56,10 @@ impl Context {
         Self { records: self.records + records as u64, ..self }
     }
 
+    pub(super) fn get(&self, name: &str) -> Option<Value> {
+        self.names.get_value_by_str(name)
+    }
+
     pub(super) fn fuel(&self) -> u64 {
         FUEL + FUEL_PER_RECORD * self.records
     }

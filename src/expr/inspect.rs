@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use minijinja::machinery::ast::{BinOpKind, CallArg, Expr, Stmt};
 use minijinja::machinery::{Span, Token, parse, parse_expr, tokenize};
+pub use minijinja::value::ValueKind;
 use minijinja::{Error, ErrorKind};
 
 pub use super::functions::NAMES as REPO_FUNCTIONS;
@@ -37,6 +38,19 @@ pub struct Selection {
     pub values: Vec<String>,
 }
 
+/// One side of `==` or `!=`.
+#[derive(Debug)]
+pub enum Operand {
+    Name(Vec<String>),
+    Constant(ValueKind),
+}
+
+#[derive(Debug)]
+pub struct Equality {
+    pub sides: [Operand; 2],
+    pub span: Range<usize>,
+}
+
 #[derive(Debug)]
 pub struct Flaw {
     pub message: String,
@@ -48,6 +62,7 @@ pub struct Flaw {
 pub struct Uses {
     pub references: Vec<Reference>,
     pub selections: Vec<Selection>,
+    pub equalities: Vec<Equality>,
     pub flaws: Vec<Flaw>,
     /// What filters such as `get` take from a table, which may be absent.
     pub lookups: Vec<Reference>,
@@ -76,6 +91,12 @@ pub fn inspect(source: &str, form: Form) -> Uses {
     if let Err(error) = parsed {
         let help = match form {
             Form::Expression if is_template(source) => Some("this key takes an expression: drop the `{{ }}`"),
+            Form::Expression if source.contains("&&") || source.contains("||") => {
+                Some("write `and`, `or` and `not` in place of `&&`, `||` and `!`")
+            }
+            Form::Expression if source.trim_start().starts_with('!') => Some("write `not` in place of `!`"),
+            Form::Expression if source.contains(" = ") => Some("compare with `==`"),
+            Form::Expression if source.contains('$') => Some("read a variable as `env.NAME`"),
             Form::Template(Escape::Shell) => {
                 Some("put braces that belong to the tool in `{% raw %}…{% endraw %}`")
             }
@@ -87,6 +108,8 @@ pub fn inspect(source: &str, form: Form) -> Uses {
     let locals = std::mem::take(&mut uses.locals);
     uses.references.retain(|reference| !locals.contains(&reference.path[0]));
     uses.selections.retain(|selection| !locals.contains(&selection.list.path[0]));
+    let is_local = |side: &Operand| matches!(side, Operand::Name(path) if locals.contains(&path[0]));
+    uses.equalities.retain(|equality| !equality.sides.iter().any(is_local));
     uses
 }
 
@@ -125,6 +148,23 @@ fn reference(tree: &Expr) -> Option<Reference> {
     found.path.push(field);
     found.span.end = range(tree.span()).end;
     Some(found)
+}
+
+fn equality(tree: &Expr) -> Option<Equality> {
+    let Expr::BinOp(binary) = tree else { return None };
+    if !matches!(binary.op, BinOpKind::Eq | BinOpKind::Ne) {
+        return None;
+    }
+    let (left, left_span) = operand(&binary.left)?;
+    let (right, right_span) = operand(&binary.right)?;
+    Some(Equality { sides: [left, right], span: left_span.start..right_span.end })
+}
+
+fn operand(tree: &Expr) -> Option<(Operand, Range<usize>)> {
+    match reference(tree) {
+        Some(found) => Some((Operand::Name(found.path), found.span)),
+        None => Some((Operand::Constant(tree.as_const()?.kind()), range(tree.span()))),
+    }
 }
 
 fn constants(tree: &Expr) -> Vec<String> {
@@ -246,6 +286,7 @@ impl Uses {
         if let Some(found) = reference(tree) {
             return self.references.push(found);
         }
+        self.equalities.extend(equality(tree));
         match tree {
             Expr::Var(_) | Expr::Const(_) => {}
             Expr::Slice(s) => self.all([&s.expr].into_iter().chain(&s.start).chain(&s.stop).chain(&s.step)),

@@ -1,7 +1,7 @@
-//! Makes `<` and its kin refuse values of different kinds.
+//! Makes comparisons refuse values of different kinds.
 //!
-//! minijinja orders any two values, so `none < 5` and `"80" > 90` are both true. It has no hook for
-//! operators, so an expression that orders is written out again with a function in their place.
+//! In minijinja `none < 5` and `"80" > 90` are true, and `"3" == 3` is false. It has no hook for
+//! operators, so an expression that compares is written out again with a function in their place.
 
 use std::borrow::Cow;
 
@@ -29,6 +29,9 @@ fn compare(left: Value, operator: &str, right: Value, written: Option<Vec<String
         let name = written.as_ref().and_then(|sides| sides.get(side)).map_or("a value", String::as_str);
         return Err(fault(format!("`{name}` is undefined")));
     }
+    if matches!(operator, "==" | "!=") {
+        return Ok(equal(&left, operator, &right)? == (operator == "=="));
+    }
     let is_nan = |value: &Value| f64::try_from(value.clone()).is_ok_and(f64::is_nan);
     if left.kind() != right.kind() || left.kind() == ValueKind::None || is_nan(&left) || is_nan(&right) {
         let (left, right) = (left.kind(), right.kind());
@@ -44,8 +47,39 @@ fn compare(left: Value, operator: &str, right: Value, written: Option<Vec<String
     })
 }
 
+/// Refuses text that spells a number or a boolean beside a real one. Other text honestly differs from both.
+fn equal(left: &Value, operator: &str, right: &Value) -> Result<bool, Error> {
+    for (text, other) in [(left, right), (right, left)] {
+        let Some(text) = text.as_str().map(str::trim) else { continue };
+        let help = match other.kind() {
+            ValueKind::Number if text.parse().is_ok_and(f64::is_finite) => {
+                "`| int` and `| float` convert text"
+            }
+            ValueKind::Bool if ["true", "false"].contains(&text) => "compare it with 'true' or 'false'",
+            _ => continue,
+        };
+        return Err(fault(format!(
+            "`{operator}` cannot compare the text '{text}' with a {}; {help}",
+            other.kind()
+        )));
+    }
+    Ok(left == right)
+}
+
+/// Most conditions only compare with a word, as in `status == 'passed'`, and need no second parse.
+fn may_mix_kinds(source: &str) -> bool {
+    let after_operators = source.split("==").skip(1).chain(source.split("!=").skip(1));
+    source.contains(['<', '>']) || after_operators.map(str::trim_start).any(|rest| !starts_with_word(rest))
+}
+
+fn starts_with_word(source: &str) -> bool {
+    let Some(text) = source.strip_prefix(['\'', '"']) else { return false };
+    let is_boolean = text.starts_with("true") || text.starts_with("false");
+    !is_boolean && !text.starts_with(|first: char| first.is_ascii_digit() || first == '-')
+}
+
 pub(super) fn checked(source: &str) -> Cow<'_, str> {
-    match source.contains(['<', '>']).then(|| parse_expr(source)) {
+    match may_mix_kinds(source).then(|| parse_expr(source)) {
         Some(Ok(tree)) => write(&tree).into(),
         _ => source.into(),
     }
@@ -57,7 +91,7 @@ fn literal(text: &str) -> String {
 
 fn binary(left: &Expr, operator: &str, right: &Expr) -> String {
     let (a, b) = (write(left), write(right));
-    if !operator.starts_with(['<', '>']) {
+    if !operator.starts_with(['<', '>', '=', '!']) {
         return format!("({a} {operator} {b})");
     }
     let name = |side: &str| literal(&crate::text::clip(side, 80));

@@ -7,9 +7,11 @@ use indexmap::IndexMap;
 use minijinja::value::{Enumerator, Object};
 
 use super::{Context, Value, fault, value_of};
-use crate::record::{Finding, Metrics, SkipKind, StageResult, StepResult};
+use crate::record::{Finding, Metrics, SkipKind, StageResult, StepResult, store};
 
 pub const NAMES: &[&str] = &["steps", "stages", "findings", "metrics"];
+/// Where a context has this name, it is the folder that holds the `out` folder of each step.
+pub const OUT_FOLDERS: &str = "$out";
 pub const STEP_FIELDS: &[&str] = &[
     "id",
     "name",
@@ -28,6 +30,7 @@ pub const STEP_FIELDS: &[&str] = &[
     "whole",
     "cached",
     "instances",
+    "out",
     "command",
     "exit_code",
     "started_ms",
@@ -68,6 +71,7 @@ struct Steps {
     by_id: IndexMap<String, (StepResult, Vec<Value>)>,
     by_name: HashMap<String, Vec<usize>>,
     deciding: bool,
+    out_folders: Option<Value>,
 }
 
 fn extended(record: Value, more: Vec<(&str, Value)>) -> Value {
@@ -82,6 +86,9 @@ fn extended(record: Value, more: Vec<(&str, Value)>) -> Value {
 impl Steps {
     fn view(&self, step: &StepResult, findings: Vec<Value>) -> Value {
         let mut more = vec![("findings", Value::from(findings))];
+        if let Some(folder) = &self.out_folders {
+            more.push(("out", format!("{folder}/{}", store::file_name(&step.id)).into()));
+        }
         if step.output_cut && self.deciding {
             more.push((
                 "output",
@@ -121,7 +128,12 @@ impl Object for Steps {
 impl Results<'_> {
     pub fn enter(&self, context: &Context) -> Context {
         let findings: Vec<Value> = self.findings.iter().map(value_of).collect();
-        let mut steps = Steps { by_id: IndexMap::new(), by_name: HashMap::new(), deciding: self.deciding };
+        let mut steps = Steps {
+            by_id: IndexMap::new(),
+            by_name: HashMap::new(),
+            deciding: self.deciding,
+            out_folders: context.get(OUT_FOLDERS),
+        };
         let mut by_stage: HashMap<&str, (Vec<Value>, Vec<Value>)> = HashMap::new();
         for step in &self.steps {
             let (index, _) = steps.by_id.insert_full(step.id.clone(), ((*step).clone(), Vec::new()));

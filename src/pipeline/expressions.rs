@@ -2,9 +2,10 @@
 
 use petgraph::graph::NodeIndex;
 
+use super::habits::{foreign_name, workflow_expression};
 use super::sites::{Site, Sites};
 use super::validate::Validator;
-use super::{ImportSource, Job, Matrix, Step, step_name};
+use super::{Caching, Completeness, ImportSource, Job, Matrix, Step, step_name};
 use crate::expr::inspect::{self, Form, Reference, Selection};
 use crate::expr::{Escape, results};
 use crate::record::{Finding, Severity, Status};
@@ -187,7 +188,7 @@ pub(super) fn check(validator: &mut Validator) {
     }
     sites!(&[], &late, |s| s.text(&["summary"], &pipeline.summary));
     for (name, rule) in &pipeline.rules {
-        sites!(&["rules", name], &late.and(&["not_checked"]), |s| {
+        sites!(&["rules", name], &late.and(&["not_checked", "base"]), |s| {
             s.condition(&["when"], &rule.when);
             s.text(&["because"], &rule.because);
             s.text(&["fix"], &rule.fix);
@@ -344,6 +345,8 @@ impl Validator<'_> {
         if self.has_enough() {
             return;
         }
+        let path: Vec<String> =
+            table.iter().map(|part| (*part).to_owned()).chain(site.key.iter().cloned()).collect();
         let uses = inspect::inspect(site.source, site.form);
         let references = uses
             .references
@@ -355,11 +358,14 @@ impl Validator<'_> {
             .filter_map(|found| Some((self.selection(found).err()?, found.list.span.clone())));
         let named = references.chain(selections).map(|((message, help), span)| (message, Some(help), span));
         // The first mistake in an expression often causes the rest.
-        if let Some((message, help, span)) =
-            uses.flaws.into_iter().map(|flaw| (flaw.message, flaw.help, flaw.span)).chain(named).next()
-        {
-            let path: Vec<String> =
-                table.iter().map(|part| (*part).to_owned()).chain(site.key.iter().cloned()).collect();
+        let flaws =
+            uses.flaws.iter().map(|flaw| (flaw.message.clone(), flaw.help.clone(), flaw.span.clone()));
+        let mut first = flaws.chain(named).next();
+        if self.loaded.is_written_by_hand(&path) {
+            let mixed = uses.equalities.iter().find_map(|equality| self.mixed_kinds(equality, sight.matrix));
+            first = workflow_expression(&path, site.source).or(first).or(mixed);
+        }
+        if let Some((message, help, span)) = first {
             self.faults.push(self.loaded.fault_within(&path, site.source, span, message).help(help));
         }
     }
@@ -389,7 +395,11 @@ impl Validator<'_> {
                 "job" => {
                     Err(("there is no `job` here".into(), "only the steps of a `[jobs.NAME]` have it".into()))
                 }
-                name => among("name", name, sight.names.iter().chain(inspect::REPO_FUNCTIONS)),
+                "base" => Err(("there is no `base` here".into(), "only a `[rules.NAME]` can read it".into())),
+                name => match foreign_name(name) {
+                    Some(help) => Err((format!("unknown name `{name}`"), help)),
+                    None => among("name", name, sight.names.iter().chain(inspect::REPO_FUNCTIONS)),
+                },
             };
         }
         if let (Some(rest), [root @ ("steps" | "stages" | "inputs" | "vars" | "metrics"), start]) = (
@@ -419,6 +429,8 @@ impl Validator<'_> {
                 among("matrix value", name, sight.matrix.into_iter().flat_map(Matrix::keys))
             }
             ["job", "steps", name, ref fields @ ..] => earlier_step(name, fields, found, sight),
+            ["base", "metrics", name, ..] | ["metrics", name, ..] => self.metric(name),
+            ["base", field, ..] => among("field", field, ["commit", "metrics"]),
             ["job", field, ..] => among("field", field, JOB_FIELDS),
             ["scope", field, ..] => among("field", field, ["kind", "base", "files", "widened"]),
             ["paths", field, ..] => {
@@ -454,6 +466,10 @@ impl Validator<'_> {
             "steps" if self.is_step(name) => {
                 (self.dag.step(name).or(self.dag.step(step_name(name))), results::STEP_FIELDS)
             }
+            "steps" if sight.earlier_steps.iter().any(|step| step.name.as_deref() == Some(name)) => {
+                let help = format!("write `job.steps.{name}.status` or `job.steps.{name}.outputs.KEY`");
+                return Err((format!("`{name}` is a step of this job"), help));
+            }
             "steps" if self.loaded.import.source == ImportSource::NotAsked => return Ok(()),
             "steps" => {
                 return among("step", name, self.pipeline.steps.keys().chain(self.pipeline.jobs.keys()));
@@ -472,9 +488,39 @@ impl Validator<'_> {
         fields.iter().take(1).try_for_each(|field| among("field", field, known))?;
         match fields {
             ["status"] => found.compared.iter().try_for_each(|status| among("status", status, Status::NAMES)),
+            ["out", ..] => self.out_folder(name, sight),
             ["tests", count, ..] => among("field", count, ["passed", "failed", "skipped"]),
             _ => Ok(()),
         }
+    }
+
+    fn metric(&self, name: &str) -> Result<(), Mistake> {
+        match self.pipeline.metric_names() {
+            (names, Completeness::All) if names.is_empty() && !name.starts_with("coverage_") => {
+                let help = format!(
+                    "give a step `metrics.{name} = \"output | float\"`; line coverage is `coverage_lines`"
+                );
+                Err((format!("no step gives the metric `{name}`"), help))
+            }
+            (names, Completeness::All) if !name.starts_with("coverage_") => among("metric", name, &names),
+            _ => Ok(()),
+        }
+    }
+
+    /// Checks `steps.NAME.out`.
+    fn out_folder(&self, id: &str, sight: &Sight) -> Result<(), Mistake> {
+        let (why, help) = match self.pipeline.any_step(step_name(id)) {
+            _ if !sight.names.contains(&"whole") => ("is known only to steps", "read it in a step"),
+            None => ("is not kept for a job", "put both steps into the job, where they share their files"),
+            Some(step) if Caching::is_on(&step.cache) => {
+                ("is empty when the step's result is reused", "set `cache = false` on that step")
+            }
+            Some(step) if !id.contains('[') && (step.for_each.is_some() || !step.matrix.is_empty()) => {
+                ("stands for several folders", "name one instance, as in `steps['NAME[a]'].out`")
+            }
+            Some(_) => return Ok(()),
+        };
+        Err((format!("`steps.{id}.out` {why}"), help.to_owned()))
     }
 
     fn selection(&self, found: &Selection) -> Result<(), Mistake> {

@@ -1,6 +1,7 @@
 //! Reads a pipeline with all that it extends, and merges them into one.
 
 mod imports;
+mod misread;
 
 use std::ops::Range;
 use std::path::Path;
@@ -15,8 +16,7 @@ use super::loaded::{Import, Loaded, Locks, MOST_STEPS};
 use super::locks;
 use super::lookup::Origin;
 use super::tree::{self, Node, Sources, Table};
-use super::{Condition, Diagnostic, Diagnostics, FORMAT_VERSION, Pipeline, Shelf, Tool, step_name};
-use crate::text::{self, re};
+use super::{Condition, Diagnostic, Diagnostics, FORMAT_VERSION, Pipeline, Shelf, step_name};
 
 /// Translates the repository's CI and hook files into TOML, given the pipeline without them.
 pub type Importer<'a> = &'a dyn Fn(&Pipeline) -> Option<String>;
@@ -158,6 +158,7 @@ pub fn load_importing(
         root: shelf.root.clone(),
         copy: shelf.copy.clone(),
         name: origin.stem(),
+        top: origin,
         pipeline: Arc::new(pipeline),
         definition,
         tree,
@@ -197,33 +198,6 @@ fn without_examples(definition: &mut serde_json::Value) {
 impl Loader<'_> {
     fn fault(&self, message: String, span: Option<Range<usize>>) -> Diagnostic {
         span.into_iter().fold(Diagnostic::new(message), |fault, span| fault.at(&self.sources, span))
-    }
-
-    /// Puts serde's words into the user's.
-    fn misread(&self, error: &toml::de::Error) -> Diagnostic {
-        let said = error.message();
-        let Some(unknown) = re!(r"(?s)^unknown (field|variant) `(.*?)`, (.*)$").captures(said) else {
-            let said = re!(r"expected (struct \w+|a map)").replace(said, "expected a table");
-            let said = re!(r"expected (u8|u32|i32|usize)").replace(&said, "expected a whole number");
-            return self.fault(
-                said.replace("field `", "key `").replace("a sequence", "a list").replace("f64", "a number"),
-                error.span(),
-            );
-        };
-        let mut known: Vec<String> =
-            re!("`([^`]+)`").captures_iter(&unknown[3]).map(|name| name[1].to_owned()).collect();
-        let is_in_step = known.iter().any(|key| key == "tool") && known.iter().any(|key| key == "run");
-        if is_in_step {
-            if Tool::KEYS.contains(&&unknown[2]) {
-                let help = "write it under `[tools.NAME]`".to_owned();
-                return self.fault(format!("`{}` is a key of a tool", &unknown[2]), error.span()).help(help);
-            }
-            known.retain(|key| key != "tool");
-            known.extend(Tool::KEYS.iter().map(|key| (*key).to_owned()));
-        }
-        let message =
-            format!("unknown {} `{}`", if &unknown[1] == "field" { "key" } else { "value" }, &unknown[2]);
-        self.fault(message, error.span()).help(text::suggest(&unknown[2], known))
     }
 
     fn parse(&mut self, origin: &Origin, named_at: Option<Range<usize>>) -> Result<Table, Diagnostic> {

@@ -32,6 +32,8 @@ pub struct Loaded {
     pub root: PathBuf,
     /// Keeps that folder, where it is a copy of another commit.
     pub copy: Option<Arc<tempfile::TempDir>>,
+    /// The file that was named.
+    pub(super) top: Origin,
     pub(super) tree: Table,
     pub(super) sources: Sources,
     /// The files that were merged, in that order, each as it was merged.
@@ -83,8 +85,39 @@ impl Loaded {
     }
 
     pub fn is_built_in<T: AsRef<str>>(&self, path: &[T]) -> bool {
-        tree::locate(&self.tree, path)
-            .is_some_and(|(_, value)| matches!(self.sources.at(value.start).origin, Origin::BuiltIn(_)))
+        matches!(self.origin_at(path), Some(Origin::BuiltIn(_)))
+    }
+
+    /// Whether a person wrote the value, in a file of the repository or of a pack.
+    pub fn is_written_by_hand<T: AsRef<str>>(&self, path: &[T]) -> bool {
+        // The import is the first file that was merged.
+        let imported = self.written.first().filter(|_| self.import.source == ImportSource::Saved);
+        match self.origin_at(path) {
+            None | Some(Origin::BuiltIn(_) | Origin::Imported) => false,
+            Some(origin) => imported.is_none_or(|(file, _)| file != origin),
+        }
+    }
+
+    pub(super) fn origin_at<T: AsRef<str>>(&self, path: &[T]) -> Option<&Origin> {
+        tree::locate(&self.tree, path).map(|(_, value)| &self.sources.at(value.start).origin)
+    }
+
+    /// The text of the value at a path, as its file has it.
+    pub(super) fn as_written(&self, path: &[&str]) -> &str {
+        tree::locate(&self.tree, path).map_or("", |(_, value)| self.sources.slice(&value))
+    }
+
+    /// Where the value at a path was set, as `FILE:LINE`.
+    pub fn place_of<T: AsRef<str>>(&self, path: &[T]) -> Option<String> {
+        let (_, value) = tree::locate(&self.tree, path)?;
+        let file = self.sources.at(value.start);
+        let before = file.text.get(..value.start - file.start)?;
+        Some(format!("{}:{}", file.label, 1 + before.matches('\n').count()))
+    }
+
+    /// Whether the value stands in one of the shipped pipelines, and not in a preset that they build on.
+    pub fn is_shipped_policy<T: AsRef<str>>(&self, path: &[T]) -> bool {
+        self.origin_at(path).is_some_and(Origin::is_shipped_pipeline)
     }
 
     /// A mistake in part of the string at a path of keys.

@@ -177,6 +177,30 @@ impl Guard<'_> {
         }
     }
 
+    /// Holds the shared variables, since one such as PATH decides what a command runs.
+    fn variables(&mut self, stage: Option<&str>) -> Result<(), Attempt> {
+        self.hold(&["env"], true)?;
+        stage.map_or(Ok(()), |stage| self.hold(&["stages", stage, "env"], true))
+    }
+
+    fn job(&mut self, name: &str) -> Result<(), Attempt> {
+        let job = &self.meant["jobs"][name];
+        self.locks.steps.insert(name.to_owned(), self.lock.clone());
+        self.hold(&["jobs", name], true)?;
+        if !job["services"].is_null() {
+            self.same(&["services"])?;
+        }
+        if let Some(runner) = job["runner"].as_str() {
+            self.same(&["runners", runner])?;
+        }
+        for step in job["steps"].as_array().into_iter().flatten() {
+            let stage = step["stage"].as_str().or(job["stage"].as_str());
+            self.variables(stage)?;
+            self.findings(Some(name), stage)?;
+        }
+        Ok(())
+    }
+
     fn step(&mut self, name: &str) -> Result<(), Attempt> {
         let (meant, now) = (self.meant, self.now);
         let (step, stage) = (&meant["steps"][name], meant["steps"][name]["stage"].as_str());
@@ -189,6 +213,7 @@ impl Guard<'_> {
             return Ok(());
         }
         self.hold(&["steps", name], true)?;
+        self.variables(stage)?;
         for (id, other) in entries(&now["steps"]) {
             if step_name(id) == name {
                 self.same(&["steps", id])?;
@@ -349,6 +374,9 @@ impl Guard<'_> {
         match path {
             [table @ "steps"] | [table @ "steps", _] => {
                 names(table).into_iter().try_for_each(|name| self.step(name))
+            }
+            [table @ "jobs"] | [table @ "jobs", _] => {
+                names(table).into_iter().try_for_each(|name| self.job(name))
             }
             [table @ "rules"] | [table @ "rules", _] => {
                 names(table).into_iter().try_for_each(|name| self.rule(name, true))

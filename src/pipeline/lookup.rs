@@ -85,6 +85,12 @@ pub fn saved_import(root: &Path) -> Option<Origin> {
     (!is_pipeline).then_some(file)
 }
 
+/// The text of each of gate's own pipelines and presets.
+pub(super) fn built_in_texts() -> impl Iterator<Item = &'static str> {
+    let folders = [&PIPELINES, &PRESETS].into_iter().chain(PRESETS.dirs());
+    folders.flat_map(Dir::files).filter_map(|file| file.contents_utf8())
+}
+
 /// The files of one of gate's own folders of presets.
 pub(super) fn presets_in(folder: &str) -> Vec<Origin> {
     let files = PRESETS.get_dir(folder).into_iter().flat_map(Dir::files);
@@ -194,6 +200,10 @@ impl Origin {
         stems_in(&folder).iter().filter_map(|name| Self::file(folder.join(format!("{name}.toml")))).collect()
     }
 
+    pub(super) fn is_shipped_pipeline(&self) -> bool {
+        matches!(self, Self::BuiltIn(path) if PIPELINES.contains(path))
+    }
+
     /// Where it is on disk, unless it is built in.
     pub fn path(&self) -> Option<PathBuf> {
         match self {
@@ -206,9 +216,7 @@ impl Origin {
     /// The file at a path relative to this one.
     pub fn beside(&self, path: &str) -> Option<Self> {
         match self {
-            Self::BuiltIn(own) => Self::built_in(
-                paths::join(paths::parent(own), path).trim_start_matches("../presets/").to_owned(),
-            ),
+            Self::BuiltIn(own) => Self::built_in(paths::join(paths::parent(own), path)),
             Self::Imported => None,
             Self::File(own) => Self::file(own.parent()?.join(path)),
             Self::Pack { name, folder, path: own } => {

@@ -366,6 +366,13 @@ pub struct Flaky {
     pub causes: IndexMap<String, String>,
 }
 
+/// Whether a list is all there is, or more may turn up in a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Completeness {
+    All,
+    Some,
+}
+
 impl Pipeline {
     /// The steps as declared, without the overrides for single projects.
     pub fn declared_steps(&self) -> impl Iterator<Item = (&String, &Arc<Step>)> {
@@ -392,6 +399,27 @@ impl Pipeline {
             [&spec.numerator, &spec.denominator].iter().any(|term| term.as_deref() == Some(metric))
         };
         self.metrics.contains_key(metric) || self.metrics.values().any(is_term)
+    }
+
+    /// The steps, with those of the jobs.
+    pub fn steps_with_jobs(&self) -> impl Iterator<Item = &Step> {
+        self.steps.values().map(|step| &**step).chain(self.jobs.values().flat_map(|job| &job.steps))
+    }
+
+    /// The metrics that the steps are written to give, beside those of coverage.
+    pub fn metric_names(&self) -> (Vec<&str>, Completeness) {
+        let ratios = self.metrics.iter().filter(|(_, spec)| spec.combine == Combine::Ratio);
+        let mut names: Vec<&str> = ratios.map(|(name, _)| name.as_str()).collect();
+        let mut completeness = Completeness::All;
+        for step in self.steps_with_jobs() {
+            let table = step.metrics.as_ref().and_then(Value::as_object);
+            names.extend(table.into_iter().flat_map(|table| table.keys().map(String::as_str)));
+            let is_computed = step.metrics.is_some() && table.is_none();
+            if is_computed || step.uses.is_some() || step.ask.is_some() || !step.parse.is_empty() {
+                completeness = Completeness::Some;
+            }
+        }
+        (names, completeness)
     }
 
     pub fn exit_of(&self, verdict: &str) -> u8 {

@@ -116,6 +116,30 @@ pub fn locate<T: AsRef<str>>(root: &Table, path: &[T]) -> Option<(Range<usize>, 
     Some((key, node.span()))
 }
 
+/// The keys that lead to the key or value at a place.
+pub fn path_to(table: &Table, place: &Range<usize>) -> Option<Vec<String>> {
+    for (key, node) in table {
+        let below = if key.span() == *place { Some(Vec::new()) } else { path_within(node, place) };
+        if let Some(mut path) = below {
+            path.insert(0, key.get_ref().to_string());
+            return Some(path);
+        }
+    }
+    None
+}
+
+fn path_within(node: &Node, place: &Range<usize>) -> Option<Vec<String>> {
+    match node.get_ref() {
+        _ if node.span() == *place => Some(Vec::new()),
+        DeValue::Table(table) => path_to(table, place),
+        DeValue::Array(items) => items
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| Some([vec![index.to_string()], path_within(item, place)?].concat())),
+        _ => None,
+    }
+}
+
 pub fn deserialize<T: serde::de::DeserializeOwned>(table: Table) -> Result<T, toml::de::Error> {
     T::deserialize(toml::de::Deserializer::from(Spanned::new(0..0, table)))
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use serde_json::Value;
+
 use super::validate::Validator;
 use super::{Hook, ImportSource, Job, Matrix, Step};
 use crate::sandbox::services;
@@ -133,6 +135,26 @@ impl Validator<'_> {
         }
     }
 
+    fn matrix_habits(&mut self, path: &[&str], name: &str, values: &[Value]) {
+        if ["include", "exclude"].contains(&name) && values.iter().all(Value::is_object) {
+            let help = "leave out a combination with `when`; to choose them one by one, \
+                write `matrix.entry = [{ a = 1, b = 2 }]` and read `matrix.entry.a`";
+            self.fault(path, format!("a matrix has no `{name}`"), help.to_owned());
+        }
+        for (index, value) in values.iter().enumerate().filter(|(_, value)| value.is_f64()) {
+            let index = index.to_string();
+            let at = [path, &[&index]].concat();
+            let written = self.loaded.as_written(&at);
+            if written.ends_with('0') && written != value.to_string() {
+                self.fault(
+                    &at,
+                    format!("{written} is the number {value}"),
+                    format!("write \"{written}\" in quotes"),
+                );
+            }
+        }
+    }
+
     /// The `matrix` of the step or job at `path`.
     pub(super) fn matrix(&mut self, path: &[&str], matrix: &Matrix) {
         let mut combinations = 1_usize;
@@ -144,6 +166,9 @@ impl Validator<'_> {
                 self.fault(&at, format!("`matrix.{name}` is empty, so nothing would run"), help);
             } else if distinct.len() < values.len() {
                 self.fault(&at, format!("`matrix.{name}` lists a value twice"), None);
+            }
+            if self.loaded.is_written_by_hand(&at) {
+                self.matrix_habits(&at, name, values);
             }
             combinations = combinations.saturating_mul(values.len());
         }

@@ -1,6 +1,7 @@
 //! Finds the mistakes in one step.
 
 use super::Step;
+use super::habits::foreign_key;
 use super::validate::Validator;
 use crate::checks;
 use crate::formats::Reader;
@@ -27,8 +28,22 @@ impl Validator<'_> {
             ("new_only", step.new_only),
         ];
         for (key, _) in job_keys.into_iter().filter(|(_, is_given)| *is_given) {
-            let help = "remove it, or move the step into the `steps` of a `[jobs.NAME]`".to_owned();
+            let help = foreign_key(key).unwrap_or_else(|| {
+                "remove it, or move the step into the `steps` of a `[jobs.NAME]`".to_owned()
+            });
             self.fault(&["steps", id, key], format!("`{key}` has an effect only on a job's step"), help);
+        }
+        if step.script.iter().any(|name| name.contains(char::is_whitespace)) {
+            let message = "`script` takes names of the project's own scripts, not commands";
+            self.fault(&["steps", id, "script"], message, "write the command as `run`".to_owned());
+        }
+        if step.ordered && step.project.is_none() {
+            let help = "to wait for another step, use `needs` or `after`".to_owned();
+            self.fault(
+                &["steps", id, "ordered"],
+                "`ordered` orders projects, and this step has no `project`",
+                help,
+            );
         }
         self.matrix(&path, &step.matrix);
         self.step_keys(&path, id, step);
@@ -213,6 +228,15 @@ impl Validator<'_> {
             }
         }
         match step.uses.as_ref().map(|name| (name, checks::find(name))) {
+            Some((name, None)) if name.contains('@') => {
+                let help = "gate checks out the tree itself, and a job's `toolchain` picks versions; \
+                    write any other action as its command in `run`";
+                self.fault(
+                    &at("uses"),
+                    format!("`{name}` is a GitHub action, which gate cannot run"),
+                    help.to_owned(),
+                )
+            }
             Some((name, None)) => {
                 self.one_of(&at("uses"), "check", name, false, checks::ALL.iter().map(|check| check.name))
             }

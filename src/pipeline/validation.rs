@@ -57,5 +57,9 @@ pub(super) fn validate(loaded: &Loaded) -> Result<(), Diagnostics> {
     validator.tables();
     expressions::check(&mut validator);
     super::effects::check(&mut validator);
+    // A misspelt name also leaves something unused, and is the mistake to show.
+    if validator.faults.is_empty() {
+        super::unused::check(&mut validator);
+    }
     if validator.faults.is_empty() { Ok(()) } else { Err(Diagnostics(validator.faults)) }
 }

@@ -5,17 +5,12 @@ use crate::pipeline::{Diagnostic, Loaded};
 
 pub(super) fn check(loaded: &Loaded, plan: &Plan) -> Result<(), Diagnostic> {
     let (locks, request) = (&loaded.locks, &plan.request);
-    let is_set = |name: &str| {
-        request.set.iter().any(|given| {
-            given.split('=').next().is_some_and(|given| given.replace('-', "_") == name.replace('-', "_"))
-        })
-    };
     let mut refusals = Vec::new();
     refusals.extend(
         locks
             .inputs
             .iter()
-            .filter(|(name, _)| is_set(name))
+            .filter(|(name, _)| request.sets_input(name))
             .map(|(name, lock)| lock.refusal(&format!("the input `{name}` cannot be set"))),
     );
     let flags = [

@@ -61,6 +61,7 @@ impl Plan {
         first::settle(&mut plan);
         plan.not_checked = unchecked::list(&plan, left)?;
         plan.context = plan.context.with([("not_checked", expr::value_of(&plan.not_checked))]);
+        settings::limit_time(&mut plan);
         partial::leave_out(&mut plan)?;
         locked::check(loaded, &plan)?;
         shards::leave_out(&mut plan);

@@ -55,6 +55,9 @@ pub struct Request {
     pub cache_read_only: bool,
     #[serde(skip)]
     pub speculate: bool,
+    /// `commit` is the base of another run, and is measured by that run's pipeline.
+    #[serde(skip)]
+    pub measures_base: bool,
     /// Globs for the reports that `--report` writes into the tree.
     #[serde(skip)]
     pub written: Vec<String>,

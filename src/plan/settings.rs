@@ -5,11 +5,15 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use serde_json::Value as Json;
 
+use super::{Plan, Request};
 use crate::expr::{self, Context, Value};
-use crate::pipeline::{Diagnostic, Diagnostics, Loaded, Pipeline};
+use crate::pipeline::{Diagnostic, Diagnostics, Loaded, Pipeline, parse_duration};
 use crate::record::store::STATE;
 use crate::repo::{Repo, RepoError};
 use crate::text;
+
+/// The input that every pipeline takes.
+const TIMEOUT: &str = "timeout";
 
 pub(super) fn surroundings(repo: &Arc<Repo>, pipeline: &Pipeline, no_cache: bool) -> Context {
     let variables = std::env::vars_os()
@@ -40,6 +44,14 @@ fn with_branch(
     })
 }
 
+impl Request {
+    /// Whether a flag sets the input. `-` and `_` are the same in its name.
+    pub fn sets_input(&self, name: &str) -> bool {
+        let mut names = self.set.iter().filter_map(|given| given.split('=').next());
+        names.any(|given| given.replace('-', "_") == name.replace('-', "_"))
+    }
+}
+
 pub(super) fn inputs(
     loaded: &Loaded,
     given: &[String],
@@ -54,6 +66,11 @@ pub(super) fn inputs(
         let Some((name, input)) =
             declared.get_key_value(written).or_else(|| declared.iter().find(|(name, _)| same(name)))
         else {
+            if written == TIMEOUT {
+                parse_duration(text.unwrap_or_default())
+                    .map_err(|mistake| format!("`--timeout`: {mistake}"))?;
+                continue;
+            }
             let help = if declared.is_empty() {
                 "this pipeline has no inputs; `gate run --help` lists the flags".into()
             } else {
@@ -88,6 +105,21 @@ pub(super) fn inputs(
         values.insert(name.clone(), value);
     }
     Ok(values)
+}
+
+/// Gives `--timeout` to each step with no `timeout` of its own. It wins over a stage's.
+pub(super) fn limit_time(plan: &mut Plan) {
+    let given =
+        plan.request.set.iter().rev().find_map(|input| input.strip_prefix(TIMEOUT)?.strip_prefix('='));
+    let Some(limit) = given.and_then(|text| parse_duration(text).ok()) else { return };
+    // A pipeline that declares the input says itself what its stages make of it.
+    let is_declared = plan.pipeline.inputs.contains_key(TIMEOUT);
+    for unit in &mut plan.units {
+        let has_own = if is_declared { unit.timeout.is_some() } else { unit.step.timeout.is_some() };
+        if !has_own && unit.step.service.is_none() {
+            unit.timeout = Some(limit);
+        }
+    }
 }
 
 pub(super) fn vars(loaded: &Loaded, context: &Context) -> Result<IndexMap<String, Json>, Diagnostics> {

@@ -103,6 +103,9 @@ pub struct StepResult {
     pub cached: bool,
     /// How many instances a `for_each` step had.
     pub instances: usize,
+    /// For an instance that did not pass, its item in short.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub item: Option<String>,
     pub command: Option<String>,
     pub exit_code: Option<i32>,
     /// From the start of the run.
@@ -119,6 +122,11 @@ pub struct StepResult {
 }
 
 impl StepResult {
+    /// Its id for people, with the item of an instance that did not pass.
+    pub fn title(&self) -> String {
+        self.item.as_ref().map_or_else(|| self.id.clone(), |item| format!("{} ({item})", self.id))
+    }
+
     /// Its log, if it printed anything.
     pub fn written_log(&self) -> Option<&String> {
         self.log.as_ref().filter(|log| !log.ends_with(super::store::EMPTY_LOG))

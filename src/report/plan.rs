@@ -1,14 +1,18 @@
 //! Shows a plan: what would run, and why the rest would not.
 
+mod policy;
+
 use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 use serde::Serialize;
 
+use policy::Policy;
+
 use super::style::{BOLD, DIM, GREEN, YELLOW, paint};
 use crate::expr::{self, Escape};
 use crate::pipeline::dag::{Edge, Node};
-use crate::pipeline::{Caching, Condition};
+use crate::pipeline::{Caching, Condition, Loaded};
 use crate::plan::{Gate, Plan, Unit};
 use crate::record::{ScopeKind, SkipKind, Status};
 use crate::text;
@@ -33,15 +37,41 @@ struct Entry<'a> {
     command: Option<String>,
     /// Where the repository declares it, or the file that turns it on.
     origin: Option<&'a str>,
-    /// Why its findings would not block.
-    advisory: Option<&'a str>,
-    #[serde(skip_serializing_if = "std::ops::Not::not")]
-    only_new: bool,
+    #[serde(flatten)]
+    terms: Terms,
     whole: bool,
     needs: &'a [String],
     after: &'a [String],
     #[serde(skip)]
     quiet: bool,
+}
+
+/// How much of what a step finds would block, and where it would run.
+#[derive(Serialize)]
+struct Terms {
+    /// Why its findings would not block.
+    advisory: Option<&'static str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    only_new: bool,
+    sandbox: bool,
+}
+
+impl Terms {
+    fn of(unit: &Unit) -> Self {
+        Self {
+            advisory: unit.advisory,
+            only_new: unit.excuses_old.is_some(),
+            sandbox: unit.step.sandbox == Some(true),
+        }
+    }
+
+    fn word(&self) -> &'static str {
+        match (self.advisory, self.only_new) {
+            (Some(_), _) => "advisory",
+            (None, true) => "new only",
+            (None, false) => "blocks",
+        }
+    }
 }
 
 /// `again` says why a step with `cache` would run, or `None` if it would not.
@@ -99,8 +129,7 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
         skip_kind,
         command,
         origin: unit.origin.as_deref(),
-        advisory: unit.advisory,
-        only_new: unit.excuses_old.is_some(),
+        terms: Terms::of(unit),
         whole,
         needs: &unit.step.needs,
         after: &unit.step.after,
@@ -108,7 +137,7 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
     }
 }
 
-pub fn render(plan: &Plan, format: Format, verbose: bool) -> String {
+pub fn render(loaded: &Loaded, plan: &Plan, format: Format, verbose: bool) -> String {
     let reuse = crate::step::reuse::Reuse::open(plan);
     let again =
         |index| reuse.as_ref().map_or(Some("the cache is off".into()), |reuse| reuse.why_again(plan, index));
@@ -120,7 +149,9 @@ pub fn render(plan: &Plan, format: Format, verbose: bool) -> String {
             .map(|(index, unit)| entry(unit, || again(index)))
     };
     match format {
-        Format::Text => listing(plan, entries().collect(), verbose),
+        Format::Text => {
+            listing(plan, entries().collect(), verbose) + &Policy::of(loaded, plan).listing(verbose)
+        }
         Format::Json => {
             let projects: Vec<_> = plan.projects.iter().map(|project| project.info(&plan.pipeline)).collect();
             let stages: Vec<_> = plan
@@ -133,7 +164,7 @@ pub fn render(plan: &Plan, format: Format, verbose: bool) -> String {
             let steps: Vec<_> = entries().collect();
             format!(
                 "{:#}\n",
-                serde_json::json!({ "pipeline": plan.name, "scope": plan.scope, "inputs": plan.inputs, "projects": projects, "stages": stages, "steps": steps, "not_checked": plan.not_checked })
+                serde_json::json!({ "pipeline": plan.name, "scope": plan.scope, "inputs": plan.inputs, "projects": projects, "stages": stages, "steps": steps, "not_checked": plan.not_checked, "policy": Policy::of(loaded, plan) })
             )
         }
         Format::Mermaid | Format::Dot => picture(plan, matches!(format, Format::Dot)),
@@ -181,18 +212,22 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
                 )
             });
             let detail = [command, entry.reason.clone()].into_iter().flatten().collect::<Vec<_>>().join("  ");
+            let blocks =
+                if entry.action == "skip" { String::new() } else { format!("{:8}  ", entry.terms.word()) };
             lines.push(format!(
-                "  {} {:width$}  {}",
+                "  {} {:width$}  {blocks}{}",
                 paint(colour, format!("{:6}", entry.action)),
                 text::inert(entry.id),
                 paint(DIM, detail)
             ));
-            let advice = entry.advisory.map(|why| format!("it only advises: {why}"));
-            let advice = advice.or(entry.only_new.then(|| "only what the change brings blocks".to_owned()));
-            let about: Vec<String> =
-                entry.origin.map(|origin| format!("from {origin}")).into_iter().chain(advice).collect();
+            let about = [
+                entry.origin.map(|origin| format!("from {origin}")),
+                entry.terms.sandbox.then(|| "in the sandbox".to_owned()),
+                entry.terms.advisory.map(|why| format!("it only advises: {why}")),
+            ];
+            let about: Vec<String> = about.into_iter().flatten().collect();
             if !about.is_empty() && entry.action != "skip" {
-                lines.push(format!("  {:6} {:width$}  {}", "", "", paint(DIM, about.join("; "))));
+                lines.push(format!("  {:6} {:width$}  {:8}  {}", "", "", "", paint(DIM, about.join("; "))));
             }
         }
     }

@@ -36,12 +36,12 @@ fn steps(run: &Run, audience: Audience) -> Vec<String> {
         rest = Some(format!("{} passed, {} skipped", count(of(Status::Passed), "step"), of(Status::Skipped)));
         steps.retain(|step| step.status > Status::Passed);
     }
-    let width = steps.iter().map(|step| step.id.chars().count()).max().unwrap_or(0).min(40);
+    let width = steps.iter().map(|step| step.title().chars().count()).max().unwrap_or(0).min(40);
     let line = |step: &&crate::record::StepResult| {
         format!(
             "{} {:width$}  {}",
             style::mark(step.status, audience),
-            inert(&step.id),
+            inert(&step.title()),
             paint(DIM, style::remarks(step))
         )
     };

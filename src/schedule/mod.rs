@@ -52,6 +52,8 @@ struct Driver<'a> {
     jobs: HashMap<TaskId, Job>,
     /// The resource by which an instance keeps to its step's `concurrency`.
     limits: HashMap<TaskId, (String, usize)>,
+    /// The item of each instance that has not ended, in short.
+    items: HashMap<TaskId, String>,
     /// Why nothing new starts.
     halted: Option<String>,
     services: services::Services,
@@ -75,6 +77,7 @@ pub async fn run(
         ledger: Ledger::new(plan),
         jobs: HashMap::new(),
         limits: HashMap::new(),
+        items: HashMap::new(),
         halted: None,
         services: services::Services::new(plan),
         early: early::Early::new(plan),
@@ -125,6 +128,14 @@ pub async fn run(
             }
         }
     }
+}
+
+/// An item as a report names it: a table by its `name` or `id`, if it has one.
+fn in_short(item: &serde_json::Value) -> String {
+    let name = item.get("name").or(item.get("id")).unwrap_or(item);
+    let text = name.as_str().map_or_else(|| name.to_string(), str::to_owned);
+    // Masked first, since a secret that has been cut is no longer recognised.
+    crate::text::clip(&crate::record::redact::mask(&text), 60)
 }
 
 impl Driver<'_> {
@@ -183,7 +194,8 @@ impl Driver<'_> {
         self.early.cancel();
     }
 
-    fn end(&mut self, task: TaskId, outcome: Outcome) {
+    fn end(&mut self, task: TaskId, mut outcome: Outcome) {
+        outcome.step.item = self.items.remove(&task).filter(|_| outcome.step.status > Status::Passed);
         self.runner.observer.finished(&outcome);
         self.jobs.remove(&task);
         if !self.services.is_armed(task) {
@@ -249,6 +261,8 @@ impl Driver<'_> {
         let mut context =
             unit.context.with(selection.into_iter().flatten()).sized_for(unit.selection.files.len());
         if unit.reads.results() {
+            let outs = self.runner.folder.path.join("out");
+            context = context.with([(expr::results::OUT_FOLDERS, outs.to_string_lossy().into())]);
             context = self.ledger.before(task, Some(&unit.reads), &context);
         }
         Job {
@@ -353,6 +367,7 @@ impl Driver<'_> {
             let context = context.with([("item", expr::value_of(item)), ("index", Value::from(index))]);
             self.jobs
                 .insert(*instance, Job { id: format!("{}[{index}]", parent.id), context, ..parent.clone() });
+            self.items.insert(*instance, in_short(item));
             self.limits.extend(limit.map(|limit| (*instance, (format!("\0{}", parent.id), limit))));
         }
         self.ledger.expanded(task, instances.into_iter().zip(items).collect());

@@ -165,7 +165,7 @@ fn failures(plan: &Plan, steps: &[&StepResult], findings: &[Finding]) -> Vec<Rea
         Some(Reason {
             rule: "floor.failed".into(),
             verdict: verdict.clone(),
-            because: format!("{} failed: {what}", step.id),
+            because: format!("{} failed: {what}", step.title()),
             fix: Some(fix),
             stage: step.stage.clone(),
         })

@@ -14,6 +14,18 @@ use crate::repo::generated::Generated;
 use crate::repo::globs::Globs;
 use crate::text;
 
+const CHANGED_LINES: &str = "coverage_changed_lines";
+const CHANGED_LINES_UNKNOWN: &str = "coverage_changed_lines_unknown";
+
+/// What the tests cover of the lines that the change adds.
+enum ChangedLines {
+    /// A percentage.
+    Covered(f64),
+    NoneCanRun,
+    /// A report has only totals.
+    Unknown,
+}
+
 fn merged<'a>(outcomes: impl IntoIterator<Item = &'a Outcome>) -> Coverage {
     let mut coverage = Coverage::default();
     outcomes.into_iter().for_each(|outcome| coverage.merge(outcome.coverage.clone()));
@@ -70,9 +82,9 @@ pub(super) fn of_run(plan: &Plan, outcomes: &[Outcome]) -> (Metrics, Vec<Reason>
     let (mut metrics, mut reasons) = combine(&plan.pipeline, &outcomes.iter().collect::<Vec<_>>());
     if outcomes.iter().any(|outcome| !outcome.coverage.files.is_empty()) {
         match of_changed_lines(plan, &merged(outcomes)) {
-            Ok(share) => {
-                metrics.extend(share.map(|share| ("coverage_changed_lines".to_owned(), Metric(share))))
-            }
+            Ok(ChangedLines::Covered(share)) => _ = metrics.insert(CHANGED_LINES.to_owned(), Metric(share)),
+            Ok(ChangedLines::Unknown) => _ = metrics.insert(CHANGED_LINES_UNKNOWN.to_owned(), Metric(1.0)),
+            Ok(ChangedLines::NoneCanRun) => {}
             Err(cause) => reasons.push(blocked(
                 "floor.metrics",
                 format!("the changed lines cannot be told: {cause}"),
@@ -83,8 +95,7 @@ pub(super) fn of_run(plan: &Plan, outcomes: &[Outcome]) -> (Metrics, Vec<Reason>
     (metrics, reasons)
 }
 
-/// The covered share of the lines that the change adds, if it adds any that can run.
-fn of_changed_lines(plan: &Plan, coverage: &Coverage) -> Result<Option<f64>, RepoError> {
+fn of_changed_lines(plan: &Plan, coverage: &Coverage) -> Result<ChangedLines, RepoError> {
     let paths = &plan.pipeline.paths;
     let (source, exempt) = (
         Globs::new(&paths.source)?,
@@ -99,7 +110,7 @@ fn of_changed_lines(plan: &Plan, coverage: &Coverage) -> Result<Option<f64>, Rep
         match coverage.files.get(file) {
             // Sums alone do not say which lines ran.
             Some(known) if known.lines.is_empty() && known.totals.is_some_and(|(_, total)| total > 0) => {
-                return Ok(None);
+                return Ok(ChangedLines::Unknown);
             }
             Some(known) => {
                 // A file that cannot be read has only the lines that the report names.
@@ -119,5 +130,8 @@ fn of_changed_lines(plan: &Plan, coverage: &Coverage) -> Result<Option<f64>, Rep
             None => {}
         }
     }
-    Ok((total > 0).then(|| 100.0 * covered as f64 / total as f64))
+    if total == 0 {
+        return Ok(ChangedLines::NoneCanRun);
+    }
+    Ok(ChangedLines::Covered(100.0 * covered as f64 / total as f64))
 }

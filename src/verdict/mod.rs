@@ -18,6 +18,7 @@ pub use metrics::combine;
 pub use severity::Severities;
 pub use stages::summarise;
 
+use crate::expr::Value;
 use crate::expr::results::Results;
 use crate::pipeline::{BLOCKED, Pipeline};
 use crate::plan::{Gate, Plan};
@@ -48,7 +49,8 @@ fn rank(pipeline: &Pipeline, verdict: &str) -> (u8, Option<usize>) {
     (class, pipeline.verdicts.iter().position(|spec| spec.name == verdict))
 }
 
-pub fn judge(plan: &Plan, finished: Finished) -> Judgement {
+/// `base` is what rules see under that name.
+pub fn judge(plan: &Plan, finished: Finished, base: Value) -> Judgement {
     let pipeline = &plan.pipeline;
     let Finished { outcomes, stages: gates, interrupted } = finished;
     let (metrics, mut reasons) = metrics::of_run(plan, &outcomes);
@@ -70,7 +72,7 @@ pub fn judge(plan: &Plan, finished: Finished) -> Judgement {
             metrics: &metrics,
             deciding: true,
         };
-        let context = results.enter(&plan.context);
+        let context = results.enter(&plan.context).with([("base", base)]);
         reasons.extend(rules::apply(plan, &context, &gates, &metrics, &mut stages));
     }
     let summary = pipeline.summary.as_ref().and_then(|template| {

@@ -39,8 +39,12 @@ fn list_and_validate_know_the_repos_pipelines_and_the_shipped_ones() {
 #[test]
 fn what_show_prints_is_a_pipeline_of_the_same_meaning() {
     let repo = staged();
-    repo.write(".gate/copy.toml", repo.gate("show p").stdout);
-    assert_eq!(repo.gate("plan copy").stdout.replacen("copy", "p", 1), repo.gate("plan p").stdout);
+    repo.write(".gate/copy.toml", repo.gate("show p --all").stdout);
+    let plan = |name: &str| repo.gate(&format!("plan {name} --format json")).json();
+    let (copy, original) = (plan("copy"), plan("p"));
+    for part in ["/steps", "/stages", "/policy/rules/0/when"] {
+        assert_eq!(copy.pointer(part).unwrap(), original.pointer(part).unwrap());
+    }
 }
 
 #[test]

@@ -3,6 +3,7 @@
 #[macro_use]
 mod support;
 
+mod baseline;
 mod claims;
 mod commands;
 mod daily;
@@ -17,6 +18,7 @@ mod manual;
 mod masking;
 mod mistakes;
 mod models;
+mod policy;
 mod processes;
 mod projects;
 mod real;
@@ -31,6 +33,7 @@ mod stored;
 mod teams;
 mod tools;
 mod tree;
+mod unused;
 mod verdicts;
 mod verify;
 mod vocabulary;

@@ -55,8 +55,8 @@ fn a_rule_that_cannot_be_evaluated_blocks() {
     with_rule("metrics.n > 79").run("p").is("STOP");
     with_rule("metrics.n > 80").run("p").is("GO");
     for when in [
-        "metrics.m > 1",
-        "metrics.m",
+        "metrics.coverage_lines > 1",
+        "metrics.coverage_lines",
         "metrics.n",
         "steps.a.output > 90",
         "steps.a.reason < 5",

@@ -1,5 +1,7 @@
 //! Jobs, imports, `always` and the names that conditions from CI need.
 
+use std::process::Stdio;
+
 use rustix::process::{Pid, Signal, kill_process};
 
 use crate::support::{Repo, eventually};
@@ -16,7 +18,13 @@ fn with_saved_import(stack: &str) -> Repo {
 #[test]
 fn the_teams_files_change_an_imported_job() {
     let repo = with_saved_import("[jobs.lint]\nenv.B = 'team'\nextend-steps = [{ run = 'echo added' }]\n");
-    has!(repo.gate("show quick").stdout, "env.A = \"ci\"", "env.B = \"team\"", "echo imported", "echo added");
+    has!(
+        repo.gate("show quick --all").stdout,
+        "env.A = \"ci\"",
+        "env.B = \"team\"",
+        "echo imported",
+        "echo added"
+    );
     assert!(!repo.gate("list").stdout.contains("ci.toml"));
     assert_eq!(repo.gate("validate").code, 0);
 }
@@ -98,7 +106,7 @@ fn a_clean_up_runs_after_one_interrupt_and_a_second_ends_it() {
         "steps.work.run = 'touch working; sleep 300'
         steps.tidy = { after = '*', always = true, run = 'touch tidying; sleep 300' }",
     );
-    let mut child = repo.gate_command("run p").stdout(std::process::Stdio::null()).spawn().unwrap();
+    let mut child = repo.gate_command("run p").stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
     for file in ["working", "tidying"] {
         eventually(file, || repo.exists(file));
         kill_process(Pid::from_child(&child), Signal::INT).unwrap();
@@ -123,4 +131,26 @@ fn conditions_see_the_branch_and_the_change() {
 
     repo.sh("git checkout -q --detach");
     assert_eq!(repo.env("GITHUB_HEAD_REF", "feature").run("p").step("names")["output"], "feature main");
+}
+
+#[test]
+fn every_pipeline_takes_a_timeout() {
+    let repo = Repo::with("steps.slow.run = 'sleep 300'\nsteps.own = { run = 'sleep 0.5', timeout = '5m' }");
+    assert_eq!(repo.run("p --timeout 100ms").is("BLOCKED").statuses(), ["slow unverified", "own passed"]);
+    has!(repo.refused("run p --timeout=soon"), "not a length of time");
+}
+
+#[test]
+fn a_failed_instance_is_reported_with_its_item() {
+    let repo = Repo::with("steps.t = { for_each = ['api', 'shop'], run = 'test {{ item }} = api' }");
+    has!(repo.gate("run p").stdout, "t[1] (shop) failed");
+}
+
+#[test]
+fn a_step_reads_the_files_that_an_earlier_one_wrote() {
+    let repo = Repo::with(
+        "steps.Make.run = 'echo made > {{ out }}/file'
+        steps.read = { needs = 'Make', run = 'cat {{ steps.Make.out }}/file' }",
+    );
+    assert_eq!(repo.run("p").is("PASS").step("read")["output"], "made");
 }
