@@ -157,6 +157,10 @@ fn check_tree(runner: &Runner, watch: Option<Watch>, finished: &mut Finished) ->
         finished.outcomes.extend(own::check(READ_ONLY, findings));
     }
     notes.extend(rewritten.notes());
+    runner.ignored_reads.report(&mut finished.outcomes);
+    for path in &plan.repo.left_out {
+        notes.push(format!("{} is too large to copy, so the steps ran without it", path.display()));
+    }
     notes
 }
 

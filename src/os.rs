@@ -37,6 +37,11 @@ pub fn write_stamp(file: &Metadata) -> [i64; 4] {
     [file.ino() as i64, file.size() as i64, file.ctime(), file.ctime_nsec()]
 }
 
+/// When the file was last written to. No tool can set this back.
+pub fn changed_at(file: &Metadata) -> jiff::Timestamp {
+    jiff::Timestamp::new(file.ctime(), file.ctime_nsec() as i32).unwrap_or_default()
+}
+
 /// Looks at many files of one folder, without a walk down the whole path for each.
 pub struct Folder(rustix::fd::OwnedFd);
 

@@ -6,6 +6,7 @@ mod provenance;
 pub mod redact;
 mod run;
 mod step;
+pub mod run_files;
 pub mod store;
 
 pub use coverage::Coverage;

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use super::{Run, SCHEMA_VERSION};
+use super::{Run, SCHEMA_VERSION, run_files};
 use crate::{os, text};
 
 pub const OUT: &str = ".gate/out";
@@ -76,6 +76,9 @@ impl RunFolder {
         let id = format!("{}-{}", jiff::Timestamp::now().strftime("%Y%m%d-%H%M%S-%3f"), std::process::id());
         let relative = format!("{OUT}/runs/{id}");
         let path = root.join(&relative);
+        // Where that fails, the earlier runs stay as they are.
+        run_files::take_out_of_tree(&out.join("runs")).ok();
+        run_files::create(&path)?;
         fs::create_dir_all(path.join("logs"))?;
         File::create(path.join(EMPTY_LOG))?;
         let in_use = File::open(&path)?;
@@ -91,6 +94,10 @@ impl RunFolder {
     /// Writes the record, makes it the newest, and prunes old runs.
     pub fn save(&self, run: &Run) -> io::Result<()> {
         write_atomically(&self.path.join("run.json"), |file| Ok(serde_json::to_writer(file, run)?))?;
+        // CI collects its artifacts from the working tree, and not every system follows a link.
+        if std::env::var_os("CI").is_some_and(|value| !value.is_empty() && value != "false") {
+            run_files::bring_into_tree(&self.out.join("runs"), &self.path)?;
+        }
         fs::create_dir_all(self.out.join("last"))?;
         os::replace_link(&self.out.join("latest"), &format!("runs/{}", self.id))?;
         os::replace_link(
@@ -109,11 +116,13 @@ impl RunFolder {
         let newest: Vec<PathBuf> = list("last")?.iter().filter_map(|link| fs::read_link(link).ok()).collect();
         for old in &runs[..runs.len().saturating_sub(KEPT_RUNS)] {
             let wanted = newest.iter().any(|target| target.file_name() == old.file_name());
-            if !wanted && File::open(old).is_ok_and(|folder| folder.try_lock().is_ok()) {
+            let is_in_use = File::open(old).is_ok_and(|folder| folder.try_lock().is_err());
+            if !wanted && !is_in_use {
                 // Another run may be deleting it too.
                 fs::remove_dir_all(old).ok();
             }
         }
+        run_files::remove_unlinked(&self.out.join("runs"));
         Ok(())
     }
 }
@@ -184,6 +193,8 @@ pub fn load<T: DeserializeOwned>(path: &Path) -> Result<T, LoadError> {
 pub fn all(root: &Path) -> Vec<PathBuf> {
     let folders = fs::read_dir(root.join(OUT).join("runs")).into_iter().flatten().flatten();
     let mut records: Vec<PathBuf> = folders.map(|folder| folder.path().join("run.json")).collect();
+    // A link leads nowhere once gate's cache has been cleared.
+    records.retain(|record| record.parent().is_some_and(Path::exists));
     records.sort();
     records
 }

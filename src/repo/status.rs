@@ -20,7 +20,7 @@ pub struct Status {
     pub submodules: BTreeSet<String>,
     /// Those that the index holds as links.
     pub(super) links: BTreeSet<String>,
-    /// The ignored files, but for those in an ignored folder.
+    /// The ignored files, and the ignored folders with a `/` at their end.
     pub(super) ignored: Vec<String>,
 }
 
@@ -37,7 +37,7 @@ impl Status {
         for entry in report? {
             let (Some(code), Some(path)) = (entry.get(..2), entry.get(3..)) else { continue };
             if code == "!!" {
-                status.ignored.extend((!path.ends_with('/')).then(|| path.to_owned()));
+                status.ignored.push(path.to_owned());
                 continue;
             }
             // A folder here is a repository of its own that nobody added.

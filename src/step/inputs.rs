@@ -17,6 +17,8 @@ use crate::text::{self, re};
 /// Why a step's result cannot be reused.
 #[derive(Debug, thiserror::Error)]
 pub enum Unkeyed {
+    #[error("it has not passed here yet")]
+    NotProbed,
     #[error(transparent)]
     Expression(#[from] ExprError),
     #[error(transparent)]
@@ -173,6 +175,9 @@ impl<'a> Keyed<'a> {
             let command = expr::render(probe, expr::Escape::Shell, self.context)?;
             let shown = text::clip(&command, 60);
             let said = self.known.output_of(&Launch { command, ..self.launch.clone() });
+            if said.is_none() && !self.known.may_probe() {
+                return Err(Unkeyed::NotProbed);
+            }
             let said = said.ok_or_else(|| Unkeyed::Probe(shown.clone()))?;
             key.add(format!("the output of `{shown}`"), self.portable(&said));
             all += &format!("{said}\n");

@@ -56,6 +56,7 @@ impl Reuse {
 
     /// For `gate plan`: `None` if the step's result would be reused, else why not.
     pub fn why_again(&self, plan: &Plan, index: usize) -> Option<String> {
+        self.known.start_no_probes();
         let unit = &plan.units[index];
         let context =
             unit.context.with(unit.selection.names(unit.folder())).sized_for(unit.selection.files.len());
@@ -130,6 +131,7 @@ impl Job {
                 if is_shared {
                     lookup.keep_lists(shelf);
                 }
+                self.runner.ignored_reads.note_reused(shelf.plan, &self.id, &basis.inputs);
                 lookup.remember(shelf, basis, &name);
                 return Found::Result(result, Box::new(lookup.setup));
             }
@@ -196,6 +198,7 @@ impl Job {
         let touched = trace.finish();
         if let Some(reuse) = self.reuse() {
             self.runner.rewrites.note(&self.id, reuse.known.states().root(), &touched);
+            self.runner.ignored_reads.note_observed(self.plan(), &self.id, &touched);
         }
         // In a sandbox the command was not ended, since it cannot run there without the supervisor.
         let Some(hindrance) = hindrance.filter(|_| ticket.setup.launch.isolation.is_none()) else {

@@ -43,6 +43,7 @@ pub struct Runner {
     pub tree: Arc<Sorter>,
     pub originals: Originals,
     pub rewrites: Rewrites,
+    pub ignored_reads: crate::tree::IgnoredReads,
     /// The commands that were started before their turn, by unit.
     pub(super) early: std::sync::Mutex<std::collections::HashMap<usize, oneshot::Receiver<Attempted>>>,
     /// The ports that were free until a service of this run took them.
@@ -65,6 +66,7 @@ impl Runner {
             tree: Arc::new(Sorter::new(plan.clone(), registry)),
             originals: Originals::new(&folder.id),
             rewrites: Rewrites::default(),
+            ignored_reads: Default::default(),
             reuse: Reuse::open(&plan),
             early: Default::default(),
             plan,

@@ -9,7 +9,7 @@ use crate::repo::globs::Globs;
 use crate::repo::{Digest, Repo, RepoError, Survey, paths};
 
 /// Lists the files that earlier runs' steps made, each as the last run left it.
-const MADE: &str = ".gate/out/made.json";
+const MADE: &str = ".gate/out/made";
 
 pub struct Sorter {
     plan: Arc<Plan>,

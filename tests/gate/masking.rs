@@ -49,6 +49,25 @@ fn a_token_is_masked_by_its_shape_with_no_scan() {
 }
 
 #[test]
+fn a_known_secret_is_masked_in_base64_wherever_it_starts() {
+    let repo = running("for user in a ab abc; do printf %s \"$user:$SHOP_TOKEN\" | base64; done")
+        .env("SHOP_TOKEN", "plum-tree-42-and-more");
+    let lines = log(&repo);
+    assert_eq!(lines.lines().count(), 3);
+    for line in lines.lines() {
+        let rest = line.replace("[redacted]", "");
+        assert!(line.contains("[redacted]") && rest.trim_end_matches('=').len() <= 7, "{line}");
+    }
+}
+
+#[test]
+fn an_env_file_in_an_ignored_folder_is_read_too() {
+    let repo = running("cut -d= -f2 local/deploy/.env; exit 1");
+    repo.write(".gitignore", "local/\n").write("local/deploy/.env", "API_TOKEN=plum-tree-42\n");
+    leaks_none(&repo, &["plum-tree-42"]);
+}
+
+#[test]
 fn secret_values_of_env_files_and_the_environment_are_masked() {
     let repo = running("cut -d= -f2- .env api/.env.local; echo $SHOP_TOKEN $PGPASSWORD $CACHE; exit 1")
         .env("SHOP_TOKEN", "plum-tree-42")

@@ -98,7 +98,8 @@ impl<'a> Sandbox<'a> {
         let mut folders: IndexSet<&str> =
             listed.iter().flat_map(|file| paths::upwards(paths::parent(file))).collect();
         folders.retain(|folder| files::is_folder(&tree.join(folder)));
-        let ignored = workspace.ignored_files().iter().map(|file| file.to_string_lossy().into_owned());
+        let copy = workspace.repo();
+        let ignored = copy.copied_in.iter().map(|file| file.to_string_lossy().into_owned());
         let mut listings = Vec::new();
         for folder in folders.iter().map(|folder| tree.join(folder)) {
             mark_untouched(&folder)?;

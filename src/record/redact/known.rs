@@ -7,6 +7,8 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 
 use aho_corasick::{AhoCorasick, MatchKind};
+use base64::Engine;
+use base64::engine::general_purpose::{STANDARD_NO_PAD, URL_SAFE_NO_PAD};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::shapes;
@@ -142,6 +144,21 @@ fn spellings(value: &str) -> BTreeSet<String> {
     ])
 }
 
+/// What the value becomes within a longer text in Base64, such as `USER:PASSWORD` in a Basic header.
+///
+/// That depends on where in a group of three bytes it starts. The characters that it shares with its neighbours are left off.
+fn in_base64(value: &str) -> BTreeSet<String> {
+    let mut encodings = BTreeSet::new();
+    for offset in 0..3usize {
+        let shifted = [&[0; 2][..offset], value.as_bytes()].concat();
+        let own = (offset * 8).div_ceil(6)..shifted.len() * 8 / 6;
+        for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
+            encodings.insert(engine.encode(&shifted)[own.clone()].to_owned());
+        }
+    }
+    encodings
+}
+
 /// Finds the known secrets in text.
 pub(super) struct Values {
     /// Each secret in each spelling, in the order of the automaton's patterns.
@@ -154,12 +171,15 @@ pub(super) struct Values {
 
 impl Values {
     fn new(secrets: &BTreeSet<Secret>) -> Self {
-        let spell = |secret: &Secret| {
-            Vec::from_iter(
-                spellings(&secret.value).into_iter().map(|value| Secret { value, ..secret.clone() }),
-            )
-        };
-        let spelt: Vec<Secret> = secrets.iter().flat_map(spell).collect();
+        let mut spelt = Vec::new();
+        for secret in secrets {
+            let mut values = spellings(&secret.value);
+            let stands_alone = secret.before.is_empty() && secret.after.is_empty();
+            if stands_alone && secret.value.len() >= variables::SHORTEST {
+                values.extend(in_base64(&secret.value));
+            }
+            spelt.extend(values.into_iter().map(|value| Secret { value, ..secret.clone() }));
+        }
         let patterns = spelt.iter().map(|Secret { before, value, after }| format!("{before}{value}{after}"));
         let automaton = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(patterns);
         let (mut starts, mut ends) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, Vec<_>>::new());

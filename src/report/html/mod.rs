@@ -18,7 +18,8 @@ const ATTACHED_BYTES: u64 = 24 * text::MIB;
 /// A record may name any path, and only the files of its own folder are taken in.
 fn attachment(run: &Run, path: &Value) -> Option<PathBuf> {
     let runs = run.root.join(crate::record::store::OUT).canonicalize().ok()?;
-    run.root.join(path.as_str()?).canonicalize().ok().filter(|path| path.starts_with(runs))
+    let file = run.root.join(path.as_str()?).canonicalize().ok()?;
+    (file.starts_with(runs) || crate::record::run_files::holds(file.to_str()?)).then_some(file)
 }
 
 fn logs(run: &Run) -> Vec<Value> {

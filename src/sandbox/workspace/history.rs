@@ -8,6 +8,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::{Tree, fault};
+use crate::record::run_files::copy_all;
 use crate::repo::{Git, RepoError, files};
 use crate::{os, text};
 
@@ -382,17 +383,4 @@ fn replace(folder: &Path, name: &str, content: &[u8]) -> io::Result<()> {
     }
     files::remove(&folder.join(name))?;
     files::write(folder, name, content)
-}
-
-fn copy_all(from: &Path, to: &Path) -> io::Result<()> {
-    if from.is_file() {
-        fs::copy(from, to)?;
-    } else if from.is_dir() {
-        fs::create_dir(to)?;
-        for entry in fs::read_dir(from)? {
-            let name = entry?.file_name();
-            copy_all(&from.join(&name), &to.join(&name))?;
-        }
-    }
-    Ok(())
 }

@@ -35,15 +35,10 @@ pub fn stamp_from(bytes: &[u8; STAMP_BYTES]) -> Stamp {
     std::array::from_fn(|at| i64::from_le_bytes(bytes.as_chunks().0[at]))
 }
 
-pub fn changed_at(facts: &Metadata) -> jiff::Timestamp {
-    let [.., second, nanosecond] = os::write_stamp(facts);
-    jiff::Timestamp::new(second, nanosecond as i32).unwrap_or_default()
-}
-
 /// The stamp of one of the user's files. One that has just changed could change again within the same tick of the clock.
 pub fn settled_stamp(facts: &Metadata) -> Stamp {
     // Only a file system that keeps whole seconds has a tick longer than a few milliseconds.
-    let changed = changed_at(facts);
+    let changed = os::changed_at(facts);
     let tick_ms = if changed.subsec_nanosecond() == 0 { 2000 } else { 20 };
     let age_ms = jiff::Timestamp::now().duration_since(changed).as_millis();
     if age_ms < tick_ms { UNKNOWN } else { os::write_stamp(facts) }

@@ -223,7 +223,7 @@ fn in_another_second(replaced: Option<SystemTime>) -> SystemTime {
 pub fn wait_for_next_tick(state: &Path) -> io::Result<()> {
     let probe = state.join("clock");
     let touch =
-        || fs::write(&probe, "tick").and_then(|()| probe.metadata()).map(|now| ledger::changed_at(&now));
+        || fs::write(&probe, "tick").and_then(|()| probe.metadata()).map(|now| os::changed_at(&now));
     let first = touch()?;
     for _ in 0..2000 {
         if touch()? != first {

@@ -282,7 +282,10 @@ impl Workspace {
     /// Forgets what was looked up about the tree.
     fn reopen(&mut self) {
         let git = self.histories.last().map(|history| history.git(&self.slot.root));
-        self.repo = Arc::new(Repo::in_workspace(&self.slot.root, git, &self.source));
+        let mut repo = Repo::in_workspace(&self.slot.root, git, &self.source);
+        repo.copied_in = self.furnished.copied.iter().cloned().collect();
+        repo.left_out.clone_from(&self.furnished.too_large);
+        self.repo = Arc::new(repo);
     }
 
     /// The tree.
@@ -323,16 +326,6 @@ impl Workspace {
 
     pub fn repo(&self) -> Arc<Repo> {
         self.repo.clone()
-    }
-
-    /// The user's ignored files that were copied in, not counting packages.
-    pub fn ignored_files(&self) -> &[PathBuf] {
-        &self.furnished.copied
-    }
-
-    /// The ignored files and folders that were too large to copy.
-    pub fn left_out(&self) -> &[PathBuf] {
-        &self.furnished.too_large
     }
 
     /// Ends what commands left running in it. It must have been furnished for tools.

@@ -14,6 +14,7 @@ use super::ledger::{self, Stamp};
 use super::mirror::{Content, Item, Mirror, Time, Wanted};
 use super::relocation::Relocation;
 use super::{Tree, fault};
+use crate::os;
 use crate::repo::{Git, Repo, RepoError, files, paths};
 
 const SUBMODULE_MODE: &str = "160000";
@@ -106,7 +107,7 @@ impl Sources<'_> {
         // The file system's clock lags behind, by less than this.
         let looked_at = self.source.opened_at - jiff::SignedDuration::from_millis(10);
         let is_edited = self.source.status()?.unstaged.contains(&*path.to_string_lossy())
-            || ledger::changed_at(&facts) >= looked_at;
+            || os::changed_at(&facts) >= looked_at;
         Ok(if is_edited { None } else { self.item(original, &facts) })
     }
 

@@ -6,6 +6,7 @@ mod hooks;
 mod losses;
 mod mcp;
 mod trees;
+mod workspaces;
 
 use crate::support::Repo;
 

@@ -2,14 +2,14 @@ use super::{WORDS, state, with_quick};
 use crate::support::{Repo, text};
 
 /// A repository whose one step runs this, with an unstaged edit that keeps it from running in place.
-fn running(command: &str) -> Repo {
+pub(super) fn running(command: &str) -> Repo {
     let repo = with_quick(&format!("read_only = true\nsteps.a.run = '''{command}'''"));
     repo.write("staged", "").sh("git add staged");
     repo.write("scratch", "");
     repo
 }
 
-fn printed(repo: &Repo) -> String {
+pub(super) fn printed(repo: &Repo) -> String {
     text(&repo.run("--scope staged").is("PASS").step("a")["output"])
 }
 
