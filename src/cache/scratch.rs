@@ -51,7 +51,9 @@ impl ScratchTest<'_> {
     pub fn matches(&self, path: &str) -> bool {
         if path.starts_with('/') || path.starts_with("../") {
             // A run in a workspace keeps its records in the user's folder.
-            return crate::record::run_files::holds(path) || paths::within(&self.home, path).is_some_and(is_record) || self.caches.matches(path);
+            return crate::record::run_files::holds(path)
+                || paths::within(&self.home, path).is_some_and(is_record)
+                || self.caches.matches(path);
         }
         is_record(path) || self.reports.matches(path) || self.caches.matches(path) && !self.repo.tracks(path)
     }

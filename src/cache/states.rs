@@ -136,23 +136,8 @@ impl States {
         Ok(found)
     }
 
-    /// In gate's own checkout, a link to its own place in the working tree stands for what is there.
-    fn behind_link(&self, path: &Path) -> Option<PathBuf> {
-        let inner = path.strip_prefix(&self.root).ok().filter(|_| self.repo.is_checkout())?;
-        path.read_link().ok().filter(|target| *target == self.repo.home.join(inner))
-    }
-
-    fn kind_of(&self, name: &str, listed: u8) -> u8 {
-        match (listed == b'l').then(|| self.behind_link(&self.root.join(name))).flatten() {
-            Some(target) if target.is_dir() => b'd',
-            Some(_) => b'f',
-            None => listed,
-        }
-    }
-
     fn at(&self, path: &Path) -> Digest {
         match Found::at(path) {
-            Found::Link(_) if let Some(target) = self.behind_link(path) => self.at(&target),
             Found::Absent => [0; 32],
             Found::Folder => [1; 32],
             Found::Other => [2; 32],
@@ -185,7 +170,7 @@ impl States {
             path.replace_range(start.., name);
             if own.binary_search(name).is_err() && !scratch.matches(&path) {
                 names.extend_from_slice(name.as_bytes());
-                names.extend([0, self.kind_of(&path, *kind)]);
+                names.extend([0, *kind]);
             }
         }
         digest(names)

@@ -11,6 +11,7 @@ mod system;
 mod system;
 
 mod address;
+mod authorship;
 mod found;
 mod policy;
 mod trace;

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::authorship::Authorship;
 use super::found::{Found, Listing, list};
 use super::policy::Refusal;
 
@@ -100,6 +101,8 @@ pub struct Touched {
     pub before: Found,
     /// What the command left there, if that is its own work.
     pub left: Option<Found>,
+    /// It was a file before, and nobody but the command can have changed it.
+    pub is_sole_author: bool,
     pub uses: Uses,
     /// It lies in a folder that the command made.
     pub is_in_own: bool,
@@ -126,6 +129,7 @@ pub struct Program {
 #[derive(Serialize, Deserialize)]
 pub struct Trace {
     nodes: Vec<Node>,
+    authorship: Authorship,
     pub blind: Option<Blind>,
     pub hindrance: Option<Hindrance>,
     /// The first ones, each once, and without those that are routine.
@@ -141,6 +145,7 @@ impl Default for Trace {
     fn default() -> Self {
         Self {
             nodes: vec![Node::new(String::new(), TOP, Found::Folder)],
+            authorship: Authorship::default(),
             blind: None,
             hindrance: None,
             refusals: Vec::new(),
@@ -202,6 +207,7 @@ impl Trace {
             self.lose_sight(Blind::TooMany);
             return None;
         }
+        self.authorship.look();
         let (at, now) = self.resolve(TOP, path, follows, &mut 0)?;
         let node = &mut self.nodes[at];
         let access = match (access, &now) {
@@ -214,6 +220,10 @@ impl Trace {
         };
         if access == Access::List && node.listing.is_none() {
             node.listing = Some(list(node.place()));
+        }
+        let is_write = !matches!(access, Access::Look | Access::Read | Access::List);
+        if is_write && matches!(node.before, Found::File(_)) {
+            self.authorship.expect_write(&node.path, &node.before, &now);
         }
         let uses = &mut node.uses;
         let is_untouched = !uses.has_made;
@@ -316,6 +326,7 @@ impl Trace {
     /// To be called when the command has ended. A folder comes before what it holds.
     pub fn finish(mut self) -> Vec<Touched> {
         self.add_moved_files();
+        self.authorship.finish();
         let count = self.nodes.len();
         let describe = |at: usize| {
             let is_in_own = self.above(at).any(|folder| folder.uses.has_made);
@@ -324,6 +335,9 @@ impl Trace {
             let is_made_anew = node.uses.has_made && !matches!(node.before, Found::File(_) | Found::Link(_));
             Touched {
                 path: node.place().to_string_lossy().into_owned(),
+                is_sole_author: after
+                    .as_ref()
+                    .is_some_and(|now| self.authorship.is_sole_author(&node.path, now)),
                 left: after.filter(|after| is_in_own || is_made_anew || *after != node.before),
                 before: node.before.clone(),
                 uses: node.uses.clone(),

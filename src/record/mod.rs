@@ -5,8 +5,8 @@ mod finding;
 mod provenance;
 pub mod redact;
 mod run;
-mod step;
 pub mod run_files;
+mod step;
 pub mod store;
 
 pub use coverage::Coverage;

@@ -52,7 +52,8 @@ fn folder_for(runs: &Path) -> io::Result<PathBuf> {
 /// Removes the runs of a working tree that is gone. One that was only moved has a week to use them.
 fn remove_if_abandoned(folder: &Path) {
     const GRACE: std::time::Duration = std::time::Duration::from_secs(7 * 24 * 3600);
-    let unused_for = folder.metadata().and_then(|facts| facts.modified()).ok().and_then(|time| time.elapsed().ok());
+    let unused_for =
+        folder.metadata().and_then(|facts| facts.modified()).ok().and_then(|time| time.elapsed().ok());
     if unused_for.is_some_and(|age| age > GRACE) && !folder.join(OWNER).exists() {
         fs::remove_dir_all(folder).ok();
     }

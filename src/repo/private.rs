@@ -20,7 +20,8 @@ fn may_be_env_file(file: &str) -> bool {
 /// Installed packages and caches hold no settings of the user's, and would use up the search.
 fn is_searched(folder: &Path) -> bool {
     let is_marked = ["CACHEDIR.TAG", "pyvenv.cfg"].iter().any(|mark| folder.join(mark).exists());
-    !is_marked && !["node_modules", ".git", crate::record::store::OUT].iter().any(|name| folder.ends_with(name))
+    !is_marked
+        && !["node_modules", ".git", crate::record::store::OUT].iter().any(|name| folder.ends_with(name))
 }
 
 impl Repo {
@@ -28,11 +29,13 @@ impl Repo {
     pub fn env_files(&self) -> Vec<PathBuf> {
         // Where git fails, so does the run, and it says why.
         let listed = self.files().unwrap_or_default();
-        let mut files: BTreeSet<String> = listed.iter().filter(|file| may_be_env_file(file)).cloned().collect();
+        let mut files: BTreeSet<String> =
+            listed.iter().filter(|file| may_be_env_file(file)).cloned().collect();
         let mut unsearched = VecDeque::from([String::new()]);
         if let (Some(_), Ok(status)) = (&self.git, self.status()) {
             files.extend(status.ignored.iter().filter(|file| may_be_env_file(file)).cloned());
-            unsearched = status.ignored.iter().filter_map(|path| path.strip_suffix('/')).map(str::to_owned).collect();
+            unsearched =
+                status.ignored.iter().filter_map(|path| path.strip_suffix('/')).map(str::to_owned).collect();
         }
         self.search_folders(unsearched, &mut files);
         if files.is_empty() {
@@ -51,7 +54,9 @@ impl Repo {
                 continue;
             }
             // One huge folder must not hide the others.
-            for entry in std::fs::read_dir(whole).into_iter().flatten().flatten().take(MOST_IGNORED_ENTRIES / 10) {
+            for entry in
+                std::fs::read_dir(whole).into_iter().flatten().flatten().take(MOST_IGNORED_ENTRIES / 10)
+            {
                 room = room.saturating_sub(1);
                 let path = paths::join(&folder, &entry.file_name().to_string_lossy());
                 if entry.file_type().is_ok_and(|kind| kind.is_dir()) {

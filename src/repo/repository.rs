@@ -31,8 +31,7 @@ pub struct Repo {
     pub home: PathBuf,
     /// For a workspace, the repository that it was made from.
     source: Option<Arc<Repo>>,
-    /// For a workspace, the user's ignored files that it has a copy of, and those that were too large for one.
-    pub copied_in: BTreeSet<PathBuf>,
+    /// For a workspace, the user's ignored files that were too large to copy.
     pub left_out: Vec<PathBuf>,
     /// When gate first looked at it.
     pub opened_at: Timestamp,
@@ -63,7 +62,6 @@ impl Repo {
             root: root.to_owned(),
             home: root.to_owned(),
             source: None,
-            copied_in: BTreeSet::new(),
             left_out: Vec::new(),
             git: None,
             name: OnceLock::new(),

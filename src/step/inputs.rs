@@ -17,7 +17,7 @@ use crate::text::{self, re};
 /// Why a step's result cannot be reused.
 #[derive(Debug, thiserror::Error)]
 pub enum Unkeyed {
-    #[error("it has not passed here yet")]
+    #[error("no result is in the cache")]
     NotProbed,
     #[error(transparent)]
     Expression(#[from] ExprError),

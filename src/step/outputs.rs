@@ -32,7 +32,8 @@ fn digest(path: &str, content: &[u8]) -> [u8; 32] {
 
 impl Produced {
     fn load(step: &Keyed) -> Self {
-        let file = step.plan.repo.root.join(store::OUT).join("outputs").join(store::file_name(&step.unit().id));
+        let file =
+            step.plan.repo.root.join(store::OUT).join("outputs").join(store::file_name(&step.unit().id));
         let digests = fs::read(&file).unwrap_or_default().as_chunks().0.iter().copied().collect();
         Self { file, digests }
     }
@@ -43,7 +44,9 @@ impl Produced {
 
     /// A list that is lost only makes the step run again.
     fn replace(&self, step: &Keyed, digests: &[[u8; 32]]) {
-        if !digests.iter().all(|digest| self.digests.contains(digest)) && store::prepare(&step.plan.repo.root).is_ok() {
+        if !digests.iter().all(|digest| self.digests.contains(digest))
+            && store::prepare(&step.plan.repo.root).is_ok()
+        {
             store::write_atomically(&self.file, |file| file.write_all(digests.as_flattened())).ok();
         }
     }

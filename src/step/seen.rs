@@ -218,13 +218,6 @@ impl<'a> Sorter<'a> {
         if !name.starts_with('/') {
             return None;
         }
-        // gate's own checkout reaches the working tree's packages by links, where another tree has its own.
-        let home = &self.step.plan.repo.home;
-        if let Some(inner) =
-            Path::new(name).strip_prefix(home).ok().filter(|_| self.step.plan.repo.is_checkout())
-        {
-            return Some(inner.to_string_lossy().into_owned());
-        }
         let shared = paths::upwards(self.root).find(|folder| Path::new(name).starts_with(folder))?;
         let top = paths::within(shared, name).and_then(|rest| rest.split('/').next());
         let is_fixed =

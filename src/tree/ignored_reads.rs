@@ -1,4 +1,4 @@
-//! Reports the sources that a step read in a workspace although git ignores them, since a clone would lack them.
+//! Reports the sources that a step read although git ignores them, in a run that judges the index or a commit.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -7,13 +7,25 @@ use std::sync::{Mutex, PoisonError};
 use crate::cache::Input;
 use crate::observe::Touched;
 use crate::plan::Plan;
-use crate::record::{Category, Finding, Level, Outcome, Severity};
+use crate::record::{Category, Finding, Level, Outcome, ScopeKind, Severity};
+use crate::repo::Repo;
 use crate::repo::globs::Globs;
-use crate::text;
+use crate::{os, text};
 
 /// By step, the files from the root.
 #[derive(Default)]
 pub struct IgnoredReads(Mutex<BTreeMap<String, BTreeSet<String>>>);
+
+/// Python reads a module's bytecode in place of the module.
+fn source_behind(file: &str) -> String {
+    text::re!(r"__pycache__/([^./]+)\.[^/]*pyc$").replace(file, "$1.py").into_owned()
+}
+
+/// What an earlier step has generated, a clone would generate too.
+fn is_from_before_the_run(repo: &Repo, file: &str) -> bool {
+    let facts = repo.root.join(file).symlink_metadata();
+    facts.is_ok_and(|facts| facts.is_file() && os::changed_at(&facts) < repo.opened_at)
+}
 
 impl IgnoredReads {
     pub fn note_observed(&self, plan: &Plan, step: &str, touched: &[Touched]) {
@@ -32,22 +44,27 @@ impl IgnoredReads {
     /// `read` are absolute paths, or paths from the root.
     fn note<'a>(&self, plan: &Plan, step: &str, read: impl Iterator<Item = &'a str>) {
         let (repo, kinds) = (&plan.repo, &plan.pipeline.paths);
-        if repo.copied_in.is_empty() {
+        let is_staged = plan.request.scope.unwrap_or(plan.pipeline.scope) == ScopeKind::Staged;
+        if !is_staged && plan.request.commit.is_none() {
             return;
         }
-        let globs = [&kinds.source, &kinds.leftovers, &kinds.regenerated].map(|globs| Globs::new(globs));
-        let [Ok(source), Ok(leftovers), Ok(regenerated)] = globs else { return };
-        let mut by_step = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let made_by_tools = [&kinds.leftovers[..], &kinds.regenerated, &kinds.foreign].concat();
+        let (Ok(source), Ok(made_by_tools), Ok(files)) =
+            (Globs::new(&kinds.source), Globs::new(&made_by_tools), repo.files())
+        else {
+            return;
+        };
         for path in read {
             let path = Path::new(path);
-            let inner = path.strip_prefix(&repo.root).unwrap_or(path);
-            let file = inner.to_string_lossy();
-            let is_lacking = repo.copied_in.contains(inner)
+            let file = source_behind(&path.strip_prefix(&repo.root).unwrap_or(path).to_string_lossy());
+            let is_lacking = !file.starts_with(['/', '.'])
+                && files.binary_search(&file).is_err()
                 && source.matches(&file)
-                && !leftovers.matches(&file)
-                && !regenerated.matches(&file);
+                && !made_by_tools.matches(&file)
+                && is_from_before_the_run(repo, &file);
             if is_lacking {
-                by_step.entry(step.to_owned()).or_default().insert(file.into_owned());
+                let mut by_step = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+                by_step.entry(step.to_owned()).or_default().insert(file);
             }
         }
     }
@@ -59,7 +76,8 @@ impl IgnoredReads {
             let step = outcome.step.id.clone();
             let Some(files) = by_step.get(&step) else { continue };
             let files = Vec::from_iter(files);
-            let message = format!("{step} read {}, which git ignores and a clone would lack", text::some_of(&files));
+            let message =
+                format!("{step} read {}, which git ignores and a clone would lack", text::some_of(&files));
             let finding = Finding::new(Level::Note, message.clone())
                 .at(files[0], None, None)
                 .rule(Some("ignored-source"))

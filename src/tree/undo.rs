@@ -35,7 +35,7 @@ pub struct Undone {
 impl Rewrites {
     pub fn note(&self, step: &str, root: &Path, touched: &[Touched]) {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        for one in touched.iter().filter(|one| one.uses.has_written) {
+        for one in touched.iter().filter(|one| one.is_sole_author) {
             let (Found::File(before), Some(left)) = (&one.before, &one.left) else { continue };
             let Ok(file) = Path::new(&one.path).strip_prefix(root) else { continue };
             let first = Rewrite { step: step.to_owned(), before: *before, left: left.clone() };
@@ -76,7 +76,9 @@ impl Rewrites {
             };
             let copies = [repo.root.join(originals.copy_of(file)), indexed.path().join(file)];
             let Some(original) = copies.into_iter().find(is_original) else { continue };
-            if let Ok(suggestion) = put_back(&repo.root, file, &original, &originals.place_for_change(file)) {
+            if let Ok(suggestion) =
+                put_back(&repo.root, file, &rewrite.left, &original, &originals.place_for_change(file))
+            {
                 undone.insert(file.clone(), Undone { step: rewrite.step.clone(), suggestion });
             }
         }
@@ -85,7 +87,7 @@ impl Rewrites {
 }
 
 /// Keeps the step's version `aside`, and describes it.
-fn put_back(root: &Path, file: &str, original: &Path, aside: &str) -> io::Result<String> {
+fn put_back(root: &Path, file: &str, left: &Found, original: &Path, aside: &str) -> io::Result<String> {
     let (path, old) = (root.join(file), fs::read(original)?);
     let suggestion = match Found::at(&path) {
         Found::Absent => "the step removes it".to_owned(),
@@ -96,7 +98,10 @@ fn put_back(root: &Path, file: &str, original: &Path, aside: &str) -> io::Result
         }
         _ => return Err(io::ErrorKind::InvalidInput.into()),
     };
-    store::write_atomically(&path, |file| file.write_all(&old))?;
+    store::write_atomically(&path, |file| {
+        file.write_all(&old)?;
+        if Found::at(&path) == *left { Ok(()) } else { Err(io::Error::other("it was saved meanwhile")) }
+    })?;
     os::set_executable(&path, os::is_executable(&original.metadata()?))?;
     Ok(suggestion)
 }

@@ -144,17 +144,17 @@ impl Changes {
 
     pub fn findings(self, rewritten: &mut Rewritten) -> Vec<Finding> {
         let finding = |file: String| {
-            let mend = "take `--fix` or `--write` out of its command, or have git ignore the file";
+            let remedy = "take `--fix` or `--write` out of its command, or have git ignore the file";
             let (message, advice) = match self.undone.get(&file) {
                 Some(Undone { step, suggestion }) => (
                     format!("{step} changed {file} during the run, and gate has put it back"),
-                    format!("make the change yourself, {mend}; {suggestion}"),
+                    format!("make the change yourself, {remedy}; {suggestion}"),
                 ),
                 None => {
                     let kept = rewritten.take(&file).map(|kept| format!("{kept}. Review the edit and "));
                     (
                         format!("{file} changed during the run, so the checks did not judge it as it was"),
-                        format!("{}run again; if a tool wrote it, {mend}", kept.unwrap_or_default()),
+                        format!("{}run again; if a tool wrote it, {remedy}", kept.unwrap_or_default()),
                     )
                 }
             };

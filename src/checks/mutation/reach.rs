@@ -37,7 +37,7 @@ pub struct Selection {
 }
 
 impl Reach {
-    /// Whether a test was seen to load the worktree's copy of a mutant's file.
+    /// Whether a test was seen to load the workspace's copy of a mutant's file.
     pub fn saw_loaded(&self, mutant: &str) -> bool {
         let Some((_, on_load)) = self.probes.get(mutant) else { return false };
         let mut ran = self.tests.iter().flat_map(|(_, ran)| ran).chain([&self.early, &self.shared]);

@@ -98,8 +98,7 @@ impl<'a> Sandbox<'a> {
         let mut folders: IndexSet<&str> =
             listed.iter().flat_map(|file| paths::upwards(paths::parent(file))).collect();
         folders.retain(|folder| files::is_folder(&tree.join(folder)));
-        let copy = workspace.repo();
-        let ignored = copy.copied_in.iter().map(|file| file.to_string_lossy().into_owned());
+        let ignored = workspace.ignored_files().iter().map(|file| file.to_string_lossy().into_owned());
         let mut listings = Vec::new();
         for folder in folders.iter().map(|folder| tree.join(folder)) {
             mark_untouched(&folder)?;
@@ -269,5 +268,7 @@ impl<'a> Sandbox<'a> {
 impl Drop for Sandbox<'_> {
     fn drop(&mut self) {
         self.workspace.end_processes();
+        // It may hold a whole build, of which the next run would use nothing.
+        files::remove(&self.own).ok();
     }
 }

@@ -9,9 +9,9 @@ use super::probes::Probing;
 use crate::checks::syntax::Language;
 use crate::shapes::Many;
 
-/// Mutates the files that the changed unit tests cover, in throwaway worktrees, and reports each mutant that the tests let
+/// Mutates the files that the changed unit tests cover, in workspaces, and reports each mutant that the tests let
 /// pass under the rule `survived-mutation`: as an error on a changed line or in a function that a changed test calls, else as a
-/// note. A change to a worktree, branch, tag or stash is an error under `mutation-drift`. In the full scope every test counts as
+/// note. A change to a workspace, branch, tag or stash is an error under `mutation-drift`. In the full scope every test counts as
 /// changed. Metrics: `mutation_score`, `mutants_tried`, `mutants_killed` and, among those, `mutants_timed_out`. Output: each
 /// mutant with its `fate` and the test that it was `killed_by`, and how many fates were `reused`.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -36,7 +36,7 @@ pub struct Mutation {
     pub(super) broken: String,
     /// The project's own name in imports, where they have one.
     pub(super) module: String,
-    /// Variables for the command. `@project` is the step's folder in the worktree, and `@own` a folder of the worker's own.
+    /// Variables for the command. `@project` is the step's folder in the workspace, and `@own` a folder of the worker's own.
     pub(super) env: IndexMap<String, String>,
     /// The variables that the repository sets for its tests. Those of `env` win.
     pub(super) declared_env: IndexMap<String, String>,
@@ -44,13 +44,13 @@ pub struct Mutation {
     pub(super) prepend: IndexMap<String, String>,
     /// Links to make in `@own`, each with its target.
     pub(super) links: IndexMap<String, String>,
-    /// Names of ignored files that a worktree needs.
+    /// Globs for the ignored files that a workspace needs.
     pub(super) copy: Many<String>,
-    /// Names of ignored folders of packages, which are linked. A package of the workspace leads to its copy.
+    /// Names of further folders of installed packages, which are copied.
     pub(super) installed: Many<String>,
     /// Names of folders that stay from one mutant to the next, as a build's do. Whatever else the tests make is removed.
     pub(super) keep: Many<String>,
-    /// How many worktrees try mutants at once.
+    /// How many workspaces try mutants at once.
     pub(super) workers: usize,
     /// The most mutants to try.
     pub(super) cap: usize,

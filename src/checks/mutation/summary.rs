@@ -48,7 +48,7 @@ fn doubt(mutants: &[Mutant], fates: &[Fate], counts: &Counts) -> Option<Doubt> {
     if !unloaded.is_empty() {
         return Some(Doubt::new(
             format!(
-                "the tests do not load the worktree's copy of {}",
+                "the tests do not load the workspace's copy of {}",
                 text::some_of(&Vec::from_iter(unloaded))
             ),
             "have them import it from the tree, point them at the copy with `with.env`, or name it under `with.exclude`",

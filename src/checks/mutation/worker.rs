@@ -1,4 +1,4 @@
-//! Tries mutants in one worktree. A kill counts once the same tests have passed again without the mutant.
+//! Tries mutants in one workspace. A kill counts once the same tests have passed again without the mutant.
 
 use std::collections::{HashMap, HashSet};
 use std::io::Write;

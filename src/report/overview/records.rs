@@ -162,7 +162,8 @@ pub fn find(given: &Path, damaged: &mut Vec<(PathBuf, Damage)>) -> Vec<Found> {
                     entry.path().extension().is_some_and(|ending| ending.eq_ignore_ascii_case("json"));
                 // In `.gate/out/runs`, each run is a link.
                 let record = entry.path().join("run.json");
-                let is_linked_run = entry.path_is_symlink() && entry.path().parent().is_some_and(|folder| folder.ends_with("runs"));
+                let is_linked_run = entry.path_is_symlink()
+                    && entry.path().parent().is_some_and(|folder| folder.ends_with("runs"));
                 all.extend((is_linked_run && record.is_file()).then(|| found(&record)));
                 all.extend((is_json && entry.path().is_file()).then(|| found(entry.path())));
             }

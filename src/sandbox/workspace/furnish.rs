@@ -3,6 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::ignored::{Finder, Found, Selection};
 use super::ledger::Ledger;
@@ -10,7 +11,7 @@ use super::mirror::{Mirror, Wanted};
 use super::packages::{Kind, PackageCopy};
 use super::pool::Slot;
 use super::relocation::Relocation;
-use super::settings::Rules;
+use super::settings::{Rules, is_cache_among_packages};
 use super::sweep::{Stray, Sweep};
 use super::{Packages, fault, neighbours};
 use crate::repo::globs::Globs;
@@ -25,6 +26,7 @@ pub struct Furnisher<'a> {
     pub user: &'a Repo,
     pub rules: Rules<'a>,
     pub packages: Packages,
+    pub are_copies_unwritten: bool,
     pub relocation: Relocation,
     pub furnished: Furnished,
 }
@@ -39,9 +41,18 @@ pub struct Furnished {
     pub stores: Vec<PathBuf>,
     /// Each with the folder of its project.
     pub environments: Vec<(String, PathBuf)>,
-    /// The copies of virtual environments, those of neighbours included.
-    environment_folders: Vec<PathBuf>,
+    /// Every copy of packages, those of neighbours included.
+    package_copies: Vec<PathBuf>,
+    caches: Arc<Globs>,
     pub has_written: bool,
+}
+
+impl Furnished {
+    /// Whether an absolute path lies in a copy of packages, and in no cache there.
+    pub fn is_package_file(&self, path: &Path) -> bool {
+        let mut inner = self.package_copies.iter().filter_map(|copy| path.strip_prefix(copy).ok());
+        inner.any(|inner| !inner.ancestors().any(|above| is_cache_among_packages(&self.caches, above)))
+    }
 }
 
 /// Removes every entry of a folder but some.
@@ -65,6 +76,7 @@ impl Furnisher<'_> {
         with_neighbours: bool,
     ) -> Result<Furnished, RepoError> {
         let (root, working_tree) = (&self.slot.root, &self.user.root);
+        self.furnished.caches = self.rules.caches.clone();
         let mut beside: Vec<OsString> = Vec::new();
         if with_neighbours {
             let manifests = Globs::new(&self.rules.carrying.manifests)?;
@@ -103,7 +115,7 @@ impl Furnisher<'_> {
                 .extend(found.too_large.iter().map(|path| Path::new("..").join(name).join(path)));
         }
         let environments = files::make_folder(&self.slot.folder, ENVIRONMENTS).map_err(fault)?;
-        remove_others(&environments, &self.furnished.environment_folders).map_err(fault)?;
+        remove_others(&environments, &self.furnished.package_copies).map_err(fault)?;
         Ok(self.furnished)
     }
 
@@ -175,16 +187,17 @@ impl Furnisher<'_> {
                 let name = &text::digest([&*in_tree.to_string_lossy()])[..8];
                 copy = files::make_folder(&self.slot.folder, ENVIRONMENTS).map_err(fault)?.join(name);
                 files::point(&in_tree, &copy).map_err(fault)?;
-                self.furnished.environment_folders.push(copy.clone());
                 if copy_root == self.slot.root {
                     let project = path.parent().unwrap_or(path).to_string_lossy().into_owned();
                     self.furnished.environments.push((project, copy.clone()));
                 }
             }
         }
+        self.furnished.package_copies.push(copy.clone());
         let relocated = Globs::new(&self.rules.carrying.relocated)?;
         let packages = PackageCopy {
             kind,
+            is_unwritten: self.are_copies_unwritten,
             relocation: self.relocation.with_first(&original, &copy).with_first(&named, &copy),
             ledger_file: self.ledger_file("packages", &copy),
             original,

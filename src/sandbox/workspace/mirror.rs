@@ -222,8 +222,7 @@ fn in_another_second(replaced: Option<SystemTime>) -> SystemTime {
 /// Waits for the file system's clock to move, so that a command's first write to a fresh copy changes its stamp.
 pub fn wait_for_next_tick(state: &Path) -> io::Result<()> {
     let probe = state.join("clock");
-    let touch =
-        || fs::write(&probe, "tick").and_then(|()| probe.metadata()).map(|now| os::changed_at(&now));
+    let touch = || fs::write(&probe, "tick").and_then(|()| probe.metadata()).map(|now| os::changed_at(&now));
     let first = touch()?;
     for _ in 0..2000 {
         if touch()? != first {

@@ -19,7 +19,7 @@ mod sweep;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use furnish::{Furnished, Furnisher};
 use history::{Edits, History, View};
@@ -32,6 +32,7 @@ pub use settings::Carrying;
 use settings::Rules;
 use sources::Sources;
 
+use crate::observe::Touched;
 use crate::process::Redirect;
 use crate::record::store;
 use crate::repo::globs::Globs;
@@ -40,6 +41,8 @@ use crate::repo::{Repo, RepoError, files, paths};
 const HOME: &str = "home";
 const TEMP: &str = "tmp";
 const KEPT: &str = "kept";
+/// In the state folder: the last run was seen to leave the copies of packages alone.
+const PACKAGES_UNWRITTEN: &str = "packages-unwritten";
 /// The folders of `.gate/out` that a run in a workspace shares with those in the working tree.
 const SHARED_RECORDS: [&str; 3] = ["runs", "last", "durations"];
 
@@ -84,6 +87,8 @@ pub struct Workspace {
     has_written: bool,
     /// Paths in the tree that are gate's own.
     own: Vec<PathBuf>,
+    /// `None` until a command has been reported.
+    packages_unwritten: Mutex<Option<bool>>,
     _redirect: Option<Arc<Redirect>>,
     slot: Slot,
 }
@@ -193,6 +198,7 @@ impl Workspace {
             furnished: Furnished::default(),
             has_written,
             own,
+            packages_unwritten: Mutex::default(),
             _redirect: None,
             slot,
         };
@@ -240,6 +246,7 @@ impl Workspace {
             slot: &self.slot,
             user: self.source.user(),
             rules: Rules::new(carrying)?,
+            are_copies_unwritten: fs::remove_file(self.slot.state.join(PACKAGES_UNWRITTEN)).is_ok(),
             packages,
             relocation: relocation_to(&self.slot, &self.source),
             furnished: Furnished::default(),
@@ -283,7 +290,6 @@ impl Workspace {
     fn reopen(&mut self) {
         let git = self.histories.last().map(|history| history.git(&self.slot.root));
         let mut repo = Repo::in_workspace(&self.slot.root, git, &self.source);
-        repo.copied_in = self.furnished.copied.iter().cloned().collect();
         repo.left_out.clone_from(&self.furnished.too_large);
         self.repo = Arc::new(repo);
     }
@@ -328,6 +334,22 @@ impl Workspace {
         self.repo.clone()
     }
 
+    /// The user's ignored files that were copied in, not counting packages.
+    pub fn ignored_files(&self) -> &[PathBuf] {
+        &self.furnished.copied
+    }
+
+    /// Tells what a command touched, or `None` if it was not observed completely. Call it for every command or for none.
+    ///
+    /// If no command wrote to the copies of packages, the next run need not look at each of their files.
+    pub fn record_writes(&self, touched: Option<&[Touched]>) {
+        let is_harmless =
+            |one: &Touched| !one.uses.has_written || !self.furnished.is_package_file(one.path.as_ref());
+        let spared_packages = touched.is_some_and(|touched| touched.iter().all(is_harmless));
+        let mut so_far = self.packages_unwritten.lock().unwrap_or_else(PoisonError::into_inner);
+        *so_far = Some(so_far.unwrap_or(true) && spared_packages);
+    }
+
     /// Ends what commands left running in it. It must have been furnished for tools.
     pub fn end_processes(&self) {
         self.slot.end_processes();
@@ -336,6 +358,14 @@ impl Workspace {
     /// Leaves the workspace as it is for the user to look at, until the pool needs the room.
     pub fn preserve(&self) -> Result<(), RepoError> {
         self.slot.preserve().map_err(fault)
+    }
+}
+
+impl Drop for Workspace {
+    fn drop(&mut self) {
+        if self.packages_unwritten.get_mut().is_ok_and(|unwritten| *unwritten == Some(true)) {
+            fs::write(self.slot.state.join(PACKAGES_UNWRITTEN), "").ok();
+        }
     }
 }
 

@@ -9,7 +9,7 @@ use rayon::prelude::*;
 use super::ledger::{self, Entry, Ledger, Stamp};
 use super::mirror::{Content, Item, Mirror, Time, Wanted};
 use super::relocation::{Relocation, destination};
-use super::settings::Rules;
+use super::settings::{Rules, is_cache_among_packages};
 use super::sweep::{Stray, Sweep};
 use crate::os;
 use crate::repo::files;
@@ -38,6 +38,8 @@ impl Kind {
 
 pub struct PackageCopy<'a> {
     pub kind: Kind,
+    /// No command has written to a file of the copy since it was last checked.
+    pub is_unwritten: bool,
     /// With no link in it.
     pub original: PathBuf,
     pub copy: PathBuf,
@@ -93,7 +95,7 @@ impl PackageCopy<'_> {
         self.walk(Path::new(""), &self.original.metadata()?, &mut wanted, &mut originals);
         Mirror::new(&self.copy, &self.ledger_file, &known).update(&wanted, &self.relocation)?;
         let survives = |stray: &Stray| {
-            !stray.is_nested && stray.kind.is_dir() && self.rules.is_cache_among_packages(stray.path)
+            !stray.is_nested && stray.kind.is_dir() && is_cache_among_packages(&self.rules.caches, stray.path)
         };
         Sweep { root: &self.copy, wanted: &[&wanted], survives: &survives }.run(Path::new(""))?;
 
@@ -110,7 +112,7 @@ impl PackageCopy<'_> {
     fn remove_caches(&self) -> io::Result<()> {
         for entry in fs::read_dir(&self.copy)? {
             let entry = entry?;
-            if entry.file_type()?.is_dir() && self.rules.is_cache_among_packages(&entry.path()) {
+            if entry.file_type()?.is_dir() && is_cache_among_packages(&self.rules.caches, &entry.path()) {
                 files::remove(&entry.path())?;
             }
         }
@@ -127,7 +129,7 @@ impl PackageCopy<'_> {
         !all.is_empty()
             && files::is_folder(&self.copy)
             && all_match(&self.original, &telling, |entry| entry.original)
-            && all_match(&self.copy, &all, |entry| entry.copy)
+            && all_match(&self.copy, if self.is_unwritten { &telling } else { &all }, |entry| entry.copy)
     }
 
     /// `originals` gets each path, whether it is a folder, and its stamp. A folder's entries come together.
@@ -146,7 +148,7 @@ impl PackageCopy<'_> {
         for entry in fs::read_dir(self.original.join(folder)).into_iter().flatten().flatten() {
             let path = folder.join(entry.file_name());
             let Ok(facts) = entry.metadata() else { continue };
-            if facts.is_dir() && self.rules.is_cache_among_packages(&path) {
+            if facts.is_dir() && is_cache_among_packages(&self.rules.caches, &path) {
                 continue;
             }
             originals.push((path.clone(), facts.is_dir(), ledger::settled_stamp(&facts)));

@@ -61,10 +61,10 @@ impl<'a> Rules<'a> {
         self.caches.matches(&path.to_string_lossy())
             || is_folder && marks.any(|mark| root.join(path).join(mark).exists())
     }
+}
 
-    /// Among packages only a name such as `.cache` or `__pycache__` is a cache, since `target` may be a package.
-    pub fn is_cache_among_packages(&self, path: &Path) -> bool {
-        let name = path.file_name().unwrap_or_default().to_string_lossy();
-        name.starts_with(['.', '_']) && self.caches.matches(&name)
-    }
+/// Among packages only a name such as `.cache` or `__pycache__` is a cache, since `target` may be a package.
+pub(super) fn is_cache_among_packages(caches: &Globs, path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with(['.', '_']) && caches.matches(&name)
 }

@@ -22,7 +22,9 @@ fn no_write_reaches_the_users_settings_packages_neighbours_or_git_folder() {
     );
     repo.edit(".gate/quick.toml", "read_only = true", "").sh("git add .gate");
     ignoring(&repo, "*.env\n*.db\nnode_modules/\n.venv/\n");
-    for file in [".env", "../elsewhere", "dev.db", "node_modules/tool/index", ".venv/lib/a.py", "../library/index"] {
+    for file in
+        [".env", "../elsewhere", "dev.db", "node_modules/tool/index", ".venv/lib/a.py", "../library/index"]
+    {
         repo.write(file, "mine\n");
     }
     repo.write(".venv/pyvenv.cfg", "").sh("ln -s ../elsewhere shared.env");
@@ -58,7 +60,9 @@ fn a_virtual_environments_paths_lead_into_the_workspace() {
 
 #[test]
 fn links_and_modes_that_a_step_left_are_not_trusted() {
-    let repo = running("cat src/file; mv src gone; ln -s \"$VICTIM\" src; chmod 0 gone; rm -rf .git; ln -s \"$VICTIM\" .git");
+    let repo = running(
+        "cat src/file; mv src gone; ln -s \"$VICTIM\" src; chmod 0 gone; rm -rf .git; ln -s \"$VICTIM\" .git",
+    );
     repo.edit(".gate/quick.toml", "read_only = true", "");
     repo.write("src/file", "staged").write("../victim/file", "theirs").sh("git add .gate src");
     let victim = repo.outside("victim").display().to_string();
@@ -111,11 +115,13 @@ fn a_shallow_clone_works() {
 
 #[test]
 fn a_run_does_not_wait_for_another_and_the_pool_keeps_to_its_size() {
-    let repo = running("pwd; [ -n \"${INNER-}\" ] || (cd \"$GATE_WORKING_TREE\"; INNER=1 gate run --scope staged >/dev/null)");
+    let repo = running(
+        "pwd; [ -n \"${INNER-}\" ] || (cd \"$GATE_WORKING_TREE\"; INNER=1 gate run --scope staged >/dev/null)",
+    );
     repo.run("--scope staged").is("PASS");
     assert_eq!(workspace_count(&repo), "2");
     let repo = repo.env("GATE_WORKSPACES_MB", "0").env("INNER", "1");
-    repo.sh("rm ../cache/workspaces/*/size");
+    repo.sh("rm ../cache/workspaces/*-0/size");
     repo.run("--scope staged").is("PASS");
     assert_eq!(workspace_count(&repo), "1");
 }
@@ -124,8 +130,14 @@ fn a_run_does_not_wait_for_another_and_the_pool_keeps_to_its_size() {
 #[cfg(target_os = "linux")]
 fn reading_a_source_that_git_ignores_is_reported() {
     let repo = with_quick("steps.a = { run = 'cat lib/shop.py .env', cache = true }");
-    repo.write(".gitignore", "lib/\n.env\n").write("lib/shop.py", "").write(".env", "").commit().write("scratch", "");
-    for _ in 0..2 {
+    repo.write(".gitignore", "lib/\n.env\n")
+        .write("lib/shop.py", "")
+        .write(".env", "")
+        .commit()
+        .write("scratch", "");
+    // The second run takes place in the working tree.
+    for tidy in ["true", "rm scratch"] {
+        repo.sh(tidy);
         let run = repo.run("--commit HEAD").is("PASS");
         assert_eq!(run.findings(), ["info a lib/shop.py ignored-source"]);
         has!(run.record["notes"], "a read lib/shop.py, which git ignores");
@@ -162,6 +174,16 @@ fn a_cached_output_replaces_only_what_the_step_made() {
         repo.write("a.txt", source).run("").is("PASS");
         assert_eq!([repo.read("dist/a"), repo.read("dist/config")], [source, "mine\n"]);
     }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_steps_rewrite_is_put_back_but_not_an_edit_that_is_saved_after_it() {
+    let run = "echo step >a.txt; echo step >b.txt; touch ../on; until [ -e ../saved ]; do sleep 0.05; done";
+    let repo = with_quick(&format!("read_only = true\nsteps.a = {{ run = '{run}', cache = true }}"));
+    repo.write("b.txt", "fine\n").commit();
+    repo.sh("gate run >/dev/null & until [ -e ../on ]; do sleep 0.05; done; echo mine >a.txt; touch ../saved; ! wait $!");
+    assert_eq!([repo.read("a.txt"), repo.read("b.txt")], ["mine\n", "fine\n"]);
 }
 
 #[test]

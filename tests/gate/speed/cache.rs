@@ -74,7 +74,7 @@ fn a_plan_a_failure_a_kill_and_a_file_that_changes_meanwhile_store_nothing() {
         ["exit 1", "kill -9 $$", "kill -INT $PPID; sleep 5", "echo other >src/a.txt; echo one >src/a.txt"]
     {
         repo.tool("check", body).gate("run p");
-        assert!(!repo.exists("../cache"), "{body}");
+        assert_eq!(repo.sh("ls ../cache"), "runs\n", "{body}");
     }
 }
 
@@ -94,9 +94,10 @@ fn outputs_are_put_back() {
     );
     repo.script("main", "echo built");
     assert_eq!([reuses(&repo, ""), reuses(&repo, "")], [false, true]);
-    for damage in ["rm -r dist", "echo exit >dist/x/app"] {
+    // Only the step itself may replace an edit.
+    for (damage, is_reused) in [("rm -r dist", true), ("echo exit >dist/x/app", false)] {
         repo.sh(damage);
-        assert!(reuses(&repo, ""));
+        assert_eq!(reuses(&repo, ""), is_reused);
         assert_eq!(repo.sh("dist/x/app"), "built\n");
     }
 }

@@ -112,9 +112,9 @@ fn what_a_build_wrote_comes_back_and_the_users_files_are_not_overwritten() {
         "rm -rf dist; mkdir -p ../stage/x lib; cp data ../stage/x/app; mv ../stage dist; cp data lib/own",
     );
     assert!(!reuses(&repo, ""));
-    for damage in ["rm -r dist lib", "echo other >dist/x/app"] {
+    for (damage, is_reused) in [("rm -r dist lib", true), ("echo other >dist/x/app", false)] {
         repo.sh(damage);
-        assert!(reuses(&repo, ""), "{damage}");
+        assert_eq!(reuses(&repo, ""), is_reused, "{damage}");
         assert_eq!([repo.read("dist/x/app"), repo.read("lib/own")], ["one", "one"]);
     }
     assert!(!reuses(repo.write("lib/own", "mine"), ""), "only the build itself may overwrite this");

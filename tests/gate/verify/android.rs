@@ -64,7 +64,8 @@ fn a_unit_test_runs_its_module_and_each_worker_has_a_gradle_home() {
             .map(|step| run.status(step)),
         ["passed", "out_of_scope", "not_applicable", "passed"]
     );
-    has!(repo.read("../tasks"), "/0/own/gradle", "/1/own/gradle", "testDebugUnitTest --fail-fast");
+    has!(repo.read("../tasks"), "testDebugUnitTest --fail-fast");
+    assert_eq!(repo.sh("grep -o '[^ ]*/tmp/gradle$' ../tasks | sort -u | wc -l").trim(), "2");
 }
 
 #[test]

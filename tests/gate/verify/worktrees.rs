@@ -96,7 +96,7 @@ fn tests_that_cannot_tell_leave_the_step_unverified() {
     let repo = shop();
     for (script, said) in [
         ("! $in_worktree".to_owned(), "the tests fail in a copy"),
-        ("true".to_owned(), "do not load the worktree's copy of shop.py"),
+        ("true".to_owned(), "do not load the workspace's copy of shop.py"),
         (format!("{THOROUGH} || {{ echo 'E   SyntaxError'; false; }}"), "none compiles"),
     ] {
         let run = mutate(tests_are(&repo, &script)).is("BLOCKED");
