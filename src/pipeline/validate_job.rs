@@ -145,10 +145,11 @@ impl Validator<'_> {
             let index = index.to_string();
             let at = [path, &[&index]].concat();
             let written = self.loaded.as_written(&at);
-            if written.ends_with('0') && written != value.to_string() {
+            let read = value.to_string();
+            if written.ends_with('0') && written != read {
                 self.fault(
                     &at,
-                    format!("{written} is the number {value}"),
+                    format!("{written} is the number {read}"),
                     format!("write \"{written}\" in quotes"),
                 );
             }

@@ -121,3 +121,15 @@ fn release_can_hold_coverage_to_the_base_and_the_changed_lines_to_a_floor() {
     repo.sh("git branch -D main");
     has!(repo.run("release --changed_coverage_floor=50").is("BLOCKED").reasons(), "no base to compare with");
 }
+
+#[test]
+fn a_metric_of_a_jobs_step_is_measured_with_the_steps_before_it() {
+    let repo = Repo::new();
+    repo.write("score", "80").branch();
+    let job = "[jobs.j]
+        matrix.n = [1, 2]
+        steps = [{ run = 'cp score copy' }, { run = 'cat copy', metrics.score = 'output | float' }]";
+    repo.write(".gate/p.toml", format!("{RULE}\nmetrics.score.combine = 'sum'\n{job}"));
+    has!(repo.write("score", "79").run("p").is("FAIL").record["notes"], "on the base, score is 160");
+    repo.write("score", "80.5").run("p").is("PASS");
+}

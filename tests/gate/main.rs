@@ -31,6 +31,7 @@ mod shipped;
 mod speed;
 mod stored;
 mod teams;
+mod toolchains;
 mod tools;
 mod tree;
 mod unused;

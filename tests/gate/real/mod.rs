@@ -18,6 +18,7 @@ mod php;
 mod python;
 mod release;
 mod rust;
+mod servers;
 mod shortcuts;
 mod stand_ins;
 mod teams;
