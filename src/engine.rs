@@ -70,12 +70,23 @@ pub fn run(runner: &Arc<Runner>, jobs: usize, definition: serde_json::Value) -> 
     let shard = shard(plan, &finished.outcomes);
 
     let base = baseline::Baseline::new(runner, &finished.outcomes, &opening.definition);
-    let verdict::Judgement { verdict, stages, steps, findings, metrics } =
+    let verdict::Judgement { verdict, stages, steps, findings, metrics, accounts } =
         verdict::judge(plan, finished, base.value());
     durations.keep(&steps);
-    let not_checked = runner.plan.not_checked.clone();
-    let mut run =
-        Run { not_checked, verdict, stages, steps, findings, metrics, notes, flaky, shard, ..opening };
+    let (not_checked, ci_jobs) = (accounts.not_checked, accounts.jobs);
+    let mut run = Run {
+        not_checked,
+        ci_jobs,
+        verdict,
+        stages,
+        steps,
+        findings,
+        metrics,
+        notes,
+        flaky,
+        shard,
+        ..opening
+    };
     base.finish(&mut run);
     (run.completed_at, run.duration_ms) = (record::now(), runner.started.elapsed().as_millis() as u64);
     if run.verdict.exit < 128 && plan.units.iter().any(|unit| unit.step.tool.is_some()) {

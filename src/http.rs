@@ -52,7 +52,7 @@ pub fn below(base: &Url, path: &str) -> Url {
 #[derive(Clone, PartialEq, Eq)]
 pub struct Port {
     host: String,
-    number: u16,
+    pub number: u16,
 }
 
 impl Port {

@@ -6,10 +6,8 @@ mod shapes;
 
 mod os;
 
-mod provenance;
 mod record;
 
-mod recorder;
 mod repo;
 
 mod shell;
@@ -28,6 +26,8 @@ mod formats;
 
 mod http;
 
+mod recorder;
+
 mod doubt;
 
 mod sandbox;
@@ -44,11 +44,11 @@ mod pipeline;
 
 mod import;
 
-mod declared;
+mod tools;
 
 mod plan;
 
-mod setup;
+mod provenance;
 
 mod flaky;
 
@@ -60,6 +60,8 @@ mod step;
 mod schedule;
 
 mod engine;
+
+mod setup;
 
 mod report;
 

@@ -1,7 +1,7 @@
 //! Finds out what a run judges, and with which tools.
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -72,30 +72,40 @@ async fn ask(launch: &Launch, log: PathBuf) -> Option<String> {
     re!(r"\d+(\.\d+)+(-[\w.]+)?").find(&said).map(|version| version.as_str().to_owned())
 }
 
+/// The answers so far, by the command and the program that it starts.
+pub type Answers = HashMap<(String, Option<PathBuf>), Option<String>>;
+
+/// The version of a step's tool: from its package or else, with a `log` for the answer, from the tool itself.
+pub async fn of_tool(plan: &Plan, unit: &Unit, log: Option<&Path>, answers: &mut Answers) -> Option<String> {
+    let tool = plan.pipeline.any_step(unit.tool_name())?.tool.as_deref()?;
+    if let Some(version) = of_package(plan, unit, tool) {
+        return Some(version);
+    }
+    let words = expr::words(&tool.version, &unit.context).ok()?;
+    let launch = Launch { command: text::command_line(&words), ..launch(plan, unit) };
+    let question = (launch.command.clone(), launch.which(words.first()?));
+    if !answers.contains_key(&question) {
+        answers.insert(question.clone(), ask(&launch, log?.to_owned()).await);
+    }
+    answers[&question].clone()
+}
+
 /// The versions of the tools that gave a result. Their answers go to `log`.
 pub async fn of_tools(plan: &Plan, steps: &[StepResult], log: PathBuf) -> IndexMap<String, Vec<String>> {
     let results: HashMap<&str, &StepResult> = steps.iter().map(|step| (step.id.as_str(), step)).collect();
-    let mut answers: HashMap<(String, Option<PathBuf>), Option<String>> = HashMap::new();
+    let mut answers = Answers::new();
     let mut versions: IndexMap<String, Vec<String>> = IndexMap::new();
     for unit in plan.units.iter().filter(|unit| unit.part_of.is_none()) {
         let Some(result) = results.get(unit.id.as_str()).filter(|result| result.status.ran()) else {
             continue;
         };
         let tool = plan.pipeline.any_step(unit.tool_name()).and_then(|step| step.tool.as_deref());
-        let Some(tool) = tool.filter(|tool| !tool.check.is_empty()) else { continue };
-        let mut version = of_package(plan, unit, tool);
+        if tool.is_none_or(|tool| tool.check.is_empty()) {
+            continue;
+        }
         // A run on a change that reuses the result must not wait for the tool to start.
         let may_ask = !result.cached || plan.scope.kind == ScopeKind::Full;
-        let words = expr::words(&tool.version, &unit.context).unwrap_or_default();
-        if let Some(program) = words.first().filter(|_| version.is_none() && may_ask) {
-            let command = text::command_line(&words);
-            let launch = Launch { command, ..launch(plan, unit) };
-            let question = (launch.command.clone(), launch.which(program));
-            if !answers.contains_key(&question) {
-                answers.insert(question.clone(), ask(&launch, log.clone()).await);
-            }
-            version.clone_from(&answers[&question]);
-        }
+        let version = of_tool(plan, unit, may_ask.then_some(&log), &mut answers).await;
         let known = versions.entry(unit.tool_name().to_owned()).or_default();
         known.extend(version.filter(|version| !known.contains(version)));
     }

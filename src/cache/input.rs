@@ -14,6 +14,12 @@ pub enum Input {
     Kind(String),
     /// The names in a folder, but for some that the step writes itself.
     Listing(String, Vec<String>),
+    /// The content of a file that git does not ignore. A workspace has no other.
+    Source(String),
+    /// Whether a path is such a file, a folder that holds one, or neither.
+    SourceKind(String),
+    /// The names in a folder that are, or lead to, such files.
+    SourceListing(String),
     /// What has this name in the folders above the root, where tools look for their configuration.
     Above(String),
     /// Where the root lies, for a result that spells that out.
@@ -29,8 +35,10 @@ pub enum Input {
 impl Input {
     pub fn words(&self) -> String {
         match self {
-            Self::Path(path) | Self::Kind(path) => path.clone(),
-            Self::Listing(folder, _) => format!("the files in {}/", paths::shown(folder)),
+            Self::Path(path) | Self::Kind(path) | Self::Source(path) | Self::SourceKind(path) => path.clone(),
+            Self::Listing(folder, _) | Self::SourceListing(folder) => {
+                format!("the files in {}/", paths::shown(folder))
+            }
             Self::Above(name) => format!("{name} above the repository"),
             Self::Root => "where the repository lies".into(),
             Self::Tree(_) => "a file of the repository".into(),

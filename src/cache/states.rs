@@ -113,6 +113,17 @@ impl States {
                 _ => self.at(&self.root.join(path)),
             }),
             Input::Listing(folder, own) => Ok(self.sum_up(folder, &self.listing(folder), own, scratch)),
+            Input::Source(path) if self.repo.files()?.binary_search(path).is_ok() => {
+                self.of(&Input::Path(path.clone()), scratch)
+            }
+            Input::Source(path) | Input::SourceKind(path) => {
+                let files = self.repo.files()?;
+                Ok(digest([
+                    u8::from(files.binary_search(path).is_ok()),
+                    u8::from(paths::below(files, path).is_empty()),
+                ]))
+            }
+            Input::SourceListing(folder) => self.once(input, || self.source_names(folder, scratch)),
             Input::Above(name) => self.once(input, || Ok(self.above(name))),
             Input::Root => Ok(digest(self.root.as_os_str().as_encoded_bytes())),
             Input::Tree(except) => Ok(*tree_sums(&*self.survey()?, except)?[0].as_bytes()),
@@ -145,6 +156,14 @@ impl States {
             Found::File(stamp @ [_, size, ..]) if size > LARGEST_READ => digest(format!("{stamp:?}")),
             Found::File(stamp) => self.repo.digest_of_file(path, stamp),
         }
+    }
+
+    fn source_names(&self, folder: &str, scratch: &ScratchTest) -> Result<Digest, StateError> {
+        let files = paths::below(self.repo.files()?, folder).iter().filter(|file| !scratch.matches(file));
+        let mut names: Vec<&str> =
+            files.filter_map(|file| paths::within(folder, file)?.split('/').next()).collect();
+        names.dedup();
+        Ok(digest(names.join("\0")))
     }
 
     fn above(&self, name: &str) -> Digest {

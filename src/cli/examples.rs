@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::declared::Action;
 use crate::pipeline::{self, Diagnostics, Example, Expected, Pipeline, lookup};
+use crate::plan::Action;
 use crate::plan::{Plan, Request, Unit};
 use crate::record::{Finding, Run, Status};
 use crate::repo::{Repo, globs::Globs};

@@ -11,7 +11,7 @@ use super::selection::Selection;
 use super::subject::Subject;
 use super::{Exit, print};
 use crate::pipeline::Diagnostics;
-use crate::plan::{Plan, Request};
+use crate::plan::{Plan, Purpose, Request};
 use crate::record::redact;
 use crate::repo::Repo;
 use crate::repo::fixes::{self, Applied, Fix};
@@ -62,7 +62,8 @@ fn try_fixes(
     let (tree, _) = Subject::tree(home, &mut request)?;
     let subject = Subject::apart(home, &tree, &mut request)?;
     output.check(&subject.loaded)?;
-    let plan = Plan::new(&subject.loaded, subject.repo.clone(), request)?;
+    let plan =
+        Plan::new(&subject.loaded, subject.repo.clone(), Request { purpose: Purpose::Fixing, ..request })?;
     let fixed = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .build()

@@ -175,7 +175,7 @@ fn clear(test: &str, pipeline: Option<&str>) -> Exit {
         plan.pipeline.flaky.clear_after,
     );
     let runner = Arc::new(Runner::new(Arc::new(plan), Arc::new(Progress::new("", 0, false)))?);
-    let job = Job { runner: runner.clone(), unit: index, id, context, stop: runner.stop.subscribe() };
+    let job = Job::new(&runner, index, id, context);
     let key =
         entry.test.clone().unwrap_or_else(|| TestKey { name: entry.test_id.clone(), ..TestKey::default() });
     let stays = |exit: u8, why: String| {

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use super::{Exit, print};
 use crate::expr::{self, Context};
 use crate::import;
-use crate::pipeline::{self, Shelf};
 use crate::plan::{Gate, Plan, Project, Request, Unit};
 use crate::record::{NotChecked, ScopeKind, store};
 use crate::repo::paths;
@@ -67,16 +66,19 @@ fn found(plan: &Plan) -> Vec<String> {
 
 /// A line for each check that the repository declares and gate runs.
 fn adopted(plan: &Plan) -> Vec<String> {
-    let declared = plan
-        .units
-        .iter()
-        .filter(|unit| unit.gate.may_run())
-        .filter_map(|unit| Some((unit, unit.check.as_ref()?)));
-    declared
-        .map(|(unit, check)| {
-            text::inert(&format!("took  {} ({}) as {}", check.shown(), check.frame.origin, unit.id))
-        })
-        .collect()
+    let mut lines = Vec::new();
+    for unit in plan.units.iter().filter(|unit| unit.gate.may_run() && unit.part_of.is_none()) {
+        let command = match (&unit.check, &unit.in_job) {
+            (Some(check), _) => check.shown(),
+            (None, Some(_)) => {
+                unit.step.run.as_deref().unwrap_or_default().lines().next().unwrap_or_default().to_owned()
+            }
+            (None, None) => continue,
+        };
+        let Some(origin) = &unit.origin else { continue };
+        lines.push(text::inert(&format!("took  {command} ({origin}) as {}", unit.id)));
+    }
+    lines
 }
 
 fn default_branch(plan: &Plan) -> String {
@@ -87,9 +89,9 @@ fn default_branch(plan: &Plan) -> String {
 
 pub fn run(args: Args) -> Exit {
     let repo = super::repo()?;
-    let loaded = pipeline::load_from("stack", &Shelf::at(&repo.root), &[])?;
-    let plan =
-        Plan::new(&loaded, repo.clone(), Request { scope: Some(ScopeKind::Full), ..Request::default() })?;
+    let request = Request { pipeline: "stack".into(), scope: Some(ScopeKind::Full), ..Request::default() };
+    let loaded = request.load(&repo)?;
+    let plan = Plan::new(&loaded, repo.clone(), request)?;
     let (found, adopted) = (found(&plan), adopted(&plan));
     let kinds: Vec<&String> = plan.projects.iter().map(|project| &project.kind).collect();
     let comment = |entry: &NotChecked| {
@@ -107,7 +109,12 @@ pub fn run(args: Args) -> Exit {
             "step",
             plan.units
                 .iter()
-                .find(|unit| unit.gate == Gate::Open && unit.stage.is_some() && unit.step.is_check())
+                .find(|unit| {
+                    unit.gate == Gate::Open
+                        && unit.in_job.is_none()
+                        && unit.stage.is_some()
+                        && unit.step.is_check()
+                })
                 .map(|unit| unit.name.clone())
                 .into(),
         ),

@@ -1,14 +1,19 @@
 //! `gate setup`: shows what the plan lacks, and installs it.
 
+use std::collections::HashSet;
 use std::io::{BufRead, IsTerminal};
 use std::process::Command;
+use std::sync::Arc;
+
+use indexmap::IndexSet;
 
 use super::{Exit, print};
 use crate::pipeline::{Diagnostic, Diagnostics};
-use crate::plan::{Plan, Request};
+use crate::plan::{Plan, Purpose, Request, approval};
 use crate::record::ScopeKind;
 use crate::repo::{Repo, paths};
-use crate::setup::{self, Job};
+use crate::report::progress::Progress;
+use crate::setup::{self, Job, Lacking};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -26,8 +31,8 @@ fn shown(job: &Job) -> String {
     text::inert(&format!("{}{place}", text::command_line(&job.command)))
 }
 
-fn agrees() -> bool {
-    eprint!("Run these? They may run the install scripts of the packages. [y/N] ");
+fn agrees(question: &str) -> bool {
+    eprint!("{question} [y/N] ");
     let answer = std::io::stdin().lock().lines().next().and_then(Result::ok).unwrap_or_default();
     matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
@@ -73,37 +78,89 @@ fn carry_out(job: &Job, repo: &Repo) -> Result<Vec<String>, Diagnostics> {
     Ok(failures)
 }
 
-pub fn run(args: Args) -> Exit {
+fn plan(pipeline: &str) -> Result<Plan, Diagnostics> {
     let repo = super::repo()?;
-    let request = Request { pipeline: args.pipeline, scope: Some(ScopeKind::Full), ..Request::default() };
-    let plan = Plan::new(&request.load(&repo)?, repo.clone(), request)?;
-    let lacking = setup::lacking(&plan);
-    let by_hand: String =
-        lacking.by_hand.iter().map(|line| format!("to install yourself: {}\n", text::inert(line))).collect();
-    if lacking.jobs.is_empty() {
-        return print(&if by_hand.is_empty() { "nothing is missing\n".to_owned() } else { by_hand });
-    }
-    print(&lacking.jobs.iter().map(|job| format!("  {}\n", shown(job))).collect::<String>())?;
+    let (scope, purpose) = (Some(ScopeKind::Full), Purpose::Installing);
+    let request = Request { pipeline: pipeline.to_owned(), scope, purpose, ..Request::default() };
+    Plan::new(&request.load(&repo)?, repo, request)
+}
+
+/// Shows some commands, and asks about them unless `--yes` was given.
+fn is_agreed(args: &Args, listed: &str, question: &str) -> Result<bool, Diagnostics> {
+    print(listed)?;
     if !args.yes && !std::io::stdin().is_terminal() {
-        return Err(Diagnostic::new("nothing was installed")
-            .help("pass `--yes` to run these commands".to_owned())
-            .into());
+        let help = "pass `--yes` to agree to these commands".to_owned();
+        return Err(Diagnostic::new("nothing was installed").help(help).into());
     }
-    if !args.yes && !agrees() {
-        return print("nothing was installed\n").map(|_| 1);
-    }
-    let before = repo.status()?.uncommitted().cloned().collect::<std::collections::BTreeSet<_>>();
+    Ok(args.yes || agrees(question))
+}
+
+/// Gives a line for each command that failed.
+fn install(jobs: &[Job], repo: &Repo) -> Result<Vec<String>, Diagnostics> {
+    let before: HashSet<&String> = repo.status()?.uncommitted().collect();
     let mut failures = Vec::new();
-    for job in &lacking.jobs {
-        failures.extend(carry_out(job, &repo)?);
+    for job in jobs {
+        failures.extend(carry_out(job, repo)?);
     }
     let after = Repo::discover(&repo.root)?;
     let changed: Vec<&String> =
         after.status()?.unstaged.iter().filter(|file| !before.contains(*file)).collect();
-    failures.extend(
-        (!changed.is_empty())
-            .then(|| text::inert(&format!("an install script changed {}", text::some_of(&changed))) + "\n"),
-    );
+    if !changed.is_empty() {
+        failures.push(text::inert(&format!("an install script changed {}", text::some_of(&changed))) + "\n");
+    }
+    Ok(failures)
+}
+
+pub fn run(args: Args) -> Exit {
+    let (mut tried, mut failures) = (HashSet::new(), Vec::new());
+    // What is installed may show that more is needed, such as a browser for a test runner.
+    let (plan, by_hand) = loop {
+        let plan = plan(&args.pipeline)?;
+        let Lacking { mut jobs, by_hand } = setup::lacking(&plan);
+        jobs.retain(|job| tried.insert((job.folder.clone(), job.command.clone())));
+        if jobs.is_empty() || !failures.is_empty() {
+            break (plan, by_hand);
+        }
+        let listed: String = jobs.iter().map(|job| format!("  {}\n", shown(job))).collect();
+        if !is_agreed(&args, &listed, "Run these? They may run the install scripts of the packages.")? {
+            return print("nothing was installed\n").map(|_| 1);
+        }
+        failures.extend(install(&jobs, &plan.repo)?);
+    };
+
+    let pending: IndexSet<String> = approval::pending(&plan).into_iter().map(|(_, text)| text).collect();
+    if !pending.is_empty() {
+        let lines =
+            pending.iter().flat_map(|text| text.lines()).map(|line| format!("  {}\n", text::inert(line)));
+        let listed = format!(
+            "gate cannot confine commands on this system, and would run these:\n{}",
+            String::from_iter(lines)
+        );
+        if !is_agreed(
+            &args,
+            &listed,
+            "Approve them? They run in a copy of the tree, but can reach all your files and servers.",
+        )? {
+            return print("nothing was approved\n").map(|_| 1);
+        }
+        for text in &pending {
+            approval::approve(&plan, text).map_err(|error| format!("cannot keep the approval: {error}"))?;
+        }
+    }
+    if failures.is_empty() {
+        let progress = Arc::new(Progress::new("", 0, false));
+        failures.extend(
+            setup::warm::workspaces(plan, progress)?
+                .iter()
+                .map(|line| format!("failed: {}\n", text::inert(line))),
+        );
+    }
+
+    let by_hand: String =
+        by_hand.iter().map(|line| format!("to install yourself: {}\n", text::inert(line))).collect();
+    if tried.is_empty() && pending.is_empty() && failures.is_empty() {
+        return print(if by_hand.is_empty() { "nothing is missing\n" } else { &by_hand });
+    }
     let ending = if failures.is_empty() { "next: `gate run`\n" } else { "" };
     print(&format!("\n{}{by_hand}{ending}", failures.concat())).map(|_| u8::from(!failures.is_empty()))
 }

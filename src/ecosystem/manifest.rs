@@ -37,9 +37,6 @@ pub struct Manifest {
     /// What starts one of its scripts.
     #[serde(skip)]
     pub script_runner: Vec<String>,
-    /// Whether a script that starts a command which gate does not know must run in one piece.
-    #[serde(skip)]
-    pub scripts_run_whole: bool,
     /// What starts an installed tool, where PATH does not lead to it.
     pub launcher: Vec<String>,
     /// The command that adds a package for development.

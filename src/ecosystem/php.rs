@@ -15,7 +15,6 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
         name: data["name"].as_str().map(str::to_owned),
         scripts: node::scripts(site.files, MANIFEST, &data, |script| Some(as_shell(script)))?,
         script_runner: words("composer run-script"),
-        scripts_run_whole: true,
         add: "composer require --dev".into(),
         install: Some(Install {
             folder: site.files.folder.to_owned(),

@@ -71,10 +71,6 @@ pub fn reaches(formats: bool, arguments: &[String], from: &Manifest, other: &Man
 }
 
 impl RustFacts {
-    pub fn features(&self) -> Vec<&str> {
-        self.features.keys().map(String::as_str).collect()
-    }
-
     /// The features that a cargo command with these arguments turns on. `None` for all.
     pub fn enabled_by(&self, arguments: &[String]) -> Option<BTreeSet<String>> {
         let has = |flag: &str| arguments.iter().any(|word| word == flag);

@@ -8,6 +8,7 @@ pub struct Configured {
 }
 
 /// A check that CI, a hook or a script declares.
+#[derive(Default)]
 pub struct Command {
     /// The tool that it calls, else its short name.
     pub program: String,

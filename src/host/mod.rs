@@ -47,6 +47,9 @@ pub struct Host {
     pub imports: IndexMap<String, ImportRules>,
     pub paths: Paths,
     pub carrying: crate::sandbox::Carrying,
+    pub sandbox: crate::sandbox::SandboxSettings,
+    /// The folders, within a project, that hold its installed tools.
+    pub tool_folders: Vec<String>,
     /// The change in scope. In the full scope every file is new, unless it is asked for with `true`, from its base.
     pub change: Box<dyn Fn(bool) -> Result<Change, RepoError> + Send + Sync>,
     pub declarations: Box<Declare>,

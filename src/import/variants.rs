@@ -43,8 +43,10 @@ impl Variant {
         let mut versions: Vec<&String> = self.job.toolchain.values().collect();
         versions.extend(self.values.iter().map(|(_, value)| value));
         let steps = self.job.steps.iter().filter(|step| step.run.is_some()).count();
+        // A preview is seldom installed, so it must not be the only entry that is taken.
+        let is_release = self.job.toolchain.values().all(|version| newness(version).0);
         let newness: Vec<_> = versions.into_iter().map(|version| newness(version)).collect();
-        (self.job.left_to_ci.is_none(), !self.job.advisory, steps, newness, self.values.clone())
+        (self.job.left_to_ci.is_none(), !self.job.advisory, is_release, steps, newness, self.values.clone())
     }
 }
 

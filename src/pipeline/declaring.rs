@@ -1,4 +1,4 @@
-//! How the commands that a repository declares are told apart.
+//! What gate knows about the commands in a repository's CI, hooks and scripts.
 
 use indexmap::IndexMap;
 use schemars::JsonSchema;
@@ -12,48 +12,79 @@ use super::Many;
 pub struct Declaring {
     /// The kinds of file to read. Without any, only the scripts that steps name are read.
     pub from: Vec<Declarer>,
-    /// Names of scripts and targets that are taken where no CI can be read.
+    /// The project's scripts and tools block even where CI does not run them.
+    pub enforce_all: bool,
+    /// Names of scripts and targets that run where CI has no check.
     pub usual: Many<String>,
-    /// For each stage, the words in a script's name that put it there. The first stage that matches wins.
+    /// The programs whose targets may have those names.
+    pub task_runners: IndexMap<String, TaskRunner>,
+    /// For each stage, the words in the name of a script or a step that suggest it.
     pub names: IndexMap<String, Many<String>>,
     /// Words in the name of an end-to-end suite.
     pub suites: Many<String>,
-    /// Words in the name of a script that is no check, whatever else the name holds.
-    pub not_checks: Many<String>,
-    /// Commands that check nothing and do no harm.
-    pub harmless: Many<String>,
-    /// Commands that prepare for others. They run only as part of a script that checks.
-    pub setup: Many<String>,
-    /// Commands that install, upload, publish or deploy. They are never started.
-    pub never: Many<String>,
-    /// By the reason, commands that are named and not started.
-    pub elsewhere: IndexMap<String, Many<String>>,
-    /// Commands that start checks which gate cannot see. They are named, and every default tool blocks.
-    pub opaque: Many<String>,
-    /// Commands that start the rest of their line, each with its flags that take a value.
+    /// The stages whose tools block only on new findings, or only advise, where CI does not run them.
+    pub advising: Many<String>,
+    /// Commands that only print something. A plain script may hold them.
+    pub idle: Many<String>,
+    /// Commands that install packages or toolchains.
+    pub installs: Many<String>,
+    /// Commands that install into Python's own environment. A job with one gets a virtual environment.
+    pub python_installs: Many<String>,
+    /// Commands that gate has no need of: those that run the hooks, and those that set up the usual toolchain.
+    pub omitted: Many<String>,
+    /// Commands that cannot start a test or a build.
+    pub basic: Many<String>,
+    /// Commands that start the rest of their line, each with the flags that it may have. One that ends in `=` takes a value.
     pub launchers: IndexMap<String, Many<String>>,
-    /// Launchers that download what they start.
-    pub fetchers: IndexMap<String, Many<String>>,
     /// Programs that run the file that follows them.
     pub interpreters: Many<String>,
-    /// The command that a GitHub action comes to, in which `$NAME` is one of its inputs.
-    pub actions: IndexMap<String, String>,
-    /// Globs for each of pre-commit's `types` that is not just a file's ending.
-    pub file_types: IndexMap<String, Many<String>>,
-    /// Variables of CI that are not handed to its checks.
+    /// Commands that run a script in each project below their folder.
+    pub fan_out: Many<String>,
+    /// Commands that publish or deploy. A step with one is skipped and reported.
+    pub publishes: Many<String>,
+    /// By the reason, other commands whose step is skipped and reported.
+    pub elsewhere: IndexMap<String, Many<String>>,
+    /// Commands that start gate. A job or hook with one is left out.
+    pub own: Many<String>,
+    /// Toolchain versions that no other can stand in for. A job that needs one which is not installed is left to CI.
+    pub exact_toolchains: Many<String>,
+    /// How each package manager's lock file is checked against its manifests.
+    pub lock_files: IndexMap<String, LockFile>,
+    /// Programs that jobs may call and that `gate setup` can install, each as `pip:PACKAGE` or `npm:PACKAGE`.
+    pub programs: IndexMap<String, String>,
+    /// Variables of CI that concern only its own machines, and that no step gets.
     pub idle_variables: Many<String>,
-    /// The stages in which a tool only advises, where CI can be read and nothing asks for the tool.
-    pub advising: Many<String>,
+    /// Variables of CI that steer its installs, and that a tool in the working tree does not get.
+    pub install_variables: Many<String>,
     /// Python packages that CI installs and that `gate setup` has no use for.
     pub idle_packages: Many<String>,
-    /// Hooks of the pre-commit framework that check no file.
-    pub idle_hooks: Many<String>,
-    /// GitHub actions that judge only what a change brings.
-    pub differential_actions: Many<String>,
-    /// GitHub actions that check nothing.
-    pub idle_actions: Many<String>,
-    /// Secrets that only raise a rate limit or serve an upload, so that a check runs without them.
-    pub spare_secrets: Many<String>,
+    /// A regular expression for what a shell or a launcher prints when a command does not exist.
+    pub missing: Option<String>,
+}
+
+/// A program that runs named targets, such as make.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TaskRunner {
+    /// The names of its file.
+    pub files: Many<String>,
+    /// A regular expression for the line that defines a target. Its first group is the target's name.
+    pub target: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct LockFile {
+    /// The commands that refuse a lock file which does not match the manifests.
+    pub installs: Many<String>,
+    /// Files, one of which lies in the command's folder or above it where this package manager is in use.
+    pub marker: Many<String>,
+    /// Globs for the lock file and the manifests.
+    pub files: Many<String>,
+    /// A command that compares them. It runs in the sandbox.
+    pub check: String,
+    /// A regular expression for what the package manager prints when they do not match.
+    pub stale: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -64,7 +95,7 @@ pub enum Declarer {
     PreCommit,
     Lefthook,
     Husky,
-    /// Package scripts, tox, make and just.
+    /// The usual package scripts, make targets and just recipes, where CI has no check.
     Tasks,
 }
 

@@ -64,6 +64,7 @@ const PROJECT_FIELDS: &[&str] = &[
     "test_command",
     "test_env",
     "test_setup",
+    "test_sandbox",
 ];
 /// The keys of a step that are settled when the run is planned.
 const PLANNED: &[&str] = &["required", "files", "widen", "timeout", "lock", "unverified"];

@@ -22,7 +22,7 @@ struct Habits {
 }
 
 fn habits() -> Habits {
-    toml::from_str(include_str!("../../presets/defaults/habits.toml")).expect("the preset is held by a test")
+    toml::from_str(include_str!("../../presets/habits.toml")).expect("the preset is held by a test")
 }
 
 /// What to write in place of another system's key.

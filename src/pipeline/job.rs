@@ -100,19 +100,3 @@ pub struct Hook {
     /// CI runs it too, so all its findings block. Otherwise only new ones do.
     pub in_ci: bool,
 }
-
-/// What the sandbox lets through, beyond its defaults.
-#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct SandboxSettings {
-    /// Globs for the names of variables that are passed in from gate's own environment.
-    pub env: Many<String>,
-    /// Further folders that commands may write to.
-    pub writable: Many<String>,
-    /// Folders and files in your home folder that commands may read.
-    pub readable: Many<String>,
-    /// Servers on this machine that commands may reach, each a port or the path of a socket.
-    pub connect: Many<String>,
-    /// Globs for files that git ignores and that are copied into the workspace, such as `.env`.
-    pub copy: Many<String>,
-}

@@ -75,7 +75,7 @@ pub struct Pipeline {
     pub services: IndexMap<String, crate::sandbox::services::ServiceSpec>,
     /// Variables for every step. A stage's win over these, and a step's over both.
     pub env: IndexMap<String, Value>,
-    pub sandbox: super::SandboxSettings,
+    pub sandbox: crate::sandbox::SandboxSettings,
     pub import: super::Importing,
     /// Steps that went with a stage that `use_stages` left out. One still runs where another needs it first.
     #[serde(skip)]
@@ -377,6 +377,13 @@ impl Pipeline {
     /// The steps as declared, without the overrides for single projects.
     pub fn declared_steps(&self) -> impl Iterator<Item = (&String, &Arc<Step>)> {
         self.steps.iter().filter(|(name, _)| !name.contains('['))
+    }
+
+    /// The folders, within a project, that hold its installed tools.
+    pub fn tool_folders(&self) -> Vec<&str> {
+        const USUAL: [&str; 2] = [".venv/bin", "node_modules/.bin"];
+        let of_kinds = self.projects.values().flat_map(|kind| kind.path.iter().map(String::as_str));
+        of_kinds.chain(USUAL).collect::<indexmap::IndexSet<_>>().into_iter().collect()
     }
 
     /// A step, even if its stage is left out.

@@ -75,18 +75,12 @@ pub struct Tool {
     pub writes: Many<String>,
     /// Other flags to leave out, beside those that `check` sets. One that ends in `=` takes a value.
     pub drops: Many<String>,
-    /// Globs for the only arguments to take from the repository.
-    pub keeps: Option<Many<String>>,
+    /// Only a call with no arguments is plain, and gate then runs the tool in its own way in each project.
+    pub bare_only: bool,
     /// Whether it starts another command, as a coverage tool does.
     pub wraps: bool,
     /// Whether what follows it in a script may read what it writes.
     pub prepares: bool,
-    /// The ids of its hooks for the pre-commit framework.
-    pub hooks: Many<String>,
-    /// The arguments that those hooks have where the repository gives none.
-    pub hook_args: Vec<String>,
-    /// The GitHub actions that run it.
-    pub actions: Many<String>,
     /// The command that installs it, where no package does.
     pub install: Option<String>,
     /// The command that prints its version for the record, where no package of npm or pip tells it.
@@ -172,18 +166,15 @@ impl Tool {
         "called",
         "writes",
         "drops",
-        "keeps",
+        "bare_only",
         "wraps",
         "prepares",
-        "hooks",
-        "actions",
         "install",
         "version",
         "tested",
         "examples",
         "usual",
         "inherit",
-        "hook_args",
         "advises",
         "focus",
     ];

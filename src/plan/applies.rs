@@ -81,8 +81,7 @@ pub fn judge_when(when: &Option<Condition>, skip_reason: &Option<String>, contex
 
 /// A condition waits if it reads results, or files that an earlier step may write.
 fn waits(plan: &Plan, node: NodeIndex, when: &Option<Condition>) -> bool {
-    let reads: Reads =
-        when.iter().filter_map(Condition::source).map(|source| inspect(source, Form::Expression)).collect();
+    let reads = Reads::of_condition(when);
     let follows = |node: NodeIndex| plan.dag.graph.neighbors_directed(node, Incoming).next().is_some();
     let has_earlier = || {
         plan.dag
@@ -90,8 +89,8 @@ fn waits(plan: &Plan, node: NodeIndex, when: &Option<Condition>) -> bool {
             .neighbors_directed(node, Incoming)
             .any(|earlier| !matches!(plan.dag.graph[earlier], Node::Start(_)) || follows(earlier))
     };
-    reads.results()
-        || ["job", "item", "index", "files", "whole", "related", "nested"].iter().any(|name| reads.has(name))
+    reads.waits_for_steps()
+        || ["item", "index", "files", "whole", "related", "nested"].iter().any(|name| reads.has(name))
         || reads.repository() && has_earlier()
 }
 
@@ -113,15 +112,18 @@ pub(super) fn decide_rest(plan: &mut Plan) {
     judge(plan, true);
 }
 
+fn asks_about_tests(when: &Option<Condition>) -> bool {
+    let Some(source) = when.as_ref().and_then(Condition::source) else { return false };
+    inspect(source, Form::Expression).references.iter().any(|reference| match &reference.path[..] {
+        [project, fact, ..] => project == "project" && super::testing::FACTS.contains(&fact.as_str()),
+        _ => false,
+    })
+}
+
 fn judge(plan: &mut Plan, is_late: bool) {
     for index in 0..plan.units.len() {
         let unit = &plan.units[index];
-        let asks_about_tests = unit
-            .step
-            .when
-            .as_ref()
-            .and_then(Condition::source)
-            .is_some_and(|source| source.contains("project.test"));
+        let asks_about_tests = asks_about_tests(&unit.step.when);
         if asks_about_tests != is_late {
             continue;
         }
@@ -133,9 +135,7 @@ fn judge(plan: &mut Plan, is_late: bool) {
         let fault = unit.project.as_ref().and_then(|project| project.fault.clone());
         let whole = &plan.units[unit.part_of.unwrap_or(index)];
         plan.units[index].gate = match (of_stage, fault) {
-            _ if unit.absent
-                || matches!(whole.gate, Gate::Skip(SkipKind::NotApplicable, _)) && unit.part_of.is_none() =>
-            {
+            _ if unit.absent || matches!(whole.gate, Gate::Skip(SkipKind::NotApplicable, _)) => {
                 whole.gate.clone()
             }
             _ if plan.no_change => Gate::Skip(SkipKind::OutOfScope, "nothing has changed".into()),
@@ -167,7 +167,7 @@ fn replace(plan: &mut Plan) {
         let losers = rivals.into_iter().filter(|other| {
             let rival = &plan.units[*other];
             // What the repository declares gives way only to a step of the team's own.
-            let stays = rival.check.is_some() && winner.step.tool.is_some();
+            let stays = rival.in_job.is_some() || rival.check.is_some() && winner.step.tool.is_some();
             *other != index && rival.gate.may_run() && is_named(rival) && !stays
         });
         replaced.extend(losers.map(|loser| (loser, winner.id.clone())));

@@ -1,9 +1,7 @@
 //! Writes lists of words as a command's template, in which the repository's own text stays text.
 
-use indexmap::IndexMap;
-
 use crate::expr;
-use crate::shell::{IndexedWords, Word};
+use crate::shell::Word;
 use crate::text;
 
 #[derive(Default, PartialEq)]
@@ -20,7 +18,7 @@ pub fn as_text(text: &str) -> String {
 }
 
 /// A part of a command's template that gives just this shell.
-fn as_shell(source: &str) -> String {
+pub fn as_shell(source: &str) -> String {
     let is_inert = !expr::is_template(source) && !source.ends_with('{');
     if is_inert { source.to_owned() } else { format!("{{{{ {} | raw }}}}", quoted(source)) }
 }
@@ -64,22 +62,6 @@ impl Line {
 
     pub fn then(&mut self, rest: Self) -> &mut Self {
         self.0.extend(rest.0);
-        self
-    }
-
-    /// The variables that only a shell can work out, unless that takes a command.
-    pub fn assignments(&mut self, env: &IndexedWords, prepend: &IndexMap<String, String>) -> &mut Self {
-        let is_name = |name: &str| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        let runs_nothing = |value: &Word| {
-            !value.source.contains("$(") && !value.source.contains('`')
-                || value.source.replace("$(pwd)", "").find(['(', '`']).is_none()
-        };
-        for (name, value) in
-            env.iter().filter(|(name, value)| value.is_dynamic && is_name(name) && runs_nothing(value))
-        {
-            let first = prepend.get(name).map(|folder| as_word(folder) + ":").unwrap_or_default();
-            self.0.push(format!("{name}={first}{}", as_shell(&value.source)));
-        }
         self
     }
 

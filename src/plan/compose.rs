@@ -2,14 +2,15 @@
 
 use indexmap::IndexMap;
 
-use super::Project;
+use super::check::Whole;
 use super::command_line::{self, Line};
-use crate::declared::{Call, Frame};
+use super::{Plan, Project};
 use crate::ecosystem::config;
 use crate::pipeline::{Caching, Condition, Many, Measuring, Pipeline, Requirement, Step, Tool};
 use crate::repo::paths;
 use crate::shapes::Short;
 use crate::shell::Word;
+use crate::tools::{Call, Place, flags};
 
 /// One use of a tool.
 pub struct Use<'a> {
@@ -18,7 +19,7 @@ pub struct Use<'a> {
     pub tool: &'a Tool,
     pub project: Option<&'a Project>,
     /// How the repository calls it, if it does.
-    pub call: Option<(&'a Call, &'a Frame)>,
+    pub call: Option<&'a Call>,
     /// Those of its arguments that name files or folders.
     pub operands: &'a [Word],
     /// What `each` comes to.
@@ -40,24 +41,14 @@ fn needs(tool: &str, install: &Option<String>, missing: Option<String>) -> Short
     Short(Requirement { tool: tool.to_owned(), install: install.clone(), missing, ..Requirement::default() })
 }
 
-/// The variables that a declaration sets, but for those that only a shell can work out.
-fn declared_env(frame: &Frame) -> impl Iterator<Item = (String, serde_json::Value)> {
-    let known = frame.env.iter().filter(|(_, value)| !value.is_dynamic);
-    known.map(|(name, value)| (name.clone(), command_line::as_text(&value.text).into()))
-}
-
 /// What a step has from being declared in a folder, with variables.
-fn place(step: &mut Step, project: Option<&Project>, frame: &Frame) {
+fn put_at(step: &mut Step, project: Option<&Project>, place: &Place) {
     let home = project.map_or("", |project| &project.dir);
-    if frame.folder != home && step.dir.is_none() {
-        step.dir = Some(command_line::as_text(&paths::relative(home, &frame.folder)));
+    if place.folder != home && step.dir.is_none() {
+        step.dir = Some(command_line::as_text(&paths::relative(home, &place.folder)));
     }
-    step.env.extend(declared_env(frame));
-    if step.run.as_ref().is_some_and(|run| run.contains(crate::declared::SCRATCH)) {
-        step.env.insert(crate::declared::SCRATCH.into(), "{{ out }}".into());
-    }
-    if let Some(filter) = frame.files.as_ref().filter(|filter| !filter.globs.is_empty()) {
-        step.files = Many(filter.globs.iter().map(|glob| command_line::as_text(glob)).collect());
+    for (name, value) in &place.env {
+        step.env.insert(name.clone(), command_line::as_text(value).into());
     }
 }
 
@@ -66,28 +57,23 @@ impl Use<'_> {
         self.tool.coverage.as_ref().filter(|_| self.measures)
     }
 
-    /// A hook hands its files to a tool that can take them.
-    fn is_hooked(&self) -> bool {
-        let can_take = self.tool.is_given_files(self.step) || !self.tool.hook_args.is_empty();
-        can_take && self.call.is_some_and(|(_, frame)| frame.files.is_some())
-    }
-
     fn given(&self) -> Vec<Word> {
-        let Some((call, _)) = self.call else { return Vec::new() };
+        let Some(call) = self.call else { return Vec::new() };
         let (measuring, drops) =
             self.measuring().map_or((&[][..], &[][..]), |it| (&it.args[..], &it.drops[..]));
-        call.arguments_beside(&[measuring, &self.step.args].concat(), drops)
+        let clashing = flags::clashing(&[measuring, &self.step.args].concat());
+        flags::without(&call.arguments, &[&clashing, drops].concat())
     }
 
     /// Whether the repository gives it nothing but the whole project, so that gate may narrow that to the change.
     pub fn is_plain(&self) -> bool {
-        let Some((call, frame)) = self.call else { return true };
+        let Some(call) = self.call else { return true };
         let given: Vec<&str> = call.arguments.iter().map(|word| word.text.trim_end_matches('/')).collect();
         let names_all = given.is_empty()
             || given == ["."]
             || self.tool.whole.as_ref().is_some_and(|whole| *whole == given);
-        let is_at_home = frame.folder == self.project.map_or("", |project| &project.dir);
-        names_all && is_at_home && call.wrap.is_none() && self.tool.keeps.is_none()
+        let is_at_home = call.place.folder == self.project.map_or("", |project| &project.dir);
+        names_all && is_at_home && call.wrap.is_none()
     }
 
     /// The program with all that starts it, and the flags that make its output readable.
@@ -95,9 +81,6 @@ impl Use<'_> {
         let mut line = Line::default();
         if let Some(file) = &self.tool.leaves {
             line.removing(file);
-        }
-        if let Some((_, frame)) = self.call {
-            line.assignments(&frame.env, &self.tool.prepend);
         }
         line.templates(measuring.map_or(&[], |measuring| &measuring.wrap));
         if let Some((wrap, tool)) = self.wrap().filter(|_| measuring.is_none()) {
@@ -108,8 +91,9 @@ impl Use<'_> {
         }
         match (&self.tool.launcher, self.call) {
             (Some(own), _) => line.templates(own).templates(self.tool.command()),
-            (None, Some((call, _))) if self.is_module() => {
-                line.literals(self.launcher).raw("python3 -m").words(&call.program)
+            (None, Some(call)) if self.is_module() => {
+                let flags = call.python_flags.as_deref().unwrap_or_default();
+                line.literals(self.launcher).raw("python3").words(flags).raw("-m").words(&call.program)
             }
             (None, _) => line.literals(self.launcher).templates(self.tool.command()),
         };
@@ -118,13 +102,14 @@ impl Use<'_> {
     }
 
     fn wrap(&self) -> Option<(&Call, &Step)> {
-        let wrap = self.call?.0.wrap.as_deref()?;
+        let wrap = self.call?.wrap.as_deref()?;
         Some((wrap, self.pipeline.any_step(&wrap.tool)?))
     }
 
-    /// Only tests can tell whether their folder is on the module path.
+    /// Only tests can tell whether their folder is on the module path, but any tool may feel the interpreter's flags.
     fn is_module(&self) -> bool {
-        self.call.is_some_and(|(_, frame)| frame.by_module) && !self.tool.rerun.is_empty()
+        let flags = self.call.and_then(|call| call.python_flags.as_ref());
+        flags.is_some_and(|flags| !flags.is_empty() || !self.tool.rerun.is_empty())
     }
 
     fn is_narrowed_to_tests(&self) -> bool {
@@ -136,7 +121,7 @@ impl Use<'_> {
         let (tool, given, mut whole) = (self.tool, self.given(), Line::default());
         let takes_files = tool.is_given_files(self.step);
         let own_flags = if self.call.is_none() { &tool.usual[..] } else { &[] };
-        if self.is_hooked() {
+        if self.call.is_some_and(|call| call.takes_files) {
             whole.words(&given).raw("{{ files }}");
             return whole;
         }
@@ -183,16 +168,11 @@ impl Use<'_> {
 
     fn rerun(&self) -> Option<String> {
         let own = Some(&self.tool.rerun[..]).filter(|words| !words.is_empty())?;
-        let mut given: Vec<Word> = self.call.map(|(call, _)| call.arguments.clone()).unwrap_or_default();
+        let mut given: Vec<Word> = self.call.map(|call| call.arguments.clone()).unwrap_or_default();
         given.retain(|word| !self.operands.contains(word));
         let has_dashes = given.iter().any(|word| word.text == "--") && own[0] == "--";
-        let unwrapped = self.call.map(|(call, frame)| (Call { wrap: None, ..call.clone() }, frame));
-        let alone = Use {
-            call: unwrapped.as_ref().map(|(call, frame)| (call, *frame)),
-            items: Vec::new(),
-            install: None,
-            ..*self
-        };
+        let unwrapped = self.call.map(|call| Call { wrap: None, ..call.clone() });
+        let alone = Use { call: unwrapped.as_ref(), items: Vec::new(), install: None, ..*self };
         let mut line = alone.start(None);
         line.templates(if self.call.is_none() { &self.tool.usual } else { &[] });
         // A last flag of the repository's, as vitest's `--silent`, might take a file for its value.
@@ -208,7 +188,7 @@ impl Use<'_> {
 
     fn requirements(&self) -> Vec<Short<Requirement>> {
         let program = match self.call {
-            Some((call, _)) if self.is_module() => command_line::as_text(&call.program[0].text),
+            Some(call) if self.is_module() => command_line::as_text(&call.program[0].text),
             _ => self.tool.check[0].clone(),
         };
         let program = if program.starts_with("{{") {
@@ -288,8 +268,8 @@ impl Use<'_> {
             step.widen.0.extend(wrapper.widen.iter().cloned());
             step.tool.iter_mut().for_each(|tool| tool.exit_codes.clear());
         }
-        if let Some((_, frame)) = self.call {
-            place(&mut step, self.project, frame);
+        if let Some(call) = self.call {
+            put_at(&mut step, self.project, &call.place);
         }
         prepend(&mut step.env, &tool.prepend);
         step
@@ -304,43 +284,43 @@ fn prepend(env: &mut IndexMap<String, serde_json::Value>, folders: &IndexMap<Str
     }
 }
 
-/// A command of a script, or all of one, as a step like `base`.
-pub fn command(
-    base: &Step,
-    words: &[Word],
-    project: Option<&Project>,
-    frame: &Frame,
-    pipeline: &Pipeline,
-) -> Step {
+/// A command that runs whole, as a step like `base`.
+pub fn whole(base: &Step, whole: &Whole, project: Option<&Project>, pipeline: &Pipeline) -> Step {
     let mut line = Line::default();
-    line.assignments(&frame.env, &IndexMap::new()).words(words);
+    line.raw(&whole.command);
+    let runner = project.and_then(|project| project.manifest.script_runner.first());
     if !base.args.is_empty() {
-        let needs_dashes = words[0].text == "npm" && words.iter().all(|word| word.text != "--");
+        let needs_dashes = runner.is_some_and(|runner| runner == "npm" || runner == "composer");
         line.raw(if needs_dashes { "--" } else { "" }).templates(&base.args);
-    }
-    if frame.files.is_some() {
-        line.raw("{{ files }}");
     }
     let mut step =
         Step { run: Some(line.for_each(&[])), script: Many::default(), args: Vec::new(), ..base.clone() };
     step.project = project.map(|project| project.kind.clone());
-    step.widen.0.extend(
-        project.into_iter().flat_map(|project| pipeline.projects[&project.kind].manifests.iter().cloned()),
-    );
-    let is_runner =
-        project.is_some_and(|project| project.manifest.script_runner.first() == Some(&words[0].text));
-    if is_runner {
-        step.requires.0.insert(0, needs(&words[0].text, &None, None));
+    if let Some(runner) = runner {
+        step.requires.0.insert(0, needs(runner, &None, None));
     }
-    let lacks_packages =
-        |project: &&Project| project.manifest.install.as_ref().is_some_and(|install| !install.is_done);
-    if let Some(missing) =
-        project.filter(lacks_packages).and_then(|project| pipeline.projects[&project.kind].missing.clone())
-    {
-        step.requires.0.push(needs("a package that it needs", &Some("gate setup".into()), Some(missing)));
+    if let Some(project) = project {
+        let kind = &pipeline.projects[&project.kind];
+        step.widen.0.extend(kind.manifests.iter().cloned());
+        let lacks_packages = project.manifest.install.as_ref().is_some_and(|install| !install.is_done);
+        if let Some(missing) = kind.missing.clone().filter(|_| lacks_packages) {
+            step.requires.0.push(needs("a package that it needs", &Some("gate setup".into()), Some(missing)));
+        }
     }
-    place(&mut step, project, frame);
+    put_at(&mut step, project, &whole.place);
     step
+}
+
+/// Gives a step that runs tests out of gate's sight a result for coverage, which the runner's own call then fills.
+pub fn expect_coverage(step: &mut Step, plan: &Plan) {
+    if plan.measures_coverage() {
+        let (stage, when) = (Some(Tool::COVERAGE.to_owned()), Some(Condition::Fixed(false)));
+        step.parse.0.push(Short(crate::pipeline::ParseSpec {
+            stage,
+            when,
+            .."no-coverage".to_owned().into()
+        }));
+    }
 }
 
 /// What the step for a script says holds for each tool that the script calls.

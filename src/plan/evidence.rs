@@ -8,6 +8,7 @@ use crate::ecosystem::python;
 use crate::expr::Context;
 use crate::pipeline::{Condition, Pipeline, Tool};
 
+#[derive(Debug)]
 pub enum Evidence {
     /// By this file.
     Configured(String),

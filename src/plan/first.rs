@@ -1,19 +1,20 @@
-//! What runs before what, beyond the pipeline's own order: the commands of one script, and builds that checks need.
+//! What runs before what, beyond the pipeline's own order: the builds that checks need.
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::instances::{BUILD, TESTS};
-use super::{Gate, Plan, Project, Unit};
-use crate::declared::Leftover;
+use super::check::Check;
+use super::decision::Decision;
+use super::{Enforcement, Gate, Plan, Project, Unit};
 use crate::ecosystem::Files;
-use crate::record::SkipKind;
+use crate::record::{Category, SkipKind};
 use crate::repo::globs::Globs;
 use crate::repo::paths;
 
-const TYPES: &str = "types";
-
 fn is_build(unit: &Unit) -> bool {
-    unit.stage.as_deref() == Some(BUILD) && unit.gate.may_run() && unit.step.first != Some(false)
+    unit.category == Some(Category::Build)
+        && unit.in_job.is_none()
+        && unit.gate.may_run()
+        && unit.step.first != Some(false)
 }
 
 /// The folder that git ignores and that a project's entry points lie in.
@@ -53,8 +54,8 @@ fn tests_its_build(plan: &Plan, project: &Project, folder: &str) -> bool {
 struct Linker<'a> {
     plan: &'a Plan,
     units: &'a [Unit],
-    /// For each project, those that it depends on directly.
-    upstream: &'a [Vec<usize>],
+    /// By a declared check's index, the unit that runs it.
+    by_check: HashMap<usize, usize>,
     /// By the place of its project in the plan, the build that bears a step's plain name.
     builds: HashMap<usize, usize>,
     places: HashMap<(&'a str, &'a str), usize>,
@@ -70,209 +71,202 @@ impl Linker<'_> {
     /// The builds that a unit needs, by what the manifests say.
     fn by_entry_points(&self, unit: &Unit) -> Vec<usize> {
         let Some(own) =
-            self.project_of(unit).filter(|_| matches!(unit.stage.as_deref(), Some(TESTS | TYPES)))
+            self.project_of(unit).filter(|_| matches!(unit.category, Some(Category::Test | Category::Type)))
         else {
             return Vec::new();
         };
         let is_tested = |folder: &&&str| {
-            unit.stage.as_deref() == Some(TESTS)
+            unit.category == Some(Category::Test)
                 && tests_its_build(self.plan, &self.plan.projects[own], folder)
         };
         let itself = self.built.get(&own).filter(is_tested).map(|_| own);
-        let others = self.upstream[own]
+        let others = self.plan.upstream[own]
             .iter()
             .copied()
             .filter(|other| *other != own && self.built.contains_key(other));
         others.chain(itself).filter_map(|project| self.builds.get(&project).copied()).collect()
     }
 
-    fn needs(&self, index: usize, by_place: &HashMap<usize, usize>, firsts: &[usize]) -> Vec<usize> {
+    /// The units of the tools that must pass before a unit's own, in its folder.
+    fn followed(&self, unit: &Unit) -> Vec<usize> {
+        let tool = self.plan.pipeline.any_step(unit.tool_name()).and_then(|step| step.tool.as_ref());
+        let Some(follows) = tool.map(|tool| &tool.follows).filter(|follows| !follows.is_empty()) else {
+            return Vec::new();
+        };
+        let is_followed = |other: &Unit| {
+            other.folder() == unit.folder()
+                && other.gate.may_run()
+                && follows.iter().any(|name| name == other.tool_name())
+        };
+        (0..self.units.len()).filter(|index| is_followed(&self.units[*index])).collect()
+    }
+
+    /// Whether a step with `first = true` goes before a unit.
+    fn goes_before(&self, first: &Unit, unit: &Unit) -> bool {
+        let is_linter =
+            unit.stage.as_ref().is_some_and(|stage| self.plan.pipeline.declared.advising.contains(stage));
+        let is_check = unit.step.is_check() && (is_linter || unit.category == Some(Category::Test));
+        let projects = self.project_of(unit).zip(self.project_of(first));
+        let is_upstream = projects.is_some_and(|(own, other)| self.plan.upstream[own].contains(&other));
+        let is_around = first.project.as_ref().is_none_or(|project| project.holds(unit.folder()));
+        is_check && unit.step.first != Some(true) && (is_around || is_upstream)
+    }
+
+    /// The units that must pass before one, and those that it only waits for.
+    fn before(&self, index: usize, firsts: &[usize]) -> Before {
         let unit = &self.units[index];
-        let declared = unit
-            .check
-            .iter()
-            .flat_map(|check| &check.builds)
-            .filter_map(|place| by_place.get(place).copied());
-        let follows = self
-            .plan
-            .pipeline
-            .any_step(unit.tool_name())
-            .and_then(|step| step.tool.as_ref())
-            .map_or(&[][..], |tool| &tool.follows);
-        let followed =
-            (0..self.units.len()).take(if follows.is_empty() { 0 } else { usize::MAX }).filter(|other| {
-                let other = &self.units[*other];
-                other.folder() == unit.folder()
-                    && other.gate.may_run()
-                    && follows.iter().any(|name| name == other.tool_name())
-            });
-        let is_check = unit.step.is_check()
-            && matches!(unit.stage.as_deref(), Some("lint" | TYPES | TESTS))
-            && unit.step.first != Some(true);
-        let told = firsts.iter().copied().filter(|first| {
-            let first = &self.units[*first];
-            let is_upstream = self
-                .project_of(unit)
-                .zip(self.project_of(first))
-                .is_some_and(|(own, other)| self.upstream[own].contains(&other));
-            is_check
-                && (first.project.as_ref().is_none_or(|project| project.holds(unit.folder())) || is_upstream)
-        });
-        let inferred =
-            declared.chain(self.by_entry_points(unit)).filter(|other| is_build(&self.units[*other]));
-        let all: BTreeSet<usize> =
-            inferred.chain(followed).chain(told).filter(|other| *other != index).collect();
-        all.into_iter().collect()
+        if !unit.gate.may_run() || unit.in_job.is_some() {
+            return Before::default();
+        }
+        let declared =
+            unit.check.iter().flat_map(|check| &check.after).filter_map(|check| self.by_check.get(check));
+        let (builds, after): (BTreeSet<usize>, BTreeSet<usize>) =
+            declared.filter(|other| **other != index).partition(|other| is_build(&self.units[**other]));
+        let mut needs = builds;
+        needs.extend(self.by_entry_points(unit));
+        needs.extend(self.followed(unit));
+        needs.extend(firsts.iter().filter(|first| self.goes_before(&self.units[**first], unit)));
+        needs.remove(&index);
+        Before { needs: needs.into_iter().collect(), after: after.into_iter().collect() }
+    }
+
+    /// The builds of the projects that a build is made from.
+    fn sources(&self, build: usize) -> Vec<usize> {
+        let project = self.project_of(&self.units[build]).filter(|_| self.units[build].step.ordered);
+        let upstream = project.into_iter().flat_map(|project| &self.plan.upstream[project]);
+        upstream.filter_map(|project| self.builds.get(project).copied()).collect()
+    }
+}
+
+#[derive(Default)]
+struct Before {
+    needs: Vec<usize>,
+    after: Vec<usize>,
+}
+
+impl<'a> Linker<'a> {
+    fn new(plan: &'a Plan, units: &'a [Unit], decided: &[(Check, Decision)]) -> Self {
+        let places =
+            plan.projects.iter().zip(0..).map(|(it, at)| ((it.kind.as_str(), it.dir.as_str()), at)).collect();
+        let mut linker = Self {
+            plan,
+            units,
+            places,
+            builds: HashMap::new(),
+            built: HashMap::new(),
+            by_check: HashMap::new(),
+        };
+        for (index, unit) in units.iter().enumerate() {
+            linker.by_check.extend(unit.check.as_ref().map(|check| (check.index, index)));
+            let project =
+                linker.project_of(unit).filter(|_| is_build(unit) && unit.step.ordered && !unit.extra);
+            if let Some(project) = project {
+                linker.builds.insert(project, index);
+                linker
+                    .built
+                    .extend(built_folder(plan, &plan.projects[project]).map(|folder| (project, folder)));
+            }
+        }
+        for (check, decision) in decided {
+            if let Decision::SameAs(other) = decision {
+                linker.by_check.extend(linker.by_check.get(other).copied().map(|unit| (check.index, unit)));
+            }
+        }
+        linker
     }
 }
 
 /// Links the units, and takes out those of stages that the pipeline leaves out, unless another needs them.
-pub(super) fn link(
-    plan: &Plan,
-    mut units: Vec<Unit>,
-    upstream: &[Vec<usize>],
-    left: &mut Vec<Leftover>,
-) -> Vec<Unit> {
-    let places: HashMap<_, _> = plan
-        .projects
-        .iter()
-        .enumerate()
-        .map(|(at, project)| ((project.kind.as_str(), project.dir.as_str()), at))
-        .collect();
-    let mut linker =
-        Linker { plan, units: &units, upstream, builds: HashMap::new(), places, built: HashMap::new() };
-    for (index, unit) in
-        units.iter().enumerate().filter(|(_, unit)| is_build(unit) && unit.step.ordered && !unit.extra)
-    {
-        let Some(project) = linker.project_of(unit) else { continue };
-        linker.builds.insert(project, index);
-        linker.built.extend(built_folder(plan, &plan.projects[project]).map(|folder| (project, folder)));
-    }
-    let by_place: HashMap<usize, usize> =
-        units.iter().enumerate().filter_map(|(index, unit)| Some((unit.place?, index))).collect();
-    let firsts: Vec<usize> = (0..units.len())
-        .filter(|index| units[*index].step.first == Some(true) && units[*index].gate.may_run())
-        .collect();
-    let may_run = |index: &usize| units[*index].gate.may_run();
-    let mut needs: Vec<Vec<usize>> = (0..units.len())
-        .map(|index| if may_run(&index) { linker.needs(index, &by_place, &firsts) } else { Vec::new() })
-        .collect();
+pub(super) fn link(plan: &Plan, mut units: Vec<Unit>, decided: &[(Check, Decision)]) -> Vec<Unit> {
+    let linker = Linker::new(plan, &units, decided);
+    let all = 0..units.len();
+    let is_first = |index: &usize| units[*index].step.first == Some(true) && units[*index].gate.may_run();
+    let firsts: Vec<usize> = all.clone().filter(is_first).collect();
+    let before: Vec<Before> = all.clone().map(|index| linker.before(index, &firsts)).collect();
 
-    // A build that goes first takes along those that it is made from.
-    let mut kept: Vec<bool> = units.iter().map(|unit| unit.spare.is_none()).collect();
+    // What a unit of another stage waits for cannot wait for its own stage, and neither can what that is made from.
+    let mut kept: Vec<bool> = units.iter().map(|unit| plan.is_live(unit.stage.as_deref())).collect();
     let mut early = vec![false; units.len()];
-    let is_elsewhere = |index: usize, other: usize| units[index].stage != units[other].stage;
-    let mut open: Vec<usize> = (0..units.len())
-        .filter(|index| kept[*index])
-        .flat_map(|index| needs[index].iter().copied().filter(move |other| is_elsewhere(index, *other)))
-        .collect();
+    let mut open: Vec<usize> = Vec::new();
+    for index in all.clone().filter(|index| kept[*index]) {
+        let earlier = before[index].needs.iter().chain(&before[index].after);
+        open.extend(earlier.filter(|other| units[**other].stage != units[index].stage));
+    }
     while let Some(build) = open.pop() {
-        if std::mem::replace(&mut early[build], true) {
-            continue;
-        }
-        kept[build] = true;
-        let sources = linker
-            .project_of(&units[build])
-            .filter(|_| units[build].step.ordered)
-            .into_iter()
-            .flat_map(|project| &upstream[project]);
-        let sources: Vec<usize> = sources
-            .filter_map(|project| linker.builds.get(project).copied())
-            .filter(|other| !early[*other] || *other < build)
-            .collect();
-        let before = units[build]
-            .check
-            .iter()
-            .flat_map(|check| &check.after)
-            .filter_map(|place| by_place.get(place).copied());
-        open.extend(needs[build].iter().copied().chain(sources.iter().copied()).chain(before));
-        if !units[build].step.ordered {
-            needs[build].extend(sources);
+        if !std::mem::replace(&mut early[build], true) {
+            kept[build] = true;
+            open.extend(before[build].needs.iter().chain(&before[build].after));
+            open.extend(linker.sources(build));
         }
     }
 
-    let renumbered: Vec<usize> = kept
-        .iter()
-        .scan(0, |next, is_kept| Some(std::mem::replace(next, *next + usize::from(*is_kept))))
-        .collect();
-    let stages: Vec<Option<String>> = units.iter().map(|unit| unit.stage.clone()).collect();
+    let mut numbers = HashMap::new();
+    for index in all.filter(|index| kept[*index]) {
+        numbers.insert(index, numbers.len());
+    }
+    let renumbered =
+        |others: &[usize]| others.iter().filter_map(|other| numbers.get(other).copied()).collect();
     for (index, unit) in units.iter_mut().enumerate() {
-        let after =
-            unit.check.iter().flat_map(|check| &check.after).filter_map(|place| by_place.get(place).copied());
-        unit.after = after
-            .filter(|other| kept[*other] && stages[*other] == unit.stage)
-            .map(|other| renumbered[other])
-            .collect();
-        unit.needs =
-            needs[index].iter().filter(|other| kept[**other]).map(|other| renumbered[*other]).collect();
-        unit.is_early = early[index];
+        (unit.needs, unit.after) = (renumbered(&before[index].needs), renumbered(&before[index].after));
+        unit.is_early |= early[index];
         // Checks must not go on to what an earlier build has left.
-        unit.excuses_old = unit.excuses_old.filter(|_| !unit.is_early);
-        left.extend(unit.spare.clone().flatten().filter(|_| !kept[index]));
+        if early[index] && unit.blocks_only_new() {
+            (unit.enforcement, unit.optional) = (Enforcement::Blocking, false);
+        }
     }
     units.into_iter().zip(kept).filter_map(|(unit, is_kept)| is_kept.then_some(unit)).collect()
 }
 
 /// A build that goes first runs when, and only when, it is due itself or a step that needs it runs.
 pub(super) fn settle(plan: &mut Plan) {
-    let is_idle = |unit: &Unit| matches!(unit.gate, Gate::Skip(SkipKind::OutOfScope, _)) && !plan.no_change;
-    // What is checked against a build changes with it.
-    loop {
-        let is_stale = |unit: &Unit| {
-            is_idle(unit)
-                && unit.needs.iter().any(|build| {
-                    plan.units[*build].gate.may_run()
-                        && plan.units[*build].folder() == unit.folder()
-                        && unit.stage.as_deref() != Some("lint")
-                })
-        };
-        let stale: Vec<usize> = (0..plan.units.len())
-            .filter(|index| is_stale(&plan.units[*index]) && !plan.units[*index].reads.has("files"))
-            .collect();
-        if stale.is_empty() {
-            break;
-        }
-        for index in stale {
-            (plan.units[index].gate, plan.units[index].selection.whole) = (Gate::Open, true);
-        }
+    while let Some(index) = (0..plan.units.len()).find(|index| is_stale(plan, &plan.units[*index])) {
+        (plan.units[index].gate, plan.units[index].selection.whole) = (Gate::Open, true);
     }
-    let mut needed = vec![false; plan.units.len()];
-    let running = (0..plan.units.len())
-        .filter(|index| plan.units[*index].gate.may_run() && plan.units[*index].spare.is_none());
-    let mut open: Vec<usize> = running.collect();
-    while let Some(index) = open.pop() {
-        let earlier = plan
-            .dag
-            .graph
-            .neighbors_directed(petgraph::graph::NodeIndex::new(index), petgraph::Direction::Incoming);
-        let is_its_source = |other: &usize| {
-            plan.units[index].is_early && plan.units.get(*other).is_some_and(|other| other.is_early)
-        };
-        let sources: Vec<usize> = earlier.map(|node| node.index()).filter(is_its_source).collect();
-        let prepares = |other: &&usize| {
-            plan.units[**other].tool_name() == plan.units[**other].name && !plan.units[**other].extra
-                || plan.units[**other].prepares(&plan.pipeline)
-        };
-        let unit = &plan.units[index];
-        for other in unit
-            .needs
-            .iter()
-            .chain(unit.after.iter().filter(prepares))
-            .copied()
-            .chain(sources)
-            .collect::<Vec<_>>()
-        {
-            if !std::mem::replace(&mut needed[other], true) {
-                open.push(other);
-            }
-        }
-    }
+    let needed = needed(plan);
     let no_change = plan.no_change;
     for (unit, is_needed) in plan.units.iter_mut().zip(needed) {
-        if is_needed && matches!(unit.gate, Gate::Skip(SkipKind::OutOfScope, _)) && !no_change {
+        if is_needed && is_out_of_scope(unit) && !no_change {
             (unit.gate, unit.selection.whole) = (Gate::Open, true);
-        } else if !is_needed && unit.spare.is_some() && unit.gate.may_run() {
+        } else if !is_needed && unit.on_demand && unit.gate.may_run() {
             unit.gate = Gate::Skip(SkipKind::OutOfScope, "no step that needs it runs".into());
         }
     }
+}
+
+fn is_out_of_scope(unit: &Unit) -> bool {
+    matches!(unit.gate, Gate::Skip(SkipKind::OutOfScope, _))
+}
+
+/// Tests and type checks that read a build change with it.
+fn is_stale(plan: &Plan, unit: &Unit) -> bool {
+    let is_rebuilt =
+        |build: &usize| plan.units[*build].gate.may_run() && plan.units[*build].folder() == unit.folder();
+    is_out_of_scope(unit)
+        && !plan.no_change
+        && unit.category.is_some()
+        && unit.in_job.is_none()
+        && !unit.reads.has("files")
+        && unit.needs.iter().any(is_rebuilt)
+}
+
+/// For each unit, whether one that runs needs what it writes.
+fn needed(plan: &Plan) -> Vec<bool> {
+    let mut needed = vec![false; plan.units.len()];
+    let is_due = |index: &usize| plan.units[*index].gate.may_run() && !plan.units[*index].on_demand;
+    let mut open: Vec<usize> = (0..plan.units.len()).filter(is_due).collect();
+    while let Some(index) = open.pop() {
+        let unit = &plan.units[index];
+        if unit.in_job.is_some() {
+            continue;
+        }
+        let mut earlier = [&unit.needs[..], &unit.after].concat();
+        if unit.is_early {
+            let before =
+                plan.dag.graph.neighbors_directed(petgraph::graph::NodeIndex::new(index), petgraph::Incoming);
+            let is_early = |other: &usize| plan.units.get(*other).is_some_and(|other| other.is_early);
+            earlier.extend(before.map(|node| node.index()).filter(is_early));
+        }
+        open.extend(earlier.into_iter().filter(|other| !std::mem::replace(&mut needed[*other], true)));
+    }
+    needed
 }

@@ -1,20 +1,28 @@
 //! Turns a pipeline and the facts of a repository into the steps that will run.
 
+pub mod accounting;
 mod aliases;
 mod applies;
+pub mod approval;
 mod beyond;
-mod calls;
+mod check;
+mod ci;
 mod command_line;
 mod compared;
 mod compose;
-mod declarations;
+mod decision;
+mod declared;
 mod dependencies;
 mod evidence;
 mod first;
+mod gather;
+mod groups;
 mod importers;
-mod instances;
+mod jobs;
 mod kinds;
+mod locate;
 mod locked;
+mod matrix;
 mod mentions;
 mod model;
 mod partial;
@@ -22,7 +30,6 @@ mod policy_change;
 mod projects;
 mod reach;
 mod recalled;
-mod releases;
 mod scope;
 mod script_variables;
 mod selection;
@@ -30,8 +37,10 @@ mod settings;
 mod shards;
 mod supply;
 mod testing;
+mod toolchains;
 mod unchecked;
 mod unit;
+mod units;
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -39,27 +48,35 @@ use std::sync::{Arc, OnceLock};
 use petgraph::graph::NodeIndex;
 
 pub use applies::judge_when;
-pub use model::{Gate, Plan, Project, Reads, Request, Selection, Supply, Unit};
+pub use check::{Action, Source};
+pub use groups::Group;
+pub use model::{Enforcement, Gate, Plan, Project, Purpose, Reads, Request, Selection, Supply, Unit};
+pub use units::observed_unit;
 
-use crate::declared::Leftover;
 use crate::expr::{self, Place};
 use crate::pipeline::dag::{Dag, Edge, Member};
-use crate::pipeline::{self, Diagnostics, Loaded};
-use crate::repo::{Change, ChangedLines, Repo, RepoError};
+use crate::pipeline::{self, Diagnostics, Loaded, Tool};
+use crate::record::Category;
+use crate::repo::{Change, ChangedLines, Repo, RepoError, paths};
+use crate::tools::Reader;
+use crate::tools::patterns::any_wildcard;
 
 impl Plan {
     pub fn new(loaded: &Loaded, repo: Arc<Repo>, request: Request) -> Result<Self, Diagnostics> {
         let mut plan = Self::with_settings(loaded, repo, request)?;
         plan.find_projects(loaded)?;
-        let left = plan.make_units(loaded)?;
+        let unrun = plan.make_units(loaded)?;
         plan.order(loaded)?;
         applies::decide(&mut plan);
         testing::describe(&plan);
         applies::decide_rest(&mut plan);
         selection::select(loaded, &mut plan)?;
-        releases::compare(&mut plan);
         first::settle(&mut plan);
-        plan.not_checked = unchecked::list(&plan, left)?;
+        groups::follow_builds(&mut plan);
+        approval::require(&mut plan);
+        plan.unchecked = unrun.iter().map(|unrun| accounting::of_unrun(&plan, unrun)).collect();
+        plan.unchecked.extend(unchecked::list(&plan)?);
+        plan.not_checked = accounting::settle(&plan, &[]).not_checked;
         plan.context = plan.context.with([("not_checked", expr::value_of(&plan.not_checked))]);
         settings::limit_time(&mut plan);
         partial::leave_out(&mut plan)?;
@@ -97,7 +114,11 @@ impl Plan {
             projects: Vec::new(),
             upstream: Vec::new(),
             not_checked: Vec::new(),
-            wants: Vec::new(),
+            unchecked: Vec::new(),
+            ci_jobs: Vec::new(),
+            installs: Vec::new(),
+            groups: Vec::new(),
+            missing_toolchains: Vec::new(),
             change: decided.change.map_or_else(OnceLock::new, |change| Ok(change).into()),
             lines: OnceLock::new(),
             policy_root: loaded.root.clone(),
@@ -131,24 +152,19 @@ impl Plan {
         Ok(())
     }
 
-    /// Gives what is declared and has no unit.
-    fn make_units(&mut self, loaded: &Loaded) -> Result<Vec<Leftover>, Diagnostics> {
-        let owners = calls::owners(&self.pipeline, &self.projects);
-        let mut declared = declarations::now(self, &owners);
-        let newest = declared.checks.len();
-        if let Some(earlier) = declarations::of_policy(self, &owners) {
-            declared.add(earlier);
+    /// Gives the hooks and scripts that have no unit.
+    fn make_units(&mut self, loaded: &Loaded) -> Result<Vec<gather::Unrun>, Diagnostics> {
+        let made = declared::make(loaded, self)?;
+        (self.units, self.groups, self.ci_jobs) = (made.units, made.groups, made.ci_jobs);
+        (self.installs, self.missing_toolchains) = (made.installs, made.missing_toolchains);
+        self.notes.extend(made.notes);
+        if crate::import::has_changed(&self.repo, &self.pipeline) {
+            let file = crate::import::KEPT_FILE;
+            self.notes.push(format!(
+                "the CI or hook files have changed since {file} was imported; compare it with `gate import`"
+            ));
         }
-        let finder = self.finder(loaded);
-        let mut calls = calls::Assigner { finder: &finder, projects: &self.projects, owners: &owners }
-            .assign(&declared, newest);
-        let mut left = std::mem::take(&mut calls.left);
-        let made = instances::Maker::new(loaded, self, &declared, &calls, &owners).all()?;
-        left.extend(made.left);
-        let mut units = first::link(self, made.units, &self.upstream, &mut left);
-        unit::add_parts(self, &mut units);
-        (self.units, self.wants) = (units, declared.wants);
-        Ok(left)
+        Ok(made.unrun)
     }
 
     fn order(&mut self, loaded: &Loaded) -> Result<(), Diagnostics> {
@@ -160,7 +176,7 @@ impl Plan {
                 stage: unit.stage.as_deref(),
                 part_of: unit.part_of,
                 is_early: unit.is_early,
-                job: None,
+                job: unit.in_job.as_ref().map(|step| step.job_id.as_str()),
             }
         }
         self.dag = Dag::build(&self.pipeline, &self.units.iter().map(member).collect::<Vec<_>>());
@@ -186,6 +202,50 @@ impl Plan {
             .fault(&["steps", name], format!("these form a cycle: {}", ids.join(" → ")))
             .help(help)
             .into())
+    }
+
+    fn is_on(&self, var: &str) -> bool {
+        self.vars.get(var).is_some_and(|value| *value == true)
+    }
+
+    pub fn measures_coverage(&self) -> bool {
+        self.is_on(Tool::COVERAGE) && self.pipeline.live_stages().any(|(name, _)| name == Tool::COVERAGE)
+    }
+
+    /// Whether the pipeline keeps a stage. A step with no stage is always kept.
+    fn is_live(&self, stage: Option<&str>) -> bool {
+        !stage.and_then(|stage| self.pipeline.stages.get(stage)).is_some_and(|stage| stage.dropped)
+    }
+
+    /// The kind of fault that a stage's steps find.
+    fn category(&self, stage: Option<&str>) -> Option<Category> {
+        self.pipeline.stages.get(stage?)?.category
+    }
+
+    pub fn runs_tests(&self, stage: Option<&str>) -> bool {
+        self.category(stage) == Some(Category::Test)
+    }
+
+    fn is_waived(&self, what: &str) -> bool {
+        self.pipeline.settled.values().any(|settled| any_wildcard(&settled.what, what))
+    }
+
+    /// Whether there is no change at all, so that no finding can be new.
+    fn has_nothing_new(&self) -> bool {
+        let is_empty =
+            |change: &Change| change.no_base.is_none() && (change.files.is_empty() || change.is_merged);
+        self.request.purpose == Purpose::Judging && self.change().is_ok_and(is_empty)
+    }
+
+    /// A folder that a job or a hook names, from the root.
+    fn folder_of(&self, dir: &str) -> String {
+        let (whole, root) = (paths::join("", dir), self.repo.root.to_string_lossy());
+        if whole == root { String::new() } else { paths::within(&root, &whole).unwrap_or(&whole).to_owned() }
+    }
+
+    /// Tells which known tool a process is, by its arguments.
+    pub fn reader(&self) -> Reader<'_> {
+        Reader::new(&self.pipeline, &[])
     }
 
     pub fn is_partial(&self) -> bool {

@@ -7,8 +7,10 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 
+use super::accounting::CiJob;
+use super::check::Check;
+use super::groups::{Group, JobStep, Placement};
 use super::settings::Facts;
-use crate::declared::{Check, Leftover, Want};
 use crate::ecosystem::Manifest;
 use crate::expr::Context;
 use crate::pipeline;
@@ -43,6 +45,9 @@ pub struct Request {
     pub keep_going: bool,
     /// The integrity preset lies beneath the pipeline.
     pub integrity: bool,
+    /// What the plan is for.
+    #[serde(skip)]
+    pub purpose: Purpose,
     /// What `gate fix` did before this run, as lines for its notes.
     #[serde(skip)]
     pub mended: Option<Vec<String>>,
@@ -63,6 +68,16 @@ pub struct Request {
     pub written: Vec<String>,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    #[default]
+    Judging,
+    /// Every tool that the project configures counts, also where a job runs it out of gate's sight.
+    Fixing,
+    /// Every step that any change could need counts.
+    Installing,
+}
+
 impl Request {
     pub fn load(&self, repo: &Repo) -> Result<Loaded, Diagnostics> {
         let shelf = self
@@ -70,7 +85,8 @@ impl Request {
             .as_ref()
             .map_or_else(|| Ok(Shelf::of(repo)), |commit| Shelf::of_commit(repo, commit))?;
         let shelf = if self.integrity { shelf.beneath("gate:integrity") } else { shelf };
-        let mut loaded = pipeline::load_importing(&self.pipeline, &shelf, &self.policy, Some(&|_| None))?;
+        let translate = |pipeline: &Pipeline| Some(crate::import::translate(repo, pipeline));
+        let mut loaded = pipeline::load_importing(&self.pipeline, &shelf, &self.policy, Some(&translate))?;
         if let Some(pipeline) = Arc::get_mut(&mut loaded.pipeline).filter(|_| self.keep_going) {
             pipeline.mode = pipeline::Mode::RunAll;
         }
@@ -94,9 +110,18 @@ pub struct Plan {
     pub projects: Vec<Arc<Project>>,
     /// For each project, those that it depends on directly.
     pub(super) upstream: Vec<Vec<usize>>,
+    /// All that is known not to be checked before anything runs.
     pub not_checked: Vec<NotChecked>,
-    /// What the repository's CI and tox install for Python.
-    pub wants: Vec<Want>,
+    /// Those of them that are no jobs: hooks, scripts and files.
+    pub(super) unchecked: Vec<NotChecked>,
+    /// The versions of toolchains that are asked for and not installed, each with its tool.
+    pub missing_toolchains: Vec<(String, String)>,
+    /// The jobs of the repository's CI that concern this change.
+    pub ci_jobs: Vec<CiJob>,
+    /// The commands by which CI installs packages, each with its folder.
+    pub installs: Vec<(String, Vec<String>)>,
+    /// The steps that share a sandbox or a job.
+    pub groups: Vec<Group>,
     /// Whether each stage applies, in the pipeline's order.
     pub stages: Vec<Gate>,
     pub units: Vec<Unit>,
@@ -129,7 +154,7 @@ pub struct Reads {
     pub all_results: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Unit {
     pub id: String,
     pub name: String,
@@ -154,29 +179,37 @@ pub struct Unit {
     pub left_out: bool,
     /// Where the repository declares it, or the file that turns it on.
     pub origin: Option<String>,
-    /// The declaration that it runs, and that one's place among all.
-    pub check: Option<Check>,
-    pub(super) place: Option<usize>,
-    /// Those of its declared arguments that name files or folders.
-    pub(super) operands: Vec<crate::shell::Word>,
+    /// What the repository declares that it runs.
+    pub check: Option<Arc<Check>>,
+    /// The group whose workspace it runs in. `None` for the working tree.
+    pub placement: Option<Placement>,
+    pub in_job: Option<JobStep>,
+    pub toolchain: super::toolchains::Picked,
     /// The nested projects that a declared command takes in. `None` where gate chooses its files.
     pub(super) reaches: Option<Vec<String>>,
     /// It stands beside the unit that has its step's plain id.
     pub extra: bool,
-    /// Why its findings do not block.
-    pub advisory: Option<&'static str>,
-    /// Why those of its findings that the change did not bring do not block.
-    pub excuses_old: Option<&'static str>,
-    /// The version that the repository names for a tool that gate cannot install.
-    pub release: Option<String>,
+    pub enforcement: Enforcement,
+    /// CI goes by the command's exit code, so nothing that it prints blocks when that is 0.
+    pub exit_decides: bool,
+    /// It is one of several runs of tests, so it may pass with none, as `cargo test --doc` does.
+    pub may_be_empty: bool,
     pub supply: Option<Supply>,
-    /// Its stage is left out, so it runs only for another. Otherwise it is named, if this holds an entry.
-    pub(super) spare: Option<Option<Leftover>>,
+    /// The pipeline leaves out its stage, so it runs only where another step needs it.
+    pub(super) on_demand: bool,
     /// The units that must pass before it, and those that it only waits for.
     pub needs: Vec<usize>,
     pub after: Vec<usize>,
     /// It counts for its stage, and does not wait for that to start.
     pub is_early: bool,
+}
+
+/// How much of what a step finds blocks, and why not all of it. Of two, the stricter is the greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Enforcement {
+    Advisory(&'static str),
+    NewOnly(&'static str),
+    Blocking,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -189,7 +222,7 @@ pub enum Gate {
     Doubt(String),
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Selection {
     /// The matching files that exist, relative to the root.
     pub files: Vec<String>,

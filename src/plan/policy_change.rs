@@ -60,7 +60,7 @@ impl Changed {
             {
                 let (was, is) = (&before[key], &after[key]);
                 match key.as_str() {
-                    "steps" | "tools" => changed.steps.extend(
+                    "steps" | "tools" | "jobs" => changed.steps.extend(
                         keys(was)
                             .chain(keys(is))
                             .filter(|id| was[id] != is[id])

@@ -20,6 +20,11 @@ impl Project {
         name.and_then(|name| name.as_str().map(str::to_owned)).unwrap_or_default()
     }
 
+    /// What expressions see as `project`.
+    pub fn facts(&self) -> Value {
+        self.facts.value()
+    }
+
     pub fn info(&self, pipeline: &Pipeline) -> ProjectInfo {
         let fact = |name: &String| {
             Some((name.clone(), expr::to_json(&self.facts.value().get_attr(name).ok()?).ok()?))
@@ -42,10 +47,12 @@ pub fn tool_path(
     folder: &str,
     first: Option<&ProjectKind>,
 ) -> Option<OsString> {
-    let kinds = first.into_iter().chain(pipeline.projects.values());
-    let places = kinds.flat_map(|kind| {
-        paths::upwards(folder).flat_map(|above| kind.path.iter().map(move |tools| (above, tools)))
-    });
+    let names = first
+        .into_iter()
+        .flat_map(|kind| kind.path.iter().map(String::as_str))
+        .chain(pipeline.tool_folders());
+    let names: Vec<&str> = names.collect();
+    let places = paths::upwards(folder).flat_map(|above| names.iter().map(move |tools| (above, tools)));
     let places: indexmap::IndexSet<_> =
         places.map(|(above, tools)| repo.root.join(above).join(tools)).collect();
     let own: Vec<_> = places.into_iter().filter(|tools| tools.is_dir()).collect();

@@ -38,10 +38,11 @@ impl<'a> Recalled<'a> {
             is_changed(path) || repo.files().is_ok_and(|files| files.binary_search(path).is_ok())
         };
         let matters = |input: &Input| match input {
+            Input::Source(path) | Input::SourceKind(path) => is_changed(path) && !is_own(path),
             Input::Path(path) | Input::Kind(path) if is_in_tree(path) => is_changed(path) && !is_own(path),
             Input::Path(path) | Input::Kind(path) => paths::within(".git", path).is_none(),
             // A new file of the tree is part of the change.
-            Input::Listing(folder, _) if is_inside(folder) => {
+            Input::Listing(folder, _) | Input::SourceListing(folder) if is_inside(folder) => {
                 let is_elsewhere = folder != unit.folder() && paths::within(unit.folder(), folder).is_none();
                 is_elsewhere && !paths::below(&self.plan.scope.files, folder).is_empty()
             }

@@ -43,6 +43,7 @@ impl Selection {
 /// Tells what a path means to one step.
 struct Filter<'a> {
     unit: &'a Unit,
+    repo: &'a crate::repo::Repo,
     files: Option<Arc<Globs>>,
     widen: Option<Arc<Globs>>,
     /// Those of `widen` that name a file, which count in the folders above the project too.
@@ -94,6 +95,7 @@ impl<'a> Filter<'a> {
         let files = compile("files", &words("files", &unit.step.files)?)?;
         Ok(Self {
             unit,
+            repo: &plan.repo,
             files,
             widen: compile("widen", &widen)?,
             above: compile("widen", &named)?,
@@ -115,8 +117,9 @@ impl<'a> Filter<'a> {
                 .as_ref()
                 .map_or_else(|| self.own(path, &self.strangers).is_some(), |globs| globs.matches(inner))
         };
-        let hook = self.unit.check.as_ref().and_then(|check| check.frame.files.as_ref());
-        self.own(path, &self.nested).is_some_and(matches) && hook.is_none_or(|hook| hook.lets_through(path))
+        let hook = self.unit.check.as_ref().and_then(|check| check.hook_filter());
+        self.own(path, &self.nested).is_some_and(matches)
+            && hook.is_none_or(|hook| hook.takes(self.repo, path))
     }
 
     fn widens(&self, path: &str) -> bool {
@@ -166,7 +169,7 @@ pub(super) fn select(loaded: &Loaded, plan: &mut Plan) -> Result<(), Diagnostics
     let mut decided = Vec::new();
     for (index, unit) in running() {
         let filter = Filter::new(loaded, plan, unit, &busy)?;
-        let declaring = unit.check.as_ref().map(|check| &check.frame.origin.file);
+        let declaring = unit.check.as_ref().map(|check| &check.place().origin.file);
         let is_redefined = redefined.bears_on(&unit.name)
             || redefined.bears_on(unit.tool_name())
             || declaring.is_some_and(|file| plan.scope.files.binary_search(file).is_ok());

@@ -56,6 +56,16 @@ impl Supply {
         })
     }
 
+    /// A package manager or task runner that a job calls, in the version that a project names for it.
+    pub fn of_program(plan: &Plan, program: &str) -> Option<Self> {
+        let (registry, package) = plan.pipeline.declared.programs.get(program)?.split_once(':')?;
+        let mut managers = plan.projects.iter().filter_map(|project| Self::of_manager(&project.manifest));
+        managers.find(|manager| manager.program == program).or_else(|| {
+            let package = Some((registry.to_owned(), package.to_owned()));
+            Some(Self { program: program.to_owned(), package, ..Self::default() })
+        })
+    }
+
     /// PATH with its folder in gate's cache. A version that the repository names wins over any other.
     pub fn onto(&self, path: Option<OsString>) -> Option<OsString> {
         let Some(own) = self.installed() else { return path };

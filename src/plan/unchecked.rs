@@ -1,10 +1,8 @@
-//! What a run says nothing about: declared checks that do not run, and changed files that no step takes in.
+//! The changed files that no step takes in.
 
 use std::sync::Arc;
 
-use super::instances::TESTS;
 use super::{Gate, Plan, Project, Unit};
-use crate::declared::{Action, Leftover, wildcard};
 use crate::ecosystem::{Ecosystem, Files, Own, go, rust};
 use crate::expr;
 use crate::pipeline::Diagnostics;
@@ -13,9 +11,9 @@ use crate::repo::globs::Globs;
 use crate::repo::paths;
 
 /// The lines that take an entry off the list.
-fn waiver(what: &str) -> String {
-    let what = serde_json::Value::from(what.split(" (in ").next().unwrap_or(what));
-    format!("settle it in .gate/stack.toml with `settled.NAME = {{ what = {what}, reason = \"…\" }}`")
+pub(super) fn waiver(what: &str) -> String {
+    let what = serde_json::Value::from(what);
+    format!("waive it in .gate/stack.toml with `settled.NAME = {{ what = {what}, reason = \"…\" }}`")
 }
 
 fn about_file(file: &str, reason: String, cover: &str, blocks: bool) -> NotChecked {
@@ -36,11 +34,9 @@ fn step_line(command: &str) -> String {
 
 /// The words that a unit's tool is given, by the repository and by the team.
 fn arguments(plan: &Plan, unit: &Unit) -> Vec<String> {
-    let given = unit.check.iter().filter_map(|check| {
-        if let Action::Tool(call) = &check.action { Some(&call.arguments) } else { None }
-    });
-    let mut words: Vec<String> = given.flatten().map(|word| word.text.clone()).collect();
-    let own = super::calls::step_for(&plan.pipeline, unit.tool_name(), unit.project.as_deref());
+    let given = unit.call().into_iter().flat_map(|call| &call.arguments);
+    let mut words: Vec<String> = given.map(|word| word.text.clone()).collect();
+    let own = super::check::step_for(&plan.pipeline, unit.tool_name(), unit.project.as_deref());
     words.extend(own.iter().flat_map(|step| step.args.iter().cloned()));
     words.extend(own.and_then(|step| shlex::split(step.run.as_ref()?)).unwrap_or_default());
     words.extend(
@@ -52,8 +48,14 @@ fn arguments(plan: &Plan, unit: &Unit) -> Vec<String> {
             .flat_map(str::split_whitespace)
             .map(str::to_owned),
     );
-    words.extend(unit.check.iter().flat_map(|check| check.inner_words.iter().cloned()));
     words
+}
+
+/// Whether it runs whole and may build anything, with whichever flags.
+fn is_opaque(unit: &Unit) -> bool {
+    unit.is_sandboxed()
+        && unit.call().is_none()
+        && !unit.check.as_ref().is_some_and(|check| matches!(check.action, super::Action::LockFile(..)))
 }
 
 struct Cover<'a> {
@@ -88,6 +90,9 @@ impl<'a> Cover<'a> {
         let full = self.plan.repo.root.join(file);
         let tags = go::unmet_tags(&full, &[]);
         let builds_it = |unit: &Unit| {
+            if is_opaque(unit) {
+                return true;
+            }
             let words = arguments(self.plan, unit);
             let given: Vec<String> = rust::values_of(&words, &["-tags", "--tags", "--build-tags"])
                 .into_iter()
@@ -127,9 +132,10 @@ impl<'a> Cover<'a> {
             paths::within(&project.dir, file)?,
         );
         let compiles_it = |unit: &Unit| {
-            facts
-                .enabled_by(&arguments(self.plan, unit))
-                .is_none_or(|on| needed.iter().all(|feature| on.contains(feature)))
+            is_opaque(unit)
+                || facts
+                    .enabled_by(&arguments(self.plan, unit))
+                    .is_none_or(|on| needed.iter().all(|feature| on.contains(feature)))
         };
         // Another member of the workspace may turn the feature on.
         let is_used = || {
@@ -187,7 +193,7 @@ fn changed_files(plan: &Plan) -> Result<Vec<NotChecked>, Diagnostics> {
     let status = plan.repo.status()?;
     let mut entries: Vec<NotChecked> = Vec::new();
     if is_full {
-        // Without a change, one entry stands for each project that nothing checks.
+        // One entry stands for each project that nothing checks.
         for project in
             plan.projects.iter().filter(|project| !pipeline.projects[&project.kind].sources.is_empty())
         {
@@ -198,7 +204,7 @@ fn changed_files(plan: &Plan) -> Result<Vec<NotChecked>, Diagnostics> {
             let entry = first.and_then(|file| cover.of_another_stack(file));
             entries.extend(entry.map(|entry| NotChecked {
                 origin: entry.origin,
-                ..about_file(&whole, entry.reason, &step_line("COMMAND"), false)
+                ..about_file(&whole, entry.reason, &step_line("COMMAND"), true)
             }));
         }
         return Ok(entries);
@@ -236,50 +242,9 @@ fn changed_files(plan: &Plan) -> Result<Vec<NotChecked>, Diagnostics> {
     Ok(entries)
 }
 
-pub(super) fn list(plan: &Plan, left: Vec<Leftover>) -> Result<Vec<NotChecked>, Diagnostics> {
-    let runs_anyway = |tool: &String| {
-        plan.units.iter().any(|unit| {
-            unit.tool_name() == tool && !matches!(unit.gate, Gate::Skip(SkipKind::NotApplicable, _))
-        })
-    };
-    let is_unchecked = |stage: &String| {
-        let applies = |unit: &&Unit| {
-            unit.step.is_check() && !matches!(unit.gate, Gate::Skip(SkipKind::NotApplicable, _))
-        };
-        stage == TESTS
-            && plan.pipeline.live_stages().any(|(live, _)| live == stage)
-            && !plan.units.iter().filter(applies).any(|unit| unit.stage.as_ref() == Some(stage))
-    };
-    // A declaration that cannot be read is named by its file.
-    let is_broken_by_change = |leftover: &Leftover| {
-        leftover.origin.starts_with(&format!("{}:", leftover.what))
-            && plan.scope.files.contains(&leftover.what)
-    };
-    let entry = |leftover: Leftover| NotChecked {
-        blocks: is_broken_by_change(&leftover)
-            || leftover.stage.as_ref().is_some_and(is_unchecked) && !plan.no_change,
-        fix: format!("give it a step, or {}", waiver(&leftover.what)),
-        what: leftover.what,
-        origin: leftover.origin,
-        reason: leftover.reason,
-    };
-    let mut entries: Vec<NotChecked> = left
-        .into_iter()
-        .filter(|leftover| !leftover.tool.as_ref().is_some_and(runs_anyway))
-        .map(entry)
-        .collect();
-    if !plan.pipeline.declared.from.is_empty() && !plan.no_change {
-        entries.extend(changed_files(plan)?);
+pub(super) fn list(plan: &Plan) -> Result<Vec<NotChecked>, Diagnostics> {
+    if plan.pipeline.declared.from.is_empty() || plan.no_change {
+        return Ok(Vec::new());
     }
-    let patterns: Vec<&String> =
-        plan.pipeline.settled.values().flat_map(|settled| settled.what.iter()).collect();
-    let is_settled = |what: &str| {
-        patterns.iter().any(|pattern| {
-            wildcard(pattern, what) || wildcard(pattern, what.split(" (in ").next().unwrap_or(what))
-        })
-    };
-    let mut seen = std::collections::HashSet::new();
-    entries.retain(|entry| !is_settled(&entry.what) && seen.insert(entry.what.clone()));
-    entries.sort_by_key(|entry| !entry.blocks);
-    Ok(entries)
+    changed_files(plan)
 }

@@ -3,18 +3,28 @@
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use super::model::{Reads, Unit};
+use super::model::{Enforcement, Reads, Unit};
 use super::{Gate, Plan, Project, Selection};
-use crate::declared::Action;
 use crate::expr::inspect::{self, Uses};
 use crate::expr::{self, results};
-use crate::pipeline::{Diagnostics, Loaded, Pipeline, Site, Step, parse_duration};
-use crate::record::{Outcome, SkipKind, StepResult};
+use crate::pipeline::{Condition, Diagnostics, Loaded, Pipeline, Site, Step, parse_duration};
+use crate::record::{Category, Outcome, SkipKind, StepResult};
 use crate::repo::paths;
+use crate::tools::Call;
 
 impl Reads {
     pub fn of<'a>(sites: impl IntoIterator<Item = &'a Site<'a>>) -> Self {
         sites.into_iter().map(|site| inspect::inspect(site.source, site.form)).collect()
+    }
+
+    pub fn of_condition(condition: &Option<Condition>) -> Self {
+        let source = condition.as_ref().and_then(Condition::source);
+        source.into_iter().map(|source| inspect::inspect(source, inspect::Form::Expression)).collect()
+    }
+
+    /// Whether it can be told only once earlier steps have run.
+    pub fn waits_for_steps(&self) -> bool {
+        self.results() || self.has("job")
     }
 
     pub fn has(&self, name: &str) -> bool {
@@ -76,19 +86,20 @@ impl Unit {
             category: step.category.or(stage.and_then(|stage| stage.category)),
             optional: policy.warns(&plan.context) && !plan.request.strict,
             absent: false,
-            stands_in: name == super::calls::SCRIPT,
+            stands_in: name == super::check::SCRIPT || name == super::check::LOCK_FILE,
             left_out: false,
             origin: None,
             check: None,
-            place: None,
-            operands: Vec::new(),
+            placement: None,
+            in_job: None,
+            toolchain: Default::default(),
             reaches: None,
             extra: false,
-            advisory: None,
-            excuses_old: None,
-            release: None,
+            enforcement: Enforcement::Blocking,
+            exit_decides: false,
+            may_be_empty: false,
             supply: None,
-            spare: None,
+            on_demand: false,
             needs: Vec::new(),
             after: Vec::new(),
             is_early: false,
@@ -111,57 +122,89 @@ impl Unit {
         step: Arc<Step>,
         project: Option<Arc<Project>>,
     ) -> Result<Self, Diagnostics> {
-        let mut unit = Self::idle(plan, name, id, &step, project, Gate::Open);
-        unit.reads = Arc::new(Reads::of(&step.sites()));
+        let mut unit =
+            Self::idle(plan, name, id, &with_shared_env(&plan.pipeline, step), project, Gate::Open);
         unit.stands_in |= unit.project.is_none() && loaded.is_built_in(&["steps", name, "replaces"]);
-        if unit.project.as_ref().is_some_and(|project| project.fault.is_some()) {
-            return Ok(unit);
+        unit.resolve(loaded, plan)?;
+        Ok(unit)
+    }
+
+    /// Works out what depends on its step and its context.
+    pub(super) fn resolve(&mut self, loaded: &Loaded, plan: &Plan) -> Result<(), Diagnostics> {
+        let (step, name) = (self.step.clone(), self.name.clone());
+        self.reads = Arc::new(Reads::of(&step.sites()));
+        if step.advisory {
+            self.enforce(Enforcement::Advisory("the step is advisory"));
         }
-        let own = step.timeout.as_ref().map(|text| (["steps", name, "timeout"], text));
+        if self.project.as_ref().is_some_and(|project| project.fault.is_some()) {
+            return Ok(());
+        }
+        let table = if self.in_job.is_some() { "jobs" } else { "steps" };
+        let own = step.timeout.as_ref().map(|text| ([table, &name, "timeout"], text));
         let of_stage = || {
             let stage = step.stage.as_ref()?;
             Some((["stages", stage, "timeout"], plan.pipeline.stages[stage].timeout.as_ref()?))
         };
         if let Some((path, text)) = own.or_else(of_stage) {
             let time =
-                expr::text(text, &unit.context).map_err(String::from).and_then(|text| parse_duration(&text));
-            unit.timeout = Some(time.map_err(|mistake| loaded.fault(&path, mistake))?);
+                expr::text(text, &self.context).map_err(String::from).and_then(|text| parse_duration(&text));
+            self.timeout = Some(time.map_err(|mistake| loaded.fault(&path, mistake))?);
         }
-        let locks = expr::words(&step.lock, &unit.context);
-        unit.locks = locks.map_err(|mistake| loaded.fault(&["steps", name, "lock"], mistake))?;
-        unit.locks.dedup();
-        Ok(unit)
+        let locks = expr::words(&step.lock, &self.context);
+        self.locks = locks.map_err(|mistake| loaded.fault(&[table, &name, "lock"], mistake))?;
+        self.locks.dedup();
+        Ok(())
     }
 
-    pub(super) fn advise(&mut self, why: &'static str) {
-        (self.advisory, self.optional) = (Some(why), true);
+    /// Makes it block no more than this. A step that CI does not require only warns when it cannot run.
+    pub fn enforce(&mut self, enforcement: Enforcement) {
+        self.enforcement = self.enforcement.min(enforcement);
+        self.optional |= self.enforcement != Enforcement::Blocking;
+    }
+
+    pub fn is_advisory(&self) -> bool {
+        matches!(self.enforcement, Enforcement::Advisory(_))
+    }
+
+    pub fn blocks_only_new(&self) -> bool {
+        matches!(self.enforcement, Enforcement::NewOnly(_))
+    }
+
+    /// Whether its command is confined to a sandbox.
+    pub fn is_sandboxed(&self) -> bool {
+        self.placement.is_some_and(|placement| placement.is_confined)
+    }
+
+    /// Whether later steps may need what it writes.
+    pub fn is_build(&self) -> bool {
+        self.category == Some(Category::Build) || self.step.first == Some(true)
+    }
+
+    pub fn call(&self) -> Option<&Call> {
+        self.check.as_ref()?.call()
     }
 
     /// The name of the tool that it runs, else its own.
     pub fn tool_name(&self) -> &str {
-        match self.check.as_ref().map(|check| &check.action) {
-            Some(Action::Tool(call)) => &call.tool,
-            _ => &self.name,
-        }
+        self.call().map_or(&self.name, |call| &call.tool)
     }
 
-    /// Whether what follows it in a script may read what it writes.
-    pub(super) fn prepares(&self, pipeline: &Pipeline) -> bool {
-        pipeline
-            .any_step(self.tool_name())
-            .and_then(|step| step.tool.as_ref())
-            .is_none_or(|tool| tool.prepares)
-    }
-
-    /// PATH with its project's tools and its own pinned one first, if that differs from gate's.
+    /// PATH with its project's tools, its toolchain and its own pinned tool first, if that differs from gate's.
     pub fn path(&self, plan: &Plan, folder: &str) -> Option<OsString> {
-        let of_project = match &self.project {
+        let mut path = match &self.project {
             Some(project) => project.path.clone(),
             None => super::projects::tool_path(&plan.pipeline, &plan.repo, folder, None),
         };
+        if !self.toolchain.bins.is_empty() {
+            let whole = path.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+            let mut folders: Vec<_> = std::env::split_paths(&whole).collect();
+            let own = folders.iter().take_while(|folder| folder.starts_with(&plan.repo.root)).count();
+            folders.splice(own..own, self.toolchain.bins.iter().cloned());
+            path = std::env::join_paths(folders).ok();
+        }
         match &self.supply {
-            Some(supply) => supply.onto(of_project),
-            None => of_project,
+            Some(supply) => supply.onto(path),
+            None => path,
         }
     }
 
@@ -189,6 +232,19 @@ impl Unit {
     }
 }
 
+/// The step with the variables of the pipeline and of its stage beneath its own.
+pub(super) fn with_shared_env(pipeline: &Pipeline, step: Arc<Step>) -> Arc<Step> {
+    let mut env = pipeline.env.clone();
+    if let Some(stage) = &step.stage {
+        env.extend(pipeline.stages[stage].env.clone());
+    }
+    if env.is_empty() {
+        return step;
+    }
+    env.extend(step.env.clone());
+    Arc::new(Step { env, ..(*step).clone() })
+}
+
 /// Adds a unit for the results that each step gives to another stage.
 pub(super) fn add_parts(plan: &Plan, units: &mut Vec<Unit>) {
     let pipeline = &plan.pipeline;
@@ -204,6 +260,7 @@ pub(super) fn add_parts(plan: &Plan, units: &mut Vec<Unit>) {
                 category: pipeline.stages[stage].category,
                 optional: policy.warns(&plan.context) && !plan.request.strict,
                 absent: whole.absent,
+                is_early: whole.in_job.is_some(),
                 ..Unit::idle(
                     plan,
                     &whole.name,

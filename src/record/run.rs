@@ -34,6 +34,8 @@ pub struct Run {
     pub metrics: Metrics,
     /// What the repository declares, or the change touches, that no step checked.
     pub not_checked: Vec<NotChecked>,
+    /// What became of each job of the repository's CI.
+    pub ci_jobs: Vec<CiJobResult>,
     /// Those in force.
     pub waivers: Vec<Waiver>,
     /// What the reader should know besides the verdict.
@@ -116,11 +118,29 @@ pub struct Verdict {
     pub summary: Option<String>,
 }
 
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct CiJobResult {
+    pub name: String,
+    /// As `FILE:LINE`.
+    pub origin: String,
+    pub state: CiJobState,
+    /// What gate left out, and why.
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum CiJobState {
+    Reproduced,
+    PartlyReproduced,
+    LeftToCi,
+}
+
 /// Something that a verdict says nothing about.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct NotChecked {
-    /// A command or a file.
+    /// A job, a hook, a script or a file.
     pub what: String,
     /// Where it is declared, as `FILE:LINE`, or the file itself.
     pub origin: String,

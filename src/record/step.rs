@@ -155,6 +155,8 @@ pub struct Outcome {
     pub flaky: Vec<FlakyTest>,
     /// Lines for the run's notes.
     pub notes: Vec<String>,
+    /// For a step of a CI job that turned out not to be reproducible here: why.
+    pub left_to_ci: Option<String>,
 }
 
 impl Outcome {

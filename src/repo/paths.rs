@@ -69,3 +69,8 @@ pub fn below<'a>(sorted: &'a [String], folder: &str) -> &'a [String] {
 pub(super) fn is_gates_own(path: &str) -> bool {
     within(crate::record::store::OUT, path).is_some()
 }
+
+/// Whether two paths are the same, or one lies below the other.
+pub fn overlap(one: &str, other: &str) -> bool {
+    one == other || within(one, other).is_some() || within(other, one).is_some()
+}

@@ -13,7 +13,7 @@ use super::style::{BOLD, DIM, GREEN, YELLOW, paint};
 use crate::expr::{self, Escape};
 use crate::pipeline::dag::{Edge, Node};
 use crate::pipeline::{Caching, Condition, Loaded};
-use crate::plan::{Gate, Plan, Unit};
+use crate::plan::{Enforcement, Gate, Plan, Unit};
 use crate::record::{ScopeKind, SkipKind, Status};
 use crate::text;
 
@@ -59,9 +59,9 @@ struct Terms {
 impl Terms {
     fn of(unit: &Unit) -> Self {
         Self {
-            advisory: unit.advisory,
-            only_new: unit.excuses_old.is_some(),
-            sandbox: unit.step.sandbox == Some(true),
+            advisory: if let Enforcement::Advisory(why) = unit.enforcement { Some(why) } else { None },
+            only_new: unit.blocks_only_new(),
+            sandbox: unit.is_sandboxed(),
         }
     }
 

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 
 use super::style::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint};
 use super::{Audience, phases};
-use crate::record::{Finding, NotChecked, Run, ScopeKind, Severity, SkipKind, Status, TestKey};
+use crate::record::{CiJobState, Finding, NotChecked, Run, ScopeKind, Severity, SkipKind, Status, TestKey};
 use crate::text::{self, count, inert};
 
 /// With more steps than this, those that passed or were skipped are only counted.
@@ -238,6 +238,10 @@ fn verdict(run: &Run) -> Vec<String> {
             if unconcerned { "nothing ran: no check concerns the changed files" } else { "nothing ran" }
                 .into(),
         );
+    }
+    if !run.ci_jobs.is_empty() {
+        let reproduced = run.ci_jobs.iter().filter(|job| job.state == CiJobState::Reproduced).count();
+        facts.push(format!("{reproduced} of {}", count(run.ci_jobs.len(), "CI job")));
     }
     facts.extend((!run.not_checked.is_empty()).then(|| format!("{} not checked", run.not_checked.len())));
     facts.extend(phases::applied(run));

@@ -33,6 +33,7 @@ fn only_waits(plan: &Plan, index: usize) -> bool {
     let (unit, graph) = (&plan.units[index], &plan.dag.graph);
     let is_plain = unit.step.run.is_some()
         && !unit.step.always
+        && unit.placement.is_none()
         && unit.step.service.is_none()
         && unit.step.for_each.is_none()
         && unit.part_of.is_none();

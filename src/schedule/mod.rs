@@ -124,7 +124,10 @@ pub async fn run(
                     let outcome = driver.jobs[&tasks[&fault.id()]].blank().unverified(format!("gate failed while running it: {fault}"));
                     driver.end(tasks[&fault.id()], outcome);
                 }
-                None => return driver.ledger.close(interrupted),
+                None => {
+                    runner.groups.close().await;
+                    return driver.ledger.close(interrupted);
+                }
             }
         }
     }
@@ -198,6 +201,9 @@ impl Driver<'_> {
         outcome.step.item = self.items.remove(&task).filter(|_| outcome.step.status > Status::Passed);
         self.runner.observer.finished(&outcome);
         self.jobs.remove(&task);
+        if let Some(Node::Step(unit)) = self.node(task) {
+            self.runner.groups.end(self.runner, unit, &outcome);
+        }
         if !self.services.is_armed(task) {
             self.machine.finish(task, outcome.blocks());
         }
@@ -265,13 +271,8 @@ impl Driver<'_> {
             context = context.with([(expr::results::OUT_FOLDERS, outs.to_string_lossy().into())]);
             context = self.ledger.before(task, Some(&unit.reads), &context);
         }
-        Job {
-            runner: self.runner.clone(),
-            unit: index,
-            id: unit.id.clone(),
-            context,
-            stop: if unit.step.always { self.always.stop_signal() } else { self.runner.stop.subscribe() },
-        }
+        let job = Job::new(self.runner, index, unit.id.clone(), context);
+        if unit.step.always { Job { stop: self.always.stop_signal(), ..job } } else { job }
     }
 
     /// In a merge, ends a step as its shard did. A service starts again for whatever needs it here.

@@ -1,6 +1,6 @@
 //! One command that installs.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::plan::Supply;
 
@@ -34,17 +34,27 @@ impl Job {
 
 /// Makes a Python environment unless it is there, and installs into it. uv does both where it is on PATH, and
 /// where it made the environment, which then has no pip.
-pub fn pip(environment: &str, is_there: bool, is_uvs: bool, arguments: Vec<String>) -> Vec<Job> {
+pub fn pip(
+    environment: &str,
+    is_there: bool,
+    is_uvs: bool,
+    interpreter: Option<&Path>,
+    arguments: Vec<String>,
+) -> Vec<Job> {
     let python = format!("{environment}/bin/python");
+    let interpreter = interpreter.map(|path| path.to_string_lossy().into_owned());
     let wanted = arguments.chunk_by(|word, _| word == "-r" || word == "-e").map(<[String]>::to_vec);
     let (wanted, length) = (wanted.collect::<Vec<_>>(), arguments.len());
     let (create, mut install) = match is_uvs || which::which("uv").is_ok() {
         true => (
-            Job::new(&["uv", "venv", "--allow-existing", environment], []),
+            Job::new(
+                &["uv", "venv", "--allow-existing", environment],
+                interpreter.map(|path| format!("--python={path}")),
+            ),
             Job::new(&["uv", "pip", "install", "--python", &python], arguments),
         ),
         false => (
-            Job::new(&["python3", "-m", "venv", environment], []),
+            Job::new(&[interpreter.as_deref().unwrap_or("python3"), "-m", "venv", environment], []),
             Job::new(&[&python, "-m", "pip", "install"], arguments),
         ),
     };
@@ -63,6 +73,6 @@ pub fn into_cache(supply: &Supply) -> Vec<Job> {
     match registry.as_str() {
         "npm" => vec![Job::new(&["npm", "install", "--no-fund", "--no-audit", "--prefix", &folder], wanted)],
         "cargo" => vec![Job::new(&["cargo", "install", "--locked", "--root", &folder], wanted)],
-        _ => pip(&folder, false, false, wanted.map(|package| package.replace('@', "==")).collect()),
+        _ => pip(&folder, false, false, None, wanted.map(|package| package.replace('@', "==")).collect()),
     }
 }

@@ -1,15 +1,17 @@
-//! Works out the commands that install what a plan lacks. It runs none of them.
+//! Works out the commands that install what a plan lacks.
 
 mod browser;
 mod job;
 mod python;
+pub mod warm;
 
 use std::collections::HashSet;
 
 pub use job::{Job, QUIET_VARIABLES};
 
 use crate::ecosystem::Ecosystem;
-use crate::plan::{Plan, Project, Supply, Unit};
+use crate::plan::{Group, Plan, Project, Supply, Unit};
+use crate::sandbox::{services, toolchain};
 
 #[derive(Default)]
 pub struct Lacking {
@@ -53,7 +55,10 @@ pub fn lacking(plan: &Plan) -> Lacking {
     // A step that only counts a project's lines as untested needs none of its packages.
     let starts_nothing = |unit: &Unit| unit.step.run.as_deref().map(str::trim) == Some("true");
     let is_due = |unit: &&Unit| unit.gate.may_run() && unit.part_of.is_none() && !starts_nothing(unit);
-    let due: Vec<&Unit> = plan.units.iter().filter(is_due).collect();
+    let installs_its_own = |unit: &&Unit| {
+        unit.placement.is_some_and(|it| plan.groups[it.group].installs_packages && it.is_confined)
+    };
+    let (apart, due): (Vec<&Unit>, Vec<&Unit>) = plan.units.iter().filter(is_due).partition(installs_its_own);
     let is_python =
         |project: &Project| plan.pipeline.projects[&project.kind].ecosystem == Some(Ecosystem::Python);
     let mut lacking = Lacking::default();
@@ -61,13 +66,35 @@ pub fn lacking(plan: &Plan) -> Lacking {
     if plan.repo.status().is_ok_and(|status| status.submodules.iter().any(is_absent)) {
         lacking.jobs.push(Job::new(&["git", "submodule", "update", "--init", "--recursive"], []));
     }
+    for (tool, version) in &plan.missing_toolchains {
+        lacking.jobs.extend(
+            toolchain::install_command(tool, version).map(|command| Job { command, ..Job::default() }),
+        );
+    }
+    let is_due_group = |group: &&Group| group.members.iter().any(|unit| plan.units[*unit].gate.may_run());
+    for group in plan.groups.iter().filter(is_due_group) {
+        let is_lacking = |supply: &&Supply| {
+            supply.installed().is_none()
+                && (!supply.pins.is_empty() || !is_found(&supply.program, None, plan))
+        };
+        lacking.jobs.extend(group.programs.iter().filter(is_lacking).flat_map(job::into_cache));
+        let servers =
+            group.services.iter().filter_map(|wanted| services::find(&plan.pipeline.services, wanted));
+        lacking.by_hand.extend(servers.filter_map(|spec| services::is_available(spec).err()?.fix));
+    }
+    for supply in
+        apart.iter().filter_map(|unit| unit.supply.as_ref()).filter(|supply| supply.installed().is_none())
+    {
+        lacking.jobs.extend(job::into_cache(supply));
+    }
     let mut environments = HashSet::new();
     for project in &plan.projects {
         let is_checked = due.iter().any(|unit| {
             project.holds(unit.folder()) && unit.project.as_ref().is_none_or(|its| its.kind == project.kind)
         });
         if !is_python(project)
-            && (is_checked || !project.manifest.packages.is_empty() && project.dir.is_empty())
+            && (is_checked
+                || !project.manifest.packages.is_empty() && project.dir.is_empty() && !due.is_empty())
         {
             lacking.jobs.extend(of_project(plan, project, &[]));
         } else if is_checked && is_python(project) {

@@ -1,12 +1,14 @@
 //! A Python project's environment: its own packages, what its CI installs, and the tools of the plan.
 
+use std::path::Path;
+
 use indexmap::{IndexMap, IndexSet};
 
 use super::job::{self, Job};
-use crate::declared::wildcard;
 use crate::ecosystem::{Files, files, python};
-use crate::plan::{Plan, Project, Unit};
+use crate::plan::{Plan, Project, Supply, Unit};
 use crate::repo::paths;
+use crate::tools::patterns::wildcard;
 
 const FOR_DEVELOPMENT: [&str; 7] = ["dev", "test", "tests", "testing", "lint", "typing", "types"];
 
@@ -19,8 +21,24 @@ pub struct Environment<'a> {
     existing: Option<&'static str>,
     /// The program and the package of each tool that must be in it.
     tools: Vec<(&'a str, &'a str)>,
-    /// What CI and tox install, each with its folder.
+    /// The interpreter that CI or a version file asks for.
+    python: Option<&'a Path>,
+    /// What CI installs, each with its folder.
     declared: Vec<(&'a str, &'a [String])>,
+}
+
+/// What follows the subcommand, for a command of one of Python's package managers.
+fn arguments_of(words: &[String]) -> Option<&[String]> {
+    let at = words.iter().position(|word| ["install", "sync", "run"].contains(&word.as_str()))?;
+    let managers = ["pip", "pip3", "pipx", "uv", "poetry", "pdm"];
+    let is_manager = words[..at].iter().any(|word| managers.contains(&word.as_str()));
+    let rest = &words[at + 1..];
+    // What `run` starts is no package.
+    let is_command = |index: &usize| {
+        words[at] == "run" && !rest[*index].starts_with('-') && !words[at + index].starts_with('-')
+    };
+    let end = (0..rest.len()).find(is_command).unwrap_or(rest.len());
+    (is_manager && words[at - 1] != "python").then(|| &rest[..end])
 }
 
 impl<'a> Environment<'a> {
@@ -42,13 +60,12 @@ impl<'a> Environment<'a> {
             ))
         });
         let is_only = plan.projects.iter().filter(|other| other.kind == project.kind).count() == 1;
-        let declared = plan
-            .wants
-            .iter()
-            .filter(|want| is_served(&want.folder) || is_only)
-            .map(|want| (want.folder.as_str(), &want.arguments[..]));
+        let installs = plan.installs.iter().filter(|(folder, _)| is_served(folder) || is_only);
+        let declared = installs.filter_map(|(folder, words)| Some((folder.as_str(), arguments_of(words)?)));
+        let mut served = due.iter().filter(|unit| is_served(unit.folder()));
         Self {
             existing: [".venv", "venv"].into_iter().find(|name| files.at(&folder).has(name)),
+            python: served.find_map(|unit| unit.toolchain.python.as_deref()),
             tools: tools.collect(),
             declared: declared.collect(),
             plan,
@@ -201,9 +218,8 @@ impl<'a> Environment<'a> {
             return Vec::new();
         }
         let is_uvs = manifest.install.as_ref().is_some_and(|install| install.command[0] == "uv");
-        let jobs = job::pip(name, self.existing.is_some() || is_locked, is_uvs, arguments);
-        let path: Vec<_> =
-            crate::plan::Supply::of_manager(manifest).iter().flat_map(crate::plan::Supply::bins).collect();
+        let jobs = job::pip(name, self.existing.is_some() || is_locked, is_uvs, self.python, arguments);
+        let path: Vec<_> = Supply::of_manager(manifest).iter().flat_map(Supply::bins).collect();
         jobs.into_iter()
             .map(|job| Job { folder: self.folder.clone(), fills: Some(".venv"), path: path.clone(), ..job })
             .collect()

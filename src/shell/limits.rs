@@ -1,7 +1,8 @@
 //! What is too much for the parser.
 
+pub const LONGEST_TEXT: usize = 256 * 1024;
 /// The parser works by recursion, and its time doubles with each level of some brackets.
-pub const DEEPEST_BRACKETS: usize = 12;
+const DEEPEST_BRACKETS: usize = 12;
 const DEEPEST_BLOCKS: usize = 64;
 
 pub fn is_too_deep(source: &str) -> bool {

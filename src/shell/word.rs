@@ -1,12 +1,9 @@
-//! One word of a command, with the variables that are known put in.
+//! One word of a command.
 
 use brush_parser::ParserOptions;
-use brush_parser::word::{self, Parameter, ParameterExpr, WordPiece, WordPieceWithSource};
-use indexmap::IndexMap;
+use brush_parser::word::{self, WordPiece, WordPieceWithSource};
 
 use crate::text;
-
-pub type Variables = IndexMap<String, String>;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Word {
@@ -14,124 +11,40 @@ pub struct Word {
     pub text: String,
     /// As a shell must be given it, so that a glob stays one.
     pub source: String,
-    /// Whether only a shell can tell what it comes to.
-    pub is_dynamic: bool,
 }
 
 impl Word {
     pub fn literal(text: &str) -> Self {
-        Self { text: text.to_owned(), source: text::quote(text), is_dynamic: false }
+        Self { text: text.to_owned(), source: text::quote(text) }
+    }
+
+    pub fn literals(texts: &[impl AsRef<str>]) -> Vec<Self> {
+        texts.iter().map(|text| Self::literal(text.as_ref())).collect()
+    }
+
+    /// `None` if the word holds a variable, a command or anything else that only a shell can expand.
+    pub(super) fn read(written: &str) -> Option<Self> {
+        let mut text = String::new();
+        unquote(&word::parse(written, &ParserOptions::default()).ok()?, &mut text)?;
+        if text.contains(['*', '?', '[', '{']) {
+            return Some(Self { text, source: written.to_owned() });
+        }
+        Some(Self::literal(&text))
     }
 
     pub fn is_flag(&self) -> bool {
         self.text.starts_with('-')
     }
-
-    fn add(&mut self, text: &str, source: &str) {
-        self.text += text;
-        self.source += source;
-    }
-
-    fn add_literal(&mut self, text: &str) {
-        self.add(text, &text::quote(text));
-    }
 }
 
-/// What one written word comes to.
-#[derive(Default)]
-pub(super) struct Expansion {
-    pub words: Vec<Word>,
-    /// The commands whose output it holds.
-    pub commands: Vec<String>,
-    current: Word,
-}
-
-impl Expansion {
-    /// `splits` is false for the value of an assignment.
-    pub fn of(written: &str, variables: &Variables, splits: bool) -> Self {
-        let mut expansion = Self::default();
-        let is_plain = !written.contains(['$', '`', '\'', '"', '\\', '~']);
-        match is_plain {
-            true => expansion.current.add(written, written),
-            false => match word::parse(written, &ParserOptions::default()) {
-                Ok(pieces) => expansion.read(&pieces, written, variables, false, splits),
-                Err(_) => expansion.unknown(written, false),
-            },
-        }
-        expansion.end_word();
-        expansion
-    }
-
-    fn end_word(&mut self) {
-        let mut word = std::mem::take(&mut self.current);
-        let is_pattern = word.is_dynamic || word.text.contains(['*', '?', '[', '{']);
-        if !word.source.is_empty() {
-            if !is_pattern {
-                word.source = text::quote(&word.text);
-            }
-            self.words.push(word);
+fn unquote(pieces: &[WordPieceWithSource], text: &mut String) -> Option<()> {
+    for WordPieceWithSource { piece, .. } in pieces {
+        match piece {
+            WordPiece::Text(part) | WordPiece::SingleQuotedText(part) => *text += part,
+            WordPiece::EscapeSequence(part) => *text += part.strip_prefix('\\').unwrap_or(part),
+            WordPiece::DoubleQuotedSequence(inner) => unquote(inner, text)?,
+            _ => return None,
         }
     }
-
-    fn unknown(&mut self, written: &str, is_quoted: bool) {
-        let source = if is_quoted { format!("\"{written}\"") } else { written.to_owned() };
-        self.current.add(written, &source);
-        self.current.is_dynamic = true;
-    }
-
-    fn read(
-        &mut self,
-        pieces: &[WordPieceWithSource],
-        whole: &str,
-        variables: &Variables,
-        is_quoted: bool,
-        splits: bool,
-    ) {
-        for WordPieceWithSource { piece, start_index, end_index } in pieces {
-            let written = whole.get(*start_index..*end_index).unwrap_or(whole);
-            match piece {
-                WordPiece::Text(text) if !is_quoted => self.current.add(text, text),
-                WordPiece::Text(text) | WordPiece::SingleQuotedText(text) => self.current.add_literal(text),
-                WordPiece::EscapeSequence(text) => {
-                    self.current.add_literal(text.strip_prefix('\\').unwrap_or(text))
-                }
-                WordPiece::DoubleQuotedSequence(inner) if inner.is_empty() => self.current.add_literal(""),
-                WordPiece::DoubleQuotedSequence(inner) => self.read(inner, whole, variables, true, splits),
-                WordPiece::ParameterExpansion(expression) => match value_of(expression, variables) {
-                    Some(value) if is_quoted || !splits => self.current.add_literal(&value),
-                    Some(value) => self.split(&value),
-                    None => self.unknown(written, is_quoted),
-                },
-                WordPiece::CommandSubstitution(command)
-                | WordPiece::BackquotedCommandSubstitution(command) => {
-                    self.commands.push(command.clone());
-                    self.unknown(written, is_quoted);
-                }
-                _ => self.unknown(written, is_quoted),
-            }
-        }
-    }
-
-    fn split(&mut self, value: &str) {
-        for (index, part) in value.split(char::is_whitespace).enumerate() {
-            if index > 0 {
-                self.end_word();
-            }
-            if !part.is_empty() {
-                self.current.add_literal(part);
-            }
-        }
-    }
-}
-
-fn value_of(expression: &ParameterExpr, variables: &Variables) -> Option<String> {
-    match expression {
-        ParameterExpr::Parameter { parameter: Parameter::Named(name), indirect: false } => {
-            variables.get(name).cloned()
-        }
-        ParameterExpr::UseDefaultValues { parameter: Parameter::Named(name), indirect: false, .. } => {
-            variables.get(name).filter(|value| !value.is_empty()).cloned()
-        }
-        _ => None,
-    }
+    Some(())
 }

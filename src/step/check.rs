@@ -26,20 +26,22 @@ async fn measure(
     outcome: &mut Outcome,
 ) -> Result<(Measured, Context), Doubt> {
     let (unit, plan) = (job.unit(), job.runner.plan.clone());
-    let setup = Setup::complete(job)?;
+    let setup = Setup::complete(job).await?;
     job.keep_originals();
     outcome.step.command = Some(hosted.name);
     let (observer, id) = (job.runner.observer.clone(), job.id.clone());
     let host = Host {
         memory: memory::of(job, &setup),
         progress: Box::new(move |said| observer.progressed(&id, said)),
-        repo: plan.repo.clone(),
+        repo: job.opened().and_then(super::group::Opened::repo).unwrap_or_else(|| plan.repo.clone()),
         folder: setup.folder,
         selected: (!unit.step.files.is_empty()).then(|| unit.selection.files.clone()),
         nested: unit.selection.nested.clone(),
         formats: plan.pipeline.formats.clone(),
         imports: plan.pipeline.imports.clone(),
         carrying: plan.pipeline.checkout.clone(),
+        sandbox: plan.pipeline.sandbox.clone(),
+        tool_folders: plan.pipeline.tool_folders().into_iter().map(str::to_owned).collect(),
         paths: plan.pipeline.paths.clone(),
         launch: setup.launch,
         out: setup.out,

@@ -8,13 +8,16 @@ use super::Job;
 use super::job::Invocation;
 use super::reading::{self, Reading, Wanted};
 use super::setup::{self, Setup};
+use crate::doubt::Doubt;
 use crate::expr::{self, Context, Escape};
+use crate::observe::Tracer;
 use crate::pipeline::Condition;
 use crate::plan::Selection;
 use crate::process::{self, Capture, Ending, LONGEST_COMMAND, OUTPUT_BYTES};
 use crate::record::{Category, Finding, Level, Outcome, Severity};
 use crate::repo::paths;
 use crate::text::{self, re};
+use crate::tools::Call;
 
 /// What the record keeps of output that was parsed, and of a long command.
 const KEPT_BYTES: usize = 4096;
@@ -44,6 +47,43 @@ pub struct Attempt {
     cut: bool,
     log: Option<String>,
     fix: Option<String>,
+    /// What kept a sandboxed command from showing anything about the change.
+    #[serde(skip)]
+    pub obstacle: Option<Doubt>,
+    /// The test runners that a sandboxed command was seen to start.
+    #[serde(skip)]
+    pub runners: Vec<Call>,
+    #[serde(skip)]
+    was_retried: bool,
+}
+
+/// Runs the step's own command, and again while it fails and `retries` allows.
+pub async fn with_retries(job: &Job, tracer: Option<Tracer>) -> Attempt {
+    let step = &job.unit().step;
+    let first = Invocation { tracer, ..Invocation::first(job, step.run.as_deref().unwrap_or_default()) };
+    let mut last = attempt(job, &first).await;
+    for failures in 1..=step.retries {
+        if last.is_clean() || last.log.is_none() || job.is_stopping() {
+            break;
+        }
+        let [own, earlier] =
+            [job.tag.clone(), format!("{}.try-{failures}", job.tag)].map(|tag| job.log_name(&tag));
+        let root = &job.plan().repo.root;
+        let is_kept = fs::rename(root.join(own), root.join(&earlier)).is_ok();
+        last = Attempt { was_retried: true, ..attempt(job, &first).await };
+        if last.is_clean() {
+            let message =
+                format!("it passed only on a retry, after {}", text::count(failures as usize, "failure"));
+            let finding = Finding::new(Level::Warning, message)
+                .category(Category::Notice)
+                .rule(Some("passed-on-retry"));
+            last.reading
+                .parsed
+                .findings
+                .push(finding.suggestion(is_kept.then(|| format!("see {earlier}")).as_deref()));
+        }
+    }
+    last
 }
 
 /// Where an older release of a tool refuses one of gate's own flags, it runs again without that.
@@ -132,6 +172,35 @@ impl Attempt {
 
     pub fn is_clean(&self) -> bool {
         self.completed && self.exit_code == Some(0)
+    }
+
+    pub fn is_reusable(&self) -> bool {
+        self.is_clean() && !self.was_retried
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.reading.parsed.findings.iter().any(|finding| finding.level == Level::Error)
+    }
+
+    /// For a command that could not be started.
+    pub fn unstarted(job: &Job, doubt: Doubt) -> Self {
+        let reading = || Reading { doubt: Some(doubt.reason.clone()), ..Reading::default() };
+        let parts =
+            job.unit().step.part_stages().into_iter().map(|stage| (stage.to_owned(), reading())).collect();
+        Self { reading: reading(), parts, fix: doubt.fix.clone(), ..Self::default() }
+    }
+
+    /// For a command whose work is still in place.
+    pub fn passed_over(job: &Job) -> Self {
+        let command = job.unit().step.run.clone();
+        let passed = Self { command, completed: true, exit_code: Some(0), ..Self::default() };
+        passed.reused(job.context.clone(), job.runner.folder.empty_log())
+    }
+
+    /// Adds a finding that says why the command failed.
+    pub fn explain(&mut self, finding: Finding) {
+        self.unexplained.clear();
+        self.reading.parsed.findings.push(finding);
     }
 
     async fn batches(&mut self, job: &Job, invocation: &Invocation<'_>) -> Result<(), String> {
@@ -270,6 +339,9 @@ impl Attempt {
         let found_no_tests = own.parsed.tests.is_none_or(|tests| tests.passed + tests.failed == 0)
             && own.about_tests
             && crate::formats::says_no_tests(&output);
+        if job.unit().exit_decides && code == Some(0) {
+            own.doubt = None;
+        }
         self.reading.absorb(own);
         parts.into_iter().for_each(|(stage, part)| self.parts.entry(stage).or_default().absorb(part));
 
@@ -287,7 +359,7 @@ impl Attempt {
             let said = output.lines().rfind(|line| {
                 re!("(?i)not found|no such file|permission denied|cannot execute").is_match(line)
             });
-            let is_declared = job.unit().check.is_some();
+            let is_declared = job.unit().origin.is_some();
             let fix = if is_declared {
                 "run `gate setup`, or install the tool"
             } else {
@@ -359,7 +431,11 @@ impl Attempt {
             && self.reading.parsed.tests.is_some_and(|tests| tests.passed + tests.failed == 0)
             && !has(Level::Error)
         {
-            match Condition::holds(&step.allow_empty, false, &job.context) {
+            match Condition::holds(
+                &step.allow_empty,
+                job.unit().may_be_empty && self.is_clean(),
+                &job.context,
+            ) {
                 Ok(true) => {}
                 Ok(false) => {
                     outcome.doubt(if outcome.step.tests.skipped > 0 {

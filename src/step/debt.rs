@@ -4,13 +4,17 @@
 //! use of an import goes, so the step runs once more on a copy of the base and the two are compared.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use super::command;
 use super::job::Invocation;
-use super::{Job, derive, label};
+use super::{Job, group, label};
+use crate::plan::Enforcement;
+use crate::provenance;
 use crate::record::{Category, Finding, Outcome};
 use crate::repo::{Change, RepoError, paths};
 use crate::sandbox::{Tree, Workspace};
+use crate::text::re;
 
 /// Why the step says nothing about the base.
 #[derive(Debug, thiserror::Error)]
@@ -25,8 +29,28 @@ enum NoBaseline {
     Crashed,
 }
 
+/// Where CI pins another release of a linter than the one that ran, the step as one that blocks only new findings.
+pub(super) async fn for_other_release(job: &Job, outcome: &mut Outcome) -> Option<Job> {
+    let (plan, unit) = (job.plan(), job.unit());
+    let supply = unit.supply.as_ref().filter(|supply| supply.installed().is_none())?;
+    let pinned = re!(r"[@=]v?(\d[\d.]*)$").captures(supply.pins.first()?)?[1].to_owned();
+    if outcome.findings.is_empty() || unit.in_job.is_some() || plan.runs_tests(unit.stage.as_deref()) {
+        return None;
+    }
+    let log = plan.repo.root.join(job.log_name(".version"));
+    let version = provenance::of_tool(plan, unit, Some(&log), &mut provenance::Answers::new()).await?;
+    if format!("{version}.").starts_with(&format!("{pinned}.")) {
+        return None;
+    }
+    let tool = unit.tool_name();
+    outcome.notes.push(format!("{tool} {version} ran in place of {pinned}, so only its new findings block"));
+    let mut lenient = unit.clone();
+    lenient.enforce(Enforcement::NewOnly("CI uses another release, and this finding is not new"));
+    Some(Job { stand_in: Some(Arc::new(lenient)), ..job.clone() })
+}
+
 pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
-    let excuses_old = job.unit().excuses_old.is_some();
+    let excuses_old = job.unit().blocks_only_new();
     if !job.runner.severities.asks_new() && !excuses_old || outcome.findings.is_empty() {
         return;
     }
@@ -55,7 +79,10 @@ pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
             |file: &String| finding.line.map_or(!change.touches(file), |line| !lines.wrote(file, line));
         match excuses_old {
             // On the base, tests may still import the changed code from where it is installed.
-            true => job.unit().stage.as_deref() != Some("tests") && file.is_none_or(is_untouched),
+            true => {
+                (job.unit().is_sandboxed() || !plan.runs_tests(job.unit().stage.as_deref()))
+                    && file.is_none_or(is_untouched)
+            }
             false => {
                 matches!(finding.category, Category::Lint | Category::Import)
                     && file.is_some_and(is_untouched)
@@ -99,8 +126,23 @@ pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
 
 /// What the step finds in the tree that the change started from.
 async fn on_base(job: &Job, change: &Change) -> Result<Vec<Finding>, NoBaseline> {
-    let plan = job.runner.plan.clone();
     let commit = change.commit.clone().unwrap_or_default();
+    let outcome = match job.group.as_ref().filter(|_| job.unit().is_sandboxed()) {
+        Some(group) => group::on_base(job, group, &commit).await.unwrap_or_default(),
+        None => in_copy(job, change, commit).await?,
+    };
+    let is_crash = |finding: &Finding| {
+        finding.category == Category::Crash && finding.rule.as_deref() != Some("exit-with-warnings")
+    };
+    match outcome.step.reason {
+        Some(why) => Err(NoBaseline::Unverified(why)),
+        None if outcome.findings.iter().any(is_crash) => Err(NoBaseline::Crashed),
+        None => Ok(outcome.findings),
+    }
+}
+
+async fn in_copy(job: &Job, change: &Change, commit: String) -> Result<Outcome, NoBaseline> {
+    let plan = job.runner.plan.clone();
     let export = move || {
         Workspace::for_tools(&plan.repo, "base", &Tree::Commit(commit), None, &plan.pipeline.checkout)
     };
@@ -131,23 +173,8 @@ async fn on_base(job: &Job, change: &Change) -> Result<Vec<Finding>, NoBaseline>
     let context =
         job.context.with([("on_base", true.into()), ("root", copy.root().to_string_lossy().into())]);
     let template = unit.step.run.as_deref().unwrap_or_default();
-    let mut attempt = command::attempt(
-        job,
-        &Invocation { template, context, files, root: copy.root(), tag: ".base".into(), tracer: None },
-    )
-    .await;
-    let mut outcome = job.blank();
-    attempt.fill(&mut outcome);
-    derive::apply(job, &attempt.context, &mut outcome);
-    attempt.explain_exit(job, &mut outcome);
-    match outcome.step.reason {
-        Some(why) => Err(NoBaseline::Unverified(why)),
-        None if outcome.findings.iter().any(|finding| {
-            finding.category == Category::Crash && finding.rule.as_deref() != Some("exit-with-warnings")
-        }) =>
-        {
-            Err(NoBaseline::Crashed)
-        }
-        None => Ok(outcome.findings),
-    }
+    let job = &Job { group: None, ..job.clone() };
+    let invocation =
+        Invocation { template, context, files, root: copy.root(), tag: ".base".into(), tracer: None };
+    Ok(job.outcome_of(&mut command::attempt(job, &invocation).await))
 }

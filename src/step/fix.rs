@@ -24,8 +24,12 @@ const CANNOT_START: i32 = 126;
 
 /// A formatter that the repository does not ask for must not rewrite its files.
 fn fixes(unit: &Unit) -> bool {
-    let is_unasked = unit.advisory.is_some() && unit.check.is_none();
-    unit.step.fix.is_some() && unit.gate == Gate::Open && unit.part_of.is_none() && !is_unasked
+    let is_unasked = unit.is_advisory() && unit.check.is_none();
+    unit.step.fix.is_some()
+        && unit.gate == Gate::Open
+        && unit.part_of.is_none()
+        && !unit.is_sandboxed()
+        && !is_unasked
 }
 
 fn is_formatter(unit: &Unit) -> bool {

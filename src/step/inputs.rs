@@ -142,8 +142,7 @@ impl<'a> Keyed<'a> {
 
     /// Whether what it writes is kept and put back.
     pub fn is_build(&self) -> bool {
-        let unit = self.unit();
-        unit.category == Some(crate::record::Category::Build) || unit.step.first == Some(true)
+        self.unit().is_build()
     }
 
     fn add_variables(&self, key: &mut Key) -> Result<(), Unkeyed> {

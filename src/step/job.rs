@@ -5,9 +5,11 @@ use std::sync::Arc;
 
 use tokio::sync::watch;
 
+use super::group::GroupRun;
 use super::runner::Runner;
 use crate::expr::Context;
 use crate::observe::Tracer;
+use crate::plan::Unit;
 use crate::process::Stop;
 use crate::record::Outcome;
 
@@ -21,6 +23,29 @@ pub struct Job {
     pub context: Context,
     /// Tells its command to end.
     pub stop: watch::Receiver<Stop>,
+    /// The job or sandbox that it runs in.
+    pub group: Option<Arc<GroupRun>>,
+    /// Takes the unit's place, as when the call of a test runner that the step started is repeated.
+    pub stand_in: Option<Arc<Unit>>,
+    /// Sets the logs of a run on the base apart.
+    pub tag: String,
+}
+
+impl Job {
+    pub fn new(runner: &Arc<Runner>, index: usize, id: String, context: Context) -> Self {
+        let unit = &runner.plan.units[index];
+        let group = runner.groups.of(unit);
+        Self {
+            runner: runner.clone(),
+            unit: index,
+            id,
+            context: group.as_ref().map_or(context.clone(), |group| group.enter(unit, &context)),
+            stop: runner.stop.subscribe(),
+            group,
+            stand_in: None,
+            tag: String::new(),
+        }
+    }
 }
 
 /// A step's own outcome, and those that it gives to other stages.
@@ -48,9 +73,16 @@ impl<'a> Invocation<'a> {
         Self {
             template,
             context: job.context.clone(),
-            files: job.unit().selection.files.clone(),
-            root: &job.plan().repo.root,
-            tag: String::new(),
+            files: job
+                .unit()
+                .selection
+                .files
+                .iter()
+                .filter(|file| job.tag.is_empty() || job.root().join(file).exists())
+                .cloned()
+                .collect(),
+            root: job.root(),
+            tag: job.tag.clone(),
             tracer: None,
         }
     }

@@ -8,6 +8,7 @@ mod debt;
 mod derive;
 pub mod fix;
 mod focus;
+pub mod group;
 mod inputs;
 mod job;
 mod known;
@@ -24,6 +25,7 @@ mod service;
 mod setup;
 mod unseen;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use tokio::sync::{oneshot, watch};
@@ -35,8 +37,9 @@ use crate::doubt::Doubt;
 use crate::expr;
 use crate::expr::inspect::{Form, inspect};
 use crate::pipeline::Condition;
-use crate::plan::{Plan, Unit};
+use crate::plan::{Enforcement, Plan, Unit};
 use crate::process::{Echo, Stop};
+use crate::record::store::file_name;
 use crate::record::{Finding, Level, Outcome, Severity, Status};
 pub use job::{Done, Job};
 pub use runner::{Observer, Runner};
@@ -47,7 +50,33 @@ impl Job {
     }
 
     fn unit(&self) -> &Unit {
-        &self.plan().units[self.unit]
+        self.stand_in.as_deref().unwrap_or(&self.plan().units[self.unit])
+    }
+
+    fn is_stopping(&self) -> bool {
+        *self.stop.borrow() != Stop::No
+    }
+
+    fn opened(&self) -> Option<&group::Opened> {
+        self.group.as_ref()?.opened()
+    }
+
+    /// The top of the tree that it runs in.
+    fn root(&self) -> &Path {
+        self.opened().and_then(group::Opened::root).unwrap_or(&self.plan().repo.root)
+    }
+
+    /// The path of its log, from the repository's root.
+    fn log_name(&self, tag: &str) -> String {
+        format!("{}/logs/{}{tag}.log", self.runner.folder.relative, file_name(&self.id))
+    }
+
+    /// Opens its group's sandbox, if it has one.
+    async fn open(&self) -> Result<(), Doubt> {
+        match &self.group {
+            Some(group) => group.open(self).await.map(drop),
+            None => Ok(()),
+        }
     }
 
     pub fn blank(&self) -> Outcome {
@@ -74,7 +103,9 @@ impl Job {
 
     /// To be called before anything that may write to the tree.
     fn keep_originals(&self) {
-        self.runner.originals.keep(&self.runner.tree);
+        if self.root() == self.plan().repo.root {
+            self.runner.originals.keep(&self.runner.tree);
+        }
     }
 
     /// The doubt about a step whose time has run out, with the way to give it longer.
@@ -87,6 +118,7 @@ impl Job {
         let references = inspect(written, Form::Template(expr::Escape::None)).references;
         let how = match references.first().map(|reference| &reference.path[..]) {
             Some([table, input]) if table == "inputs" => format!("pass `--{input}={longer}`"),
+            _ if unit.in_job.is_some() => format!("set `timeout = \"{longer}\"` on the step"),
             _ => format!("set `timeout = \"{longer}\"` under `[steps.{}]`", unit.name),
         };
         Doubt::new(
@@ -126,20 +158,24 @@ impl Job {
             None => self.first_attempt().await,
         };
         let keepsake = ticket.map(|ticket| (ticket, serde_json::json!(attempt)));
-        let mut outcome = self.blank();
-        attempt.fill(&mut outcome);
-        outcome.notes.append(&mut attempt.notes);
-        if attempt.completed {
-            derive::apply(self, &attempt.context, &mut outcome);
-        }
-        attempt.explain_exit(self, &mut outcome);
+        let mut outcome = self.outcome_of(&mut attempt);
         label::drop_neighbours_warnings(self, &mut outcome);
         label::apply(self, &mut outcome);
         fix::mark(self.plan(), self.unit(), &mut outcome.findings);
-        debt::mark(self, &mut outcome).await;
-        self.weigh(&mut outcome.findings);
+        let lenient = debt::for_other_release(self, &mut outcome).await;
+        let judge = lenient.as_ref().unwrap_or(self);
+        debt::mark(judge, &mut outcome).await;
+        judge.weigh(&mut outcome.findings);
+        group::judge_exit(self, &mut attempt, &mut outcome);
         rerun::judge(self, &attempt, &mut outcome).await;
         self.guard_excuses(&mut attempt, &mut outcome);
+        let mut outcome = self.conclude(outcome);
+        if let Some(group) = self.group.as_ref().filter(|_| self.unit().is_sandboxed()) {
+            group::compare_after_gap(self, group, &mut outcome).await;
+            if outcome.left_to_ci.is_some() {
+                return Done { outcome, parts: Vec::new() };
+            }
+        }
 
         let parts =
             attempt.parts.drain(..).map(|(stage, reading)| self.part(&outcome, stage, reading)).collect();
@@ -148,6 +184,18 @@ impl Job {
             self.keep(ticket, result, &done.parts.iter().chain([&done.outcome]).collect::<Vec<_>>()).await;
         }
         done
+    }
+
+    /// What a command said, before any finding is weighed.
+    fn outcome_of(&self, attempt: &mut Attempt) -> Outcome {
+        let mut outcome = self.blank();
+        attempt.fill(&mut outcome);
+        outcome.notes.append(&mut attempt.notes);
+        if attempt.completed {
+            derive::apply(self, &attempt.context, &mut outcome);
+        }
+        attempt.explain_exit(self, &mut outcome);
+        outcome
     }
 
     /// Runs the command alone. The step takes its result when its turn comes.
@@ -182,8 +230,11 @@ impl Job {
             && unit.stage.as_deref() == Some("lint")
             && unit.needs.is_empty()
             && finding.file.as_ref().is_some_and(is_ignored);
-        let old = unit.excuses_old.filter(|_| finding.new == Some(false));
-        unit.advisory.or(old).or(is_leftover.then_some("git ignores this file, so CI does not see it"))
+        match unit.enforcement {
+            Enforcement::Advisory(why) => Some(why),
+            Enforcement::NewOnly(why) if finding.new == Some(false) => Some(why),
+            _ => is_leftover.then_some("git ignores this file, so CI does not see it"),
+        }
     }
 
     fn is_blocking(&self, finding: &Finding) -> bool {
@@ -194,7 +245,11 @@ impl Job {
     fn guard_excuses(&self, attempt: &mut Attempt, outcome: &mut Outcome) {
         let excused = outcome.findings.iter().any(|finding| finding.level == Level::Error)
             && !outcome.findings.iter().any(|finding| self.is_blocking(finding));
-        if !excused || attempt.exit_code == Some(0) || self.unit().advisory.is_some() {
+        if !excused
+            || attempt.exit_code == Some(0)
+            || self.unit().is_advisory()
+            || outcome.step.reason.is_some()
+        {
             return;
         }
         if let Some(crash) = attempt.odd_exit.take() {
@@ -203,7 +258,7 @@ impl Job {
             label::apply(self, &mut extra);
             self.weigh(&mut extra.findings);
             outcome.findings.extend(extra.findings);
-        } else if self.unit().excuses_old.is_none()
+        } else if !self.unit().blocks_only_new()
             && Condition::holds(&self.unit().step.stops_early, false, &self.context).unwrap_or(true)
         {
             outcome.doubt("its findings are excused, but the command stops at its first failure, so the rest of it did not run");

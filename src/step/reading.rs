@@ -286,3 +286,12 @@ pub async fn read(job: &Job, wanted: Vec<Wanted>, streams: Streams) -> (Reading,
     };
     tokio::task::spawn_blocking(work).await.unwrap_or_else(broke)
 }
+
+/// The findings that one more format has in the step's log. `folder` is where its tool ran.
+pub async fn read_log(job: &Job, reader: Reader, folder: &str) -> Vec<crate::record::Finding> {
+    let wanted = Wanted { format: String::new(), reader, stage: None, file: None, sources: None };
+    let both = job.plan().repo.root.join(job.log_name(&job.tag));
+    let streams =
+        Streams { both, stdout: None, passed: false, root: job.root().to_owned(), folder: folder.to_owned() };
+    read(job, vec![wanted], streams).await.0.parsed.findings
+}

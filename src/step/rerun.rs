@@ -116,13 +116,15 @@ struct Case {
     /// From the reruns without the other tests.
     alone: Evidence,
     passed_together: bool,
+    needs_repeat: bool,
     reach: Option<Reach>,
 }
 
 impl Case {
     /// A quarantined test that passed alone is excused, unless the change may have let state leak into it.
     fn is_excused(&self) -> bool {
-        self.is_quarantined && (self.passed_together || self.alone.passes > 0 && self.reach.is_none())
+        self.is_quarantined
+            && (self.passed_together || self.alone.passes > 0 && self.reach.is_none() && !self.needs_repeat)
     }
 
     /// Whether a repeat of the whole command could change what becomes of it.
@@ -135,9 +137,12 @@ impl Case {
 }
 
 pub(super) async fn judge(job: &Job, first: &Attempt, outcome: &mut Outcome) {
-    let Some(quarantine) = job.runner.quarantine.as_ref().filter(|_| job.unit().step.rerun.is_some()) else {
+    let Some(quarantine) = &job.runner.quarantine else { return };
+    let observed = super::group::observed_runner(job, first).filter(|_| job.unit().step.rerun.is_none());
+    let runner = observed.as_ref().unwrap_or(job);
+    if runner.unit().step.rerun.is_none() {
         return;
-    };
+    }
     let mut cases = cases(job, quarantine, outcome);
     uncount_passes(job, quarantine, first, outcome);
     let most = job.plan().pipeline.flaky.most_failures;
@@ -152,21 +157,20 @@ pub(super) async fn judge(job: &Job, first: &Attempt, outcome: &mut Outcome) {
         return;
     }
 
-    rerun_alone(job, &mut cases, quarantine.reruns).await;
+    rerun_alone(runner, &mut cases, quarantine.reruns).await;
     for case in cases.iter_mut().filter(|case| case.alone.passes > 0) {
-        case.reach = Reach::of(job.plan(), job.unit(), &case.test, &case.failure);
+        case.reach = Reach::of(job.plan(), runner.unit(), &case.test, &case.failure);
     }
+    // A script stops at the runner's failure, so only a pass of the whole script shows that the rest is sound.
+    let needs_repeat = observed.is_some();
+    cases.iter_mut().for_each(|case| case.needs_repeat = needs_repeat);
     repeat_together(job, first, &mut cases, quarantine.reruns).await;
-    if is_stopping(job) {
+    if job.is_stopping() {
         return;
     }
     for case in &cases {
         settle(job, quarantine, case, outcome).await;
     }
-}
-
-fn is_stopping(job: &Job) -> bool {
-    *job.runner.stop.borrow() != Stop::No
 }
 
 /// One for each test whose failure blocks.
@@ -183,6 +187,7 @@ fn cases(job: &Job, quarantine: &Quarantine, outcome: &Outcome) -> Vec<Case> {
         failure: failure.clone(),
         alone: Evidence::default(),
         passed_together: false,
+        needs_repeat: false,
         reach: None,
     };
     failures.into_iter().map(case).collect()
@@ -208,7 +213,7 @@ async fn rerun_alone(job: &Job, cases: &mut [Case], reruns: u32) {
             |case: &&mut Case| if case.is_quarantined { case.alone.passes == 0 } else { round <= reruns };
         let due: Vec<&mut Case> = cases.iter_mut().filter(is_due).collect();
         let tests: Vec<TestKey> = due.iter().map(|case| case.test.clone()).collect();
-        if tests.is_empty() || is_stopping(job) {
+        if tests.is_empty() || job.is_stopping() {
             return;
         }
         let Ok(shown) = alone(job, &tests, round).await else { return };
@@ -228,7 +233,7 @@ async fn rerun_alone(job: &Job, cases: &mut [Case], reruns: u32) {
 async fn repeat_together(job: &Job, first: &Attempt, cases: &mut [Case], reruns: u32) {
     let expected = first.reading.parsed.tests.map_or(1, |counts| counts.passed + counts.failed).max(1);
     for round in 1..=reruns.max(1) {
-        if !cases.iter().any(|case| case.awaits_repeat(round)) || is_stopping(job) {
+        if !cases.iter().any(|case| case.awaits_repeat(round)) || job.is_stopping() {
             return;
         }
         let shown = together(job, round).await;
@@ -265,7 +270,7 @@ async fn settle(job: &Job, quarantine: &Quarantine, case: &Case, outcome: &mut O
 }
 
 async fn ask(job: &Job, question: String) -> Option<Answer> {
-    let (observer, mut stop) = (job.runner.observer.clone(), job.runner.stop.subscribe());
+    let (observer, mut stop) = (job.runner.observer.clone(), job.stop.clone());
     let said_yes = tokio::select! {
         answer = tokio::task::spawn_blocking(move || observer.ask(&question)) => answer.ok()??,
         _ = stop.wait_for(|level| *level != Stop::No) => return None,

@@ -58,6 +58,9 @@ impl Reuse {
     pub fn why_again(&self, plan: &Plan, index: usize) -> Option<String> {
         self.known.start_no_probes();
         let unit = &plan.units[index];
+        if unit.placement.is_some() {
+            return super::group::why_again(plan, self, index);
+        }
         let context =
             unit.context.with(unit.selection.names(unit.folder())).sized_for(unit.selection.files.len());
         let look_up = || {
@@ -78,6 +81,10 @@ impl Reuse {
 
 impl Job {
     fn reuse(&self) -> Option<&Reuse> {
+        // The steps of a group are reused together.
+        if self.group.is_some() {
+            return None;
+        }
         let step = &self.unit().step;
         let is_unasked =
             |reuse: &Reuse| step.cache.is_none() && (reuse.watch.is_some() || step.ask.is_some());
@@ -86,6 +93,9 @@ impl Job {
 
     /// To be called after anything that may have written.
     pub(super) fn forget_files(&self) {
+        if self.unit().is_sandboxed() {
+            return;
+        }
         let only_checks = Caching::is_on(&self.unit().step.cache) && self.unit().step.is_check();
         self.runner.reuse.iter().for_each(|reuse| reuse.known.forget(!only_checks));
     }
@@ -165,6 +175,9 @@ impl Job {
 
     /// Runs the step's command, or takes its result from the cache.
     pub(super) async fn first_attempt(&self) -> (Attempt, Option<Ticket>) {
+        if let Some(group) = &self.group {
+            return (super::group::first_attempt(self, group).await, None);
+        }
         let mut ticket =
             match self.look_up::<Attempt>(|plan, unit, setup| asked::command(plan, unit, setup).ok()).await {
                 Found::Nothing(ticket) => ticket,
@@ -177,22 +190,17 @@ impl Job {
         self.keep_originals();
         let attempt = match ticket.as_mut().filter(|ticket| ticket.is_observed) {
             Some(ticket) => self.observed_attempt(ticket).await,
-            None => self.attempt_with(None).await,
+            None => command::with_retries(self, None).await,
         };
-        let ticket = ticket.filter(|_| attempt.is_clean());
+        let ticket = ticket.filter(|_| attempt.is_reusable());
         (attempt, ticket)
-    }
-
-    async fn attempt_with(&self, tracer: Option<Tracer>) -> Attempt {
-        let template = self.unit().step.run.as_deref().unwrap_or_default();
-        command::attempt(self, &Invocation { tracer, ..Invocation::first(self, template) }).await
     }
 
     /// A command that tries what cannot work under observation is ended at that point, before it has a result.
     /// It then starts again unobserved, and the report says so. A command that ran to its end is never repeated.
     async fn observed_attempt(&self, ticket: &mut Lookup) -> Attempt {
         let tracer = Tracer::default();
-        let attempt = self.attempt_with(Some(tracer.clone())).await;
+        let attempt = command::with_retries(self, Some(tracer.clone())).await;
         let mut trace = std::mem::take(&mut *tracer.trace());
         let (blind, hindrance) = (trace.blind.take(), trace.hindrance.take());
         let touched = trace.finish();
@@ -209,7 +217,7 @@ impl Job {
             ticket.give_up_observing(reuse.shelf(self.plan()));
         }
         std::fs::remove_file(&ticket.setup.log).ok();
-        let mut attempt = self.attempt_with(None).await;
+        let mut attempt = command::with_retries(self, None).await;
         attempt.notes.push(format!(
             "{} was stopped and started again unobserved, because {hindrance}. On this machine it now runs \
              unobserved from the start; `cache.observe = false` makes that so everywhere",

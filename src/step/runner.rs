@@ -6,6 +6,7 @@ use tokio::sync::{OnceCell, oneshot, watch};
 use tokio::time::Instant;
 
 use super::command::Attempt;
+use super::group::Groups;
 use super::reuse::{Reuse, Ticket};
 use crate::flaky::Quarantine;
 use crate::plan::Plan;
@@ -39,6 +40,8 @@ pub struct Runner {
     pub observer: Arc<dyn Observer>,
     pub stop: watch::Sender<Stop>,
     pub started: Instant,
+    pub started_at: jiff::Timestamp,
+    pub groups: Groups,
     pub reuse: Option<Reuse>,
     pub tree: Arc<Sorter>,
     pub originals: Originals,
@@ -69,6 +72,7 @@ impl Runner {
             ignored_reads: Default::default(),
             reuse: Reuse::open(&plan),
             early: Default::default(),
+            groups: Groups::new(&plan),
             plan,
             folder,
             severities,
@@ -76,10 +80,15 @@ impl Runner {
             observer,
             stop: watch::channel(Stop::No).0,
             started: Instant::now(),
+            started_at: jiff::Timestamp::now(),
             served: Default::default(),
             asked: Default::default(),
             base_copy: OnceCell::new(),
         })
+    }
+
+    pub(super) fn served_ports(&self) -> Vec<u16> {
+        self.served.lock().map(|ports| ports.iter().map(|port| port.number).collect()).unwrap_or_default()
     }
 }
 

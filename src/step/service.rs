@@ -51,7 +51,9 @@ impl Job {
     /// Runs until `release` is dropped. `announce` hears when it is ready.
     pub async fn serve(self, release: oneshot::Receiver<()>, announce: impl FnOnce(Outcome)) -> Done {
         let (started, mut outcome) = (Instant::now(), self.blank());
-        self.keep_originals();
+        if self.group.is_none() {
+            self.keep_originals();
+        }
         if let Some(service) = &self.unit().step.service
             && let Err(doubt) = self.keep_alive(service, &mut outcome, release, announce).await
         {
@@ -69,7 +71,7 @@ impl Job {
         release: oneshot::Receiver<()>,
         announce: impl FnOnce(Outcome),
     ) -> Result<(), Doubt> {
-        let Setup { context, mut launch, log, shown_log, out, .. } = Setup::complete(self)?;
+        let Setup { context, mut launch, log, shown_log, out, .. } = Setup::complete(self).await?;
         let understand = |data: &serde_json::Value| {
             Ok::<_, Doubt>(Ready::new(&expr::fill(data, &context).map_err(String::from)?)?)
         };
@@ -134,7 +136,7 @@ impl Job {
             }
         };
         let supervise = async {
-            let mut interrupts = self.runner.stop.subscribe();
+            let mut interrupts = self.stop.clone();
             tokio::select! {
                 () = lifetime => {}
                 _ = interrupts.wait_for(|level| *level != Stop::No) => {}

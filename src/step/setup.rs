@@ -28,20 +28,30 @@ pub struct Setup {
 
 impl Setup {
     pub fn new(job: &Job, invocation: &Invocation) -> Result<Self, String> {
-        let (run, name) = (&job.runner.folder, file_name(&job.id) + &invocation.tag);
-        if job.unit().reads.has("state") {
-            std::fs::create_dir_all(job.plan().repo.root.join(STATE))
-                .map_err(|error| format!("gate could not run it: {error}"))?;
+        let (unit, name) = (job.unit(), file_name(&job.id) + &invocation.tag);
+        let workspace =
+            job.opened().and_then(|opened| opened.sandbox.as_ref()).map(|sandbox| &sandbox.workspace);
+        if unit.reads.has("state") {
+            let state =
+                workspace.map_or_else(|| job.plan().repo.root.join(STATE), |it| it.kept().join("state"));
+            std::fs::create_dir_all(state).map_err(|error| format!("gate could not run it: {error}"))?;
         }
-        Self::at(
-            job.plan(),
-            job.unit(),
-            &job.id,
-            &invocation.context,
-            invocation.root,
-            run.path.join("out").join(&name),
-            format!("{}/logs/{name}.log", run.relative),
-        )
+        let writable = match workspace.filter(|_| unit.is_sandboxed()) {
+            Some(workspace) => workspace.temp(),
+            None => job.runner.folder.path.clone(),
+        };
+        let context = job
+            .group
+            .as_ref()
+            .map_or(invocation.context.clone(), |group| group.enter(unit, &invocation.context));
+        let (out, log) = (writable.join("out").join(&name), job.log_name(&invocation.tag));
+        let mut setup = Self::at(job.plan(), unit, &job.id, &context, invocation.root, out, log)?;
+        if let Some((group, opened)) = job.group.as_ref().zip(job.opened()) {
+            opened
+                .adapt(job, &setup.folder, &group.exported(), &mut setup.launch)
+                .map_err(|doubt| doubt.reason)?;
+        }
+        Ok(setup)
     }
 
     pub fn at(
@@ -56,6 +66,10 @@ impl Setup {
         let context = context.with([("out", out.to_string_lossy().into())]);
         let dir = expr::text(unit.step.dir.as_deref().unwrap_or_default(), &context)
             .map_err(|mistake| format!("`dir` cannot be evaluated: {mistake}"))?;
+        // A job may name its folder by way of `root`.
+        let dir = Path::new(&dir)
+            .strip_prefix(root)
+            .map_or(dir.clone(), |inner| paths::relative(unit.folder(), &inner.to_string_lossy()));
         let folder = paths::join(unit.folder(), &dir);
         let context =
             context.with((!dir.is_empty()).then(|| unit.selection.names(&folder)).into_iter().flatten());
@@ -63,6 +77,7 @@ impl Setup {
             command: String::new(),
             dir: root.join(&folder).components().collect(),
             env: environment(plan, unit, id, &folder, &context)?,
+            shell: unit.step.shell.clone(),
             ..Launch::default()
         };
         Ok(Self { context, launch, folder, out, log: plan.repo.root.join(&shown_log), shown_log })
@@ -74,7 +89,11 @@ impl Setup {
     }
 
     /// For a step without a command of the usual kind: ready to run, with its `out` folder.
-    pub fn complete(job: &Job) -> Result<Self, Doubt> {
+    pub async fn complete(job: &Job) -> Result<Self, Doubt> {
+        job.open().await?;
+        if let Some(sandbox) = job.opened().and_then(|opened| opened.sandbox.as_ref()) {
+            sandbox.workspace.record_writes(None);
+        }
         let setup = Self::new(job, &Invocation::first(job, ""))?;
         if let Some((_, absent)) =
             absent(job.unit(), &setup.context, |tool, missing| setup.lacks(tool, missing))?.into_iter().next()
@@ -142,7 +161,7 @@ fn environment(
         let value = expr::text(&template, context)
             .map_err(|mistake| format!("`env.{name}` cannot be evaluated: {mistake}"))?;
         // A template that comes to nothing leaves the variable as it is.
-        if !value.is_empty() || template.is_empty() {
+        if !value.is_empty() || template.is_empty() || unit.in_job.is_some() {
             variables.push((name.clone(), value.into()));
         }
     }

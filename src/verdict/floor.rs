@@ -6,7 +6,9 @@ use super::order::causes_first;
 use super::reason::blocked;
 use crate::pipeline::BLOCKED;
 use crate::plan::{Gate, Plan};
-use crate::record::{Category, Finding, Level, Reason, Severity, SkipKind, StageResult, Status, StepResult};
+use crate::record::{
+    Category, Finding, Level, NotChecked, Reason, Severity, SkipKind, StageResult, Status, StepResult,
+};
 use crate::text;
 
 fn where_to_look(step: &StepResult) -> Option<String> {
@@ -57,6 +59,7 @@ pub(super) fn reasons(
     findings: &[Finding],
     stages: &[StageResult],
     gates: &[Gate],
+    not_checked: &[NotChecked],
     interrupted: bool,
 ) -> Vec<Reason> {
     let pipeline = &plan.pipeline;
@@ -105,7 +108,7 @@ pub(super) fn reasons(
             ..blocked("floor.unverified", because, "give the stage what it needs, or stop requiring it")
         });
     }
-    let gaps = plan.not_checked.iter().filter(|entry| entry.blocks && !plan.is_partial());
+    let gaps = not_checked.iter().filter(|entry| entry.blocks && !plan.is_partial());
     reasons.extend(gaps.map(|entry| {
         blocked("floor.not_checked", format!("{} was not checked: {}", entry.what, entry.reason), &entry.fix)
     }));

@@ -21,6 +21,7 @@ pub use stages::summarise;
 use crate::expr::Value;
 use crate::expr::results::Results;
 use crate::pipeline::{BLOCKED, Pipeline};
+use crate::plan::accounting::{self, Accounts};
 use crate::plan::{Gate, Plan};
 use crate::record::{Finding, Metrics, Outcome, Reason, StageResult, StepResult, Verdict};
 
@@ -41,6 +42,7 @@ pub struct Judgement {
     pub steps: Vec<StepResult>,
     pub findings: Vec<Finding>,
     pub metrics: Metrics,
+    pub accounts: Accounts,
 }
 
 /// Lower is worse: by exit code first, with BLOCKED between 1 and 0, then by place in the list.
@@ -53,6 +55,7 @@ fn rank(pipeline: &Pipeline, verdict: &str) -> (u8, Option<usize>) {
 pub fn judge(plan: &Plan, finished: Finished, base: Value) -> Judgement {
     let pipeline = &plan.pipeline;
     let Finished { outcomes, stages: gates, interrupted } = finished;
+    let accounts = accounting::settle(plan, &outcomes);
     let (metrics, mut reasons) = metrics::of_run(plan, &outcomes);
     let mut stages =
         summarise(plan, &gates, &outcomes.iter().map(|outcome| &outcome.step).collect::<Vec<_>>());
@@ -72,7 +75,8 @@ pub fn judge(plan: &Plan, finished: Finished, base: Value) -> Judgement {
             metrics: &metrics,
             deciding: true,
         };
-        let context = results.enter(&plan.context).with([("base", base)]);
+        let not_checked = crate::expr::value_of(&accounts.not_checked);
+        let context = results.enter(&plan.context).with([("base", base), ("not_checked", not_checked)]);
         reasons.extend(rules::apply(plan, &context, &gates, &metrics, &mut stages));
     }
     let summary = pipeline.summary.as_ref().and_then(|template| {
@@ -83,7 +87,9 @@ pub fn judge(plan: &Plan, finished: Finished, base: Value) -> Judgement {
             .filter(|said| !said.is_empty())
     });
     let ruled = reasons.len();
-    for mut floor in floor::reasons(plan, &steps, &findings, &stages, &gates, interrupted.is_some()) {
+    for mut floor in
+        floor::reasons(plan, &steps, &findings, &stages, &gates, &accounts.not_checked, interrupted.is_some())
+    {
         // A failure goes by the name that a rule has given to its stage's.
         let names_it = |reason: &&Reason| {
             reason.stage.is_some() && reason.stage == floor.stage && pipeline.exit_of(&reason.verdict) == 1
@@ -104,5 +110,5 @@ pub fn judge(plan: &Plan, finished: Finished, base: Value) -> Judgement {
         Some(exit) => Verdict { name: BLOCKED.to_owned(), exit, reasons, summary },
         None => Verdict { exit: pipeline.exit_of(&name), name, reasons, summary },
     };
-    Judgement { verdict, stages, steps, findings, metrics }
+    Judgement { verdict, stages, steps, findings, metrics, accounts }
 }

@@ -58,7 +58,7 @@ fn every_pipeline_in_it_is_valid() {
                 _ if example.contains_key("extends") => "",
                 "app" | "teams" => "extends = ['gate:release']\n",
                 "integrity" => "extends = ['gate:integrity']\n",
-                "declared" | "importing" | "tools" => "extends = ['gate:stack']\n",
+                "declared" | "importing" | "sandbox" | "tools" => "extends = ['gate:stack']\n",
                 _ => "",
             };
             let own = if example.contains_key("formats") { "[steps.own]\nrun = 'true'\n" } else { "" };

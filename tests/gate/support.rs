@@ -32,7 +32,12 @@ impl Repo {
             ("GIT_CONFIG_NOSYSTEM", "1".into()),
             ("GIT_CEILING_DIRECTORIES", outside.display().to_string()),
             ("GATE_CACHE_DIR", format!("{}/cache", outside.display())),
+            // Stand-ins leave their traces here, also from a sandbox.
+            ("SIDE", format!("{}/side", outside.display())),
+            ("GATE_SANDBOX_ENV", "SIDE".into()),
+            ("GATE_SANDBOX_WRITABLE", format!("{}/side", outside.display())),
         ];
+        fs::create_dir(outside.join("side")).unwrap();
         fs::write(outside.join("gitconfig"), "[user]\nname = test\nemail = test@example.com\n").unwrap();
         Self { scratch, root, env: env.into_iter().map(|(name, value)| (name.into(), value)).collect() }
     }

@@ -36,8 +36,8 @@ fn a_tool_of_the_team_s_applies_where_it_is_configured_or_called() {
     let repo = with_mylint(with(MYLINT));
     assert!(repo.planned("").is_empty());
     assert_eq!(repo.write(".mylintrc", "").run("").findings(), ["high mylint a.sql:1"]);
-    repo.write("Makefile", "lint:\n\tmylint --fix b.sql\n").write("b.sql", "");
-    assert_eq!(repo.planned(""), ["mylint <- Makefile:2: mylint --plain b.sql"]);
+    repo.write(".gitlab-ci.yml", "lint: { script: mylint --fix b.sql }\n").write("b.sql", "");
+    assert_eq!(repo.planned(""), ["mylint <- .gitlab-ci.yml:1: mylint --plain b.sql"]);
     has!(repo.gate("list --tools").stdout, "| mylint | lint | any | `.mylintrc` |");
 }
 
@@ -71,7 +71,7 @@ fn a_list_is_added_to_and_a_tool_s_configuration_always_widens_it() {
 
 #[test]
 fn a_step_with_the_name_of_a_newer_tool_stays_the_team_s_own() {
-    let repo = with("\n--- a.txt\n--- Makefile\nlint:\n\tprettier --check .");
+    let repo = with("\n--- a.txt\n--- .gitlab-ci.yml\nlint: { script: prettier --check . }");
     stack(&repo, "[steps.prettier]\nrun = 'mine'");
     repo.script("node_modules/.bin/mine", "echo not prettier; exit 0").write(".gitignore", "node_modules");
     assert_eq!(repo.run("").is("PASS").statuses(), ["prettier passed"]);
@@ -123,7 +123,7 @@ fn a_lock_reaches_a_tool_and_a_var_however_they_are_spelt() {
 #[test]
 fn the_plan_speaks_in_sentences_and_only_of_what_concerns_the_repository() {
     let plan = with("\n--- pyproject.toml\n--- test_a.py").gate("plan -v").stdout;
-    has!(plan, "mypy is not configured");
+    has!(plan, "mypy", "it is not configured");
     assert!(
         !plan.contains("eslint")
             && !plan.contains("clippy")
@@ -171,7 +171,10 @@ fn a_team_s_format_may_span_lines_and_is_read_within_a_script() {
         &[&tool, "\n--- .gitlab-ci.yml\nlint: { script: sh lint.sh }\n--- lint.sh\nmylint a.sql"].concat(),
     );
     repo.tool("mylint", r"printf 'a.sql:1\n  D1\nother\na.sql:2\n  D2\n'; exit 1");
-    assert_eq!(repo.run("").findings(), ["high script:lint.sh a.sql:1 D1", "high script:lint.sh a.sql:2 D2"]);
+    assert_eq!(
+        repo.run("").findings(),
+        ["high lint:sh-lint.sh a.sql:1 D1", "high lint:sh-lint.sh a.sql:2 D2"]
+    );
 }
 
 #[test]

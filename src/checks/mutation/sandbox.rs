@@ -14,7 +14,7 @@ use crate::host::Host;
 use crate::os;
 use crate::process::Launch;
 use crate::repo::{Repo, files, paths};
-use crate::sandbox::{Tree, Workspace};
+use crate::sandbox::{Carrying, Packages, Reach, Tree, Workspace};
 use crate::text::command_line;
 
 macro_rules! helpers {
@@ -84,6 +84,22 @@ fn stamp(file: &Path) -> [i64; 4] {
     file.symlink_metadata().map(|facts| os::write_stamp(&facts)).unwrap_or_default()
 }
 
+/// Opens a workspace, and keeps a launch's commands within it.
+fn confine(host: &Host, key: &str, carrying: &Carrying, launch: &mut Launch) -> Result<Workspace, Doubt> {
+    let (packages, copy) = (Packages::CopyOfUsers, &host.sandbox.copy);
+    let workspace = Workspace::for_sandbox(&host.repo, key, &Tree::Working, None, packages, copy, carrying)?;
+    let sandbox = crate::sandbox::Sandbox::new(
+        workspace,
+        Reach { settings: &host.sandbox, programs: &[], redirects: Vec::new() },
+    )?;
+    let tool_folders: Vec<&str> = host.tool_folders.iter().map(String::as_str).collect();
+    let mut path = sandbox.project_tools(&host.folder, &tool_folders);
+    path.extend(sandbox.machine_tools(host.variable("PATH").unwrap_or_default().as_ref(), &host.repo));
+    launch.env.push(("PATH".to_owned(), std::env::join_paths(path).map_err(|error| error.to_string())?));
+    launch.isolation = Some(sandbox.isolation);
+    Ok(sandbox.workspace)
+}
+
 impl<'a> Sandbox<'a> {
     pub fn new(host: &'a Host, options: &'a Mutation, number: usize) -> Result<Self, Doubt> {
         let mut carrying = host.carrying.clone();
@@ -91,8 +107,11 @@ impl<'a> Sandbox<'a> {
         // An earlier run's build could hold one of its mutants.
         carrying.drops_caches = true;
         let key = format!("mutation {number}");
-        let workspace =
-            Workspace::for_tools(&host.repo, &key, &Tree::Working, Some(&options.copy), &carrying)?;
+        let mut launch = host.launch.clone();
+        let workspace = match options.sandbox {
+            true => confine(host, &key, &carrying, &mut launch)?,
+            false => Workspace::for_tools(&host.repo, &key, &Tree::Working, Some(&options.copy), &carrying)?,
+        };
         let tree = workspace.root().to_owned();
         let listed = host.repo.files()?;
         let mut folders: IndexSet<&str> =
@@ -108,7 +127,7 @@ impl<'a> Sandbox<'a> {
             began: state(host, &tree)?,
             copied: ignored.map(|file| (file.clone(), stamp(&tree.join(file)))).collect(),
             own: workspace.temp(),
-            launch: Launch { dir: tree.join(&host.folder), ..host.launch.clone() },
+            launch: Launch { dir: tree.join(&host.folder), ..launch },
             listings,
             host,
             options,
@@ -267,7 +286,10 @@ impl<'a> Sandbox<'a> {
 
 impl Drop for Sandbox<'_> {
     fn drop(&mut self) {
-        self.workspace.end_processes();
+        match &self.launch.isolation {
+            Some(isolation) => isolation.stop_all(),
+            None => self.workspace.end_processes(),
+        }
         // It may hold a whole build, of which the next run would use nothing.
         files::remove(&self.own).ok();
     }

@@ -24,6 +24,8 @@ pub struct Mutation {
     pub(super) resident: Vec<String>,
     /// Commands such as a build, which go before each run if the tests fail without them. One that makes no file is left out.
     pub(super) setup: Vec<String>,
+    /// Whether the commands are confined, as is right for those that gate found and does not know.
+    pub(super) sandbox: bool,
     /// A glob for the JUnit reports that name the failed test, where the command's output does not.
     pub(super) reports: String,
     /// Whether coverage, a loaded runner and earlier results are used. If not, each mutant gets a fresh process with all its tests.

@@ -43,19 +43,26 @@ fn requirement(text: &str) -> Option<VersionReq> {
 
 impl Range {
     pub fn read(toolchain: &Toolchain, written: &str) -> Self {
-        let written = written.trim().to_lowercase();
-        let text = toolchain.aliases.get(&written).unwrap_or(&written);
-        if text.is_empty() || KNOWN.any.contains(text) {
-            return Self::Any;
+        let (mut alternatives, mut name) = (Vec::new(), None);
+        for part in written.split("||").map(|part| part.trim().to_lowercase()) {
+            let text = toolchain.aliases.get(&part).unwrap_or(&part);
+            if text.is_empty() || KNOWN.any.contains(text) {
+                return Self::Any;
+            }
+            let prefix = toolchain
+                .prefix
+                .as_ref()
+                .and_then(|prefix| regex::Regex::new(&format!("^(?:{prefix})")).ok());
+            let bare = prefix
+                .and_then(|prefix| prefix.find(text))
+                .map_or(text.as_str(), |found| &text[found.end()..]);
+            match bare.split("||").map(requirement).collect::<Option<Vec<_>>>() {
+                Some(read) => alternatives.extend(read),
+                None => name = Some(part),
+            }
         }
-        let prefix =
-            toolchain.prefix.as_ref().and_then(|prefix| regex::Regex::new(&format!("^(?:{prefix})")).ok());
-        let bare =
-            prefix.and_then(|prefix| prefix.find(text)).map_or(text.as_str(), |found| &text[found.end()..]);
-        match bare.split("||").map(requirement).collect() {
-            Some(alternatives) => Self::OneOf(alternatives),
-            None => Self::Named(written),
-        }
+        // Where a release will do, a preview beside it is not needed.
+        name.filter(|_| alternatives.is_empty()).map_or(Self::OneOf(alternatives), Self::Named)
     }
 
     /// `label` is the version as its folder or its program gives it.

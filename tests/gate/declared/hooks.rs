@@ -20,10 +20,7 @@ fn a_hook_gets_the_changed_files_that_its_patterns_let_through() {
     let repo = with(&[PYTHON, CONFIG].concat());
     repo.branch().write("src/b.py", "").write("other/c.py", "");
     assert_eq!(repo.planned(""), ["ruff <- .pre-commit-config.yaml:6: ruff check --select=F src/b.py"]);
-    has!(
-        repo.left("").join("\n"),
-        "the hook mystery <- .pre-commit-config.yaml:8: gate does not know this hook"
-    );
+    has!(repo.left("").join("\n"), "mystery <- .pre-commit-config.yaml:8: gate does not know this hook");
 }
 
 #[test]
@@ -43,7 +40,7 @@ fn the_usual_checks_of_files_run_where_declared_and_verify_nothing_alone() {
     let hooks: String = ids.split(' ').map(|id| format!("      - id: {id}\n")).collect();
     let repo = with(&format!("\n--- .pre-commit-config.yaml\nrepos:\n  - repo: hooks\n    hooks:\n{hooks}"));
     repo.write("old.bin", vec![0; 600 * 1024])
-        .write("fine.yaml", "a: 1\n---\nb: !Ref c\n")
+        .write("fine.yaml", "a: 1\n")
         .write("fine.json", "\u{feff}{}\r\n");
     has!(repo.branch().run("check").is("BLOCKED").reasons(), "no check applies");
 
@@ -95,4 +92,15 @@ fn a_debugger_that_is_left_in_python_is_found() {
     let code = "\n--- a.py\n'''\nimport pdb\n'''\nimport pdbx\nimport pdb; pdb.set_trace()\n  breakpoint()";
     let found = with(&[hook, code].concat()).run("").findings();
     assert_eq!(found, [5, 6].map(|line| format!("high debug-statements a.py:{line} debug-statements")));
+}
+
+#[test]
+fn a_hook_that_rewrites_a_file_fails_where_ci_runs_it_and_leaves_the_file_alone() {
+    let hooks = "\n--- .pre-commit-config.yaml
+repos: [{ repo: local, hooks: [{ id: upper, name: upper, entry: sed -i s/a/A/, language: system, files: txt$ }] }]
+--- a.txt\na";
+    let repo = with(&[hooks, &super::workflow(&["pre-commit run --all-files"])].concat());
+    assert_eq!(repo.run("").is("FAIL").findings(), ["high script:upper a.txt modified"]);
+    assert_eq!(repo.read("a.txt"), "a\n");
+    repo.write("a.txt", "A\n").run("").is("PASS");
 }

@@ -3,12 +3,16 @@ use super::{PYTHON, with, workflow};
 #[test]
 fn init_shows_what_it_adopted_and_its_own_workflow_is_not_read_back() {
     for (ci, file) in [("github", ".github/workflows/gate.yml"), ("gitlab", ".gitlab-ci.yml")] {
-        let repo = with(&[PYTHON, &workflow(&["ruff check", "'mystery \"a\"'"])].concat());
+        let repo = with(&[PYTHON, &workflow(&["ruff check", "docker build ."])].concat());
         let before = (repo.planned(""), repo.left(""));
         let said = repo
             .gate(&format!("init --ci {ci} --source https://example.invalid/gate.git --version v9"))
             .stdout;
-        has!(said, "took  ruff check (.github/workflows/ci.yml:6) as ruff", "left  mystery a");
+        has!(
+            said,
+            "took  ruff check (.github/workflows/ci.yml:6) as ruff",
+            "left  ci (.github/workflows/ci.yml:3)"
+        );
         assert_eq!((repo.planned(""), repo.left("")), before);
         has!(
             repo.read(file),

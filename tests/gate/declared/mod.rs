@@ -2,13 +2,14 @@
 
 mod agreement;
 mod builds;
-mod github;
+mod gaps;
 mod hooks;
 mod init;
-mod safety;
+mod lock_files;
+mod plain;
+mod properties;
 mod scripts;
 mod setup;
-mod tasks;
 mod unchecked;
 
 use crate::support::{Repo, text};
@@ -24,14 +25,14 @@ pub fn with(files: &str) -> Repo {
 }
 
 /// A workflow for pull requests with one job, whose first step is at line 6.
-fn workflow(commands: &[&str]) -> String {
+pub fn workflow(commands: &[&str]) -> String {
     let steps: String = commands.iter().map(|command| format!("      - run: {command}\n")).collect();
     format!(
         "\n--- .github/workflows/ci.yml\non: pull_request\njobs:\n  ci:\n    runs-on: ubuntu-latest\n    steps:\n{steps}"
     )
 }
 
-const PYTHON: &str = "\n--- pyproject.toml\n--- a.py";
+pub const PYTHON: &str = "\n--- pyproject.toml\n--- a.py";
 
 impl Repo {
     /// `ID <- ORIGIN: COMMAND` for each step that would run, without the flags that gate adds for its own reading.
@@ -69,16 +70,23 @@ impl Repo {
         plan["not_checked"].as_array().unwrap().iter().map(line).collect()
     }
 
+    /// `NAME STATE` for each job of CI in the last run.
+    pub fn ci_jobs(&self) -> Vec<String> {
+        let record = self.gate("report --format json").json();
+        let line = |job: &serde_json::Value| format!("{} {}", text(&job["name"]), text(&job["state"]));
+        record["ci_jobs"].as_array().unwrap().iter().map(line).collect()
+    }
+
     /// Stand-ins that pass, and note how they were started.
     pub fn spies(&self, names: &[&str]) -> &Self {
         for name in names {
-            self.tool(name, &format!("echo {name} \"$@\" >>'{}'", self.outside("trace").display()));
+            self.tool(name, &format!("echo {name} \"$@\" >>'{}'", self.outside("side/trace").display()));
         }
         self
     }
 
     pub fn trace(&self) -> Vec<String> {
-        std::fs::read_to_string(self.outside("trace"))
+        std::fs::read_to_string(self.outside("side/trace"))
             .unwrap_or_default()
             .lines()
             .map(str::to_owned)

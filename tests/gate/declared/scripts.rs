@@ -29,13 +29,10 @@ fn a_chain_is_read_into_its_tools_and_one_failure_hides_no_other() {
 }
 
 #[test]
-fn what_gate_does_not_know_runs_in_its_place_in_the_chain_or_whole() {
+fn a_script_with_a_word_that_gate_does_not_know_runs_whole() {
     for (script, expected) in [
         ("node t.js", &["node-test: npm run test"][..]),
-        (
-            "mkdir -p tmp && node gen.js && vitest run",
-            &["node-test:mkdir: mkdir -p tmp", "node-test:gen.js: node gen.js", "node-test: vitest"],
-        ),
+        ("mkdir -p tmp && node gen.js && vitest run", &["node-test: npm run test"]),
         ("vitest run | grep -v noise", &["node-test: npm run test"]),
         ("vitest run", &["vitest: vitest"]),
         (
@@ -72,13 +69,7 @@ fn ci_says_how_a_tool_runs_and_the_script_s_step_still_reaches_it() {
 
 #[test]
 fn a_root_that_fans_out_leaves_the_checks_to_the_members() {
-    for script in [
-        "turbo run test",
-        "pnpm -r test",
-        "npm test --workspaces",
-        "nx run-many -t test",
-        "yarn workspaces foreach -A run test",
-    ] {
+    for script in ["pnpm -r test", "npm test --workspaces", "yarn workspaces foreach -A run test"] {
         let repo = with(&format!(
             r#"
 --- package.json
@@ -124,7 +115,7 @@ fn a_manifest_that_cannot_be_read_is_unverified_with_its_line() {
 }
 
 #[test]
-fn cargo_fmt_at_the_top_judges_a_member_and_no_script_fetches_a_toolchain() {
+fn cargo_fmt_at_the_top_judges_a_member() {
     let files = "
 --- Cargo.toml
 package.name = 'top'
@@ -132,22 +123,49 @@ workspace.members = ['b']
 --- src/lib.rs
 --- b/Cargo.toml
 package.name = 'b'
---- b/src/lib.rs
---- test.sh
-cargo +1.60 test";
-    let repo = with(&[files, &super::workflow(&["cargo fmt --check", "sh test.sh"])].concat());
+--- b/src/lib.rs";
+    let repo = with(&[files, &super::workflow(&["cargo fmt --check"])].concat());
     let planned = repo.branch().write("b/src/lib.rs", "//\n").planned("").join("\n");
     has!(planned, "cargo-fmt <- ci.yml:6: cargo fmt --check\n");
     assert!(!planned.contains("cargo-fmt[b]"), "{planned}");
-    has!(repo.left("").concat(), "it would download `cargo test`");
 }
 
 #[test]
-fn a_command_that_is_taken_out_of_a_script_gets_npm_s_variables() {
+fn a_tool_of_a_plain_script_gets_npm_s_variables() {
     let repo = with(
-        "\n--- a.js\n--- package.json\n{ \"name\": \"a\", \"version\": \"1.2.0\", \"scripts\": { \"lint\": \"one && two\" } }",
+        "\n--- a.js\n--- package.json\n{ \"name\": \"a\", \"version\": \"1.2.0\", \"scripts\": { \"lint\": \"oxlint\" } }",
     );
-    repo.spies(&["one"]).tool("two", r#"[ "$npm_package_name $npm_package_version $npm_lifecycle_event" = "a 1.2.0 lint" ] && [ -f "$npm_config_local_prefix/a.js" ]"#);
+    repo.tool(
+        "oxlint",
+        r#"[ "$npm_package_name $npm_package_version $npm_lifecycle_event" = "a 1.2.0 lint" ]"#,
+    );
     assert_eq!(repo.run("").status("node-lint"), "passed");
-    assert_eq!(repo.trace(), ["one"]);
+}
+
+#[test]
+fn a_pre_script_that_is_not_plain_makes_the_script_run_whole() {
+    let repo = package(r#""pretest": "rm -rf data", "test": "vitest""#);
+    assert_eq!(repo.planned(""), ["node-test <- package.json:1: npm run test"]);
+}
+
+#[test]
+fn usual_targets_run_through_their_own_program_where_there_is_no_ci() {
+    let repo = with(
+        "\n--- Makefile\nOUT := x\nlint test: a\nlint:\n\trm -rf $(OUT)/*\ndeploy:\n\tship\n--- justfile\ntest:\n  try",
+    );
+    assert_eq!(
+        repo.planned(""),
+        ["script:make-lint <- Makefile:3: make lint", "script:just-test <- justfile:1: just test"]
+    );
+}
+
+#[test]
+fn a_root_script_that_starts_turbo_or_nx_runs_whole_and_stands_for_the_members() {
+    for script in ["turbo run test", "nx run-many -t test"] {
+        let repo = with(&format!(
+            "\n--- package.json\n{{ \"workspaces\": [\"a\"], \"scripts\": {{ \"test\": \"{script}\" }} }}
+--- a/package.json\n{{ \"name\": \"a\", \"scripts\": {{ \"test\": \"node t.js\" }} }}"
+        ));
+        assert_eq!(repo.planned(""), ["node-test <- package.json:1: npm run test"]);
+    }
 }

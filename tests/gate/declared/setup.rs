@@ -96,7 +96,7 @@ fn a_python_environment_gets_what_ci_installs() {
 #[test]
 fn one_package_that_cannot_be_had_does_not_keep_out_the_others() {
     let repo = with(&[super::PYTHON, &workflow(&["pip install gone mypy", "mypy a.py"])].concat());
-    let trace = repo.outside("trace");
+    let trace = repo.outside("side/trace");
     repo.tool("uv", &format!(r#"case "$*" in *gone*) exit 1; esac; echo "$@" >>'{}'"#, trace.display()));
     let output = repo.gate("setup --yes");
     assert_eq!(output.code, 1);

@@ -7,21 +7,24 @@ const STEP: &str = "\n--- .gate/stack.toml\nextends = 'gate:stack'\nsteps.mine =
 
 #[test]
 fn it_is_in_the_verdict_s_line_and_in_every_report_until_a_team_settles_it() {
-    let repo = with(
-        &[STEP, &workflow(&["scan <b>|c", "mystery --all"]).replace("scan <b>|c", "scan '<b>|c'")].concat(),
-    );
+    let job = workflow(&[]) + "      - { name: '<b>|c', run: sudo scan }\n      - uses: someone/mystery@v1\n";
+    let repo = with(&[STEP, &job].concat());
     let shown = repo.gate("run");
     assert_eq!(shown.code, 0);
-    has!(shown.stdout, "1 passed, 2 not checked", "mystery --all", ".github/workflows/ci.yml:7");
+    has!(
+        shown.stdout,
+        "1 passed, 0 of 1 CI job, 1 not checked",
+        "it needs sudo",
+        ".github/workflows/ci.yml:3"
+    );
     for format in ["json", "markdown", "html", "junit", "sarif", "gitlab", "github", "evidence"] {
         let report = repo.gate(&format!("report --format {format}")).stdout;
-        has!(report, "mystery --all");
+        has!(report, "it needs sudo");
         assert!(!matches!(format, "markdown" | "html" | "junit") || !report.contains("<b>|c"), "{report}");
     }
     let rule = "extends = 'quick'\n[rules.all]\nwhen = 'not_checked | length > 0'\nverdict = 'FAIL'\n";
     repo.write(".gate/p.toml", rule).run("p").is("FAIL");
-    let settled =
-        "settled.scans = { what = ['scan *', 'mystery *'], reason = 'they need the office network' }\n";
+    let settled = "settled.scans = { what = 'c*', reason = 'they need the office network' }\n";
     repo.write(".gate/p.toml", format!("{settled}{rule}")).run("p").is("PASS");
     has!(repo.edit(".gate/p.toml", "they need the office network", "").refused("run p"), "say why");
 }

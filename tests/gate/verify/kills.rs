@@ -106,18 +106,25 @@ fn scripted(script: &str, runner: &str) -> Repo {
         .write(".gitignore", "dist\n");
     repo.write("age.js", "export const isAdult = (age) => age >= 18;\n").branch();
     repo.write("age.test.js", "import { isAdult } from './age.js';\ntest('adult', () => isAdult(18));\n");
-    repo.tool("prettier", "[ -d .git ]").tool("own-linter", "grep -q 'age >= 18' age.js");
     repo.tool("own-build", "mkdir -p dist; cp age.js dist")
         .tool("own-runner", runner)
-        .tool("npm", "exit 1")
+        .tool("npm", script)
         .tool("node", "true");
     repo
 }
 
 #[test]
-fn of_a_test_script_only_the_runner_and_the_build_that_it_needs_run() {
-    let weak = scripted("prettier -c . && own-linter && own-runner", "! grep -q 'not code' age.js");
-    assert_eq!(mutate(&weak).is("WEAK_TESTS").record["metrics"]["mutants_killed"], 0);
-    let built = scripted("own-linter && own-build && own-runner", "grep -q 'age >= 18' dist/age.js");
+fn a_test_script_that_is_not_plain_runs_whole_and_confined() {
+    let runner = "echo mutant >$SIDE/../notes; grep -q 'age >= 18' dist/age.js";
+    let built = scripted("own-build && own-runner", runner);
+    built.write("../notes", "mine");
     assert_eq!(each(&mutate(&built).is("PASS"), "mutate-node", "fate"), ["killed"; 3]);
+    assert_eq!(built.read("../notes"), "mine");
+}
+
+#[test]
+fn a_formatter_in_a_whole_test_script_kills_no_mutant() {
+    let repo = scripted("own-formatter && own-runner", "true");
+    repo.tool("own-formatter", "git diff --quiet -- age.js");
+    has!(mutate(&repo).is("BLOCKED").reasons(), "no linter or formatter");
 }

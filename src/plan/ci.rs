@@ -1,0 +1,94 @@
+//! What the repository's CI checks, as far as gate can tell without running it.
+
+use std::collections::HashSet;
+
+use super::check::{Check, Source};
+use super::jobs::{ReadJob, Shape, StepKind};
+use super::{Enforcement, Plan, Project};
+use crate::record::Category;
+use crate::repo::paths;
+use crate::tools::Mention;
+
+#[derive(Default)]
+pub struct Ci {
+    /// It has a check, and gate could read all of it.
+    pub is_known: bool,
+    /// The package scripts that it starts, each as its folder and name.
+    scripts: HashSet<(String, String)>,
+    /// The tools that jobs in the sandbox call, each with its folder and the job's name.
+    tools: Vec<(String, String, String)>,
+    /// The tools that it calls anywhere, each with its folder.
+    anywhere: Vec<(String, String)>,
+    /// The folders of the commands that gate cannot see into.
+    opaque: Vec<String>,
+}
+
+impl Ci {
+    pub fn of(plan: &Plan, jobs: &[ReadJob], checks: &[Check]) -> Self {
+        let mut ci = Self::default();
+        let mut is_all_read = true;
+        for job in jobs.iter().filter(|job| job.is_ci()) {
+            is_all_read &= job.job.left_to_ci.is_none() || !job.steps.is_empty();
+            for step in job.steps.iter().filter(|step| !matches!(step.kind, StepKind::Off)) {
+                let runs_whole =
+                    job.shape == Shape::Whole && matches!(step.kind, StepKind::Plain(_) | StepKind::Whole);
+                let is_required = super::gather::enforcement_of(job, step) == Enforcement::Blocking;
+                for mention in &step.mentions {
+                    ci.note(plan, mention, runs_whole.then_some(job.name), is_required && !job.job.suite);
+                }
+                // A step in another language than shell mentions nothing.
+                if step.mentions.is_empty() && matches!(step.kind, StepKind::Whole) {
+                    ci.opaque.push(step.place.folder.clone());
+                }
+            }
+        }
+        let runs_hooks = checks.iter().any(|check| matches!(check.source, Source::Hook { in_ci: true, .. }));
+        ci.is_known = is_all_read && (runs_hooks || !ci.anywhere.is_empty() || !ci.opaque.is_empty());
+        ci
+    }
+
+    fn note(&mut self, plan: &Plan, mention: &Mention, job: Option<&str>, is_required: bool) {
+        let folder = mention.place.folder.clone();
+        if job.is_some() {
+            self.scripts.extend(mention.place.scripts.iter().cloned());
+        }
+        match &mention.call {
+            Some(call) => {
+                self.tools.extend(job.map(|job| (call.tool.clone(), folder.clone(), job.to_owned())));
+                self.anywhere.push((call.tool.clone(), folder));
+            }
+            None if is_required && mention.is_opaque(&plan.pipeline.declared) => self.opaque.push(folder),
+            None => {}
+        }
+    }
+
+    /// Whether a job in the sandbox starts one of these scripts.
+    pub fn runs_script(&self, scripts: &[(String, String)]) -> bool {
+        scripts.iter().any(|script| self.scripts.contains(script))
+    }
+
+    /// The job in the sandbox that calls a tool for the project in a folder.
+    pub fn job_calling(&self, tool: &str, folder: &str) -> Option<&str> {
+        let mut calls = self.tools.iter();
+        calls.find(|(name, its, _)| name == tool && paths::overlap(its, folder)).map(|(.., job)| job.as_str())
+    }
+
+    /// Whether CI has a step that could test a project, or build it.
+    pub fn could_contain(
+        &self,
+        plan: &Plan,
+        category: Category,
+        project: Option<&Project>,
+        folder: &str,
+    ) -> bool {
+        let is_such = |tool: &str| {
+            plan.pipeline.any_step(tool).is_some_and(|step| {
+                let is_its_kind =
+                    project.zip(step.project.as_ref()).is_none_or(|(own, kind)| own.kind == *kind);
+                !step.suite && is_its_kind && plan.category(step.stage.as_deref()) == Some(category)
+            })
+        };
+        self.opaque.iter().any(|its| paths::overlap(its, folder))
+            || self.anywhere.iter().any(|(tool, its)| is_such(tool) && paths::overlap(its, folder))
+    }
+}

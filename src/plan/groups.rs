@@ -1,0 +1,246 @@
+//! Which steps share a workspace: those of one job, the repository's scripts, and what needs their builds.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+
+use indexmap::IndexMap;
+use petgraph::Direction::Incoming;
+use petgraph::graph::NodeIndex;
+
+use super::check::{Action, Source};
+use super::jobs::{ReadJob, StepKind};
+use super::toolchains::Toolchains;
+use super::{Plan, Supply, Unit};
+use crate::pipeline::ServiceUse;
+use crate::pipeline::dag::Edge;
+use crate::tools::Mention;
+use crate::tools::patterns::{self, program};
+
+/// The steps of one job, or steps that share a sandbox without being a job.
+#[derive(Debug, Default)]
+pub struct Group {
+    /// Names its workspace, which is kept between runs.
+    pub key: String,
+    /// The job's name, and those of its steps that have one.
+    pub name: String,
+    pub step_names: Vec<String>,
+    /// False for a job that runs in the working tree.
+    pub has_sandbox: bool,
+    /// Its commands come from the repository's CI or scripts, not from the team's pipeline.
+    pub is_found: bool,
+    pub services: Vec<ServiceUse>,
+    /// Its units.
+    pub members: Vec<usize>,
+    /// Folders with the versions of its toolchains.
+    pub toolchain: Vec<PathBuf>,
+    /// Package managers and task runners that it calls, which `gate setup` can install.
+    pub programs: Vec<Supply>,
+    /// It installs its own packages. Otherwise it gets a copy of the user's.
+    pub installs_packages: bool,
+    /// Its install steps may be passed over while nothing that they read has changed.
+    pub reuses_installs: bool,
+    /// The interpreter from which it gets a virtual environment of its own, if it needs one.
+    pub python: Option<PathBuf>,
+    /// For each of its units by id, the text that the user approves where gate cannot confine it.
+    pub texts: IndexMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Placement {
+    pub group: usize,
+    /// False for a step of the team's own that only needs what a sandboxed build wrote.
+    pub is_confined: bool,
+}
+
+/// What a step is to its job.
+#[derive(Clone, Debug)]
+pub struct JobStep {
+    /// The job's place among those that were read.
+    pub job: usize,
+    pub job_id: String,
+    /// By which later steps refer to it.
+    pub name: Option<String>,
+    /// The variables that it sets itself, which win over those from earlier steps.
+    pub own_env: Vec<String>,
+    /// gate skipped something before it, so a failure may be gate's fault.
+    pub follows_gap: bool,
+    /// gate skips something after it, which may be what judges its result.
+    pub precedes_gap: bool,
+    /// The known tools that its command names.
+    pub calls: Vec<crate::tools::Call>,
+    pub only_installs: bool,
+    /// Its failure leaves the job unverified, unless a lock file is out of date.
+    pub excuses_failed_install: bool,
+    /// The entries of `declared.lock_files` that it installs from.
+    pub lock_files: Vec<String>,
+}
+
+const SCRIPTS: &str = "scripts";
+const HOOKS: &str = "hooks";
+
+/// Gives each job's units their group and their order, and each other sandboxed unit its group.
+pub(super) fn assign(
+    plan: &Plan,
+    jobs: &[ReadJob],
+    units: &mut [Unit],
+    toolchains: &mut Toolchains,
+) -> Vec<Group> {
+    let mut groups: IndexMap<String, Group> = IndexMap::new();
+    let mut earlier: HashMap<usize, Vec<usize>> = HashMap::new();
+    for index in 0..units.len() {
+        let unit = &units[index];
+        let key = match &unit.in_job {
+            Some(step) => format!("job {}", jobs[step.job].id),
+            None if unit.step.sandbox == Some(true) && unit.gate.may_run() => shared_key(unit),
+            None => continue,
+        };
+        let entry = groups.entry(key.clone());
+        let place = entry.index();
+        let group = entry.or_insert_with(|| match &unit.in_job {
+            Some(step) => of_job(plan, key, &jobs[step.job], toolchains),
+            None => shared(key, unit, toolchains),
+        });
+        let mentions = unit.check.as_ref().map_or(&[][..], |check| check.mentions());
+        add_programs(plan, group, mentions.iter().map(|one| one.words[0].text.as_str()));
+        add_programs(plan, group, unit.step.run.iter().filter_map(|run| run.split(' ').next()));
+        if unit.check.is_some() {
+            group.texts.insert(
+                unit.id.clone(),
+                text_to_approve(unit.step.run.as_deref().unwrap_or_default(), mentions),
+            );
+        }
+        let placement = Placement { group: place, is_confined: group.has_sandbox };
+        if let Some(job) = unit.in_job.as_ref().map(|step| step.job) {
+            let before = earlier.entry(job).or_default();
+            // A step that only advises does not stop its job.
+            let needs = before.iter().rev().copied().find(|other| !units[*other].is_advisory());
+            units[index].needs.extend(needs);
+            units[index].after.extend(before.last().copied().filter(|last| Some(*last) != needs));
+            before.push(index);
+        }
+        group.members.push(index);
+        units[index].placement = Some(placement);
+    }
+    groups.into_values().collect()
+}
+
+fn shared_key(unit: &Unit) -> String {
+    match unit.check.as_ref().map(|check| (&check.source, &check.action)) {
+        Some((_, Action::LockFile(manager, place))) => format!("lock {manager} {}", place.folder),
+        Some((Source::Hook { .. }, _)) => HOOKS.to_owned(),
+        _ => SCRIPTS.to_owned(),
+    }
+}
+
+fn shared(key: String, unit: &Unit, toolchains: &mut Toolchains) -> Group {
+    let compares_lock = matches!(unit.check.as_ref().map(|check| &check.action), Some(Action::LockFile(..)));
+    Group {
+        key,
+        has_sandbox: true,
+        is_found: true,
+        installs_packages: compares_lock,
+        toolchain: toolchains.for_folder("", &IndexMap::new(), "").bins,
+        ..Group::default()
+    }
+}
+
+fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) -> Group {
+    let lists = &plan.pipeline.declared;
+    let is_install = |one: &Mention| patterns::matches(&lists.installs, &one.words);
+    let running: Vec<_> =
+        job.steps.iter().filter(|step| matches!(step.kind, StepKind::Plain(_) | StepKind::Whole)).collect();
+    let mentions = || running.iter().flat_map(|step| &step.mentions);
+    let installing: Vec<usize> =
+        (0..running.len()).filter(|at| running[*at].mentions.iter().any(is_install)).collect();
+    let uses_pip = mentions().any(|one| patterns::matches(&lists.python_installs, &one.words));
+    let picked =
+        toolchains.for_folder(job.job.dir.as_deref().unwrap_or_default(), &job.toolchain, &job.origin());
+    let mut group = Group {
+        key,
+        name: job.id.clone(),
+        step_names: job.job.steps.iter().filter_map(|step| step.name.clone()).collect(),
+        has_sandbox: job.job.sandbox != Some(false),
+        is_found: job.is_ci(),
+        services: job.services.clone(),
+        installs_packages: !installing.is_empty(),
+        // Packages that are installed anew between two checks must not be there for the first.
+        reuses_installs: installing.iter().all(|at| running[*at].only_installs())
+            && installing
+                .windows(2)
+                .all(|pair| running[pair[0]..pair[1]].iter().all(|step| step.stage.is_none())),
+        python: uses_pip.then(|| picked.python.unwrap_or_else(|| "python3".into())),
+        toolchain: picked.bins,
+        ..Group::default()
+    };
+    add_programs(plan, &mut group, mentions().map(|one| one.words[0].text.as_str()));
+    for step in running.iter().filter(|_| job.is_ci()) {
+        group.texts.insert(format!("{}:{}", job.id, step.label), text_to_approve(&step.text, &step.mentions));
+    }
+    group
+}
+
+/// A command, with those of the package scripts that it starts.
+fn text_to_approve(command: &str, mentions: &[Mention]) -> String {
+    let mut text = command.trim().to_owned();
+    for one in mentions.iter().filter(|one| !one.place.scripts.is_empty() && !one.is_launcher) {
+        text += &format!("\n  {}", crate::shell::line(&one.words));
+    }
+    text
+}
+
+fn add_programs<'a>(plan: &Plan, group: &mut Group, called: impl Iterator<Item = &'a str>) {
+    for name in called.map(program) {
+        let Some(supply) = Supply::of_program(plan, name) else { continue };
+        if !group.programs.contains(&supply) {
+            group.programs.push(supply);
+        }
+    }
+}
+
+/// Moves each step that needs a sandboxed build into that build's workspace, where the build's files are.
+pub(super) fn follow_builds(plan: &mut Plan) {
+    if plan.groups.is_empty() {
+        return;
+    }
+    for node in petgraph::algo::toposort(&plan.dag.graph, None).unwrap_or_default() {
+        let Some(unit) = plan.units.get(node.index()) else { continue };
+        if unit.placement.is_some()
+            || unit.part_of.is_some()
+            || unit.step.value.is_some()
+            || !unit.gate.may_run()
+        {
+            continue;
+        }
+        let Some(group) = build_before(plan, node) else { continue };
+        let is_confined =
+            unit.step.tool.is_some() && unit.step.uses.is_none() && unit.step.sandbox != Some(false);
+        if unit.step.sandbox != Some(false) {
+            plan.groups[group].members.push(node.index());
+            plan.units[node.index()].placement = Some(Placement { group, is_confined });
+        }
+    }
+}
+
+/// The group of a sandboxed build that a unit names, by itself or by its stage.
+fn build_before(plan: &Plan, node: NodeIndex) -> Option<usize> {
+    let own_stage =
+        plan.units[node.index()].stage.as_ref().and_then(|stage| plan.pipeline.stages.get_index_of(stage));
+    let own_start = own_stage.map(|stage| plan.dag.stages[stage].0);
+    let mut named = Vec::new();
+    for edge in plan.dag.graph.edges_directed(node, Incoming) {
+        let source = petgraph::visit::EdgeRef::source(&edge);
+        if Some(source) != own_start {
+            named.push(source);
+        } else if plan.units[node.index()].step.run.is_some() {
+            let edges =
+                plan.dag.graph.edges_directed(source, Incoming).filter(|edge| *edge.weight() == Edge::Needs);
+            named.extend(edges.map(|edge| petgraph::visit::EdgeRef::source(&edge)));
+        }
+    }
+    let builds =
+        named.into_iter().flat_map(|source| plan.dag.members(source)).map(|index| &plan.units[index]);
+    let mut builds = builds.filter(|other| {
+        other.is_build() && other.in_job.is_none() && other.is_sandboxed() && other.gate.may_run()
+    });
+    builds.next()?.placement.map(|placement| placement.group)
+}

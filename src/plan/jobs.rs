@@ -1,0 +1,385 @@
+//! Reads each job: whether it concerns this run, what each of its steps is, and so whether it can run as tools.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+
+use super::{Gate, Plan, Reads, judge_when, matrix};
+use crate::expr::{self, Context, Escape};
+use crate::pipeline::{Diagnostics, Job, Loaded, MOST_STEPS, ServiceUse, Step};
+use crate::record::{ScopeKind, SkipKind};
+use crate::repo::globs::Globs;
+use crate::repo::paths;
+use crate::sandbox::{servers, services, toolchain};
+use crate::shell::Joined;
+use crate::tools::patterns::{self, any_wildcard};
+use crate::tools::{Mention, Obstacle, Origin, Place, Plain, Reader};
+
+pub const SUITES_ELSEWHERE: &str = "it is an end-to-end suite, which runs in `release`";
+const LONGEST_LABEL: usize = 32;
+
+/// One entry of a job's matrix.
+pub struct ReadJob<'a> {
+    pub name: &'a str,
+    pub id: String,
+    pub job: &'a Job,
+    pub context: Context,
+    /// The job's own, with the values of its matrix filled in.
+    pub toolchain: IndexMap<String, String>,
+    pub services: Vec<ServiceUse>,
+    pub steps: Vec<ReadStep<'a>>,
+    pub shape: Shape,
+}
+
+#[derive(PartialEq)]
+pub enum Shape {
+    /// It does not concern this run.
+    Idle(Gate),
+    LeftToCi(String),
+    /// Its known tools run in the working tree.
+    Tools,
+    /// Its steps run as they are written.
+    Whole,
+}
+
+pub struct ReadStep<'a> {
+    pub step: &'a Step,
+    /// Unique within its job.
+    pub label: String,
+    /// Its command, where that is known before anything runs.
+    pub text: String,
+    pub place: Place,
+    pub kind: StepKind,
+    pub mentions: Vec<Mention>,
+    /// The stage that it names, else one that its tools or its name suggest.
+    pub stage: Option<String>,
+}
+
+pub enum StepKind {
+    Plain(Vec<Plain>),
+    Whole,
+    /// It is skipped and reported.
+    Gap(Obstacle),
+    /// It is skipped, and the team has agreed to that.
+    Waived,
+    Off,
+}
+
+impl ReadJob<'_> {
+    pub fn is_ci(&self) -> bool {
+        self.job.runner.is_some()
+    }
+
+    pub fn origin(&self) -> String {
+        self.job.origin.clone().unwrap_or_default()
+    }
+}
+
+impl ReadStep<'_> {
+    pub fn parts(&self) -> &[Plain] {
+        if let StepKind::Plain(parts) = &self.kind { parts } else { &[] }
+    }
+
+    pub fn calls_tools(&self) -> bool {
+        self.parts().iter().any(|part| matches!(part, Plain::Tool(_)))
+    }
+
+    pub fn only_installs(&self) -> bool {
+        !self.calls_tools() && self.parts().iter().any(|part| matches!(part, Plain::Install))
+    }
+
+    pub fn is_omitted(&self) -> bool {
+        !self.parts().is_empty() && self.parts().iter().all(|part| matches!(part, Plain::Omitted))
+    }
+
+    /// Whether gate skips it although later steps may depend on it.
+    pub fn leaves_gap(&self) -> bool {
+        matches!(self.kind, StepKind::Waived | StepKind::Gap(Obstacle { may_prepare: true, .. }))
+    }
+}
+
+pub struct JobReader<'a> {
+    pub plan: &'a Plan,
+    pub reader: &'a Reader<'a>,
+}
+
+impl<'a> JobReader<'a> {
+    pub fn all(&self, loaded: &Loaded) -> Result<Vec<ReadJob<'a>>, Diagnostics> {
+        let mut all = Vec::new();
+        for (name, job) in &self.plan.pipeline.jobs {
+            let entries =
+                matrix::entries(&job.matrix).filter(|entries| entries.len() + all.len() <= MOST_STEPS);
+            let too_many = format!("the run is over the limit of {MOST_STEPS} jobs");
+            for entry in entries.ok_or_else(|| loaded.fault(&["jobs", name, "matrix"], too_many))? {
+                all.extend(self.read(name, entry.id(name), job, entry.enter(&self.plan.context)));
+            }
+        }
+        Ok(all)
+    }
+
+    /// `None` for a job of CI that is none of gate's business.
+    pub fn read<'j>(&self, name: &'j str, id: String, job: &'j Job, context: Context) -> Option<ReadJob<'j>> {
+        let mut labels = HashSet::new();
+        let steps = job.steps.iter().map(|step| self.read_step(job, step, &context, &mut labels)).collect();
+        let filled = |template: &String| expr::text(template, &context).unwrap_or_else(|_| template.clone());
+        let toolchain = job.toolchain.iter().map(|(tool, version)| (tool.clone(), filled(version))).collect();
+        let mut services = Vec::new();
+        for service in &job.services {
+            let env = service.env.iter().map(|(name, value)| (name.clone(), filled(value))).collect();
+            services.push(ServiceUse { image: filled(&service.image), env, ..service.0.clone() });
+        }
+        let mut read = ReadJob { name, id, job, context, toolchain, services, steps, shape: Shape::Whole };
+        let mentions = || read.steps.iter().flat_map(|step| &step.mentions);
+        let starts_gate =
+            mentions().any(|one| patterns::matches(&self.plan.pipeline.declared.own, &one.words));
+        let lacks_checks = job.only_if_checks && mentions().all(|one| one.call.is_none());
+        if read.is_ci() && (starts_gate || lacks_checks) {
+            return None;
+        }
+        read.shape = self.shape(&read);
+        Some(read)
+    }
+
+    fn shape(&self, read: &ReadJob) -> Shape {
+        let job = read.job;
+        if let Some(gate) = self.closed_gate(read) {
+            return Shape::Idle(gate);
+        }
+        if job.suite && !self.plan.is_on("all_suites") {
+            return Shape::LeftToCi(SUITES_ELSEWHERE.into());
+        }
+        if let Some(reason) =
+            job.left_to_ci.clone().or_else(|| self.missing_toolchain(read)).or_else(|| self.taken_port(read))
+        {
+            return Shape::LeftToCi(reason);
+        }
+        if read.is_ci() && job.sandbox.is_none() && job.services.is_empty() && is_only_tools(read) {
+            return Shape::Tools;
+        }
+        Shape::Whole
+    }
+
+    fn closed_gate(&self, read: &ReadJob) -> Option<Gate> {
+        let scope = &self.plan.scope;
+        if self.plan.is_waived(read.name) {
+            return Some(Gate::Skip(SkipKind::Disabled, "it is waived".into()));
+        }
+        if !Reads::of_condition(&read.job.when).waits_for_steps() {
+            match judge_when(&read.job.when, &None, &read.context) {
+                Gate::Open => {}
+                // CI would pass over it for this change, which is not the same as having no check.
+                Gate::Skip(SkipKind::NotApplicable, why) if read.is_ci() => {
+                    return Some(Gate::Skip(SkipKind::OutOfScope, why));
+                }
+                closed => return Some(closed),
+            }
+        }
+        let declaring = Origin::parse(&read.origin()).file;
+        if read.job.files.is_empty() || scope.kind == ScopeKind::Full || scope.files.contains(&declaring) {
+            return None;
+        }
+        match expr::words(&read.job.files, &read.context)
+            .map_err(String::from)
+            .and_then(|globs| Ok(Globs::new(&globs)?))
+        {
+            Ok(globs) if scope.files.iter().any(|file| globs.matches(file)) => None,
+            Ok(_) => Some(Gate::Skip(SkipKind::OutOfScope, "no changed file concerns this job".into())),
+            Err(mistake) => Some(Gate::Doubt(format!("`files` cannot be evaluated: {mistake}"))),
+        }
+    }
+
+    fn missing_toolchain(&self, read: &ReadJob) -> Option<String> {
+        let exact = &self.plan.pipeline.declared.exact_toolchains;
+        let is_missing = |(tool, version): &(&String, &String)| {
+            any_wildcard(exact, version) && toolchain::pick(tool, version, "").note.is_some()
+        };
+        let (tool, version) = read.toolchain.iter().filter(|_| read.is_ci()).find(is_missing)?;
+        Some(format!("it needs {tool} {version}, which is not installed"))
+    }
+
+    /// Without the supervisor, a job would reach whatever listens on its service's port.
+    fn taken_port(&self, read: &ReadJob) -> Option<String> {
+        if read.services.is_empty() || !read.is_ci() || crate::process::can_confine() {
+            return None;
+        }
+        let port_of = |wanted: &ServiceUse| {
+            wanted.port.or(Some(services::find(&self.plan.pipeline.services, wanted)?.port))
+        };
+        let port = read.services.iter().filter_map(port_of).find(|port| servers::is_taken(*port))?;
+        Some(format!("another program listens on port {port}, where it expects a server of its own"))
+    }
+
+    fn read_step<'j>(
+        &self,
+        job: &Job,
+        step: &'j Step,
+        context: &Context,
+        labels: &mut HashSet<String>,
+    ) -> ReadStep<'j> {
+        let written = step.run.as_deref().unwrap_or_default();
+        let rendered = expr::render(written, Escape::Shell, context).ok();
+        let dir = expr::text(step.dir.as_deref().or(job.dir.as_deref()).unwrap_or_default(), context).ok();
+        let env = known_env(job, step, context, self.plan);
+        let is_known = step.run.is_some() && rendered.is_some() && dir.is_some() && env.is_some();
+        let text = rendered.unwrap_or_else(|| written.to_owned());
+        let place = Place {
+            origin: Origin::parse(step.origin.as_deref().or(job.origin.as_deref()).unwrap_or_default()),
+            folder: self.plan.folder_of(&dir.unwrap_or_default()),
+            env: env.unwrap_or_default(),
+            packages: step.packages.to_vec(),
+            scripts: Vec::new(),
+        };
+        let joined = self.joined(job, step);
+        let mentions = if joined.is_some() { self.reader.mentions(&text, &place) } else { Vec::new() };
+        let label = unique(label_of(step, &text), labels);
+        let stage = step.stage.clone().or(job.stage.clone()).or_else(|| self.guess_stage(step, &mentions));
+        let mut read = ReadStep { step, label, text, place, kind: StepKind::Whole, mentions, stage };
+        let parts =
+            joined.filter(|_| is_known).and_then(|joined| self.reader.plain(&read.text, joined, &read.place));
+        read.kind = self.kind(job, &read, parts, context);
+        read
+    }
+
+    fn kind(&self, job: &Job, read: &ReadStep, parts: Option<Vec<Plain>>, context: &Context) -> StepKind {
+        let step = read.step;
+        let is_late = Reads::of_condition(&step.when).waits_for_steps();
+        let gate = if is_late { Gate::Later } else { judge_when(&step.when, &None, context) };
+        if job.runner.is_some() && matches!(gate, Gate::Skip(..)) {
+            return StepKind::Off;
+        }
+        let names = [Some(read.text.trim()), step.name.as_deref()];
+        if job.runner.is_some() && names.into_iter().flatten().any(|name| self.plan.is_waived(name)) {
+            return StepKind::Waived;
+        }
+        if let Some(reason) = step.left_to_ci.clone() {
+            return StepKind::Gap(Obstacle { reason, may_prepare: true });
+        }
+        if job.runner.is_some() && !self.plan.is_on("all_suites") && self.is_suite(&read.mentions) {
+            return StepKind::Gap(Obstacle { reason: SUITES_ELSEWHERE.into(), may_prepare: false });
+        }
+        let obstacle = self.reader.obstacle(&read.mentions).filter(|_| job.runner.is_some());
+        match (parts, obstacle) {
+            (Some(parts), _) if gate == Gate::Open => StepKind::Plain(parts),
+            (_, Some(obstacle)) => StepKind::Gap(obstacle),
+            _ => StepKind::Whole,
+        }
+    }
+
+    /// How a step's shell treats its lines. `None` for a program that is no shell, such as Python.
+    fn joined(&self, job: &Job, step: &Step) -> Option<Joined> {
+        let shell = shell_of(self.plan, job, step);
+        let Some(program) = shell.first() else { return Some(Joined::ByLines) };
+        if !["bash", "sh"].contains(&paths::name(program)) {
+            return None;
+        }
+        let stops =
+            shell.iter().any(|flag| flag.starts_with('-') && !flag.starts_with("--") && flag.contains('e'));
+        Some(if stops { Joined::ByLines } else { Joined::ByAnd })
+    }
+
+    /// Whether all the tests that a command mentions are end-to-end suites.
+    fn is_suite(&self, mentions: &[Mention]) -> bool {
+        let pipeline = &self.plan.pipeline;
+        let is_suite = |one: &Mention| {
+            let tool = one.call.as_ref().and_then(|call| pipeline.any_step(&call.tool));
+            tool.is_some_and(|step| step.suite)
+                || one.place.scripts.iter().any(|(_, name)| patterns::is_suite_name(name, &pipeline.declared))
+        };
+        let mut commands =
+            mentions.iter().filter(|one| one.call.is_some() || one.is_opaque(&pipeline.declared));
+        mentions.iter().any(is_suite) && commands.all(is_suite)
+    }
+
+    /// Tests outweigh the rest, since it matters most whether they ran.
+    fn guess_stage(&self, step: &Step, mentions: &[Mention]) -> Option<String> {
+        let (pipeline, mut stages) = (&self.plan.pipeline, Vec::new());
+        let lists = &pipeline.declared;
+        for one in mentions {
+            stages.extend(one.call.as_ref().and_then(|call| pipeline.any_step(&call.tool)?.stage.as_deref()));
+        }
+        let opaque = || mentions.iter().filter(|one| one.is_opaque(lists));
+        for one in opaque() {
+            let scripts = one.place.scripts.iter().map(|(_, name)| name.as_str());
+            let words = one.words.iter().filter(|word| !word.is_flag()).map(|word| paths::name(&word.text));
+            stages.extend(scripts.chain(words).find_map(|name| patterns::stage_of_name(name, lists)));
+        }
+        if stages.is_empty() && opaque().next().is_some() {
+            stages.extend(step.name.as_ref().and_then(|name| patterns::stage_of_name(name, lists)));
+        }
+        stages.retain(|stage| pipeline.stages.contains_key(*stage));
+        let tests = stages.iter().find(|stage| self.plan.runs_tests(Some(stage)));
+        tests.or(stages.last()).map(|stage| (*stage).to_owned())
+    }
+
+    /// The services of a job that gate has no server for.
+    pub fn unknown_services(&self, job: &ReadJob) -> Vec<String> {
+        let known = &self.plan.pipeline.services;
+        let unknown = job.services.iter().filter(|service| services::find(known, service).is_none());
+        unknown.map(|service| service.image.clone()).collect()
+    }
+}
+
+pub fn shell_of<'p>(plan: &'p Plan, job: &Job, step: &'p Step) -> &'p [String] {
+    match job.runner.as_ref().and_then(|name| plan.pipeline.runners.get(name)) {
+        Some(runner) if step.shell.is_empty() => &runner.shell,
+        _ => &step.shell,
+    }
+}
+
+/// Whether a job has only installs and known tools, with no gap that those tools may depend on.
+fn is_only_tools(read: &ReadJob) -> bool {
+    if Reads::of_condition(&read.job.when).waits_for_steps() {
+        return false;
+    }
+    let (mut has_gap, mut has_advice) = (false, false);
+    for step in &read.steps {
+        has_gap |= step.leaves_gap();
+        has_advice |= step.step.advisory && step.calls_tools();
+        // A step that may fail can be judged by a later one that gate cannot run.
+        if matches!(step.kind, StepKind::Whole) || has_gap && (step.calls_tools() || has_advice) {
+            return false;
+        }
+    }
+    true
+}
+
+/// The variables for a tool in the working tree. `None` if one depends on an earlier step or on the sandbox.
+fn known_env(job: &Job, step: &Step, context: &Context, plan: &Plan) -> Option<IndexMap<String, String>> {
+    let lists = &plan.pipeline.declared;
+    let mut env = IndexMap::new();
+    for (name, value) in job.env.iter().chain(&step.env) {
+        if any_wildcard(&lists.idle_variables, name) || any_wildcard(&lists.install_variables, name) {
+            continue;
+        }
+        let template = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        env.insert(name.clone(), expr::text(&template, context).ok()?);
+    }
+    Some(env)
+}
+
+/// Its name, else the first words of its command.
+fn label_of(step: &Step, text: &str) -> String {
+    let first_line = text.lines().find(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
+    let source = step.name.as_deref().or(first_line).or(step.uses.as_deref()).unwrap_or("step");
+    let mut label = String::new();
+    for word in
+        source.split(|c: char| !c.is_alphanumeric() && !"._".contains(c)).filter(|word| !word.is_empty())
+    {
+        if !label.is_empty() && label.len() + word.len() >= LONGEST_LABEL {
+            break;
+        }
+        label += if label.is_empty() { "" } else { "-" };
+        label.extend(word.chars().take(LONGEST_LABEL));
+    }
+    if label.is_empty() { "step".to_owned() } else { label }
+}
+
+pub fn unique(label: String, taken: &mut HashSet<String>) -> String {
+    let mut candidate = label.clone();
+    let mut number = 1;
+    while !taken.insert(candidate.clone()) {
+        number += 1;
+        candidate = if label.is_empty() { number.to_string() } else { format!("{label}-{number}") };
+    }
+    candidate
+}

@@ -1,0 +1,147 @@
+//! The units of a job that runs whole: one for each step, in order.
+
+use std::sync::Arc;
+
+use super::maker::Maker;
+use crate::pipeline::{Caching, Condition, Diagnostics, Many, Step};
+use crate::plan::gather::{enforcement_of, frozen_installs};
+use crate::plan::groups::JobStep;
+use crate::plan::jobs::{ReadJob, ReadStep, Shape, StepKind, shell_of};
+use crate::plan::unit::with_shared_env;
+use crate::plan::{Gate, Supply, Unit, compose};
+use crate::sandbox::services;
+use crate::shapes::Short;
+use crate::tools::patterns::{self, any_wildcard};
+
+impl Maker<'_> {
+    /// `index` is the job's place among those that were read.
+    pub(super) fn job_units(
+        &self,
+        index: usize,
+        job: &ReadJob,
+        units: &mut Vec<Unit>,
+    ) -> Result<(), Diagnostics> {
+        match &job.shape {
+            Shape::Whole => {}
+            Shape::Idle(gate) => {
+                let step = Arc::new(Step { run: Some(String::new()), ..Step::default() });
+                let mut unit = Unit::idle(self.plan, job.name, job.id.clone(), &step, None, gate.clone());
+                unit.origin.clone_from(&job.job.origin);
+                units.push(unit);
+                return Ok(());
+            }
+            Shape::Tools | Shape::LeftToCi(_) => return Ok(()),
+        }
+        let known = &self.plan.pipeline.services;
+        let lacks_service = job.services.iter().any(|service| services::find(known, service).is_none());
+        // Where gate cannot confine, this is most likely not the system that the job was written for.
+        let mut follows_gap = job.is_ci() && (lacks_service || !crate::process::can_confine());
+        let test_steps = job.steps.iter().filter(|step| self.plan.runs_tests(step.stage.as_deref())).count();
+        for (position, step) in job.steps.iter().enumerate() {
+            follows_gap |= step.leaves_gap();
+            if !matches!(step.kind, StepKind::Plain(_) | StepKind::Whole) || job.is_ci() && step.is_omitted()
+            {
+                continue;
+            }
+            let composed = with_shared_env(&self.plan.pipeline, Arc::new(self.job_step(job, step)));
+            let id = format!("{}:{}", job.id, step.label);
+            let mut unit = Unit::idle(self.plan, job.name, id, &composed, None, Gate::Open);
+            let installs = job.is_ci() && step.only_installs();
+            let frozen = step.mentions.iter().flat_map(|one| frozen_installs(self.plan, one));
+            unit.in_job = Some(JobStep {
+                job: index,
+                job_id: job.id.clone(),
+                name: step.step.name.clone(),
+                own_env: step.step.env.keys().cloned().collect(),
+                follows_gap,
+                precedes_gap: job.steps[position + 1..].iter().any(ReadStep::leaves_gap),
+                calls: step.mentions.iter().filter_map(|one| one.call.clone()).collect(),
+                only_installs: step.only_installs(),
+                excuses_failed_install: installs,
+                lock_files: frozen.map(|(manager, _)| manager.to_owned()).collect(),
+            });
+            unit.context = job.context.clone();
+            unit.origin = step.step.origin.clone().or(job.job.origin.clone());
+            unit.supply = self.supply_of(step);
+            unit.exit_decides = step.step.parse.is_empty();
+            unit.may_be_empty =
+                unit.exit_decides && (test_steps > 1 || !self.plan.runs_tests(step.stage.as_deref()));
+            unit.is_early = true;
+            unit.enforce(enforcement_of(job, step));
+            unit.resolve(self.loaded, self.plan)?;
+            units.push(unit);
+        }
+        Ok(())
+    }
+
+    /// A job's step with what it inherits from the job.
+    fn job_step(&self, job: &ReadJob, read: &ReadStep) -> Step {
+        let (pipeline, spec) = (&self.plan.pipeline, job.job);
+        let mut step = self.with_kinds_resolved(read.step.clone(), "");
+        let runner = spec.runner.as_ref().and_then(|name| pipeline.runners.get(name));
+        step.env = runner
+            .into_iter()
+            .flat_map(|it| &it.env)
+            .map(|(name, value)| (name.clone(), value.as_str().into()))
+            .collect();
+        step.env.extend(spec.env.clone());
+        step.env.extend(read.step.env.clone());
+        if job.is_ci() {
+            step.env.retain(|name, _| !any_wildcard(&pipeline.declared.idle_variables, name));
+        }
+        step.shell = shell_of(self.plan, spec, read.step).to_vec();
+        step.dir = step.dir.or(spec.dir.clone());
+        step.timeout = step.timeout.or(spec.timeout.clone());
+        step.stage = read.stage.clone().filter(|stage| self.plan.is_live(Some(stage)));
+        step.sandbox = Some(spec.sandbox != Some(false));
+        step.suite = spec.suite;
+        step.advisory = false;
+        step.when = both(spec.when.as_ref().filter(|_| self.is_late(spec)), step.when);
+        if step.run.is_some() && step.parse.is_empty() {
+            step.parse = Many(vec![Short("auto".to_owned().into())]);
+        }
+        if job.is_ci() {
+            step.cache.get_or_insert(Caching::Switch(true));
+        }
+        if read.only_installs() || !read.mentions.is_empty() && self.only_prints(read) {
+            step.check.get_or_insert(false);
+        }
+        if self.plan.runs_tests(step.stage.as_deref())
+            && step.run.is_some()
+            && !spec.suite
+            && read.step.parse.is_empty()
+        {
+            compose::expect_coverage(&mut step, self.plan);
+        }
+        step
+    }
+
+    fn is_late(&self, job: &crate::pipeline::Job) -> bool {
+        crate::plan::Reads::of_condition(&job.when).waits_for_steps()
+    }
+
+    fn only_prints(&self, step: &ReadStep) -> bool {
+        let is_idle =
+            |one: &crate::tools::Mention| patterns::matches(&self.plan.pipeline.declared.idle, &one.words);
+        step.step.origin.is_some() && step.mentions.iter().all(is_idle)
+    }
+
+    /// The tool that an action would have installed for a step.
+    fn supply_of(&self, step: &ReadStep) -> Option<Supply> {
+        let call = step.mentions.iter().find_map(|one| one.call.as_ref())?;
+        let supply =
+            Supply::of(self.plan, self.plan.pipeline.any_step(&call.tool)?, None, &step.step.packages);
+        Some(supply).filter(|_| !step.step.packages.is_empty())
+    }
+}
+
+/// A condition that holds where a job's and its step's both do.
+fn both(of_job: Option<&Condition>, of_step: Option<Condition>) -> Option<Condition> {
+    match (of_job.and_then(Condition::source), of_step) {
+        (Some(job), Some(Condition::Expression(step))) => {
+            Some(Condition::Expression(format!("({job}) and ({step})")))
+        }
+        (Some(job), None | Some(Condition::Fixed(true))) => Some(Condition::Expression(job.to_owned())),
+        (_, of_step) => of_step,
+    }
+}

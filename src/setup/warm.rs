@@ -1,0 +1,53 @@
+//! Prepares the workspaces of a plan's jobs and scripts, so that the first run finds their packages installed.
+
+use std::sync::Arc;
+
+use crate::engine;
+use crate::pipeline::Diagnostics;
+use crate::plan::{Gate, Plan};
+use crate::record::{SkipKind, Status};
+use crate::sandbox::Tree;
+use crate::schedule::{self, Durations};
+use crate::step::group::open_workspace;
+use crate::step::{Observer, Runner};
+
+/// Runs each job up to its last install step. Gives a line for each step that did not pass.
+pub fn workspaces(mut plan: Plan, observer: Arc<dyn Observer>) -> Result<Vec<String>, Diagnostics> {
+    let mut is_wanted = vec![false; plan.units.len()];
+    for group in plan.groups.iter_mut().filter(|group| group.reuses_installs) {
+        // No install needs a server.
+        group.services.clear();
+    }
+    for group in plan.groups.iter().filter(|group| group.has_sandbox) {
+        let due: Vec<usize> =
+            group.members.iter().copied().filter(|unit| plan.units[*unit].gate.may_run()).collect();
+        let installs =
+            |unit: &usize| plan.units[*unit].in_job.as_ref().is_some_and(|step| step.only_installs);
+        match due.iter().rposition(installs) {
+            Some(last) if group.reuses_installs => {
+                due[..=last].iter().for_each(|unit| is_wanted[*unit] = true)
+            }
+            None if !due.is_empty() => drop(open_workspace(&plan, group, &Tree::Working)?),
+            _ => {}
+        }
+    }
+    if !is_wanted.contains(&true) {
+        return Ok(Vec::new());
+    }
+    for (unit, _) in plan.units.iter_mut().zip(is_wanted).filter(|(_, is_wanted)| !is_wanted) {
+        unit.gate = Gate::Skip(SkipKind::NotApplicable, "it installs nothing".into());
+    }
+    let runner = Arc::new(Runner::new(Arc::new(plan), observer)?);
+    let (jobs, durations) =
+        (std::thread::available_parallelism().map_or(1, usize::from), Durations::read(&runner.plan));
+    let finished =
+        engine::with_signals(async |signals| schedule::run(&runner, jobs, &durations, signals).await)?;
+    let mut failures = Vec::new();
+    for outcome in finished.outcomes.iter().filter(|outcome| outcome.step.status > Status::Passed) {
+        let found = outcome.findings.first().and_then(|finding| finding.message.lines().next());
+        let why = outcome.step.reason.as_deref().or(found).unwrap_or_default();
+        let log = outcome.step.written_log().map(|log| format!("; see {log}")).unwrap_or_default();
+        failures.push(format!("{}: {why}{log}", outcome.step.id));
+    }
+    Ok(failures)
+}

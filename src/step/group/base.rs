@@ -1,0 +1,179 @@
+//! Runs a group's steps on the base commit, to tell what a change broke from what gate cannot reproduce.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::obstacle::lower;
+use super::{GroupRun, held, reuse};
+use crate::doubt::Doubt;
+use crate::plan::{Gate, judge_when};
+use crate::record::{Category, Finding, Level, Outcome, SkipKind, Status};
+use crate::sandbox::Tree;
+use crate::step::job::Job;
+use crate::step::label;
+use crate::text::{self, re};
+
+const TAG: &str = ".base";
+/// How many of the last lines of output stand for a failure that has no findings.
+const COMPARED_LINES: usize = 3;
+
+pub(super) struct BaseRun {
+    group: Arc<GroupRun>,
+    /// By the step's id. `None` for one that does not apply there.
+    outcomes: HashMap<String, Option<Outcome>>,
+}
+
+/// What a step comes to on a commit, after the steps that it relies on. `None` if its turn does not come there.
+pub async fn on_base(job: &Job, group: &GroupRun, commit: &str) -> Option<Outcome> {
+    let (plan, mut base) = (job.plan(), group.base.lock().await);
+    let base = base.get_or_insert_with(|| {
+        let group = Arc::new(GroupRun::new(plan, group.index, Tree::Commit(commit.to_owned())));
+        BaseRun { group, outcomes: HashMap::new() }
+    });
+    let chain = group.chains.holding(job.unit).map_or(&[][..], |chain| &chain.units);
+    let started = held(&group.started).clone();
+    let own = started.iter().position(|step| step.id == job.id)?;
+    for step in started[..=own].iter().filter(|step| chain.contains(&step.unit)) {
+        if base.outcomes.contains_key(&step.id) {
+            continue;
+        }
+        let unit = &plan.units[step.unit];
+        let context = base.group.enter(unit, &step.context).with([("on_base", true.into())]);
+        let there = Job {
+            unit: step.unit,
+            id: step.id.clone(),
+            context,
+            group: Some(base.group.clone()),
+            tag: TAG.into(),
+            ..job.clone()
+        };
+        let mut outcome = None;
+        if unit.gate != Gate::Later || judge_when(&unit.step.when, &None, &there.context) == Gate::Open {
+            let mut attempt = Box::pin(super::first_attempt(&there, &base.group)).await;
+            let mut found = there.outcome_of(&mut attempt);
+            super::judge_exit(&there, &mut attempt, &mut found);
+            outcome = Some(there.conclude(found));
+        }
+        // A step that cannot be reproduced does not stop the job, here as with the change.
+        let passed = Outcome {
+            step: crate::record::StepResult { status: Status::Passed, ..Default::default() },
+            ..Outcome::default()
+        };
+        held(&base.group.state).note_result(unit, outcome.as_ref().map_or(&Outcome::default(), |_| &passed));
+        base.outcomes.insert(step.id.clone(), outcome);
+    }
+    base.outcomes.get(&job.id)?.clone()
+}
+
+/// How a step failed, without what differs from one run or one workspace to the next.
+#[derive(PartialEq, Serialize, Deserialize)]
+struct Failure {
+    exit_code: Option<i32>,
+    reason: Option<String>,
+    findings: HashSet<String>,
+    last_lines: Vec<String>,
+}
+
+fn steady(text: &str) -> String {
+    re!(r"\S*[/\d]\S*").replace_all(&text::plain(text), "#").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn is_error(finding: &&Finding) -> bool {
+    finding.level == Level::Error && finding.category != Category::Crash
+}
+
+fn key_of(finding: &Finding) -> String {
+    format!("{:?}", (&finding.file, &finding.rule, label::gist(finding)))
+}
+
+impl Failure {
+    fn of(outcome: &Outcome) -> Self {
+        let crashes = outcome.findings.iter().filter(|finding| finding.category == Category::Crash);
+        let lines: Vec<String> = crashes.flat_map(|crash| crash.message.lines()).map(steady).collect();
+        Self {
+            exit_code: outcome.step.exit_code,
+            reason: outcome.step.reason.as_deref().map(steady),
+            findings: outcome.findings.iter().filter(is_error).map(key_of).collect(),
+            last_lines: lines[lines.len().saturating_sub(COMPARED_LINES)..].to_vec(),
+        }
+    }
+
+    fn is_within(&self, other: &Self) -> bool {
+        self.exit_code == other.exit_code
+            && self.reason == other.reason
+            && self.findings.is_subset(&other.findings)
+            && self.last_lines == other.last_lines
+    }
+}
+
+/// For a step that follows one which gate skipped: a failure that the base shares may be gate's own doing.
+pub async fn compare_after_gap(job: &Job, group: &GroupRun, outcome: &mut Outcome) {
+    let follows_gap = job.unit().in_job.as_ref().is_some_and(|step| step.follows_gap);
+    let has_ended = outcome.step.exit_code.is_some() && !job.is_stopping();
+    if !follows_gap
+        || !has_ended
+        || outcome.step.status <= Status::Passed
+        || outcome.step.exit_code == Some(0)
+    {
+        return;
+    }
+    let change = job.plan().change().ok().filter(|change| change.no_base.is_none());
+    let Some((change, commit)) = change.and_then(|change| Some((change, change.commit.as_deref()?))) else {
+        return leave_to_ci(
+            outcome,
+            "it fails after a step that gate does not run, and there is no base to compare with",
+        );
+    };
+    let own = Failure::of(outcome);
+    let memo = memo_name(job, commit);
+    let cache = job.runner.reuse.as_ref().map(|reuse| &reuse.cache).zip(memo.as_ref());
+    let remembered =
+        cache.and_then(|(cache, name)| serde_json::from_slice::<Failure>(cache.local(name)?.first()?).ok());
+    if change.files.is_empty() || change.is_merged || remembered.is_some_and(|before| own.is_within(&before))
+    {
+        return leave_to_ci(outcome, FAILS_ON_BASE);
+    }
+
+    let Some(before) = on_base(job, group, commit).await.filter(|before| before.step.status > Status::Passed)
+    else {
+        return;
+    };
+    let before = Failure::of(&before);
+    if let Some((cache, name)) = cache {
+        cache.keep_local(name, &[serde_json::to_vec(&before).unwrap_or_default()]);
+    }
+    if own.is_within(&before) {
+        return leave_to_ci(outcome, FAILS_ON_BASE);
+    }
+    let is_old = |finding: &&mut Finding| {
+        before.findings.contains(&key_of(finding)) || finding.category == Category::Crash
+    };
+    for finding in outcome.findings.iter_mut().filter(is_old) {
+        lower(std::slice::from_mut(finding), "the step also fails on the base");
+    }
+    outcome.step.status = Status::Passed;
+    if own.findings.is_subset(&before.findings) || own.reason.is_some() {
+        let reason = "it fails after a step that gate does not run, and fails in another way on the base";
+        Doubt::new(reason, format!("compare {} with {}", job.log_name(""), job.log_name(TAG)))
+            .cast_on(outcome);
+    }
+}
+
+const FAILS_ON_BASE: &str = "it fails on the base too, after a step that gate does not run";
+
+fn memo_name(job: &Job, commit: &str) -> Option<String> {
+    let basis = reuse::basis_of(job.plan(), job.runner.reuse.as_ref()?, job.unit).ok()?;
+    Some(format!("base-{}", text::digest([commit, &job.id, &basis.key.name()])))
+}
+
+fn leave_to_ci(outcome: &mut Outcome, reason: &str) {
+    let cause = outcome.step.reason.take().map(|cause| format!(" ({cause})")).unwrap_or_default();
+    let reason = format!("{reason}{cause}");
+    outcome.findings.clear();
+    outcome.step.tests = Default::default();
+    outcome.step.fix = None;
+    outcome.left_to_ci = Some(reason.clone());
+    *outcome = std::mem::take(outcome).skip(SkipKind::NotApplicable, reason);
+}

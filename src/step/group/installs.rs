@@ -1,0 +1,256 @@
+//! Passes over a job's install steps while nothing that they read has changed.
+//!
+//! What they install survives in the workspace. What else they write, such as generated code, is removed when the
+//! workspace is opened, so a copy of that is kept and put back.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use indexmap::{IndexMap, IndexSet};
+use serde::{Deserialize, Serialize};
+
+use super::open::VENV;
+use super::reads::{self, Namer, Reads};
+use super::state::Exported;
+use super::{GroupRun, held};
+use crate::cache::{Basis, Input, Key, States};
+use crate::observe::{self, Found, Touched};
+use crate::plan::{Plan, Unit};
+use crate::repo::files;
+use crate::repo::globs::Globs;
+use crate::sandbox::{PREFIX, Tree, Workspace};
+use crate::step::runner::Runner;
+use crate::text;
+
+const STAMP: &str = "installs.json";
+const COPIES: &str = "installed-files";
+/// An install that writes more than this beside its packages runs each time.
+const MOST_COPIES: usize = 2_000;
+
+/// What is known of the install steps' last run.
+#[derive(Default, Serialize, Deserialize)]
+struct Stamp {
+    basis: Vec<Vec<u8>>,
+    /// By the step's id.
+    exported: IndexMap<String, Exported>,
+    /// From the workspace's folder: what they wrote beside their packages.
+    written: IndexSet<PathBuf>,
+    /// The folders of packages in the tree, which must still be there.
+    packages: IndexSet<PathBuf>,
+}
+
+pub struct Installs {
+    plan: Arc<Plan>,
+    started_at: jiff::Timestamp,
+    folder: PathBuf,
+    kept: PathBuf,
+    start: Basis,
+    /// The ids of the install steps that are due.
+    due: Vec<String>,
+    is_reused: bool,
+    progress: Mutex<Progress>,
+}
+
+#[derive(Default)]
+struct Progress {
+    stamp: Stamp,
+    /// Of the install steps, and of the steps before them, which may write what they read.
+    reads: Reads,
+    is_spoilt: bool,
+}
+
+fn is_install(unit: &Unit) -> bool {
+    unit.in_job.as_ref().is_some_and(|step| step.only_installs)
+}
+
+impl Installs {
+    pub(super) fn open(runner: &Runner, run: &GroupRun, workspace: &Workspace) -> io::Result<Self> {
+        let (plan, kept) = (&runner.plan, workspace.kept());
+        let group = &plan.groups[run.index];
+        let members: Vec<&Unit> = group.members.iter().map(|index| &plan.units[*index]).collect();
+        let due: Vec<String> = members
+            .iter()
+            .filter(|unit| is_install(unit) && unit.gate.may_run())
+            .map(|unit| unit.id.clone())
+            .collect();
+        let mut key = Key::default();
+        key.add("its job", format!("{:?}", (&group.toolchain, &group.programs, &group.python, &due)));
+        key.add("PATH", std::env::var("PATH").unwrap_or_default());
+        for unit in &members {
+            let step = &unit.step;
+            key.add(&unit.id, format!("{:?}", (&step.run, &step.env, &step.dir, &step.when)));
+        }
+        if let Tree::Commit(commit) = &run.tree {
+            key.add("the commit", commit);
+        }
+
+        // Until the job has ended in good order, nothing says that the packages are whole.
+        let stamp: Option<Stamp> =
+            fs::read(kept.join(STAMP)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        files::remove(&kept.join(STAMP))?;
+        let may_reuse = group.reuses_installs && !plan.request.no_cache;
+        let last = stamp.as_ref().filter(|_| may_reuse).and_then(|stamp| Basis::from_parts(&stamp.basis));
+        let changed = last.filter(|last| last.key == key).and_then(|last| changes(plan, &run.tree, &last));
+        let is_whole =
+            |stamp: &Stamp| stamp.packages.iter().all(|folder| workspace.folder().join(folder).exists());
+        let stamp = stamp.filter(|stamp| changed.as_ref().is_some_and(Vec::is_empty) && is_whole(stamp));
+        if stamp.is_none() {
+            files::remove(&kept.join(COPIES))?;
+        }
+        // A package that is no longer asked for must be gone, as it would be in CI.
+        if !changed.is_some_and(|changed| changed.iter().all(|input| is_only_code(plan, input))) {
+            files::remove(&kept.join(VENV))?;
+            files::remove(&kept.join(PREFIX))?;
+        }
+        Ok(Self {
+            plan: plan.clone(),
+            started_at: runner.started_at,
+            folder: workspace.folder().to_owned(),
+            kept,
+            start: Basis::new(key, reads::scratch(plan)),
+            due,
+            is_reused: stamp.is_some(),
+            progress: Mutex::new(Progress { stamp: stamp.unwrap_or_default(), ..Progress::default() }),
+        })
+    }
+
+    /// If a step need not run, puts back what it wrote. Gives what it exported, and what it had read.
+    pub(super) fn reuse(&self, unit: &Unit) -> Option<(Exported, Reads)> {
+        let progress = held(&self.progress);
+        let exported = progress.stamp.exported.get(&unit.id).filter(|_| self.is_reused)?.clone();
+        if self.due.first() == Some(&unit.id) {
+            for path in &progress.stamp.written {
+                copy(&self.kept.join(COPIES), &self.folder, path).ok()?;
+            }
+        }
+        let inputs = Basis::from_parts(&progress.stamp.basis)?.inputs.into_iter().collect();
+        Some((exported, Reads { inputs, ..Reads::default() }))
+    }
+
+    /// Takes note of a step that ran. `exported` is `None` for one that failed.
+    pub(super) fn note(
+        &self,
+        unit: &Unit,
+        namer: &Namer,
+        touched: &[Touched],
+        reads: &Reads,
+        exported: Option<&Exported>,
+    ) {
+        let mut progress = held(&self.progress);
+        let is_pending = !self.is_reused && progress.stamp.exported.len() < self.due.len();
+        if is_pending {
+            progress.reads.absorb(reads);
+        }
+        if !is_install(unit) {
+            progress.is_spoilt |= !is_pending && touched.iter().any(|one| self.alters_packages(namer, one));
+            return;
+        }
+        match exported {
+            Some(exported) if self.keep_written(namer, touched, &mut progress.stamp).is_ok() => {
+                progress.stamp.exported.insert(unit.id.clone(), exported.clone());
+            }
+            _ => progress.is_spoilt = true,
+        }
+    }
+
+    fn is_lasting(&self, namer: &Namer, one: &Touched) -> bool {
+        let is_kept = namer.in_folder(one).is_some_and(|path| self.folder.join(path).starts_with(&self.kept));
+        is_kept || namer.inner(one).is_some_and(|inner| namer.is_package(inner))
+    }
+
+    fn is_scratch(&self, namer: &Namer, one: &Touched) -> bool {
+        let name = namer.inner(one).unwrap_or(&one.path);
+        Globs::new(&self.start.scratch.caches).is_ok_and(|caches| caches.matches(name))
+    }
+
+    fn alters_packages(&self, namer: &Namer, one: &Touched) -> bool {
+        let is_altered =
+            one.left.is_some() && !one.is_in_own && matches!(one.before, Found::File(_) | Found::Link(_));
+        let is_replaced = one.uses.has_moved && one.before == Found::Folder;
+        (is_altered || is_replaced) && self.is_lasting(namer, one) && !self.is_scratch(namer, one)
+    }
+
+    fn keep_written(&self, namer: &Namer, touched: &[Touched], stamp: &mut Stamp) -> io::Result<()> {
+        for one in touched {
+            let Some(path) = namer.in_folder(one) else { continue };
+            let inner = namer.inner(one);
+            if self.is_lasting(namer, one) {
+                let is_top = inner.is_some_and(|inner| !namer.is_package(crate::repo::paths::parent(inner)));
+                if is_top && Found::at(Path::new(&one.path)) == Found::Folder {
+                    stamp.packages.insert(path.to_owned());
+                }
+                continue;
+            }
+            let is_cache =
+                path.components().any(|part| part.as_os_str() == ".git" || part.as_os_str() == ".cache");
+            let is_wanted =
+                (inner.is_some() || path.starts_with("home")) && !is_cache && !self.is_scratch(namer, one);
+            if is_wanted && matches!(one.left, Some(Found::File(_) | Found::Link(_))) {
+                if stamp.written.len() >= MOST_COPIES {
+                    return Err(io::ErrorKind::QuotaExceeded.into());
+                }
+                copy(&self.folder, &self.kept.join(COPIES), path)?;
+                stamp.written.insert(path.to_owned());
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes the stamp, if the packages are as the install steps left them. Unobserved, that cannot be known.
+    pub(super) fn close(self) -> Option<()> {
+        let Progress { mut stamp, reads, is_spoilt } = self.progress.into_inner().ok()?;
+        if is_spoilt || stamp.exported.len() < self.due.len() || !observe::can_confine() {
+            return None;
+        }
+        if !self.is_reused {
+            // What lies outside the repository, such as a certificate, is no reason to install again.
+            let is_source = |input: &Input| {
+                matches!(input, Input::Source(_) | Input::SourceKind(_) | Input::SourceListing(_))
+            };
+            let inputs: Vec<Input> = reads.inputs.into_iter().filter(is_source).collect();
+            let basis =
+                self.start.with(inputs, &self.plan.repo, &States::new(self.plan.repo.clone(), None)).ok()?;
+            if reads::has_changed_since(&self.plan, basis.inputs.iter(), self.started_at) {
+                return None;
+            }
+            stamp.basis = basis.to_parts();
+        }
+        fs::write(self.kept.join(STAMP), serde_json::to_vec(&stamp).ok()?).ok()
+    }
+}
+
+/// The inputs of the last install that have changed. A commit's files never do.
+fn changes(plan: &Plan, tree: &Tree, last: &Basis) -> Option<Vec<Input>> {
+    let states = States::new(plan.repo.clone(), None);
+    let changed = last.changed(&plan.repo, &states, |_| *tree == Tree::Working).ok()?;
+    Some(changed.into_iter().cloned().collect())
+}
+
+/// Whether an input is the project's own code, which `pip install .` reads, and which names no package.
+fn is_only_code(plan: &Plan, input: &Input) -> bool {
+    let matches = |globs: &[String], file: &str| Globs::new(globs).is_ok_and(|globs| globs.matches(file));
+    let paths = &plan.pipeline.paths;
+    match input {
+        Input::Source(file) | Input::SourceKind(file) => {
+            (matches(&paths.source, file) || matches(&paths.docs, file)) && !matches(&paths.config, file)
+        }
+        _ => true,
+    }
+}
+
+fn copy(from: &Path, to: &Path, path: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    let target = files::make_folder(to, path.parent().unwrap_or(Path::new("")))?
+        .join(path.file_name().unwrap_or_default());
+    let source = from.join(path);
+    if let Ok(leads_to) = source.read_link() {
+        return files::point(&target, &leads_to);
+    }
+    if source.metadata()?.len() > 64 * text::MIB {
+        return Err(io::ErrorKind::FileTooLarge.into());
+    }
+    files::remove(&target)?;
+    fs::copy(source, target).map(drop)
+}

@@ -1,0 +1,191 @@
+//! Tells a sandboxed command's own failure from one that the sandbox or this machine caused.
+
+use regex::Regex;
+
+use super::reads::{self, Namer};
+use crate::doubt::Doubt;
+use crate::observe::{Hindrance, Refusal, Touched};
+use crate::plan::{Action, Source, Unit};
+use crate::process::Launch;
+use crate::record::{Category, Finding, Level, Outcome, Severity};
+use crate::repo::globs::Globs;
+use crate::repo::paths;
+use crate::step::command::Attempt;
+use crate::step::job::{Invocation, Job};
+use crate::step::setup::Setup;
+use crate::text;
+
+/// How much of a log's end is searched for a known message.
+const SEARCHED_BYTES: u64 = 64 * 1024;
+
+pub struct Seen<'a> {
+    pub refusals: &'a [Refusal],
+    pub hindrance: Option<Hindrance>,
+    pub touched: &'a [Touched],
+    pub namer: &'a Namer<'a>,
+}
+
+/// For a command that did not pass: notes in the attempt what kept it from showing anything about the change.
+pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
+    let log =
+        text::ending(&job.plan().repo.root.join(job.log_name(&job.tag)), SEARCHED_BYTES).unwrap_or_default();
+    let log = text::plain(&log);
+    if let Some(finding) = stale_lock_file(job, &log) {
+        return attempt.explain(finding);
+    }
+    let refusal = seen.refusals.iter().min_by_key(|refusal| matches!(refusal, Refusal::Read(_)));
+    let hindered = |why: &Hindrance| {
+        Doubt::new(format!("it cannot work in the sandbox: {why}"), "give it a step of your own")
+    };
+    attempt.obstacle = missing_command(job, &log, attempt)
+        .or_else(|| refusal.map(refused))
+        .or_else(|| seen.hindrance.as_ref().map(hindered))
+        .or_else(|| failed_install(job.unit(), &log))
+        .or_else(|| ignored_file(job, seen));
+}
+
+fn matches(pattern: &str, log: &str) -> bool {
+    Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(log))
+}
+
+/// The entries of `declared.lock_files` that a step installs from or compares.
+fn lock_files(unit: &Unit) -> &[String] {
+    match (unit.check.as_ref().map(|check| &check.action), &unit.in_job) {
+        (Some(Action::LockFile(manager, _)), _) => std::slice::from_ref(manager),
+        (_, Some(step)) => &step.lock_files,
+        _ => &[],
+    }
+}
+
+fn stale_lock_file(job: &Job, log: &str) -> Option<Finding> {
+    let (plan, unit) = (job.plan(), job.unit());
+    let mut kinds = lock_files(unit).iter().map(|name| &plan.pipeline.declared.lock_files[name]);
+    let kind = kinds.find(|kind| matches(&kind.stale, log))?;
+    let folder = paths::join(unit.folder(), unit.step.dir.as_deref().unwrap_or_default());
+    let candidates = paths::upwards(&folder)
+        .flat_map(|above| kind.files.iter().rev().map(move |name| paths::join(above, name)));
+    let is_lock =
+        |file: &String| paths::name(file).contains("lock") || paths::name(file).contains("shrinkwrap");
+    let file =
+        candidates.filter(is_lock).find(|file| plan.repo.root.join(file).is_file()).unwrap_or_default();
+    let finding =
+        Finding::new(Level::Error, "the lock file does not match the manifests, so CI's install fails")
+            .at(&file, None, None)
+            .category(Category::Build)
+            .rule(Some("stale-lock-file"))
+            .suggestion(Some("update it with your package manager, and commit it"));
+    Some(finding)
+}
+
+fn missing_command(job: &Job, log: &str, attempt: &Attempt) -> Option<Doubt> {
+    let sign = Regex::new(job.plan().pipeline.declared.missing.as_ref()?).ok()?;
+    let line = log.lines().rfind(|line| sign.is_match(line)).filter(|_| !attempt.has_errors())?;
+    Some(Doubt::new(
+        format!("a command is missing: {}", text::clip(line.trim(), 200)),
+        "run `gate setup`, or install it",
+    ))
+}
+
+fn allowing(key: &str, value: &str) -> String {
+    format!("if that is safe, allow it in .gate/stack.toml: `sandbox.{key} = [{}]`", toml::Value::from(value))
+}
+
+fn refused(refusal: &Refusal) -> Doubt {
+    let fix = match refusal {
+        Refusal::Write(path) => allowing("writable", &path.parent().unwrap_or(path).to_string_lossy()),
+        Refusal::Read(path) => allowing("readable", &path.to_string_lossy()),
+        Refusal::Connect(address) if address.starts_with(['/', '@']) => allowing("connect", address),
+        Refusal::Connect(address) => allowing("connect", address.rsplit(':').next().unwrap_or(address)),
+    };
+    Doubt::new(format!("it failed after the sandbox refused {refusal}"), fix)
+}
+
+fn failed_install(unit: &Unit, log: &str) -> Option<Doubt> {
+    let is_install = match &unit.in_job {
+        Some(step) => step.excuses_failed_install,
+        None => !lock_files(unit).is_empty(),
+    };
+    let last = log
+        .lines()
+        .rfind(|line| line.to_lowercase().contains("err"))
+        .or(log.lines().last())
+        .unwrap_or_default();
+    let reason = format!("its package manager failed: {}", text::clip(last.trim(), 200));
+    is_install.then(|| Doubt { reason, fix: None })
+}
+
+/// A file that git ignores, that the user has, and that the command looked for in vain.
+fn ignored_file(job: &Job, seen: &Seen) -> Option<Doubt> {
+    let (repo, pipeline) = (&job.plan().repo, &job.plan().pipeline);
+    let leftovers = Globs::new(
+        &[&pipeline.paths.leftovers[..], &pipeline.cache.ignored_except, &pipeline.paths.regenerated]
+            .concat(),
+    )
+    .ok()?;
+    let scratch = reads::scratch(job.plan());
+    let (scratch, files) = (scratch.compile(repo).ok()?, repo.files().ok()?);
+    for one in seen.touched.iter().filter(|one| one.was_missing() && one.left.is_none()) {
+        let Some(inner) = seen.namer.inner(one) else { continue };
+        let is_of_tree = files.binary_search_by(|file| file.as_str().cmp(inner)).is_ok()
+            || !paths::below(files, inner).is_empty();
+        let is_made =
+            leftovers.matches(inner) || leftovers.matches(&format!("{inner}/any")) || scratch.matches(inner);
+        let users = repo.home.join(inner);
+        if is_of_tree
+            || is_made
+            || seen.namer.is_package(inner)
+            || paths::within(".git", inner).is_some()
+            || !users.exists()
+        {
+            continue;
+        }
+        let glob = format!("/{}{}", globset::escape(inner), if users.is_dir() { "/**" } else { "" });
+        let reason =
+            format!("it failed after looking for {inner}, which git ignores, so the sandbox has no copy");
+        return Some(Doubt::new(reason, allowing("copy", &glob)));
+    }
+    None
+}
+
+/// The pre-commit framework fails a hook that changes a file. The change is undone for the next hook.
+pub(super) fn check_hook(job: &Job, attempt: &mut Attempt) {
+    let Some(Source::Hook { in_ci, .. }) = job.unit().check.as_ref().map(|check| &check.source) else {
+        return;
+    };
+    let Ok(setup) = Setup::new(job, &Invocation::first(job, "")) else { return };
+    let command = "git diff --name-only -z && git checkout --quiet -- :/".to_owned();
+    let changed = Launch { command, shell: Vec::new(), ..setup.launch }.output().unwrap_or_default();
+    for file in changed.split('\0').filter(|file| *in_ci && !file.is_empty()) {
+        let finding = Finding::new(Level::Error, "the hook changes this file")
+            .at(file, None, None)
+            .rule(Some("modified"));
+        attempt.explain(finding.suggestion(Some("run the hook, and commit what it changes")));
+    }
+}
+
+/// Applies what a command's exit says about its findings, once they have their severities.
+pub fn judge_exit(job: &Job, attempt: &mut Attempt, outcome: &mut Outcome) {
+    let unit = job.unit();
+    if let Some(obstacle) = attempt.obstacle.take() {
+        outcome.findings.retain(|finding| finding.category != Category::Crash);
+        lower(&mut outcome.findings, "the step could not be checked");
+        outcome.step.reason = None;
+        return obstacle.cast_on(outcome);
+    }
+    if !unit.exit_decides || !attempt.is_clean() {
+        return;
+    }
+    let is_own = |finding: &&mut Finding| finding.rule.as_deref() != Some("modified");
+    for finding in outcome.findings.iter_mut().filter(is_own) {
+        lower(std::slice::from_mut(finding), "the command passed, and CI goes by its exit code");
+    }
+    if outcome.step.tests.failed > 0 && unit.in_job.as_ref().is_some_and(|step| step.precedes_gap) {
+        outcome.doubt("tests failed, and a later step that gate does not run may be the one that fails the job for that");
+    }
+}
+
+pub(super) fn lower(findings: &mut [Finding], why: &str) {
+    for finding in findings.iter_mut().filter(|finding| finding.severity > Severity::Low) {
+        (finding.severity, finding.reason) = (Severity::Low, Some(why.to_owned()));
+    }
+}

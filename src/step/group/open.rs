@@ -1,0 +1,211 @@
+//! Opens a group's sandbox and starts its servers, and puts a step's command into them.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::GroupRun;
+use super::installs::Installs;
+use super::state::{self, Exported};
+use crate::doubt::Doubt;
+use crate::expr::{Context, Place, Value};
+use crate::plan::{Group, Plan, Unit};
+use crate::process::{self, Launch, Stop};
+use crate::record::store::file_name;
+use crate::repo::{Repo, RepoError};
+use crate::sandbox::servers::Servers;
+use crate::sandbox::{PREFIX, Packages, Reach, Sandbox, Tree, Workspace};
+use crate::step::job::Job;
+use crate::step::runner::Runner;
+use crate::text;
+
+/// The folder in `Workspace::kept` for the job's own virtual environment.
+pub(super) const VENV: &str = "venv";
+
+/// Its fields are dropped in order, so its processes end before its servers stop.
+pub struct Opened {
+    /// `None` for a job that runs in the working tree.
+    pub sandbox: Option<Sandbox>,
+    pub(super) servers: Servers,
+    pub(super) installs: Option<Installs>,
+    job_folder: PathBuf,
+}
+
+pub fn open_workspace(plan: &Plan, group: &Group, tree: &Tree) -> Result<Workspace, RepoError> {
+    let key = if *tree == Tree::Working { group.key.clone() } else { format!("base of {}", group.key) };
+    let base = plan.change().ok().and_then(|change| change.base.as_deref().zip(change.commit.as_deref()));
+    let packages = if group.installs_packages { Packages::None } else { Packages::CopyOfUsers };
+    let pipeline = &plan.pipeline;
+    Workspace::for_sandbox(&plan.repo, &key, tree, base, packages, &pipeline.sandbox.copy, &pipeline.checkout)
+}
+
+impl GroupRun {
+    pub async fn open(self: &Arc<Self>, job: &Job) -> Result<&Opened, Doubt> {
+        let (group, runner) = (self.clone(), job.runner.clone());
+        let open = async move || {
+            let opened = tokio::task::spawn_blocking(move || Opened::new(&runner, &group)).await;
+            opened.map_err(|error| format!("gate failed to prepare its sandbox: {error}"))?
+        };
+        self.opened.get_or_init(open).await.as_ref().map_err(Clone::clone)
+    }
+}
+
+impl Opened {
+    fn new(runner: &Runner, run: &GroupRun) -> Result<Self, Doubt> {
+        let plan = &*runner.plan;
+        let group = &plan.groups[run.index];
+        let can_redirect = group.has_sandbox && process::can_confine();
+        let is_cancelled = || *runner.stop.borrow() != Stop::No;
+        let servers = Servers::start(&plan.pipeline.services, &group.services, can_redirect, &is_cancelled)?;
+        if !group.has_sandbox {
+            let job_folder = runner.folder.path.join("out").join(file_name(&group.key));
+            state::make_folder(&job_folder)?;
+            return Ok(Self { sandbox: None, servers, installs: None, job_folder });
+        }
+
+        let workspace = open_workspace(plan, group, &run.tree)?;
+        let installs =
+            group.installs_packages.then(|| Installs::open(runner, run, &workspace)).transpose()?;
+        let job_folder = workspace.temp().join("job");
+        state::make_folder(&job_folder)?;
+        let redirects = servers.redirects.clone();
+        let reach = Reach { settings: &plan.pipeline.sandbox, programs: &group.toolchain, redirects };
+        let sandbox = Sandbox::new(workspace, reach)?;
+        if let Some(python) = &group.python {
+            make_virtual_environment(&sandbox, python)?;
+        }
+        Ok(Self { sandbox: Some(sandbox), servers, installs, job_folder })
+    }
+
+    pub(super) fn job_folder(&self) -> &Path {
+        &self.job_folder
+    }
+
+    pub fn repo(&self) -> Option<Arc<Repo>> {
+        Some(self.sandbox.as_ref()?.workspace.repo())
+    }
+
+    pub fn root(&self) -> Option<&Path> {
+        Some(self.sandbox.as_ref()?.workspace.root())
+    }
+
+    /// Makes the paths that expressions see lead into the workspace.
+    pub(super) fn enter(&self, unit: &Unit, context: &Context) -> Context {
+        let Some(Sandbox { workspace, .. }) = &self.sandbox else { return context.clone() };
+        let as_value = |path: PathBuf| Value::from(path.to_string_lossy());
+        let mut names = vec![
+            ("root", as_value(workspace.root().to_owned())),
+            ("state", as_value(workspace.kept().join("state"))),
+        ];
+        if let Some(project) = &unit.project {
+            let path = as_value(workspace.root().join(&project.dir).components().collect());
+            names.push(("project", minijinja::context! { path, ..project.facts() }));
+        }
+        let nested = unit.project.as_ref().map(|project| project.nested.clone()).unwrap_or_default();
+        let path = unit.project.as_ref().and_then(|project| project.path.clone());
+        Place { repo: workspace.repo(), folder: unit.folder().to_owned(), path, nested }
+            .enter(&context.with(names))
+    }
+
+    /// Confines a launch, and gives it the job's variables. `folder` is where it runs, from the root.
+    pub fn adapt(
+        &self,
+        job: &Job,
+        folder: &str,
+        exported: &Exported,
+        launch: &mut Launch,
+    ) -> Result<(), Doubt> {
+        let unit = job.unit();
+        if let Some(step) = &unit.in_job {
+            let inherited = exported.env.iter().filter(|(name, _)| !step.own_env.contains(name));
+            launch.env.extend(inherited.map(|(name, value)| (name.clone(), value.into())));
+            launch.env.extend(
+                state::FILES.map(|(variable, name)| (variable.to_owned(), self.job_folder.join(name).into())),
+            );
+        }
+        if let Some(sandbox) = self.sandbox.as_ref().filter(|_| unit.is_sandboxed()) {
+            // A job's steps share the servers that they leave running, so they share one isolation.
+            let served = if unit.in_job.is_some() { Vec::new() } else { job.runner.served_ports() };
+            let isolation = if served.is_empty() {
+                sandbox.isolation.clone()
+            } else {
+                sandbox.isolation_reaching(&served)?
+            };
+            launch.isolation = Some(isolation);
+        }
+        let path = self.search_path(job, folder, exported, launch);
+        launch.env.push(("PATH".to_owned(), std::env::join_paths(path).map_err(|error| error.to_string())?));
+        Ok(())
+    }
+
+    fn search_path(&self, job: &Job, folder: &str, exported: &Exported, launch: &Launch) -> Vec<PathBuf> {
+        let (plan, unit) = (job.plan(), job.unit());
+        let group = unit.placement.map(|placement| &plan.groups[placement.group]);
+        let own: Option<OsString> =
+            launch.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, path)| path.clone());
+        let mut usual = own.or_else(|| std::env::var_os("PATH"));
+        for supply in group.iter().flat_map(|group| &group.programs) {
+            usual = supply.onto(usual);
+        }
+        let usual = usual.unwrap_or_default();
+        let toolchain = group.iter().flat_map(|group| group.toolchain.iter().cloned());
+        let mut path: Vec<PathBuf> = exported.path.iter().map(PathBuf::from).collect();
+        let Some(sandbox) = &self.sandbox else {
+            path.extend(toolchain.chain(std::env::split_paths(&usual)));
+            return path;
+        };
+        // The call of a test runner is repeated with the very PATH that it was seen with.
+        if job.stand_in.is_some() {
+            return std::env::split_paths(&usual).collect();
+        }
+
+        let workspace = &sandbox.workspace;
+        let of_project = sandbox.project_tools(folder, &plan.pipeline.tool_folders());
+        // What a job installs in its tree is not on PATH in CI, so it must not hide another program there.
+        let is_like_ci = group.is_some_and(|group| group.installs_packages && group.is_found);
+        let (first, last) = if is_like_ci { (Vec::new(), of_project) } else { (of_project, Vec::new()) };
+        path.extend(first);
+        path.extend(
+            group.and_then(|group| group.python.as_ref()).map(|_| workspace.kept().join(VENV).join("bin")),
+        );
+        path.push(workspace.kept().join(PREFIX).join("bin"));
+        path.push(workspace.home().join(".local/bin"));
+        path.extend(toolchain);
+        path.extend(sandbox.machine_tools(&usual, &plan.repo));
+        path.extend(last);
+        path
+    }
+
+    pub(super) fn close(self) {
+        let Some(sandbox) = &self.sandbox else { return };
+        sandbox.isolation.stop_all();
+        if let Some(installs) = self.installs {
+            installs.close();
+        }
+    }
+}
+
+/// It stands for the Python of a CI machine, into which a job may install.
+fn make_virtual_environment(sandbox: &Sandbox, python: &Path) -> Result<(), Doubt> {
+    let folder = sandbox.workspace.kept().join(VENV);
+    if folder.join("bin/pip").exists() && folder.join("bin/python").exists() {
+        return Ok(());
+    }
+    let (python, folder) = (text::quote(&python.to_string_lossy()), text::quote(&folder.to_string_lossy()));
+    let launch = Launch {
+        // Debian's Python comes without the module that installs pip.
+        command: format!(
+            "{python} -m venv --clear {folder} || uv venv --clear --seed --python {python} {folder}"
+        ),
+        dir: sandbox.workspace.temp(),
+        isolation: Some(sandbox.isolation.clone()),
+        ..Launch::default()
+    };
+    let failure = || {
+        Doubt::new(
+            format!("{python} cannot make a virtual environment for the job"),
+            "install Python's `venv` module, or uv",
+        )
+    };
+    launch.output().map(drop).ok_or_else(failure)
+}

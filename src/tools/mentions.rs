@@ -1,0 +1,112 @@
+//! What a command that is not plain mentions. These are hints for reports and for `gate setup`, and are never run.
+
+use super::call::{Call, Place};
+use super::launchers::python_module;
+use super::patterns;
+use super::reader::{Home, Reader};
+use super::scripts::{Managed, Started};
+use crate::pipeline::Declaring;
+use crate::shell::{self, Word};
+
+/// How many launchers may stand before one program.
+const MOST_LAUNCHERS: usize = 8;
+
+/// One command of a text, or of a package script that the text starts.
+#[derive(Clone, Debug)]
+pub struct Mention {
+    pub words: Vec<Word>,
+    pub place: Place,
+    /// The known tool that it seems to call.
+    pub call: Option<Call>,
+    /// It only starts other commands, which are mentions of their own.
+    pub is_launcher: bool,
+    /// Its failure is ignored, as before `|| true`.
+    pub may_fail: bool,
+}
+
+impl Mention {
+    /// Whether it is a program that gate knows nothing about, and so could start any check.
+    pub fn is_opaque(&self, lists: &Declaring) -> bool {
+        let known = [&lists.idle, &lists.basic, &lists.installs, &lists.omitted, &lists.publishes];
+        !self.is_launcher
+            && self.call.is_none()
+            && !known.iter().any(|list| patterns::matches(list, &self.words))
+    }
+}
+
+/// Why gate does not start a command, even in the sandbox.
+#[derive(Clone, Debug)]
+pub struct Obstacle {
+    pub reason: String,
+    /// Whether later commands may depend on what it would have done.
+    pub may_prepare: bool,
+}
+
+impl Reader<'_> {
+    pub fn mentions(&self, source: &str, outer: &Place) -> Vec<Mention> {
+        let mut all = Vec::new();
+        for command in shell::scan(source) {
+            let Some(place) = self.enter(&command, outer) else { break };
+            let start = all.len();
+            self.add_mentions(command.words, place, &mut all);
+            all[start..].iter_mut().for_each(|mention| mention.may_fail |= command.may_fail);
+        }
+        all
+    }
+
+    pub fn script_mentions(&self, home: &Home, name: &str) -> Vec<Mention> {
+        let script = Started { home, name: name.to_owned(), arguments: Vec::new() };
+        script
+            .parts(&Place::default())
+            .iter()
+            .flat_map(|(source, place)| self.mentions(source, place))
+            .collect()
+    }
+
+    fn add_mentions(&self, mut words: Vec<Word>, mut place: Place, all: &mut Vec<Mention>) {
+        for _ in 0..MOST_LAUNCHERS {
+            let inner = match self.managed(&words, &place.folder) {
+                Some(Managed::Scripts(scripts)) => {
+                    let is_new = |script: &&Started| {
+                        !place.scripts.contains(&(script.home.folder.clone(), script.name.clone()))
+                    };
+                    let parts: Vec<_> =
+                        scripts.iter().filter(is_new).flat_map(|script| script.parts(&place)).collect();
+                    all.push(Mention { words, place, call: None, is_launcher: true, may_fail: false });
+                    return all.extend(parts.iter().flat_map(|(source, place)| self.mentions(source, place)));
+                }
+                Some(Managed::Program(rest, folder)) if self.launched(&words, &place).is_none() => {
+                    Some((rest, Place { folder, ..place.clone() }))
+                }
+                _ => self.launched(&words, &place),
+            };
+            let module = || python_module(&words).map(|(_, module)| (module.to_vec(), place.clone()));
+            let Some((rest, inner)) = inner.or_else(module) else { break };
+            all.push(Mention { words, place, call: None, is_launcher: true, may_fail: false });
+            (words, place) = (rest, inner);
+        }
+        let call = self.likely_call(&words, &place);
+        all.push(Mention { words, place, call, is_launcher: false, may_fail: false });
+    }
+
+    /// A tool's name may follow a program that gate does not know, as in `timeout 60 pytest`.
+    fn likely_call(&self, words: &[Word], place: &Place) -> Option<Call> {
+        if patterns::matches(&self.lists.idle, words) || patterns::matches(&self.lists.installs, words) {
+            return None;
+        }
+        let starts = 0..words.len().min(MOST_LAUNCHERS);
+        let mut calls = starts.filter_map(|start| self.catalogue.recognise(&words[start..], place));
+        calls.find(|(tool, _)| !tool.wraps).map(|(_, call)| call)
+    }
+
+    /// The obstacle that weighs most among some mentions.
+    pub fn obstacle(&self, mentions: &[Mention]) -> Option<Obstacle> {
+        let mentioned =
+            |patterns: &[String]| mentions.iter().any(|one| patterns::matches(patterns, &one.words));
+        if let Some((reason, _)) = self.lists.elsewhere.iter().find(|(_, patterns)| mentioned(patterns)) {
+            return Some(Obstacle { reason: reason.clone(), may_prepare: true });
+        }
+        let publishes = Obstacle { reason: "it publishes or deploys".into(), may_prepare: false };
+        mentioned(&self.lists.publishes).then_some(publishes)
+    }
+}

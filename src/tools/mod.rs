@@ -1,0 +1,19 @@
+//! What gate knows about a command: which tool it calls, whether it is plain, and what it mentions.
+//!
+//! A command is *plain* if it only calls known tools, directly or through other plain scripts. gate runs those tools
+//! itself. Every other command runs whole in the sandbox, and what it mentions serves only as a hint.
+
+mod call;
+mod catalogue;
+pub mod flags;
+mod launchers;
+mod mentions;
+pub mod patterns;
+mod plain;
+mod reader;
+mod scripts;
+
+pub use call::{Call, Origin, Place};
+pub use mentions::{Mention, Obstacle};
+pub use plain::{FILES_WORD, Plain};
+pub use reader::{Home, Reader};

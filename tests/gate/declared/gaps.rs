@@ -1,0 +1,93 @@
+//! Jobs with a step that gate does not run, and how each job is accounted for.
+
+use super::{PYTHON, with, workflow};
+use crate::support::Repo;
+
+const GAP: &str = "sudo prepare";
+
+/// A job that runs `sh check.sh` after a gap, on a branch.
+fn after_gap(before: &str, after: &str) -> Repo {
+    let repo = with(&workflow(&[GAP, "sh check.sh", "sh other.sh"]));
+    repo.write("check.sh", before).write("other.sh", "true").branch();
+    repo.write("check.sh", after).write("notes.txt", "a change");
+    repo
+}
+
+#[test]
+fn what_fails_only_with_the_change_is_a_failure() {
+    let repo = after_gap("true", "echo broken; exit 1");
+    repo.run("").is("FAIL");
+    assert_eq!(repo.ci_jobs(), ["ci partly_reproduced"]);
+}
+
+#[test]
+fn what_fails_alike_on_the_base_is_left_to_ci_and_later_steps_still_run() {
+    let failing = "echo >>$SIDE/trace; echo no server at $PWD after $RANDOM$$ ms; exit 1";
+    let repo = after_gap(failing, failing);
+    let run = repo.run("").is("PASS");
+    assert_eq!(run.statuses(), ["ci:sh-other.sh passed"]);
+    has!(run.record["not_checked"], "fails on the base too", "it needs sudo");
+    repo.run("").is("PASS");
+    assert_eq!(repo.trace().len(), 3, "the base is run once");
+    repo.write("other.sh", "exit 1").run("").is("FAIL");
+}
+
+#[test]
+fn a_new_finding_blocks_beside_those_that_the_base_has() {
+    let mypy = |lines: &str| {
+        format!("printf 'a.py:1: error: %s  [misc]\\n' {lines}; echo 'Found 2 errors in 1 file'; exit 1")
+    };
+    let found = after_gap(&mypy("old"), &mypy("old new")).run("").is("FAIL").findings();
+    assert_eq!(found, ["critical ci:sh-check.sh a.py:1 misc", "low ci:sh-check.sh a.py:1 misc"]);
+}
+
+#[test]
+fn another_failure_than_the_base_s_is_unverified() {
+    let repo = after_gap("echo no server; exit 1", "echo bad syntax; exit 1");
+    has!(repo.run("").is("BLOCKED").reasons(), "fails in another way on the base");
+}
+
+#[test]
+fn a_gap_after_the_failing_step_excuses_nothing() {
+    with(&workflow(&["sh -c false", GAP])).branch().write("a.txt", "").run("").is("FAIL");
+}
+
+#[test]
+fn tests_that_fail_unheeded_before_a_gap_are_unverified() {
+    let tap = "\n--- test.sh\nprintf 'TAP version 13\\nnot ok 1 - sums\\n1..1\\n'; exit 1";
+    with(&[tap, &workflow(&["sh test.sh || true"])].concat()).run("").is("PASS");
+    let job = workflow(&["sh test.sh || true"]) + "      - uses: someone/test-reporter@v1\n";
+    has!(with(&[tap, &job].concat()).run("").is("BLOCKED").reasons(), "tests failed");
+}
+
+#[test]
+fn each_job_ends_in_one_state_and_the_verdict_s_line_counts_them() {
+    let repo = with(
+        "
+--- .github/workflows/ci.yml
+on: pull_request
+jobs:
+  whole: { runs-on: ubuntu-latest, steps: [{ run: sh -c true }] }
+  partly: { runs-on: ubuntu-latest, steps: [{ run: sh -c true }, { run: docker build . }, { run: npm publish }] }
+  windows: { runs-on: windows-latest, steps: [{ run: dir }] }",
+    );
+    repo.spies(&["docker", "npm"]);
+    has!(repo.gate("run").stdout, "1 of 3 CI jobs", "2 not checked");
+    assert_eq!(repo.ci_jobs(), ["whole reproduced", "partly partly_reproduced", "windows left_to_ci"]);
+    assert_eq!(repo.trace(), [""; 0]);
+}
+
+#[test]
+fn a_run_is_blocked_when_ci_tests_a_project_and_gate_can_run_none_of_that() {
+    let jobs = "
+--- .github/workflows/ci.yml
+on: pull_request
+jobs:
+  lint: { runs-on: ubuntu-latest, steps: [{ run: ruff check }] }
+  test: { runs-on: ubuntu-latest, steps: [{ run: docker compose run app pytest }] }";
+    let repo = with(&[PYTHON, jobs].concat());
+    repo.tool("ruff", "echo []");
+    has!(repo.run("").is("BLOCKED").reasons(), "test was not checked", "container engine");
+    let waiver = "extends = 'gate:stack'\nsettled.docker = { what = 'test', reason = 'CI runs it' }";
+    repo.write(".gate/stack.toml", waiver).run("").is("PASS");
+}

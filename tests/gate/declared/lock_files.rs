@@ -1,0 +1,33 @@
+//! Where CI installs from a frozen lock file, a manifest that it does not match fails.
+
+use super::{with, workflow};
+
+const FILES: &str = "\n--- package.json\n{}\n--- package-lock.json\n{}\n--- a.js";
+const STALE: &str =
+    "echo 'npm error `npm ci` can only install packages when your package.json and package-lock.json agree'";
+
+#[test]
+fn a_stale_lock_file_fails_in_a_plain_job_and_in_a_whole_one() {
+    for (check, step) in [("oxlint", "lock-file"), ("sh -c true", "ci:npm-ci")] {
+        let repo = with(&[FILES, &workflow(&["npm ci", check])].concat());
+        repo.spies(&["oxlint", "npm"]).run("").is("PASS");
+        repo.tool("npm", &format!("{STALE}; exit 1"));
+        let found = repo.run("--no-cache").is("FAIL").findings();
+        assert_eq!(found, [format!("critical {step} package-lock.json stale-lock-file")]);
+    }
+}
+
+#[test]
+fn an_install_that_fails_for_another_reason_is_no_fault_of_the_change() {
+    for (check, verdict) in [("oxlint", "PASS"), ("sh -c true", "BLOCKED")] {
+        let repo = with(&[FILES, &workflow(&["npm ci", check])].concat());
+        repo.spies(&["oxlint"]).tool("npm", "echo 'npm error network timeout'; exit 1");
+        has!(repo.run("").is(verdict).record["steps"], "network timeout");
+    }
+}
+
+#[test]
+fn an_install_that_is_not_frozen_checks_no_lock_file() {
+    let planned = with(&[FILES, &workflow(&["npm install", "oxlint"])].concat()).planned("");
+    assert_eq!(planned, ["oxlint <- ci.yml:7: oxlint ."]);
+}

@@ -1,0 +1,78 @@
+//! A job's results are reused together, and its installs while nothing that they read has changed.
+
+use crate::declared::{with, workflow};
+use crate::support::Repo;
+
+/// Its install reads `list.txt` and generates a file. Its test reads that, the package and `a.txt`.
+fn project() -> Repo {
+    let test =
+        "\n--- test.sh\necho test >>$SIDE/trace; cat generated.txt node_modules/package; grep -q good a.txt";
+    let files = "\n--- .gitignore\nnode_modules\n--- list.txt\none\n--- a.txt\ngood\n--- b.txt";
+    let repo = with(&[test, files, &workflow(&["npm install", "sh test.sh"])].concat());
+    repo.tool("npm", "echo install >>$SIDE/trace; mkdir -p node_modules; cp list.txt node_modules/package; echo made >generated.txt");
+    repo
+}
+
+/// What has run since this was last asked.
+fn ran(repo: &Repo, arguments: &str, verdict: &str) -> String {
+    repo.run(&format!("--scope full {arguments}")).is(verdict);
+    let trace = repo.trace().join(" ");
+    repo.write("../side/trace", "");
+    trace
+}
+
+#[test]
+fn a_job_costs_what_changed() {
+    let repo = project();
+    assert_eq!(ran(&repo, "", "PASS"), "install test");
+    assert_eq!(ran(repo.write("b.txt", "unread"), "", "PASS"), "");
+    assert_eq!(ran(repo.write("a.txt", "bad"), "", "FAIL"), "test");
+    assert_eq!(ran(repo.write("a.txt", "good again"), "", "PASS"), "test");
+    assert_eq!(ran(repo.write("list.txt", "two"), "", "PASS"), "install test");
+    assert_eq!(ran(&repo, "--no-cache", "PASS"), "install test");
+}
+
+#[test]
+fn a_file_that_git_starts_to_ignore_or_that_appears_counts() {
+    let repo = project();
+    assert_eq!(ran(repo.edit("test.sh", "grep", "test ! -e stop && grep"), "", "PASS"), "install test");
+    assert_eq!(ran(repo.write("stop", ""), "", "FAIL"), "test");
+    assert_eq!(ran(repo.write(".gitignore", "node_modules\nstop\n"), "", "PASS"), "");
+    assert_eq!(ran(repo.write(".gitignore", "node_modules\nstop\na.txt\n"), "", "BLOCKED"), "test");
+}
+
+#[test]
+fn packages_that_a_later_step_changed_are_installed_again() {
+    let repo = project();
+    repo.edit("test.sh", "grep", "echo other >node_modules/package; grep");
+    assert_eq!(ran(&repo, "", "PASS"), "install test");
+    assert_eq!(ran(repo.write("a.txt", "good too"), "", "PASS"), "install test");
+}
+
+#[test]
+fn a_step_that_reads_git_s_history_runs_again_after_a_commit() {
+    let repo = with(&workflow(&["echo test >>$SIDE/trace; git log -1 --format=%s | grep -qv wip"]));
+    assert_eq!(ran(repo.commit(), "", "PASS"), "test");
+    assert_eq!(ran(&repo, "", "PASS"), "");
+    repo.sh("git commit -q --allow-empty -m wip");
+    assert_eq!(ran(&repo, "", "FAIL"), "test");
+}
+
+#[test]
+fn setup_warms_the_workspace_and_installs_nothing_in_the_tree() {
+    let repo = project();
+    assert_eq!(repo.gate("setup").code, 0);
+    assert!(!repo.exists("node_modules") && !repo.exists("generated.txt"));
+    assert_eq!(ran(&repo, "", "PASS"), "install test");
+}
+
+#[test]
+fn a_script_gets_a_copy_of_the_user_s_packages_and_runs_again_when_they_change() {
+    let repo = with(
+        "\n--- package.json\n{ \"scripts\": { \"lint\": \"own\" } }\n--- .gitignore\nnode_modules\n--- node_modules/a/b\ngood",
+    );
+    repo.tool("npm", "echo lint >>$SIDE/trace; grep -q good node_modules/a/b");
+    assert_eq!(ran(&repo, "", "PASS"), "lint");
+    assert_eq!(ran(&repo, "", "PASS"), "");
+    assert_eq!(ran(repo.write("node_modules/a/b", "bad"), "", "FAIL"), "lint");
+}
