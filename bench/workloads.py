@@ -54,6 +54,17 @@ def cached(folder: Path) -> str:
     return times(race([*tools, Entrant("git status", ["git", "status"], folder / "gate")], 9), "git status")
 
 
+def sandbox(folder: Path) -> str:
+    """One no-op check in a warm sandbox, 2,000 files"""
+    pipelines = {"in.toml": "steps.a = { run = 'true', sandbox = true }", "out.toml": "steps.a.run = 'true'"}
+    repository(folder / "repo", sources(2000) | pipelines)
+    time.sleep(3)
+    tools = [Entrant(name, ["gate", "run", f"{name}.toml"], folder / "repo") for name in ("in", "out")]
+    results = race(tools, 25)
+    inside, outside = (1000 * results[name].seconds for name in ("in", "out"))
+    return f"{inside - outside:.0f} ms more ({inside:.0f} ms against {outside:.0f})"
+
+
 def order(folder: Path) -> str:
     """Four 0.5 s steps and then one of 2 s, 2 jobs, second run"""
     steps: Steps = {f"s{n}": (f"sleep {2 if n == 4 else 0.5}", []) for n in range(5)}
@@ -155,7 +166,7 @@ def commit_node(folder: Path) -> str:
     return times(race(committers(folder, NODE), 9), "prek")
 
 
-WORKLOADS: list[Callable[[Path], str]] = [one, many, dag, cached, order, flood, scale, secrets, public]
+WORKLOADS: list[Callable[[Path], str]] = [one, many, dag, cached, sandbox, order, flood, scale, secrets, public]
 WORKLOADS += [commit_python, commit_node]
 WORKLOADS += [records]
 WORKLOADS += [plan, declarations]

@@ -127,8 +127,6 @@ pub struct Finding {
 
 impl Finding {
     pub const DETAIL_BYTES: usize = 2048;
-    /// The key of `data` that holds the fingerprint which a finding would have without its `identity`. Rules match it too.
-    pub const AS_WORDED: &str = "fingerprint_as_worded";
     /// The rule of a failure outside any one test.
     pub const SUITE_ERROR: &str = "suite-error";
     /// The names that expressions may use.

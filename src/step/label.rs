@@ -69,11 +69,10 @@ pub(super) fn apply(job: &Job, outcome: &mut Outcome) {
             // An instance's index says nothing of what it found.
             let step = if job.unit().step.for_each.is_some() { &job.unit().id } else { &finding.step };
             let rule = finding.rule.as_deref().unwrap_or_default();
-            let mut print = text::digest([step, file, rule, &gist(finding), code]);
-            if let Some(identity) = finding.data["identity"].as_str() {
-                let lasting = text::digest([step, rule, identity]);
-                finding.data[Finding::AS_WORDED] = std::mem::replace(&mut print, lasting).into();
-            }
+            let print = match finding.data["identity"].as_str() {
+                Some(identity) => text::digest([step, rule, identity]),
+                None => text::digest([step, file, rule, &gist(finding), code]),
+            };
             let count = repeats.entry(print.clone()).and_modify(|count| *count += 1).or_default();
             finding.fingerprint =
                 if *count == 0 { print } else { text::digest([print.as_str(), &count.to_string()]) };

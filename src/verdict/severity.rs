@@ -110,9 +110,7 @@ impl Severities {
             && any(&wanted.step, is_step)
             && any(&wanted.level, |level| *level == finding.level)
             && any(&wanted.category, |category| *category == finding.category)
-            && any(&wanted.fingerprint, |print| {
-                *print == finding.fingerprint || finding.data[Finding::AS_WORDED] == **print
-            })
+            && any(&wanted.fingerprint, |print| *print == finding.fingerprint)
             && (wanted.rule.is_empty() || finding.rule.as_ref().is_some_and(|name| rule.rules.is_match(name)))
             && (wanted.file.is_empty() || finding.file.as_ref().is_some_and(|file| rule.files.matches(file)))
             && wanted.new.is_none_or(|new| new == finding.new.unwrap_or(true))

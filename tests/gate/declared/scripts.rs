@@ -69,7 +69,7 @@ fn ci_says_how_a_tool_runs_and_the_script_s_step_still_reaches_it() {
 
 #[test]
 fn a_root_that_fans_out_leaves_the_checks_to_the_members() {
-    for script in ["pnpm -r test", "npm test --workspaces", "yarn workspaces foreach -A run test"] {
+    for script in ["pnpm -r test", "npm test --workspaces"] {
         let repo = with(&format!(
             r#"
 --- package.json
@@ -161,7 +161,7 @@ fn usual_targets_run_through_their_own_program_where_there_is_no_ci() {
 
 #[test]
 fn a_root_script_that_starts_turbo_or_nx_runs_whole_and_stands_for_the_members() {
-    for script in ["turbo run test", "nx run-many -t test"] {
+    for script in ["turbo run test", "nx run-many -t test", "yarn workspaces foreach -A run test"] {
         let repo = with(&format!(
             "\n--- package.json\n{{ \"workspaces\": [\"a\"], \"scripts\": {{ \"test\": \"{script}\" }} }}
 --- a/package.json\n{{ \"name\": \"a\", \"scripts\": {{ \"test\": \"node t.js\" }} }}"

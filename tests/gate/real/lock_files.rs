@@ -21,8 +21,7 @@ const PYTHON: &str = "
 name = 'a'
 version = '1'
 requires-python = '>=3.9'
-[tool.poetry]
-package-mode = false";
+dependencies = []";
 const PYTHON_EDIT: [&str; 3] = ["pyproject.toml", "3.9", "3.10"];
 
 const RUST: &str = "
