@@ -89,7 +89,7 @@ pub fn run(runner: &Arc<Runner>, jobs: usize, definition: serde_json::Value) -> 
     };
     base.finish(&mut run);
     (run.completed_at, run.duration_ms) = (record::now(), runner.started.elapsed().as_millis() as u64);
-    if run.verdict.exit < 128 && plan.units.iter().any(|unit| unit.step.tool.is_some()) {
+    if run.verdict.exit < 128 && plan.units.iter().any(|unit| unit.tool.is_some()) {
         let log = runner.folder.path.join("logs/tool.versions");
         run.provenance.tools = with_signals(async |signals| {
             tokio::select! {

@@ -77,7 +77,7 @@ pub type Answers = HashMap<(String, Option<PathBuf>), Option<String>>;
 
 /// The version of a step's tool: from its package or else, with a `log` for the answer, from the tool itself.
 pub async fn of_tool(plan: &Plan, unit: &Unit, log: Option<&Path>, answers: &mut Answers) -> Option<String> {
-    let tool = plan.pipeline.any_step(unit.tool_name())?.tool.as_deref()?;
+    let tool = unit.tool.as_deref()?;
     if let Some(version) = of_package(plan, unit, tool) {
         return Some(version);
     }
@@ -99,7 +99,7 @@ pub async fn of_tools(plan: &Plan, steps: &[StepResult], log: PathBuf) -> IndexM
         let Some(result) = results.get(unit.id.as_str()).filter(|result| result.status.ran()) else {
             continue;
         };
-        let tool = plan.pipeline.any_step(unit.tool_name()).and_then(|step| step.tool.as_deref());
+        let tool = unit.tool.as_deref();
         if tool.is_none_or(|tool| tool.check.is_empty()) {
             continue;
         }

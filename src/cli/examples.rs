@@ -60,10 +60,9 @@ pub fn all(pack: &Path, only: &[String]) -> Result<Vec<Trial>, Diagnostics> {
             .filter(|(tool, keys)| !keys["examples"].is_null() && (only.is_empty() || only.contains(tool)))
         {
             let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
-            let step = load(&file, scratch.path())?.pipeline.steps[tool].clone();
-            for (name, example) in step
-                .tool
-                .iter()
+            let pipeline = load(&file, scratch.path())?.pipeline;
+            let step = &pipeline.steps[tool];
+            for (name, example) in pipeline.tool(tool).into_iter()
                 .flat_map(|tool| &tool.examples)
                 .filter(|(name, _)| !data["tools"][tool]["examples"][name].is_null())
             {

@@ -162,7 +162,7 @@ fn clear(test: &str, pipeline: Option<&str>) -> Exit {
         plan.units
             .iter()
             .enumerate()
-            .filter(|(_, unit)| unit.step.rerun.is_some() && unit.gate.may_run() && unit.part_of.is_none())
+            .filter(|(_, unit)| unit.commands.rerun.is_some() && unit.gate.may_run() && unit.part_of.is_none())
     };
     let only = || rerunning().next().filter(|_| rerunning().count() == 1 && entry.test.is_none());
     let (index, unit) =

@@ -25,7 +25,7 @@ fn tools() -> Exit {
     let mut steps: Vec<_> = loaded
         .pipeline
         .declared_steps()
-        .filter_map(|(name, step)| Some((name, step, step.tool.as_ref()?)))
+        .filter_map(|(name, step)| Some((name, step, loaded.pipeline.tool(name)?)))
         .collect();
     steps.sort_by_key(|(name, step, _)| {
         (step.project.is_none(), step.project.clone(), step.uses.is_some(), *name)

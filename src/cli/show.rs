@@ -58,7 +58,7 @@ fn as_written<'a>(loaded: &Loaded, path: &[&'a str]) -> Option<Vec<&'a str>> {
     match *path {
         ["steps", _, "tool"] => None,
         ["steps", name, "tool", ref rest @ ..] => Some([&["tools", name], rest].concat()),
-        ["steps", name, ref rest @ ..] if loaded.pipeline.steps[name].tool.is_some() => {
+        ["steps", name, ref rest @ ..] if loaded.pipeline.tools.contains_key(name) => {
             Some([&["tools", name], rest].concat())
         }
         _ => Some(path.to_vec()),

@@ -62,7 +62,7 @@ pub(super) fn displace_tools(merged: &mut Table, file: &Table) {
         }
         let keys = tool.get_ref().as_table().cloned().unwrap_or_default().into_iter();
         let identity =
-            keys.filter(|(key, _)| ["called", "hooks", "actions"].contains(&key.get_ref().as_ref()));
+            keys.filter(|(key, _)| key.get_ref() == "called");
         let mut identity: Table = identity.collect();
         let check = tool.get_ref().get("check").and_then(|check| check.get_ref().as_array());
         if let Some(check) = check.filter(|_| !identity.contains_key("called")) {
@@ -140,4 +140,15 @@ fn added_to(expression: &Node, more: &Node) -> Result<DeValue<'static>, Mistake>
         words.ok_or_else(|| Mistake { message: "expected a list of strings".into(), place: more.span() })?;
     let source = expression.get_ref().as_str().unwrap_or_default();
     Ok(DeValue::String(format!("({source}) + {}", serde_json::json!(words)).into()))
+}
+
+/// Takes the keys that only a tool has out of the merged steps again, into a table of their own.
+pub(super) fn with_tools_apart(merged: &Table) -> Table {
+    let (mut apart, mut tools) = (merged.clone(), Table::new());
+    for (name, step) in apart.get_mut("steps").and_then(tree::table_mut).into_iter().flatten() {
+        tools.extend(tree::table_mut(step).and_then(|step| tree::take(step, "tool")).map(|tool| (name.clone(), tool)));
+    }
+    let (key, tools) = tree::entry("tools", 0..0, DeValue::Table(tools));
+    apart.insert(key, tools);
+    apart
 }

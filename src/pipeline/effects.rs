@@ -19,7 +19,7 @@ pub(super) fn check(validator: &mut Validator) {
         validator.fault(&["settled", name, "reason"], "say why this may stay unchecked", None);
     }
     for (id, step) in &validator.pipeline.steps {
-        if !step.args.is_empty() && !step.is_composed() {
+        if !step.args.is_empty() && !step.is_composed(validator.pipeline.tool(id)) {
             let help = "write the arguments into `run`".to_owned();
             validator.fault(
                 &["steps", id, "args"],

@@ -290,7 +290,9 @@ impl Validator<'_> {
         } else {
             &["state", "no_cache"]
         });
-        let sites = step.sites();
+        let tool = self.tool_at(path);
+        let mut sites = step.sites();
+        sites.extend(tool.into_iter().flat_map(super::Tool::sites));
         for site in
             sites.iter().filter(|site| site.form == Form::Expression || crate::expr::is_template(site.source))
         {
@@ -325,7 +327,7 @@ impl Validator<'_> {
         if own_files.into_iter().any(|file| inspect::inspect(file, Form::Template(Escape::None)).names("out"))
             && !names_out("run")
             && !names_out("env")
-            && !step.is_composed()
+            && !step.is_composed(tool)
             && !self.has_enough()
         {
             let help =

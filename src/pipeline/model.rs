@@ -65,6 +65,9 @@ pub struct Pipeline {
     pub stages: IndexMap<String, Stage>,
     /// A name such as `"eslint[apps/web]"` changes a step for one project.
     pub steps: IndexMap<String, Arc<Step>>,
+    /// What gate knows of each program. The step of the same name has the settings with which it runs.
+    #[schemars(skip)]
+    pub tools: IndexMap<String, Arc<super::Tool>>,
     /// Lists of steps that run in order and share one sandbox.
     pub jobs: IndexMap<String, super::Job>,
     /// Commands of git hooks, each with the files that it is given.
@@ -384,6 +387,10 @@ impl Pipeline {
         const USUAL: [&str; 2] = [".venv/bin", "node_modules/.bin"];
         let of_kinds = self.projects.values().flat_map(|kind| kind.path.iter().map(String::as_str));
         of_kinds.chain(USUAL).collect::<indexmap::IndexSet<_>>().into_iter().collect()
+    }
+
+    pub fn tool(&self, name: &str) -> Option<&super::Tool> {
+        self.tools.get(name).map(Arc::as_ref)
     }
 
     /// A step, even if its stage is left out.

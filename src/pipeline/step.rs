@@ -48,9 +48,6 @@ pub struct Step {
     pub script: Many<String>,
     /// Tools that run under their own names where the script only calls one, with no arguments.
     pub as_tool: Many<String>,
-    /// What `[tools.NAME]` says beyond a step's keys.
-    #[schemars(skip)]
-    pub tool: Option<Box<Tool>>,
     /// Further arguments for a tool.
     pub args: Vec<String>,
     /// Runs before the other checks of its project, as a build that they need.
@@ -201,9 +198,6 @@ impl Step {
         for (index, parse) in self.parse.iter().enumerate() {
             parse.add_sites(&["parse", &index.to_string()], &mut sites);
         }
-        if let Some(tool) = &self.tool {
-            tool.add_sites(&mut sites);
-        }
         sites.0
     }
 
@@ -218,9 +212,9 @@ impl Step {
         all.into_iter().filter(|(_, given)| *given).map(|(key, _)| key).collect()
     }
 
-    /// Whether gate puts its command together, from a tool or a script.
-    pub fn is_composed(&self) -> bool {
-        let has_command = self.tool.as_ref().is_some_and(|tool| !tool.check.is_empty());
+    /// Whether gate puts its command together, from the tool of its name or from a script.
+    pub fn is_composed(&self, tool: Option<&Tool>) -> bool {
+        let has_command = tool.is_some_and(|tool| !tool.check.is_empty());
         self.actions().is_empty() && (has_command || !self.script.is_empty())
     }
 
@@ -229,10 +223,9 @@ impl Step {
         self.value.is_none() && self.service.is_none() && self.check != Some(false)
     }
 
-    /// The other stages that its `parse` gives results for.
-    pub fn part_stages(&self) -> Vec<&str> {
-        let measuring = self.tool.iter().filter_map(|tool| tool.coverage.as_ref());
-        let measured = measuring.map(|_| Tool::COVERAGE);
+    /// The other stages that its `parse` gives results for, and that a tool could measure.
+    pub fn part_stages(&self, tool: Option<&Tool>) -> Vec<&str> {
+        let measured = tool.and_then(|tool| tool.coverage.as_ref()).map(|_| Tool::COVERAGE);
         let stages = self.parse.iter().filter_map(|parse| parse.stage.as_deref()).chain(measured);
         let distinct: indexmap::IndexSet<&str> =
             stages.filter(|stage| Some(*stage) != self.stage.as_deref()).collect();

@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::needs::{ParseSpec, Requirement};
-use super::sites::Sites;
+use super::sites::{Site, Sites};
 use super::{Condition, Many};
 use crate::shapes::Short;
 
@@ -202,7 +202,8 @@ impl Tool {
         }
     }
 
-    pub(super) fn add_sites<'a>(&'a self, sites: &mut Sites<'a>) {
+    pub(super) fn sites(&self) -> Vec<Site<'_>> {
+        let mut sites = Sites::default();
         sites.condition(&["tool", "default"], &self.default);
         sites.condition(&["tool", "only_if"], &self.only_if);
         sites.computed(&["tool", "each"], self.each.as_ref());
@@ -223,17 +224,18 @@ impl Tool {
         for (name, folder) in &self.prepend {
             sites.template(&["tool", "prepend", name], folder);
         }
-        let Some(coverage) = &self.coverage else { return };
+        let Some(coverage) = &self.coverage else { return sites.0 };
         sites.words(&["tool", "coverage", "wrap"], &coverage.wrap);
         sites.words(&["tool", "coverage", "args"], &coverage.args);
         for (name, value) in &coverage.env {
             sites.template(&["tool", "coverage", "env", name], value);
         }
         for (index, need) in coverage.requires.iter().enumerate() {
-            need.add_sites(&["tool", "coverage", "requires", &index.to_string()], sites);
+            need.add_sites(&["tool", "coverage", "requires", &index.to_string()], &mut sites);
         }
         for (index, parse) in coverage.parse.iter().enumerate() {
-            parse.add_sites(&["tool", "coverage", "parse", &index.to_string()], sites);
+            parse.add_sites(&["tool", "coverage", "parse", &index.to_string()], &mut sites);
         }
+        sites.0
     }
 }

@@ -98,7 +98,8 @@ fn inputs(validator: &mut Validator) {
 
 fn has_steps(pipeline: &Pipeline, stage: &str) -> bool {
     let is_it = |name: &Option<String>| name.as_deref() == Some(stage);
-    pipeline.steps_with_jobs().any(|step| is_it(&step.stage) || step.part_stages().contains(&stage))
+    pipeline.steps_with_jobs().any(|step| is_it(&step.stage) || step.part_stages(None).contains(&stage))
+        || pipeline.steps.iter().any(|(id, step)| step.part_stages(pipeline.tool(id)).contains(&stage))
         || pipeline.jobs.values().any(|job| is_it(&job.stage))
 }
 

@@ -7,7 +7,7 @@ use crate::checks;
 use crate::formats::Reader;
 use crate::text;
 
-impl Validator<'_> {
+impl<'a> Validator<'a> {
     pub(super) fn step(&mut self, id: &str, step: &Step) {
         let pipeline = self.pipeline;
         let path = ["steps", id];
@@ -53,8 +53,9 @@ impl Validator<'_> {
     pub(super) fn step_keys(&mut self, path: &[&str], id: &str, step: &Step) {
         let pipeline = self.pipeline;
         let at = |key: &'static str| [path, &[key]].concat();
+        let tool = self.tool_at(path);
         self.action(path, id, step);
-        let has_command = step.run.is_some() || step.is_composed() || step.left_to_ci.is_some();
+        let has_command = step.run.is_some() || step.is_composed(tool) || step.left_to_ci.is_some();
         for (key, is_given) in [("shell", !step.shell.is_empty()), ("retries", step.retries > 0)] {
             if is_given && !has_command {
                 self.fault(&at(key), format!("`{key}` has an effect only on a step with `run`"), None);
@@ -62,7 +63,7 @@ impl Validator<'_> {
         }
         if super::Caching::is_on(&step.cache)
             && step.uses.as_deref() != Some("mutation")
-            && (step.run.is_none() && step.ask.is_none() && !step.is_composed() || step.service.is_some())
+            && (step.run.is_none() && step.ask.is_none() && !step.is_composed(tool) || step.service.is_some())
         {
             self.fault(&at("cache"), "only the result of `run`, `ask` or `mutation` can be cached", None);
         }
@@ -80,7 +81,7 @@ impl Validator<'_> {
                 "to limit all steps, use `-j` or `lock`".to_owned(),
             );
         }
-        if step.for_each.is_some() && !step.part_stages().is_empty() {
+        if step.for_each.is_some() && !step.part_stages(tool).is_empty() {
             self.fault(&at("for_each"), "a `for_each` step cannot parse for another stage", None);
         }
         step.stage.iter().for_each(|stage| self.stage_name(&at("stage"), stage));
@@ -94,7 +95,7 @@ impl Validator<'_> {
             );
         }
         if let Some(language) =
-            step.related.as_ref().or(step.tool.as_ref().and_then(|tool| tool.imports.as_ref()))
+            step.related.as_ref().or(tool.and_then(|tool| tool.imports.as_ref()))
         {
             self.one_of(
                 &at("related"),
@@ -107,7 +108,7 @@ impl Validator<'_> {
         for (key, names) in [("needs", &step.needs), ("after", &step.after), ("replaces", &step.replaces)] {
             self.targets(path, key, names);
         }
-        if let Some(tool) = &step.tool {
+        if let Some(tool) = tool {
             self.targets(&[path, &["tool"]].concat(), "follows", &tool.follows);
         }
         self.globs(&at("files"), &step.files);
@@ -144,17 +145,24 @@ impl Validator<'_> {
         }
     }
 
+    /// The tool whose step lies at a path.
+    pub(super) fn tool_at(&self, path: &[&str]) -> Option<&'a super::Tool> {
+        let ["steps", id] = path else { return None };
+        self.pipeline.tool(id)
+    }
+
     fn action(&mut self, path: &[&str], id: &str, step: &Step) {
         let at = |key: &'static str| [path, &[key]].concat();
+        let tool = self.tool_at(path);
         match step.actions()[..] {
             [first, second, ..] => self.fault(
                 &at(second),
                 format!("`{id}` has two actions"),
                 format!("keep either `{first}` or `{second}`"),
             ),
-            [] if step.is_composed() || step.left_to_ci.is_some() => {}
-            [] if step.tool.is_some() => {
-                let tools = self.pipeline.steps.iter().filter(|(_, other)| other.is_composed());
+            [] if step.is_composed(tool) || step.left_to_ci.is_some() => {}
+            [] if tool.is_some() => {
+                let tools = self.pipeline.steps.iter().filter(|(name, other)| other.is_composed(self.pipeline.tool(name)));
                 let nearest = text::did_you_mean(id, tools.map(|(name, _)| name));
                 let help = nearest
                     .unwrap_or_else(|| "give it a command, as in `check = [\"mylint\", \"--quiet\"]`".into());
@@ -165,7 +173,7 @@ impl Validator<'_> {
                     .pipeline
                     .steps
                     .iter()
-                    .filter(|(_, other)| !other.actions().is_empty() || other.is_composed());
+                    .filter(|(name, other)| !other.actions().is_empty() || other.is_composed(self.pipeline.tool(name)));
                 let nearest = text::did_you_mean(id, complete.map(|(name, _)| name));
                 self.fault(
                     path,

@@ -48,7 +48,7 @@ impl Unit {
                 let mut outcome = self.blank().skip(kind, why);
                 let unexplained = self.step.skip_reason.is_none()
                     && (self.step.project.is_some()
-                        || self.step.tool.is_some()
+                        || self.tool.is_some()
                         || !self.step.replaces.is_empty());
                 outcome.step.quiet = self.absent || kind == SkipKind::NotApplicable && unexplained;
                 Some(outcome)
@@ -167,7 +167,7 @@ fn replace(plan: &mut Plan) {
         let losers = rivals.into_iter().filter(|other| {
             let rival = &plan.units[*other];
             // What the repository declares gives way only to a step of the team's own.
-            let stays = rival.in_job.is_some() || rival.check.is_some() && winner.step.tool.is_some();
+            let stays = rival.in_job.is_some() || rival.check.is_some() && winner.tool.is_some();
             *other != index && rival.gate.may_run() && is_named(rival) && !stays
         });
         replaced.extend(losers.map(|loser| (loser, winner.id.clone())));

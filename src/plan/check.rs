@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Enforcement, Project};
 use crate::import::HookFilter;
-use crate::pipeline::{Pipeline, Step};
+use crate::pipeline::{Pipeline, Step, Tool};
 use crate::repo::paths;
 use crate::shell::Word;
 use crate::tools::{Call, Mention, Place};
@@ -153,4 +153,10 @@ pub fn owners(pipeline: &Pipeline, projects: &[Arc<Project>]) -> Vec<Owner> {
         }
     }
     owners
+}
+
+/// The same for the tool of a name.
+pub fn tool_for<'a>(pipeline: &'a Pipeline, name: &str, project: Option<&Project>) -> Option<&'a Arc<Tool>> {
+    let own = project.and_then(|project| pipeline.tools.get(&format!("{name}[{}]", paths::shown(&project.dir))));
+    own.or_else(|| pipeline.tools.get(name))
 }

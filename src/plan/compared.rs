@@ -190,7 +190,7 @@ impl Plan {
         let plan = stack.as_ref().unwrap_or(self);
         let mut tools = Vec::new();
         for (name, step) in plan.pipeline.all_steps() {
-            let Some(tool) = &step.tool else { continue };
+            let Some(tool) = plan.pipeline.tool(name) else { continue };
             let runs_tests = plan.runs_tests(step.stage.as_deref());
             tools.push(Configured { name: name.clone(), config: tool.config.to_vec(), runs_tests });
         }

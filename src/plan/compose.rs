@@ -3,7 +3,8 @@
 use indexmap::IndexMap;
 
 use super::check::Whole;
-use super::command_line::{self, Line};
+use super::command::{Arguments, Command, Commands, ToolCommand};
+use super::templates;
 use super::{Plan, Project};
 use crate::ecosystem::config;
 use crate::pipeline::{Caching, Condition, Many, Measuring, Pipeline, Requirement, Step, Tool};
@@ -45,10 +46,10 @@ fn needs(tool: &str, install: &Option<String>, missing: Option<String>) -> Short
 fn put_at(step: &mut Step, project: Option<&Project>, place: &Place) {
     let home = project.map_or("", |project| &project.dir);
     if place.folder != home && step.dir.is_none() {
-        step.dir = Some(command_line::as_text(&paths::relative(home, &place.folder)));
+        step.dir = Some(templates::as_text(&paths::relative(home, &place.folder)));
     }
     for (name, value) in &place.env {
-        step.env.insert(name.clone(), command_line::as_text(value).into());
+        step.env.insert(name.clone(), templates::as_text(value).into());
     }
 }
 
@@ -77,28 +78,23 @@ impl Use<'_> {
     }
 
     /// The program with all that starts it, and the flags that make its output readable.
-    fn start(&self, measuring: Option<&Measuring>) -> Line {
-        let mut line = Line::default();
-        if let Some(file) = &self.tool.leaves {
-            line.removing(file);
-        }
-        line.templates(measuring.map_or(&[], |measuring| &measuring.wrap));
-        if let Some((wrap, tool)) = self.wrap().filter(|_| measuring.is_none()) {
-            line.literals(self.launcher)
-                .templates(&tool.tool.as_ref().map_or(Vec::new(), |tool| tool.check.clone()))
-                .words(&wrap.arguments)
-                .raw("--");
+    fn start(&self, measuring: Option<&Measuring>) -> Arguments {
+        let mut start = Arguments::default();
+        start.templates(measuring.map_or(&[][..], |measuring| &measuring.wrap));
+        if let Some((wrap, _)) = self.wrap().filter(|_| measuring.is_none()) {
+            let program = self.pipeline.tool(&wrap.tool).map_or(&[][..], |tool| &tool.check);
+            start.literals(self.launcher).templates(program).words(&wrap.arguments).literals(&["--"]);
         }
         match (&self.tool.launcher, self.call) {
-            (Some(own), _) => line.templates(own).templates(self.tool.command()),
+            (Some(own), _) => start.templates(own).templates(self.tool.command()),
             (None, Some(call)) if self.is_module() => {
                 let flags = call.python_flags.as_deref().unwrap_or_default();
-                line.literals(self.launcher).raw("python3").words(flags).raw("-m").words(&call.program)
+                start.literals(self.launcher).literals(&["python3"]).words(flags).literals(&["-m"]).words(&call.program)
             }
-            (None, _) => line.literals(self.launcher).templates(self.tool.command()),
+            (None, _) => start.literals(self.launcher).templates(self.tool.command()),
         };
-        line.templates(self.tool.flags()).templates(&self.step.args);
-        line
+        start.templates(self.tool.flags()).templates(&self.step.args);
+        start
     }
 
     fn wrap(&self) -> Option<(&Call, &Step)> {
@@ -116,57 +112,62 @@ impl Use<'_> {
         self.is_plain() && !self.tool.related.is_empty() && !self.measures
     }
 
-    /// What follows the flags: the repository's arguments, the files in scope, or the whole project.
-    fn targets(&self) -> Line {
-        let (tool, given, mut whole) = (self.tool, self.given(), Line::default());
-        let takes_files = tool.is_given_files(self.step);
-        let own_flags = if self.call.is_none() { &tool.usual[..] } else { &[] };
+    /// Completes a command with the repository's arguments, the files in scope, or the whole project.
+    fn with_targets(&self, start: Arguments) -> Command {
+        const FILES: [&str; 1] = ["{{ files }}"];
+        let mut command = ToolCommand { start, items: self.items.clone(), ..ToolCommand::default() };
+        let (tool, given, whole) = (self.tool, self.given(), &mut command.whole);
         if self.call.is_some_and(|call| call.takes_files) {
-            whole.words(&given).raw("{{ files }}");
-            return whole;
+            whole.words(&given).templates(&FILES);
+            return Command::Tool(command);
         }
         if !self.is_plain() {
             whole.words(&given);
-            return whole;
+            return Command::Tool(command);
         }
+        let takes_files = tool.is_given_files(self.step);
+        let own_flags = if self.call.is_none() { &tool.usual[..] } else { &[] };
         match &tool.whole {
             _ if !given.is_empty() => whole.words(&given),
             Some(words) => whole.templates(own_flags).templates(words),
-            None if takes_files => whole.templates(&tool.usual).raw("{{ files }}"),
+            None if takes_files => whole.templates(&tool.usual).templates(&FILES),
             None => whole.templates(own_flags),
         };
-        whole.for_each_nested(&tool.leave_out);
-        let mut part = Line::default();
+        command.leave_out.templates(&tool.leave_out);
+        let mut narrowed = Arguments::default();
         if takes_files {
-            part.templates(&tool.usual).raw("{{ files }}");
+            narrowed.templates(&tool.usual).templates(&FILES);
         } else if self.is_narrowed_to_tests() {
-            part.templates(own_flags).templates(&tool.related);
-        } else {
-            return whole;
+            narrowed.templates(own_flags).templates(&tool.related);
         }
-        Line::by_scope(whole, part)
+        let differs = narrowed != command.whole || !command.leave_out.is_empty();
+        command.narrowed = Some(narrowed).filter(|narrowed| differs && !narrowed.is_empty());
+        Command::Tool(command)
     }
 
-    fn run(&self) -> String {
-        let mut line = self.start(self.measuring());
-        line.templates(self.measuring().map_or(&[], |measuring| &measuring.args)).then(self.targets());
-        if self.tool.advises && self.call.is_none() {
-            line.excusing(&self.tool.exit_codes);
+    /// None of them where the step has an action of its own.
+    pub fn commands(&self) -> Commands {
+        let is_wrapped = self.wrap().is_some() && self.measuring().is_none();
+        let exit_codes = if is_wrapped { Vec::new() } else { self.tool.exit_codes.clone() };
+        if !self.step.actions().is_empty() {
+            return Commands { exit_codes, ..Commands::default() };
         }
-        line.for_each(&self.items)
+        let mut start = self.start(self.measuring());
+        start.templates(self.measuring().map_or(&[][..], |measuring| &measuring.args));
+        let only_advises = self.tool.advises && self.call.is_none();
+        Commands { run: Some(self.with_targets(start)), rerun: self.rerun(), fix: self.fix(), exit_codes, only_advises }
     }
 
     /// It is given what the check is given, so the repository's arguments and exclusions hold for both.
-    fn fix(&self) -> Option<String> {
+    fn fix(&self) -> Option<Command> {
         if self.tool.fix.is_empty() {
             return None;
         }
         let tool = Tool { check: self.tool.fix.clone(), ..self.tool.clone() };
-        let mut line = Use { tool: &tool, items: Vec::new(), install: None, ..*self }.start(None);
-        Some(line.then(self.targets()).for_each(&self.items))
+        Some(self.with_targets(Use { tool: &tool, items: Vec::new(), install: None, ..*self }.start(None)))
     }
 
-    fn rerun(&self) -> Option<String> {
+    fn rerun(&self) -> Option<Command> {
         let own = Some(&self.tool.rerun[..]).filter(|words| !words.is_empty())?;
         let mut given: Vec<Word> = self.call.map(|call| call.arguments.clone()).unwrap_or_default();
         given.retain(|word| !self.operands.contains(word));
@@ -174,7 +175,7 @@ impl Use<'_> {
         let unwrapped = self.call.map(|call| Call { wrap: None, ..call.clone() });
         let alone = Use { call: unwrapped.as_ref(), items: Vec::new(), install: None, ..*self };
         let mut line = alone.start(None);
-        line.templates(if self.call.is_none() { &self.tool.usual } else { &[] });
+        line.templates(if self.call.is_none() { &self.tool.usual[..] } else { &[] });
         // A last flag of the repository's, as vitest's `--silent`, might take a file for its value.
         match !own[0].starts_with('-')
             && given.iter().all(|word| word.text != "--")
@@ -183,12 +184,13 @@ impl Use<'_> {
             true => line.templates(own).words(&given),
             false => line.words(&given).templates(&own[usize::from(has_dashes)..]),
         };
-        Some(line.for_each(&self.items[..self.items.len().min(1)]))
+        let items = self.items.iter().take(1).cloned().collect();
+        Some(Command::Tool(ToolCommand { start: line, items, ..ToolCommand::default() }))
     }
 
     fn requirements(&self) -> Vec<Short<Requirement>> {
         let program = match self.call {
-            Some(call) if self.is_module() => command_line::as_text(&call.program[0].text),
+            Some(call) if self.is_module() => templates::as_text(&call.program[0].text),
             _ => self.tool.check[0].clone(),
         };
         let program = if program.starts_with("{{") {
@@ -218,16 +220,9 @@ impl Use<'_> {
         all
     }
 
+    /// The step's settings for this use.
     pub fn compose(&self) -> Step {
         let (tool, mut step) = (self.tool, self.step.clone());
-        step.tool = Some(Box::new(Tool {
-            helpers: tool.helpers.clone(),
-            exit_codes: tool.exit_codes.clone(),
-            focus: tool.focus.clone(),
-            newer: tool.newer.clone(),
-            formats: tool.formats,
-            ..Tool::default()
-        }));
         let kind = self.project.map(|project| &self.pipeline.projects[&project.kind]);
         step.project = self.project.map(|project| project.kind.clone());
         step.widen.0.extend(
@@ -240,12 +235,9 @@ impl Use<'_> {
         if step.uses.is_some() {
             step.with.insert(
                 "args".into(),
-                self.given().iter().map(|word| command_line::as_text(&word.text)).collect(),
+                self.given().iter().map(|word| templates::as_text(&word.text)).collect(),
             );
         } else if step.run.is_none() {
-            step.run = Some(self.run());
-            step.fix = step.fix.take().or_else(|| self.fix());
-            step.rerun = step.rerun.take().or_else(|| self.rerun());
             step.cache.get_or_insert(Caching::Switch(step.stage.as_deref() != Some("build") && !step.suite));
             step.args.clear();
         }
@@ -266,7 +258,6 @@ impl Use<'_> {
         } else if let Some((_, wrapper)) = self.wrap() {
             step.parse.0.extend(wrapper.parse.iter().cloned());
             step.widen.0.extend(wrapper.widen.iter().cloned());
-            step.tool.iter_mut().for_each(|tool| tool.exit_codes.clear());
         }
         if let Some(call) = self.call {
             put_at(&mut step, self.project, &call.place);
@@ -286,15 +277,13 @@ fn prepend(env: &mut IndexMap<String, serde_json::Value>, folders: &IndexMap<Str
 
 /// A command that runs whole, as a step like `base`.
 pub fn whole(base: &Step, whole: &Whole, project: Option<&Project>, pipeline: &Pipeline) -> Step {
-    let mut line = Line::default();
-    line.raw(&whole.command);
+    let mut command = vec![whole.command.clone()];
     let runner = project.and_then(|project| project.manifest.script_runner.first());
-    if !base.args.is_empty() {
-        let needs_dashes = runner.is_some_and(|runner| runner == "npm" || runner == "composer");
-        line.raw(if needs_dashes { "--" } else { "" }).templates(&base.args);
+    if !base.args.is_empty() && runner.is_some_and(|runner| runner == "npm" || runner == "composer") {
+        command.push("--".into());
     }
-    let mut step =
-        Step { run: Some(line.for_each(&[])), script: Many::default(), args: Vec::new(), ..base.clone() };
+    command.extend(base.args.iter().map(|word| templates::as_word(word)));
+    let mut step = Step { run: Some(command.join(" ")), script: Many::default(), args: Vec::new(), ..base.clone() };
     step.project = project.map(|project| project.kind.clone());
     if let Some(runner) = runner {
         step.requires.0.insert(0, needs(runner, &None, None));

@@ -2,13 +2,13 @@
 
 use std::collections::HashSet;
 
-use super::check::{Action, Check, Owner, Source, step_for};
+use super::check::{Action, Check, Owner, Source, step_for, tool_for};
 use super::ci::Ci;
 use super::evidence::Evidence;
 use super::jobs::SUITES_ELSEWHERE;
 use super::model::Purpose;
 use super::{Enforcement, Plan, Project};
-use crate::pipeline::{Condition, Loaded, Step};
+use crate::pipeline::{Condition, Loaded, Step, Tool};
 use crate::record::Category;
 use crate::text;
 use crate::tools::{Reader, patterns};
@@ -110,9 +110,7 @@ impl Decider<'_> {
         }
         let is_locked = candidate.names().any(|name| self.loaded.locks.steps.contains_key(name));
         let is_demanded = is_locked
-            || step.is_some_and(|step| {
-                step.run.is_some() && step.tool.as_ref().is_some_and(|tool| !tool.inherit)
-            });
+            || self.has_own_command(candidate);
         if !is_demanded && let Some(elsewhere) = self.done_elsewhere(candidate) {
             return elsewhere;
         }
@@ -136,7 +134,7 @@ impl Decider<'_> {
             Candidate::Declared(check) => check,
             Candidate::Detected { name, step, evidence, .. } => {
                 let is_forced = step.when.is_some()
-                    || step.run.is_some() && step.tool.as_ref().is_some_and(|it| !it.inherit);
+                    || self.has_own_command(candidate);
                 let is_absent =
                     matches!(evidence, Evidence::Nothing) && !is_forced && self.asking_for(name).is_none();
                 return is_absent.then_some(SkipReason::NotConfigured);
@@ -146,14 +144,23 @@ impl Decider<'_> {
         if [step, owner].into_iter().flatten().any(|step| Condition::is_off(&step.when)) {
             return Some(SkipReason::TurnedOff);
         }
-        if let Some(owner) = check.owner.as_ref().filter(|owner| !owner.step.is_composed()) {
+        if let Some(owner) = check.owner.as_ref().filter(|owner| !owner.step.is_composed(None)) {
             return Some(SkipReason::Replaced(owner.name.clone()));
         }
         if self.plan.is_waived(&check.shown()) {
             return Some(SkipReason::Waived);
         }
-        let tool = step.filter(|_| check.call().is_some())?;
-        (tool.run.is_some() || tool.tool.as_ref()?.bare_only).then_some(SkipReason::OwnCommand)
+        (self.tool(candidate)?.bare_only || step?.run.is_some()).then_some(SkipReason::OwnCommand)
+    }
+
+    fn tool(&self, candidate: &Candidate) -> Option<&Tool> {
+        tool_for(&self.plan.pipeline, candidate.tool()?, candidate.project()).map(AsRef::as_ref)
+    }
+
+    /// Whether the team has put a step of its own in a tool's place.
+    fn has_own_command(&self, candidate: &Candidate) -> bool {
+        let has_run = self.step(candidate).is_some_and(|step| step.run.is_some());
+        has_run && self.tool(candidate).is_some_and(|tool| !tool.inherit)
     }
 
     fn obstacle(&self, candidate: &Candidate) -> Option<String> {
@@ -342,7 +349,7 @@ impl Decider<'_> {
 
     /// Whether a hook's tool also has a configuration file, by which it would apply without the hook.
     fn is_configured(&self, candidate: &Candidate) -> bool {
-        let tool = self.step(candidate).and_then(|step| step.tool.as_ref()).filter(|tool| !tool.editors);
+        let tool = self.tool(candidate).filter(|tool| !tool.editors);
         let configs = crate::ecosystem::config::Configs::new(&self.plan.repo);
         tool.is_some_and(|tool| !configs.found(candidate.folder(), &tool.config).is_empty())
     }

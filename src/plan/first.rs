@@ -89,7 +89,7 @@ impl Linker<'_> {
 
     /// The units of the tools that must pass before a unit's own, in its folder.
     fn followed(&self, unit: &Unit) -> Vec<usize> {
-        let tool = self.plan.pipeline.any_step(unit.tool_name()).and_then(|step| step.tool.as_ref());
+        let tool = unit.tool.as_ref();
         let Some(follows) = tool.map(|tool| &tool.follows).filter(|follows| !follows.is_empty()) else {
             return Vec::new();
         };

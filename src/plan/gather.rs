@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::check::{Action, Check, Owner, Source, Whole};
-use super::command_line::as_shell;
+use super::templates::as_shell;
 use super::declared::Imported;
 use super::jobs::{JobReader, ReadJob, ReadStep, Shape};
 use super::locate::{Located, Locator};
@@ -247,7 +247,7 @@ impl Gatherer<'_> {
 
     /// `earlier` are the checks so far in its job or script that write what later ones may read.
     fn add_call(&mut self, call: Call, mut source: Source, earlier: &mut Vec<usize>) {
-        let tool = self.plan.pipeline.any_step(&call.tool).and_then(|step| step.tool.as_ref());
+        let tool = self.plan.pipeline.tool(&call.tool);
         let prepares = tool.is_some_and(|tool| tool.prepares);
         if let Source::Job { enforcement, .. } = &mut source
             && call.writes

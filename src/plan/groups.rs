@@ -213,7 +213,7 @@ pub(super) fn follow_builds(plan: &mut Plan) {
         }
         let Some(group) = build_before(plan, node) else { continue };
         let is_confined =
-            unit.step.tool.is_some() && unit.step.uses.is_none() && unit.step.sandbox != Some(false);
+            unit.tool.is_some() && unit.step.uses.is_none() && unit.step.sandbox != Some(false);
         if unit.step.sandbox != Some(false) {
             plan.groups[group].members.push(node.index());
             plan.units[node.index()].placement = Some(Placement { group, is_confined });
@@ -231,7 +231,7 @@ fn build_before(plan: &Plan, node: NodeIndex) -> Option<usize> {
         let source = petgraph::visit::EdgeRef::source(&edge);
         if Some(source) != own_start {
             named.push(source);
-        } else if plan.units[node.index()].step.run.is_some() {
+        } else if plan.units[node.index()].commands.run.is_some() {
             let edges =
                 plan.dag.graph.edges_directed(source, Incoming).filter(|edge| *edge.weight() == Edge::Needs);
             named.extend(edges.map(|edge| petgraph::visit::EdgeRef::source(&edge)));

@@ -55,7 +55,7 @@ impl<'a> Locator<'a> {
             Some(kind) => Some(self.home(kind, manifest.as_ref().unwrap_or(folder), &paths)),
             None => self.of_script(&call.place),
         };
-        let formats = step.and_then(|step| step.tool.as_ref()).is_some_and(|tool| tool.formats);
+        let formats = self.plan.pipeline.tool(&call.tool).is_some_and(|tool| tool.formats);
         let reaches = project.as_ref().map(|project| self.reached(project, formats, &texts, &paths));
         Located { project, operands, reaches: reaches.unwrap_or_default() }
     }

@@ -7,7 +7,8 @@ pub mod approval;
 mod beyond;
 mod check;
 mod ci;
-mod command_line;
+mod templates;
+mod command;
 mod compared;
 mod compose;
 mod decision;
@@ -49,6 +50,7 @@ use petgraph::graph::NodeIndex;
 
 pub use applies::judge_when;
 pub use check::{Action, Source};
+pub use command::Command;
 pub use groups::Group;
 pub use model::{Enforcement, Gate, Plan, Project, Purpose, Reads, Request, Selection, Supply, Unit};
 pub use units::observed_unit;

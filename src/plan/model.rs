@@ -159,6 +159,9 @@ pub struct Unit {
     pub id: String,
     pub name: String,
     pub step: Arc<Step>,
+    /// The known tool that it runs.
+    pub tool: Option<Arc<crate::pipeline::Tool>>,
+    pub commands: super::command::Commands,
     pub stage: Option<String>,
     pub project: Option<Arc<Project>>,
     /// For the results that a step gives to another stage: that step.

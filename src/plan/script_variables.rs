@@ -1,7 +1,7 @@
 //! What a package manager tells a script, for the commands of one that gate starts by themselves.
 
 use super::Project;
-use super::command_line::as_text;
+use super::templates::as_text;
 use crate::ecosystem::Own;
 use crate::pipeline::Step;
 use crate::repo::paths;

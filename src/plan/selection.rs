@@ -250,7 +250,7 @@ fn change_for<'a>(plan: &'a Plan, filter: &Filter<'a>, beyond: &mut Beyond<'a>) 
 
 /// For a tool that is handed files and whose rules read what those import: the language of the imports.
 fn cross_reading<'a>(plan: &'a Plan, unit: &Unit) -> Option<&'a str> {
-    let tool = plan.pipeline.any_step(unit.tool_name())?.tool.as_ref()?;
+    let tool = plan.pipeline.tool(unit.tool_name())?;
     tool.imports.as_deref().filter(|_| tool.related.is_empty() && unit.reads.has("files"))
 }
 
@@ -289,7 +289,7 @@ fn choose<'a>(
     let wanted = || {
         if filter.files.is_some()
             && unit.project.is_none()
-            && unit.step.tool.is_none()
+            && unit.tool.is_none()
             && unit.check.is_none()
         {
             unit.step.files.join(", ")
@@ -306,7 +306,7 @@ fn choose<'a>(
             ));
         }
     } else {
-        let has_whole = filter.widen.is_some() || unit.step.tool.is_some();
+        let has_whole = filter.widen.is_some() || unit.tool.is_some();
         match if is_widened { Change::Wide } else { change_for(plan, filter, beyond)? } {
             Change::None if is_choosy => {
                 selection.whole = false;
@@ -323,7 +323,7 @@ fn choose<'a>(
         if selection.files.is_empty()
             && !plan.scope.files.iter().any(|file| filter.takes(file))
             && filter.files.is_some()
-            && (unit.step.tool.is_some() || unit.reads.has("files"))
+            && (unit.tool.is_some() || unit.reads.has("files"))
         {
             return Ok((
                 selection,
@@ -350,6 +350,6 @@ fn without_links(plan: &Plan, unit: &Unit, selection: &mut Selection) -> Option<
     if is_listed {
         selection.files.retain(|file| !plan.repo.is_link(file));
     }
-    let has_none = selection.files.is_empty() && (before > 0 || is_listed && unit.step.tool.is_some());
+    let has_none = selection.files.is_empty() && (before > 0 || is_listed && unit.tool.is_some());
     has_none.then(|| Gate::Skip(SkipKind::OutOfScope, "no changed file concerns this step".into()))
 }

@@ -7,15 +7,14 @@ use std::sync::Arc;
 use super::model::Supply;
 use super::{Plan, Project, evidence};
 use crate::ecosystem::Manifest;
-use crate::pipeline::Step;
+use crate::pipeline::{Step, Tool};
 use crate::text;
 
 /// The registries that `gate setup` installs single tools from.
 const REGISTRIES: [&str; 3] = ["pip", "npm", "cargo"];
 
 impl Supply {
-    pub fn of(plan: &Plan, step: &Step, project: Option<&Arc<Project>>, pins: &[String]) -> Self {
-        let Some(tool) = step.tool.as_deref() else { return Self::default() };
+    pub fn of(plan: &Plan, step: &Step, tool: &Tool, project: Option<&Arc<Project>>, pins: &[String]) -> Self {
         let packages = evidence::packages(tool, &plan.pipeline, step.project.as_ref());
         let package = packages.into_iter().find(|(registry, _)| REGISTRIES.contains(registry));
         let own = project.filter(|_| step.project.is_some());

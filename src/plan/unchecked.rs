@@ -164,7 +164,7 @@ impl<'a> Cover<'a> {
         };
         let project = self.home(file, is_unknown)?;
         let is_for_any_file =
-            |unit: &Unit| unit.step.tool.is_some() && unit.step.project.as_ref() != Some(&project.kind);
+            |unit: &Unit| unit.tool.is_some() && unit.step.project.as_ref() != Some(&project.kind);
         let is_of_another_kind =
             |unit: &Unit| unit.project.as_ref().is_some_and(|its| its.kind != project.kind);
         if self.taking(file).any(|unit| !is_for_any_file(unit) && !is_of_another_kind(unit)) {

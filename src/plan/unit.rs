@@ -3,11 +3,12 @@
 use std::ffi::OsString;
 use std::sync::Arc;
 
+use super::command::{Command, Commands};
 use super::model::{Enforcement, Reads, Unit};
 use super::{Gate, Plan, Project, Selection};
 use crate::expr::inspect::{self, Uses};
 use crate::expr::{self, results};
-use crate::pipeline::{Condition, Diagnostics, Loaded, Pipeline, Site, Step, parse_duration};
+use crate::pipeline::{Condition, Diagnostics, Loaded, Pipeline, Site, Step, Tool, parse_duration};
 use crate::record::{Category, Outcome, SkipKind, StepResult};
 use crate::repo::paths;
 use crate::tools::Call;
@@ -75,6 +76,8 @@ impl Unit {
             name: name.to_owned(),
             stage: step.stage.clone(),
             step: step.clone(),
+            tool: None,
+            commands: Commands::of(step),
             context: project.as_ref().map_or(&plan.context, |project| &project.context).clone(),
             project,
             part_of: None,
@@ -111,7 +114,7 @@ impl Unit {
         if self.stands_in && matches!(self.gate, Gate::Skip(SkipKind::NotApplicable, _)) {
             return false;
         }
-        !self.absent || verbose && self.step.tool.is_none() && !self.step.is_composed()
+        !self.absent || verbose && self.tool.is_none() && !self.step.is_composed(None)
     }
 
     pub(super) fn new(
@@ -154,6 +157,16 @@ impl Unit {
         self.locks = locks.map_err(|mistake| loaded.fault(&[table, &name, "lock"], mistake))?;
         self.locks.dedup();
         Ok(())
+    }
+
+    /// Makes it a use of a tool. A command that its step spells out wins over the tool's.
+    pub(super) fn use_tool(&mut self, tool: &Arc<Tool>, commands: Commands) {
+        let own = std::mem::take(&mut self.commands);
+        let (run, rerun, fix) = (own.run.or(commands.run), own.rerun.or(commands.rerun), own.fix.or(commands.fix));
+        self.commands = Commands { run, rerun, fix, ..commands };
+        self.tool = Some(tool.clone());
+        let of_step = self.step.sites().into_iter().map(|site| inspect::inspect(site.source, site.form));
+        self.reads = Arc::new(of_step.chain(self.commands.all().flat_map(Command::uses)).collect());
     }
 
     /// Makes it block no more than this. A step that CI does not require only warns when it cannot run.
@@ -251,12 +264,15 @@ pub(super) fn add_parts(plan: &Plan, units: &mut Vec<Unit>) {
     for index in 0..units.len() {
         let step = units[index].step.clone();
         let is_live = |stage: &&str| pipeline.stages.get(*stage).is_some_and(|stage| !stage.dropped);
-        for stage in step.part_stages().into_iter().filter(is_live) {
+        // A tool that runs has in its `parse` what it measures.
+        let idle_tool = units[index].tool.clone().filter(|_| !units[index].gate.may_run());
+        for stage in step.part_stages(idle_tool.as_deref()).into_iter().filter(is_live) {
             let whole = &units[index];
             let policy = pipeline.stages[stage].unverified.as_ref().unwrap_or(&pipeline.unverified);
             units.push(Unit {
                 stage: Some(stage.to_owned()),
                 part_of: Some(index),
+                tool: whole.tool.clone(),
                 category: pipeline.stages[stage].category,
                 optional: policy.warns(&plan.context) && !plan.request.strict,
                 absent: whole.absent,

@@ -10,7 +10,6 @@ use serde::Serialize;
 use policy::Policy;
 
 use super::style::{BOLD, DIM, GREEN, YELLOW, paint};
-use crate::expr::{self, Escape};
 use crate::pipeline::dag::{Edge, Node};
 use crate::pipeline::{Caching, Condition, Loaded};
 use crate::plan::{Enforcement, Gate, Plan, Unit};
@@ -83,11 +82,8 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
         .with(unit.selection.names(unit.folder()))
         .with([("out", "OUT".into())])
         .sized_for(unit.selection.files.len());
-    // A command that reads earlier results cannot be filled in yet.
-    let command = unit.step.run.as_ref().filter(|_| stopped.is_none() && unit.part_of.is_none());
-    let command = command.map(|template| {
-        expr::render(template, Escape::Shell, &context).unwrap_or_else(|_| template.clone()).trim().to_owned()
-    });
+    let command = unit.commands.run.as_ref().filter(|_| stopped.is_none() && unit.part_of.is_none());
+    let command = command.map(|command| command.shown(&context));
     let command = command.or_else(|| {
         unit.step.uses.as_ref().filter(|_| stopped.is_none()).map(|check| format!("uses {check}"))
     });
@@ -103,7 +99,7 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
             (if step.status == Status::Skipped { "skip" } else { "unverified" }, step.reason.clone())
         }
         None if condition.is_none()
-            && unit.step.run.is_some()
+            && unit.commands.run.is_some()
             && unit.part_of.is_none()
             && Caching::is_on(&unit.step.cache) =>
         {

@@ -31,7 +31,7 @@ pub(super) struct Early {
 /// Whether it waits for the stages before it, and for nothing else.
 fn only_waits(plan: &Plan, index: usize) -> bool {
     let (unit, graph) = (&plan.units[index], &plan.dag.graph);
-    let is_plain = unit.step.run.is_some()
+    let is_plain = unit.commands.run.is_some()
         && !unit.step.always
         && unit.placement.is_none()
         && unit.step.service.is_none()

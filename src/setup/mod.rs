@@ -131,7 +131,7 @@ pub fn lacking(plan: &Plan) -> Lacking {
             lacking.jobs.extend(job::into_cache(supply));
         } else if !is_there && !supply.comes_with_project && !in_environment {
             let how =
-                plan.pipeline.any_step(unit.tool_name()).and_then(|step| step.tool.as_ref()?.install.clone());
+                unit.tool.as_ref().and_then(|tool| tool.install.clone());
             lacking.by_hand.push(how.map_or_else(
                 || supply.program.clone(),
                 |how| format!("{}, as with `{how}`", supply.program),

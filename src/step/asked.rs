@@ -1,7 +1,7 @@
 //! What a step does, as text for its key: its command or its prompts, and how the answer is read.
 
 use super::setup::{self, Setup};
-use crate::expr::{self, Escape};
+use crate::expr;
 use crate::pipeline::Condition;
 use crate::plan::{Plan, Unit};
 use crate::record::ScopeKind;
@@ -17,7 +17,7 @@ pub fn command(plan: &Plan, unit: &Unit, setup: &Setup) -> Result<String, String
             && expr::inspect::inspect(site.source, site.form).names("out")
     });
     let command =
-        step.run.as_ref().filter(|_| !derives_from_out).ok_or("its `findings` or `metrics` read `out`")?;
+        unit.commands.run.as_ref().filter(|_| !derives_from_out).ok_or("its `findings` or `metrics` read `out`")?;
     // A folder whose name needs quotes must not change the text.
     let context = &setup.context.with([("out", OUT.into())]);
     let mut facts = Vec::new();
@@ -34,9 +34,9 @@ pub fn command(plan: &Plan, unit: &Unit, setup: &Setup) -> Result<String, String
     for (stage, doubt) in setup::absent(unit, context, |tool, missing| setup.lacks(tool, missing))? {
         facts.push(format!("{:?}", (stage, doubt.reason, doubt.fix)));
     }
-    let helpers = step.tool.iter().flat_map(|tool| tool.helpers.iter()).map(|helper| helper.text.as_str());
-    let facts = text::digest(facts.iter().map(String::as_str).chain(step.part_stages()).chain(helpers));
-    Ok(format!("{}\n-{facts}", expr::render(command, Escape::Shell, context)?))
+    let helpers = unit.tool.iter().flat_map(|tool| tool.helpers.iter()).map(|helper| helper.text.as_str());
+    let facts = text::digest(facts.iter().map(String::as_str).chain(step.part_stages(None)).chain(helpers));
+    Ok(format!("{}\n-{facts}", command.lines(context)?.join("\n")))
 }
 
 /// All that a model is given, but for what its tools read. What an app shows cannot be told from the tree.

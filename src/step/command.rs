@@ -5,15 +5,15 @@ use std::fs;
 use tokio::time::Instant;
 
 use super::Job;
+use super::batches::{self, Leftover};
 use super::job::Invocation;
 use super::reading::{self, Reading, Wanted};
 use super::setup::{self, Setup};
 use crate::doubt::Doubt;
-use crate::expr::{self, Context, Escape};
+use crate::expr::Context;
 use crate::observe::Tracer;
 use crate::pipeline::Condition;
-use crate::plan::Selection;
-use crate::process::{self, Capture, Ending, LONGEST_COMMAND, OUTPUT_BYTES};
+use crate::process::{self, Capture, Ending, OUTPUT_BYTES};
 use crate::record::{Category, Finding, Level, Outcome, Severity};
 use crate::repo::paths;
 use crate::text::{self, re};
@@ -60,7 +60,7 @@ pub struct Attempt {
 /// Runs the step's own command, and again while it fails and `retries` allows.
 pub async fn with_retries(job: &Job, tracer: Option<Tracer>) -> Attempt {
     let step = &job.unit().step;
-    let first = Invocation { tracer, ..Invocation::first(job, step.run.as_deref().unwrap_or_default()) };
+    let first = Invocation { tracer, ..Invocation::first(job) };
     let mut last = attempt(job, &first).await;
     for failures in 1..=step.retries {
         if last.is_clean() || last.log.is_none() || job.is_stopping() {
@@ -88,17 +88,16 @@ pub async fn with_retries(job: &Job, tracer: Option<Tracer>) -> Attempt {
 
 /// Where an older release of a tool refuses one of gate's own flags, it runs again without that.
 pub async fn attempt(job: &Job, invocation: &Invocation<'_>) -> Attempt {
-    let newer = job.unit().step.tool.as_ref().map_or(&[][..], |tool| &tool.newer);
-    let mut template = invocation.template.to_owned();
+    let newer = job.unit().tool.as_ref().map_or(&[][..], |tool| &tool.newer);
+    let mut command = invocation.command.clone();
     loop {
-        let attempt = attempt_once(job, &Invocation { template: &template, ..invocation.clone() }).await;
+        let attempt = attempt_once(job, &Invocation { command: &command, ..invocation.clone() }).await;
         let is_refused = |flag: &&String| {
             let name = flag.split('=').next().unwrap_or(flag);
-            template.contains(&format!(" {flag}"))
-                && attempt.unexplained.iter().any(|(_, said)| said.contains(name))
+            attempt.unexplained.iter().any(|(_, said)| said.contains(name))
         };
-        match newer.iter().find(is_refused) {
-            Some(flag) => template = template.replace(&format!(" {flag}"), ""),
+        match newer.iter().filter(is_refused).find_map(|flag| command.without(flag)) {
+            Some(older) => command = older,
             None => return attempt,
         }
     }
@@ -108,7 +107,7 @@ async fn attempt_once(job: &Job, invocation: &Invocation<'_>) -> Attempt {
     let parts = job
         .unit()
         .step
-        .part_stages()
+        .part_stages(None)
         .into_iter()
         .map(|stage| (stage.to_owned(), Reading::default()))
         .collect();
@@ -134,37 +133,6 @@ pub fn crash(rule: &str, what: String, output: &str) -> Finding {
     }
 }
 
-/// Splits the files until each command fits.
-pub(super) fn commands(
-    template: &str,
-    context: &Context,
-    files: &[String],
-    folder: &str,
-    lists_files: bool,
-) -> Result<Vec<String>, String> {
-    let render = |files: &[String]| {
-        let context = context
-            .with(lists_files.then(|| ("files", Selection::arguments(files, folder))))
-            .sized_for(files.len());
-        expr::render(template, Escape::Shell, &context)
-            .map_err(|mistake| format!("the command cannot be put together: {mistake}"))
-    };
-    let whole = render(files)?;
-    if whole.len() <= LONGEST_COMMAND
-        || !lists_files
-        || files.len() < 2
-        || render(&files[..1])?.len() > LONGEST_COMMAND
-    {
-        return Ok(vec![whole]);
-    }
-    let size = files.len().div_ceil(whole.len() / LONGEST_COMMAND + 1);
-    Ok(files
-        .chunks(size)
-        .map(|batch| commands(template, context, batch, folder, true))
-        .collect::<Result<Vec<_>, _>>()?
-        .concat())
-}
-
 impl Attempt {
     pub fn reused(self, context: Context, log: String) -> Self {
         Self { cached: true, context, log: Some(log), ..self }
@@ -186,7 +154,7 @@ impl Attempt {
     pub fn unstarted(job: &Job, doubt: Doubt) -> Self {
         let reading = || Reading { doubt: Some(doubt.reason.clone()), ..Reading::default() };
         let parts =
-            job.unit().step.part_stages().into_iter().map(|stage| (stage.to_owned(), reading())).collect();
+            job.unit().step.part_stages(None).into_iter().map(|stage| (stage.to_owned(), reading())).collect();
         Self { reading: reading(), parts, fix: doubt.fix.clone(), ..Self::default() }
     }
 
@@ -208,28 +176,21 @@ impl Attempt {
         let setup = Setup::new(job, invocation)?;
         self.context = setup.context.clone();
         let io = |error: std::io::Error| format!("gate could not run it: {error}");
-        let commands = commands(
-            invocation.template,
-            &self.context,
-            &invocation.files,
-            &setup.folder,
-            unit.reads.has("files"),
-        )?;
-        self.command = commands.first().map(|first| text::clip(first.trim(), KEPT_BYTES));
+        let lists_files = unit.reads.has("files");
+        let batches = batches::split(invocation.command, &self.context, &invocation.files, &setup.folder, lists_files)?;
+        self.command = batches.first().map(|first| text::clip(first.join("; ").trim(), KEPT_BYTES));
+        let commands = batches.concat();
         if commands.iter().all(|command| command.trim().is_empty()) {
             return Err("the command comes to nothing".into());
         }
         self.requirements(job, |tool, missing| setup.lacks(tool, missing))?;
         let Setup { mut launch, folder, out, log, shown_log, .. } = setup;
 
+        let _leftover = Leftover::of(job.plan(), unit, invocation.root, &self.context);
         let deadline = unit.timeout.map(|timeout| Instant::now() + timeout);
         for (index, command) in commands.into_iter().enumerate() {
             if unit.reads.has("out") {
-                fs::remove_dir_all(&out).ok();
-                fs::create_dir_all(&out).map_err(io)?;
-                for helper in unit.step.tool.iter().flat_map(|tool| tool.helpers.iter()) {
-                    fs::write(out.join(&helper.name), &helper.text).map_err(io)?;
-                }
+                batches::prepare_out(unit, &out).map_err(io)?;
             }
             if !launch.dir.is_dir() {
                 return Err(format!("its folder {} does not exist", paths::shown(&folder)));
@@ -295,7 +256,9 @@ impl Attempt {
         let room = OUTPUT_BYTES.saturating_sub(self.stdout.len());
         self.cut |= capture.cut || capture.head.len() > room;
         self.stdout += &text::decode(&capture.head[..room.min(capture.head.len())]);
-        let output = capture.ending();
+        let (output, commands) = (capture.ending(), &job.unit().commands);
+        let is_advice = matches!(ending, Ending::Exited(code) if commands.only_advises && commands.exit_codes.contains(&code));
+        let ending = if is_advice { Ending::Exited(0) } else { ending };
         let code = match ending {
             Ending::Exited(code) => Some(code),
             Ending::Killed { signal, code } => {
@@ -319,8 +282,7 @@ impl Attempt {
         if let Some(fault) = capture.fault.take() {
             return Err(format!("its log could not be written: {fault}"));
         }
-        let of_tool =
-            job.unit().step.tool.as_ref().map(|tool| &tool.exit_codes).filter(|codes| !codes.is_empty());
+        let of_tool = Some(&commands.exit_codes).filter(|codes| !codes.is_empty());
         let expected = code.is_some_and(|code| match of_tool {
             Some(codes) => codes.contains(&code),
             None => wanted.is_empty() || wanted.iter().any(|spec| spec.expects_exit(code)),
@@ -328,7 +290,7 @@ impl Attempt {
         let root = streams.root.clone();
         let (mut own, parts) =
             reading::read(job, wanted, reading::Streams { passed: code == Some(0), ..streams }).await;
-        let marks = job.unit().step.tool.as_ref().map_or(&[][..], |tool| &tool.focus);
+        let marks = job.unit().tool.as_ref().map_or(&[][..], |tool| &tool.focus);
         own.parsed.findings.extend(super::focus::findings(&own.parsed, marks, &root));
         let explained = own
             .parsed

@@ -90,7 +90,7 @@ pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
         }
     };
     let mut candidates: Vec<&mut Finding> = outcome.findings.iter_mut().filter(may_be_old).collect();
-    if candidates.is_empty() || change.files.is_empty() || job.unit().step.run.is_none() {
+    if candidates.is_empty() || change.files.is_empty() || job.unit().commands.run.is_none() {
         return candidates.into_iter().for_each(|finding| finding.new = Some(false));
     }
     let before = match on_base(job, change).await {
@@ -172,9 +172,8 @@ async fn in_copy(job: &Job, change: &Change, commit: String) -> Result<Outcome, 
         .collect();
     let context =
         job.context.with([("on_base", true.into()), ("root", copy.root().to_string_lossy().into())]);
-    let template = unit.step.run.as_deref().unwrap_or_default();
     let job = &Job { group: None, ..job.clone() };
     let invocation =
-        Invocation { template, context, files, root: copy.root(), tag: ".base".into(), tracer: None };
+        Invocation { context, files, root: copy.root(), tag: ".base".into(), ..Invocation::first(job) };
     Ok(job.outcome_of(&mut command::attempt(job, &invocation).await))
 }

@@ -1,14 +1,12 @@
 //! Runs the steps' fixes in a workspace, and tells which findings they would fix.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::io;
-use std::path::Path;
 
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use super::command;
+use super::batches;
 use super::setup::Setup;
 use crate::plan::{Gate, Plan, Unit};
 use crate::process::{self, Capture, Ending, Stop};
@@ -25,7 +23,7 @@ const CANNOT_START: i32 = 126;
 /// A formatter that the repository does not ask for must not rewrite its files.
 fn fixes(unit: &Unit) -> bool {
     let is_unasked = unit.is_advisory() && unit.check.is_none();
-    unit.step.fix.is_some()
+    unit.commands.fix.is_some()
         && unit.gate == Gate::Open
         && unit.part_of.is_none()
         && !unit.is_sandboxed()
@@ -33,7 +31,7 @@ fn fixes(unit: &Unit) -> bool {
 }
 
 fn is_formatter(unit: &Unit) -> bool {
-    unit.step.tool.as_ref().is_some_and(|tool| tool.formats)
+    unit.tool.as_ref().is_some_and(|tool| tool.formats)
 }
 
 /// Whether `gate fix` may change a file.
@@ -134,21 +132,21 @@ pub async fn run(plan: &Plan) -> io::Result<Fixed> {
 async fn attempt(plan: &Plan, unit: &Unit, files: &[String]) -> Result<(), Broken> {
     let scratch = tempfile::Builder::new().prefix("gate-fix-").tempdir()?;
     let (out, log) = (scratch.path().join("out"), scratch.path().join("log"));
-    write_helpers(unit, &out)?;
+    batches::prepare_out(unit, &out)?;
     let context =
         unit.context.with(unit.selection.names(unit.folder())).sized_for(unit.selection.files.len());
     let mut setup = Setup::at(plan, unit, &unit.id, &context, &plan.repo.root, out, String::new())
         .map_err(Broken::Unready)?;
-    let template = unit.step.fix.as_deref().unwrap_or_default();
-    let commands = command::commands(template, &setup.context, files, &setup.folder, unit.reads.has("files"));
+    let Some(fix) = &unit.commands.fix else { return Ok(()) };
+    let commands = batches::split(fix, &setup.context, files, &setup.folder, unit.reads.has("files"));
     let deadline = unit.timeout.map(|timeout| Instant::now() + timeout);
-    let findings_codes = unit.step.tool.as_ref().map_or(&[][..], |tool| &tool.exit_codes);
+    let findings_codes = &unit.commands.exit_codes;
     let is_sound = |code: i32| {
         code == 0 || findings_codes.contains(&code) || findings_codes.is_empty() && code < CANNOT_START
     };
     // An interrupt ends gate itself, and the command with it.
     let (_sender, stop) = watch::channel(Stop::No);
-    for command in commands.map_err(Broken::Unready)? {
+    for command in commands.map_err(Broken::Unready)?.concat() {
         setup.launch.command = command;
         let mut capture = Capture::new(log.clone(), None, None);
         match process::run(&setup.launch, &mut capture, deadline, stop.clone()).await? {
@@ -162,10 +160,4 @@ async fn attempt(plan: &Plan, unit: &Unit, files: &[String]) -> Result<(), Broke
         }
     }
     Ok(())
-}
-
-fn write_helpers(unit: &Unit, out: &Path) -> io::Result<()> {
-    fs::create_dir(out)?;
-    let mut helpers = unit.step.tool.iter().flat_map(|tool| tool.helpers.iter());
-    helpers.try_for_each(|helper| fs::write(out.join(&helper.name), &helper.text))
 }

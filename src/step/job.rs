@@ -9,7 +9,7 @@ use super::group::GroupRun;
 use super::runner::Runner;
 use crate::expr::Context;
 use crate::observe::Tracer;
-use crate::plan::Unit;
+use crate::plan::{Command, Unit};
 use crate::process::Stop;
 use crate::record::Outcome;
 
@@ -57,7 +57,7 @@ pub struct Done {
 /// One use of a step's command: the run itself, a rerun of some tests, or a run on the base.
 #[derive(Clone)]
 pub struct Invocation<'a> {
-    pub template: &'a str,
+    pub command: &'a Command,
     pub context: Context,
     pub files: Vec<String>,
     /// The top of the tree that it runs in.
@@ -69,9 +69,10 @@ pub struct Invocation<'a> {
 }
 
 impl<'a> Invocation<'a> {
-    pub fn first(job: &'a Job, template: &'a str) -> Self {
+    pub fn first(job: &'a Job) -> Self {
+        static NONE: Command = Command::Shell(String::new());
         Self {
-            template,
+            command: job.unit().commands.run.as_ref().unwrap_or(&NONE),
             context: job.context.clone(),
             files: job
                 .unit()

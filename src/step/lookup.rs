@@ -175,7 +175,7 @@ impl Lookup {
     pub fn prepare(&mut self, shelf: Shelf) -> Result<(), Unkept> {
         let unit = &shelf.plan.units[self.index];
         self.is_observed = observe::is_on()
-            && unit.step.run.is_some()
+            && unit.commands.run.is_some()
             && inputs::tables(shelf.plan, unit).iter().rev().find_map(|table| table.observe).unwrap_or(true)
             && shelf.cache.local(&self.memo(shelf, "hindered")).is_none();
         if !self.is_observed {

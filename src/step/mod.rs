@@ -2,6 +2,7 @@
 
 pub mod ask;
 mod asked;
+mod batches;
 mod check;
 mod command;
 mod debt;
@@ -140,7 +141,7 @@ impl Job {
 
     pub async fn run(self) -> Done {
         let started = Instant::now();
-        let mut done = match self.unit().step.run {
+        let mut done = match self.unit().commands.run {
             Some(_) => self.command().await,
             None if self.unit().step.ask.is_some() => {
                 Done { outcome: Box::pin(self.first_reply()).await, parts: Vec::new() }
@@ -226,7 +227,7 @@ impl Job {
                 && repo.files().is_ok_and(|all| all.binary_search(file).is_err())
                 && repo.root.join(file).is_file()
         };
-        let is_leftover = unit.step.tool.is_some()
+        let is_leftover = unit.tool.is_some()
             && unit.stage.as_deref() == Some("lint")
             && unit.needs.is_empty()
             && finding.file.as_ref().is_some_and(is_ignored);

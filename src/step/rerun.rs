@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::Job;
 use super::command::{self, Attempt};
 use super::job::Invocation;
-use crate::expr::{self, Escape, ExprError};
+use crate::expr::{self, ExprError};
 use crate::flaky::{self, Answer, Quarantine, Reach};
 use crate::process::Stop;
 use crate::record::{
@@ -83,7 +83,7 @@ impl Round {
 
 /// Runs just these tests.
 pub async fn alone(job: &Job, tests: &[TestKey], round: u32) -> Result<Round, NoRerun> {
-    let template = job.unit().step.rerun.as_deref().ok_or(NoRerun::NoFilter)?;
+    let command = job.unit().commands.rerun.as_ref().ok_or(NoRerun::NoFilter)?;
     let local = |test: &TestKey| TestKey {
         file: test.file.as_ref().map(|file| paths::argument(&paths::relative(job.unit().folder(), file))),
         ..test.clone()
@@ -93,18 +93,17 @@ pub async fn alone(job: &Job, tests: &[TestKey], round: u32) -> Result<Round, No
         ("tests", expr::value_of(&names)),
         ("failures", expr::value_of(&tests.iter().map(local).collect::<Vec<_>>())),
     ]);
-    if expr::render(template, Escape::Shell, &context.with([("out", "".into())]))?.trim().is_empty() {
+    if command.lines(&context.with([("out", "".into())]))?.concat().trim().is_empty() {
         return Err(NoRerun::NoFilter);
     }
     let invocation =
-        Invocation { context, tag: format!(".rerun-{round}"), ..Invocation::first(job, template) };
+        Invocation { command, context, tag: format!(".rerun-{round}"), ..Invocation::first(job) };
     Ok(Round::of(&command::attempt(job, &invocation).await))
 }
 
 /// Runs the step's whole command again, so that each test meets what the others leave behind.
 pub async fn together(job: &Job, round: u32) -> Round {
-    let template = job.unit().step.run.as_deref().unwrap_or_default();
-    let invocation = Invocation { tag: format!(".repeat-{round}"), ..Invocation::first(job, template) };
+    let invocation = Invocation { tag: format!(".repeat-{round}"), ..Invocation::first(job) };
     Round::of(&command::attempt(job, &invocation).await)
 }
 
@@ -138,9 +137,9 @@ impl Case {
 
 pub(super) async fn judge(job: &Job, first: &Attempt, outcome: &mut Outcome) {
     let Some(quarantine) = &job.runner.quarantine else { return };
-    let observed = super::group::observed_runner(job, first).filter(|_| job.unit().step.rerun.is_none());
+    let observed = super::group::observed_runner(job, first).filter(|_| job.unit().commands.rerun.is_none());
     let runner = observed.as_ref().unwrap_or(job);
-    if runner.unit().step.rerun.is_none() {
+    if runner.unit().commands.rerun.is_none() {
         return;
     }
     let mut cases = cases(job, quarantine, outcome);

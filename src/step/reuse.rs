@@ -115,7 +115,7 @@ impl Job {
         asked: fn(&Plan, &Unit, &Setup) -> Option<String>,
     ) -> Found<T> {
         let found = self.aside(move |job, reuse| {
-            let setup = Setup::new(job, &Invocation::first(job, "")).ok()?;
+            let setup = Setup::new(job, &Invocation::first(job)).ok()?;
             let asked = asked(job.plan(), job.unit(), &setup)?;
             let mut lookup = Lookup::new(reuse.shelf(job.plan()), job.unit, &job.id, setup, &asked).ok()?;
             if let Some(watch) = reuse.watch.as_ref().filter(|_| job.unit().step.cache.is_none()) {

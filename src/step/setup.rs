@@ -94,7 +94,7 @@ impl Setup {
         if let Some(sandbox) = job.opened().and_then(|opened| opened.sandbox.as_ref()) {
             sandbox.workspace.record_writes(None);
         }
-        let setup = Self::new(job, &Invocation::first(job, ""))?;
+        let setup = Self::new(job, &Invocation::first(job))?;
         if let Some((_, absent)) =
             absent(job.unit(), &setup.context, |tool, missing| setup.lacks(tool, missing))?.into_iter().next()
         {

@@ -18,7 +18,7 @@ impl<'a> Catalogue<'a> {
     pub fn of(pipeline: &'a Pipeline) -> Self {
         let mut entries = Vec::new();
         for (name, step) in pipeline.all_steps() {
-            let Some(tool) = step.tool.as_deref() else { continue };
+            let Some(tool) = pipeline.tool(name) else { continue };
             let mut spellings = tool.spellings();
             // A built-in check has no program, so hooks call it by its name.
             if step.uses.is_some() {

@@ -41,13 +41,12 @@ impl Loader<'_> {
         if let Some(help) = habits::foreign_key(name).or(example) {
             return unknown_key.help(help);
         }
-        let is_in_step = known.iter().any(|key| key == "tool") && known.iter().any(|key| key == "run");
+        let is_in_step = known.iter().any(|key| key == "as_tool") && known.iter().any(|key| key == "run");
         if is_in_step {
             if Tool::KEYS.contains(&name) {
                 let help = "write it under `[tools.NAME]`".to_owned();
                 return self.fault(format!("`{name}` is a key of a tool"), error.span()).help(help);
             }
-            known.retain(|key| key != "tool");
             known.extend(Tool::KEYS.iter().map(|key| (*key).to_owned()));
         }
         unknown_key.help(text::suggest(name, known))

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use super::maker::{Maker, id_in, usage};
 use crate::pipeline::{Diagnostics, Many, Step, Tool};
-use crate::plan::check::{Action, Check, LOCK_FILE, Owner, SCRIPT, Source, Whole, step_for};
-use crate::plan::command_line::{as_shell, as_text};
+use crate::plan::check::{Action, Check, LOCK_FILE, Owner, SCRIPT, Source, Whole, step_for, tool_for};
+use crate::plan::command::Commands;
+use crate::plan::templates::{as_shell, as_text};
 use crate::plan::compose::{self, Use};
 use crate::plan::decision::Decision;
 use crate::plan::jobs::unique;
-use crate::plan::{Enforcement, Gate, Plan, Reads, Supply, Unit, kinds, locate, script_variables};
+use crate::plan::{Enforcement, Gate, Plan, Supply, Unit, kinds, locate, script_variables};
 use crate::record::Category;
 use crate::repo::paths;
 use crate::tools::Call;
@@ -21,6 +22,7 @@ const LONGEST_LABEL: usize = 40;
 #[derive(Default)]
 struct Composed {
     step: Step,
+    tool: Option<(Arc<Tool>, Commands)>,
     supply: Option<Supply>,
     /// Whether gate chooses its files, so that it takes in no nested project.
     is_narrowed: bool,
@@ -93,7 +95,7 @@ impl<'a> Maker<'a> {
 
     fn declared_unit(&self, name: &str, id: String, check: &Check) -> Result<Unit, Diagnostics> {
         let owner = check.owner.as_ref().filter(|owner| owner.name == name);
-        let Composed { mut step, supply, is_narrowed } = match &check.action {
+        let Composed { mut step, tool, supply, is_narrowed } = match &check.action {
             Action::Tool(call) => self.called_tool(check, call, owner).unwrap_or_default(),
             Action::Whole(whole) => self.whole(check, whole, owner),
             Action::LockFile(manager, _) => self.lock_file(check, manager),
@@ -111,6 +113,9 @@ impl<'a> Maker<'a> {
         }
 
         let mut unit = self.unit(name, id, step, check.project.as_ref())?;
+        if let Some((tool, commands)) = tool {
+            unit.use_tool(&tool, commands);
+        }
         unit.origin = Some(check.place().origin.to_string());
         unit.check = Some(Arc::new(check.clone()));
         unit.supply = supply;
@@ -134,10 +139,10 @@ impl<'a> Maker<'a> {
     fn called_tool(&self, check: &Check, call: &Call, owner: Option<&Owner>) -> Option<Composed> {
         let (project, place) = (check.project.as_ref(), &call.place);
         let base = step_for(&self.plan.pipeline, &call.tool, check.project.as_deref())?;
-        let tool = base.tool.as_deref()?;
+        let tool = tool_for(&self.plan.pipeline, &call.tool, check.project.as_deref())?;
         let args = [&base.args[..], owner.map_or(&[], |owner| &owner.step.args)].concat();
         let base = Step { args, ..(**base).clone() };
-        let supply = Supply::of(self.plan, &base, project, &place.packages);
+        let supply = Supply::of(self.plan, &base, tool, project, &place.packages);
         let is_advice = matches!(check.source, Source::Job { enforcement: Enforcement::Advisory(_), .. });
         let usage = Use {
             call: Some(call),
@@ -168,7 +173,7 @@ impl<'a> Maker<'a> {
             let home = projects.find(|it| it.dir == *folder && it.manifest.scripts.contains_key(script));
             home.into_iter().for_each(|home| script_variables::add(&mut step, home, script));
         }
-        Some(Composed { step, supply: Some(supply), is_narrowed })
+        Some(Composed { step, tool: Some((tool.clone(), usage.commands())), supply: Some(supply), is_narrowed })
     }
 
     /// It takes after the step that names its script, else after the step for any script.
@@ -188,7 +193,7 @@ impl<'a> Maker<'a> {
         let fans_out = |one: &crate::tools::Mention| {
             crate::tools::patterns::matches(&pipeline.declared.fan_out, &one.words)
         };
-        Composed { step, supply: None, is_narrowed: owner.is_some() && !whole.mentions.iter().any(fans_out) }
+        Composed { step, tool: None, supply: None, is_narrowed: owner.is_some() && !whole.mentions.iter().any(fans_out) }
     }
 
     fn lock_file(&self, check: &Check, manager: &str) -> Composed {
@@ -214,7 +219,7 @@ pub fn observed_unit(plan: &Plan, unit: &Unit, call: &Call, measures: bool) -> O
     let kind = plan.pipeline.any_step(&call.tool)?.project.as_ref();
     let project = plan.projects.iter().rfind(|it| Some(&it.kind) == kind && it.holds(&call.place.folder));
     let base = step_for(&plan.pipeline, &call.tool, project.map(|project| &**project))?;
-    let tool = base.tool.as_deref().filter(|_| base.run.is_none() && project.is_some())?;
+    let tool = tool_for(&plan.pipeline, &call.tool, project.map(|project| &**project)).filter(|_| base.run.is_none() && project.is_some())?;
     let operands = locate::operands(&plan.repo.root.join(&call.place.folder), &call.arguments);
     let usage = Use {
         call: Some(call),
@@ -225,11 +230,8 @@ pub fn observed_unit(plan: &Plan, unit: &Unit, call: &Call, measures: bool) -> O
         ..usage(plan, base, tool, project, &Supply::default())
     };
     let step = Arc::new(Step { stage: unit.stage.clone(), cache: None, ..usage.compose() });
-    Some(Unit {
-        reads: Arc::new(Reads::of(&step.sites())),
-        timeout: unit.timeout,
-        placement: unit.placement,
-        enforcement: unit.enforcement,
-        ..Unit::idle(plan, &unit.name, unit.id.clone(), &step, project.cloned(), Gate::Open)
-    })
+    let mut observed = Unit::idle(plan, &unit.name, unit.id.clone(), &step, project.cloned(), Gate::Open);
+    (observed.timeout, observed.placement, observed.enforcement) = (unit.timeout, unit.placement, unit.enforcement);
+    observed.use_tool(tool, usage.commands());
+    Some(observed)
 }

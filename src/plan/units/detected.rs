@@ -7,7 +7,7 @@ use super::Made;
 use super::maker::{Maker, id_in, usage};
 use crate::expr;
 use crate::pipeline::{Condition, Diagnostics, MOST_STEPS, Step, Tool};
-use crate::plan::check::{LOCK_FILE, SCRIPT, step_for};
+use crate::plan::check::{LOCK_FILE, SCRIPT, step_for, tool_for};
 use crate::plan::compose::Use;
 use crate::plan::decision::{Candidate, Decision, SkipReason};
 use crate::plan::evidence::{self, Evidence};
@@ -58,14 +58,15 @@ impl Maker<'_> {
         let mut idle = None;
         for project in projects {
             let step = step_for(&self.plan.pipeline, name, project.map(|project| &**project)).unwrap_or(base);
+            let tool = tool_for(&self.plan.pipeline, name, project.map(|project| &**project));
             let mut id = id_in(name, project.map_or("", |project| &project.dir));
             if made.units[start..declared].iter().any(|unit| unit.id == id) {
-                if !self.loaded.locks.steps.contains_key(name) || step.tool.is_none() {
+                if !self.loaded.locks.steps.contains_key(name) || tool.is_none() {
                     continue;
                 }
                 id += ":locked";
             }
-            match self.instance_units(Instance { name, id: &id, step, project }, made)? {
+            match self.instance_units(Instance { name, id: &id, step, project }, tool, made)? {
                 Found::Units(units) => made.units.extend(units),
                 Found::Nothing(why) if step.required.is_some() || !Arc::ptr_eq(step, base) => {
                     made.units.push(Unit::idle(self.plan, name, id, step, project.cloned(), why));
@@ -78,6 +79,7 @@ impl Maker<'_> {
         }
         for unit in made.units[start..].iter_mut().filter(|unit| unit.check.is_none()) {
             self.set_on_demand(unit);
+            unit.tool = unit.tool.take().or_else(|| self.plan.pipeline.tools.get(name).cloned());
         }
         Ok(())
     }
@@ -110,9 +112,9 @@ impl Maker<'_> {
         unit
     }
 
-    fn instance_units(&self, instance: Instance, made: &mut Made) -> Result<Found, Diagnostics> {
+    fn instance_units(&self, instance: Instance, tool: Option<&Arc<Tool>>, made: &mut Made) -> Result<Found, Diagnostics> {
         let Instance { name, id, step, project } = instance;
-        if step.tool.is_none() && step.script.is_empty() {
+        if tool.is_none() && step.script.is_empty() {
             return self.own_units(instance).map(Found::Units);
         }
         if Condition::is_off(&step.when) {
@@ -128,7 +130,7 @@ impl Maker<'_> {
             let unit = Unit::idle(self.plan, name, id.to_owned(), step, project.cloned(), unverified);
             return Ok(Found::Units(vec![unit]));
         }
-        match &step.tool {
+        match tool {
             Some(tool) => self.tool_units(instance, tool, made),
             None => self.script_units(instance),
         }
@@ -164,7 +166,7 @@ impl Maker<'_> {
             owner.name == name && project.is_some_and(|project| Arc::ptr_eq(project, &owner.project))
         };
         let owner = self.owners.iter().find(is_its);
-        if !step.is_composed() && (step.when.is_some() || owner.is_some()) {
+        if !step.is_composed(None) && (step.when.is_some() || owner.is_some()) {
             let mut own = Step { script: Default::default(), ..(**step).clone() };
             if let Some(project) = project {
                 own.widen.0.extend(self.plan.pipeline.projects[&project.kind].manifests.iter().cloned());
@@ -183,7 +185,7 @@ impl Maker<'_> {
         }))
     }
 
-    fn tool_units(&self, instance: Instance, tool: &Tool, made: &mut Made) -> Result<Found, Diagnostics> {
+    fn tool_units(&self, instance: Instance, tool: &Arc<Tool>, made: &mut Made) -> Result<Found, Diagnostics> {
         let Instance { name, id, step, project } = instance;
         let folder = project.map_or("", |project| &project.dir);
         let context = project.map_or(&self.plan.context, |project| &project.context);
@@ -228,14 +230,15 @@ impl Maker<'_> {
 
         let items = tool.each.as_ref().map(|each| expr::strings(&expr::compute(each, context)?)).transpose();
         let items = items.map_err(|mistake| fault("each", mistake.0))?.unwrap_or_default();
-        let supply = Supply::of(self.plan, step, project, &[]);
+        let supply = Supply::of(self.plan, step, tool, project, &[]);
         let measures = self.plan.measures_coverage() && !step.suite;
-        let mut composed =
-            Use { items, measures, ..usage(self.plan, step, tool, project, &supply) }.compose();
+        let usage = Use { items, measures, ..usage(self.plan, step, tool, project, &supply) };
+        let mut composed = usage.compose();
         composed.widen.0.extend(self.included(tool, folder));
         let mut units = self.own_units(Instance { step: &Arc::new(composed), ..instance })?;
         for unit in &mut units {
             (unit.supply, unit.origin) = (Some(supply.clone()), origin.clone());
+            unit.use_tool(tool, usage.commands());
             unit.enforce(enforcement);
         }
         Ok(Found::Units(units))

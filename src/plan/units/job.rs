@@ -130,7 +130,7 @@ impl Maker<'_> {
     fn supply_of(&self, step: &ReadStep) -> Option<Supply> {
         let call = step.mentions.iter().find_map(|one| one.call.as_ref())?;
         let supply =
-            Supply::of(self.plan, self.plan.pipeline.any_step(&call.tool)?, None, &step.step.packages);
+            Supply::of(self.plan, self.plan.pipeline.any_step(&call.tool)?, self.plan.pipeline.tool(&call.tool)?, None, &step.step.packages);
         Some(supply).filter(|_| !step.step.packages.is_empty())
     }
 }

@@ -152,7 +152,7 @@ pub(super) fn check_hook(job: &Job, attempt: &mut Attempt) {
     let Some(Source::Hook { in_ci, .. }) = job.unit().check.as_ref().map(|check| &check.source) else {
         return;
     };
-    let Ok(setup) = Setup::new(job, &Invocation::first(job, "")) else { return };
+    let Ok(setup) = Setup::new(job, &Invocation::first(job)) else { return };
     let command = "git diff --name-only -z && git checkout --quiet -- :/".to_owned();
     let changed = Launch { command, shell: Vec::new(), ..setup.launch }.output().unwrap_or_default();
     for file in changed.split('\0').filter(|file| *in_ci && !file.is_empty()) {

@@ -38,7 +38,7 @@ pub(super) fn basis_of(plan: &Plan, reuse: &Reuse, index: usize) -> Result<Basis
     let mut basis = inputs::of(&step).map_err(|why| why.to_string())?;
     basis.key.add(
         "the step",
-        format!("{:?}", (&unit.step.run, &unit.step.shell, &unit.step.when, &unit.step.env)),
+        format!("{:?}", (&unit.commands.run, &unit.step.shell, &unit.step.when, &unit.step.env)),
     );
     if unit.gate == Gate::Later {
         basis.key.add("the change", plan.scope.files.join("\0"));

@@ -21,7 +21,7 @@ const OWN_VARIABLES: [&str; 4] = ["PWD", "OLDPWD", "SHLVL", "_"];
 /// The calls of known tools, each once. `root` is the workspace's.
 pub(super) fn calls(job: &Job, root: &Path, programs: &[Program]) -> Vec<Call> {
     let (plan, mut calls) = (job.plan(), Vec::<Call>::new());
-    if job.unit().step.tool.is_some() {
+    if job.unit().tool.is_some() {
         return calls;
     }
     let (reader, root) = (plan.reader(), root.canonicalize().unwrap_or_default());
@@ -93,9 +93,8 @@ pub(super) async fn measure(job: &Job, attempt: &mut Attempt) {
     }
     for (index, call) in attempt.runners.iter().enumerate() {
         let Some(measuring) = as_job(job, call, true) else { continue };
-        let template = measuring.unit().step.run.as_deref().unwrap_or_default();
         let invocation =
-            Invocation { tag: format!(".coverage-{index}"), ..Invocation::first(&measuring, template) };
+            Invocation { tag: format!(".coverage-{index}"), ..Invocation::first(&measuring) };
         let mut measured = command::attempt(&measuring, &invocation).await;
         let unknown = || Reading {
             doubt: Some(format!("gate cannot measure the coverage of {}", call.tool)),
