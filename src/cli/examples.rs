@@ -62,7 +62,9 @@ pub fn all(pack: &Path, only: &[String]) -> Result<Vec<Trial>, Diagnostics> {
             let scratch = tempfile::tempdir().map_err(|error| error.to_string())?;
             let pipeline = load(&file, scratch.path())?.pipeline;
             let step = &pipeline.steps[tool];
-            for (name, example) in pipeline.tool(tool).into_iter()
+            for (name, example) in pipeline
+                .tool(tool)
+                .into_iter()
                 .flat_map(|tool| &tool.examples)
                 .filter(|(name, _)| !data["tools"][tool]["examples"][name].is_null())
             {

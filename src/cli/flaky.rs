@@ -159,10 +159,9 @@ fn clear(test: &str, pipeline: Option<&str>) -> Exit {
     let entry = pick(test, open(pipeline)?.1.entries().collect(), "quarantined test")?.clone();
     let (plan, quarantine) = open(pipeline.or(entry.pipeline.as_deref()))?;
     let rerunning = || {
-        plan.units
-            .iter()
-            .enumerate()
-            .filter(|(_, unit)| unit.commands.rerun.is_some() && unit.gate.may_run() && unit.part_of.is_none())
+        plan.units.iter().enumerate().filter(|(_, unit)| {
+            unit.commands.rerun.is_some() && unit.gate.may_run() && unit.part_of.is_none()
+        })
     };
     let only = || rerunning().next().filter(|_| rerunning().count() == 1 && entry.test.is_none());
     let (index, unit) =

@@ -60,6 +60,12 @@ pub struct Declaring {
     pub idle_packages: Many<String>,
     /// A regular expression for what a shell or a launcher prints when a command does not exist.
     pub missing: Option<String>,
+    /// A regular expression for what a program prints when it cannot reach the network.
+    pub offline: Option<String>,
+    /// Flags that suggest a write. A call with one that its tool does not list in `writes` or `drops` is not plain.
+    pub writing_flags: Many<String>,
+    /// Flags by which an install names its folder.
+    pub folder_flags: Many<String>,
 }
 
 /// A program that runs named targets, such as make.

@@ -61,8 +61,7 @@ pub(super) fn displace_tools(merged: &mut Table, file: &Table) {
             continue;
         }
         let keys = tool.get_ref().as_table().cloned().unwrap_or_default().into_iter();
-        let identity =
-            keys.filter(|(key, _)| key.get_ref() == "called");
+        let identity = keys.filter(|(key, _)| key.get_ref() == "called");
         let mut identity: Table = identity.collect();
         let check = tool.get_ref().get("check").and_then(|check| check.get_ref().as_array());
         if let Some(check) = check.filter(|_| !identity.contains_key("called")) {
@@ -146,7 +145,9 @@ fn added_to(expression: &Node, more: &Node) -> Result<DeValue<'static>, Mistake>
 pub(super) fn with_tools_apart(merged: &Table) -> Table {
     let (mut apart, mut tools) = (merged.clone(), Table::new());
     for (name, step) in apart.get_mut("steps").and_then(tree::table_mut).into_iter().flatten() {
-        tools.extend(tree::table_mut(step).and_then(|step| tree::take(step, "tool")).map(|tool| (name.clone(), tool)));
+        tools.extend(
+            tree::table_mut(step).and_then(|step| tree::take(step, "tool")).map(|tool| (name.clone(), tool)),
+        );
     }
     let (key, tools) = tree::entry("tools", 0..0, DeValue::Table(tools));
     apart.insert(key, tools);

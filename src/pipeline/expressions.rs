@@ -235,7 +235,14 @@ fn among<T: AsRef<str>>(
 ) -> Result<(), Mistake> {
     match known.clone().into_iter().any(|choice| choice.as_ref() == name) {
         true => Ok(()),
-        false => Err((format!("unknown {kind} `{name}`"), text::suggest(name, known))),
+        false => {
+            let start = format!("{name}-");
+            let hyphened = known.clone().into_iter().find(|choice| choice.as_ref().starts_with(&start));
+            let help = hyphened.map(|choice| {
+                format!("`-` subtracts, so write `['{}']` in place of the dot", choice.as_ref())
+            });
+            Err((format!("unknown {kind} `{name}`"), help.unwrap_or_else(|| text::suggest(name, known))))
+        }
     }
 }
 

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use indexmap::IndexMap;
+use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -18,6 +20,7 @@ type Flaw = (String, Option<String>, Range<usize>);
 struct Habits {
     keys: HashMap<String, String>,
     names: HashMap<String, String>,
+    in_jobs: HashMap<String, IndexMap<String, String>>,
     places: IndexMap<String, String>,
 }
 
@@ -38,6 +41,21 @@ pub(super) fn foreign_name(name: &str) -> Option<String> {
 /// What to write at a path whose value has the wrong type, or whose last key does not belong there.
 pub(super) fn example_for(path: &[String]) -> Option<String> {
     habits().places.into_iter().find(|(pattern, _)| is_at(pattern, path)).map(|(_, help)| help)
+}
+
+/// The part of a text, under a key of a job, that cannot work there, and what to write.
+pub(super) fn in_job(key: &str, text: &str) -> Option<(String, String)> {
+    static PATTERNS: LazyLock<Vec<(String, Regex, String)>> = LazyLock::new(|| {
+        let mut all = Vec::new();
+        for (key, patterns) in habits().in_jobs {
+            for (pattern, help) in patterns {
+                all.push((key.clone(), Regex::new(&pattern).expect("the preset is held by a test"), help));
+            }
+        }
+        all
+    });
+    let mut patterns = PATTERNS.iter().filter(|(its, ..)| its == key);
+    patterns.find_map(|(_, pattern, help)| Some((pattern.find(text)?.as_str().to_owned(), help.clone())))
 }
 
 fn is_at(pattern: &str, path: &[String]) -> bool {

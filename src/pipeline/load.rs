@@ -137,7 +137,8 @@ pub fn load_importing(
         let all = DeValue::Array(loader.locked.iter().cloned().collect());
         loader.merged.insert(Spanned::new(last.clone(), "locked".into()), Spanned::new(last, all));
     }
-    let mut pipeline: Pipeline = tree::deserialize(desugar::with_tools_apart(&loader.merged)).map_err(|error| loader.misread(&error))?;
+    let mut pipeline: Pipeline = tree::deserialize(desugar::with_tools_apart(&loader.merged))
+        .map_err(|error| loader.misread(&error))?;
     let mut import = Import::default();
     if let Some((origin, table)) = loader.import(&mut pipeline, importer, &mut import)? {
         written.insert(0, (origin, Arc::new(table)));

@@ -142,6 +142,16 @@ impl Origin {
             let help = built_in(bare).map(|_| format!("for the built-in pipeline, write `{bare}`"));
             return found.ok_or_else(|| (format!("there is no file `{name}` {place}"), help));
         }
+        let is_yaml = |ending: &&str| root.join(".gate").join(format!("{name}.{ending}")).is_file();
+        if from.is_none()
+            && !root.join(format!(".gate/{name}.toml")).exists()
+            && ["yml", "yaml"].iter().any(is_yaml)
+        {
+            return Err((
+                format!("`{name}` is YAML, which gate does not read"),
+                Some(format!("write it as .gate/{name}.toml")),
+            ));
+        }
         let own_file = Self::file(root.join(".gate").join(format!("{name}.toml"))).filter(|file| {
             Some(file) != from
                 && !from.is_some_and(|from| matches!(from, Self::Pack { .. }) && from.stem() == name)

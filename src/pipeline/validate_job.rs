@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::validate::Validator;
-use super::{Hook, ImportSource, Job, Matrix, Step};
+use super::{Condition, Hook, ImportSource, Job, Matrix, Step};
 use crate::sandbox::services;
 use crate::{expr, text};
 
@@ -60,6 +61,9 @@ impl Validator<'_> {
         if !is_imported {
             self.surroundings(name, job);
         }
+        if job.runner.is_none() && job.sandbox != Some(false) {
+            self.job_habits(name, job);
+        }
         let mut names = HashSet::new();
         for (index, step) in job.steps.iter().enumerate() {
             let at = index.to_string();
@@ -77,12 +81,52 @@ impl Validator<'_> {
         for (index, service) in job.services.iter().enumerate() {
             let is_known = expr::is_template(&service.image) || services::find(known, service).is_some();
             let path = ["jobs", name, "services", &index.to_string()];
-            self.one_of(&path, "service", &service.image, is_known, known.keys());
+            if !is_known {
+                let help = format!(
+                    "{}; add another as `[services.NAME]`",
+                    text::suggest(&service.image, known.keys())
+                );
+                self.fault(&path, format!("unknown service `{}`", service.image), help);
+            }
         }
         for tool in job.toolchain.keys() {
             let tools = crate::sandbox::toolchain::names();
             let is_known = tools.contains(&tool.as_str());
             self.one_of(&["jobs", name, "toolchain", tool], "toolchain", tool, is_known, tools);
+        }
+    }
+
+    /// What works in a CI system's job, and would do nothing or something else here.
+    fn job_habits(&mut self, name: &str, job: &Job) {
+        self.texts_in_job(&["jobs", name], None, &job.when, &job.env);
+        for (index, step) in job.steps.iter().enumerate() {
+            let path = ["jobs", name, "steps", &index.to_string()];
+            self.texts_in_job(&path, step.run.as_deref(), &step.when, &step.env);
+            let when = step.when.as_ref().and_then(Condition::source);
+            if when.is_some_and(|when| when.trim() == "job.failed") && !step.always {
+                let message = "this never holds, since the step is skipped after a failure";
+                self.fault(&[&path[..], &["when"]].concat(), message, "add `always = true`".to_owned());
+            }
+        }
+    }
+
+    fn texts_in_job(
+        &mut self,
+        path: &[&str],
+        run: Option<&str>,
+        when: &Option<Condition>,
+        env: &IndexMap<String, Value>,
+    ) {
+        let mut texts = vec![(vec!["run"], run), (vec!["when"], when.as_ref().and_then(Condition::source))];
+        texts.extend(env.iter().map(|(name, value)| (vec!["env", name.as_str()], value.as_str())));
+        for (keys, text) in texts {
+            if let Some((part, help)) = text.and_then(|text| super::habits::in_job(keys[0], text)) {
+                self.fault(
+                    &[path, &keys].concat(),
+                    format!("`{}` does not work in a job", part.trim()),
+                    help,
+                );
+            }
         }
     }
 

@@ -94,9 +94,7 @@ impl<'a> Validator<'a> {
                 pipeline.projects.keys(),
             );
         }
-        if let Some(language) =
-            step.related.as_ref().or(tool.and_then(|tool| tool.imports.as_ref()))
-        {
+        if let Some(language) = step.related.as_ref().or(tool.and_then(|tool| tool.imports.as_ref())) {
             self.one_of(
                 &at("related"),
                 "`[imports]` table",
@@ -162,18 +160,20 @@ impl<'a> Validator<'a> {
             ),
             [] if step.is_composed(tool) || step.left_to_ci.is_some() => {}
             [] if tool.is_some() => {
-                let tools = self.pipeline.steps.iter().filter(|(name, other)| other.is_composed(self.pipeline.tool(name)));
+                let tools = self
+                    .pipeline
+                    .steps
+                    .iter()
+                    .filter(|(name, other)| other.is_composed(self.pipeline.tool(name)));
                 let nearest = text::did_you_mean(id, tools.map(|(name, _)| name));
                 let help = nearest
                     .unwrap_or_else(|| "give it a command, as in `check = [\"mylint\", \"--quiet\"]`".into());
                 self.fault(path, format!("the tool `{id}` has no `check`"), help);
             }
             [] if !self.has_enough() => {
-                let complete = self
-                    .pipeline
-                    .steps
-                    .iter()
-                    .filter(|(name, other)| !other.actions().is_empty() || other.is_composed(self.pipeline.tool(name)));
+                let complete = self.pipeline.steps.iter().filter(|(name, other)| {
+                    !other.actions().is_empty() || other.is_composed(self.pipeline.tool(name))
+                });
                 let nearest = text::did_you_mean(id, complete.map(|(name, _)| name));
                 self.fault(
                     path,

@@ -28,7 +28,10 @@ pub(super) fn validate(loaded: &Loaded) -> Result<(), Diagnostics> {
             is_early: false,
             job: None,
         };
-        let stages = step.part_stages(pipeline.tool(id)).into_iter().filter(|stage| pipeline.stages.contains_key(*stage));
+        let stages = step
+            .part_stages(pipeline.tool(id))
+            .into_iter()
+            .filter(|stage| pipeline.stages.contains_key(*stage));
         members.extend(stages.map(part));
     }
     for (name, job) in &pipeline.jobs {

@@ -46,8 +46,7 @@ fn duty(plan: &Plan, stage: Option<&str>, folder: &str) -> Option<(Category, Str
 
 fn gap_of(plan: &Plan, job: &ReadJob, step: &ReadStep, reason: &str) -> Gap {
     let is_required = super::gather::enforcement_of(job, step) == Enforcement::Blocking
-        && reason != super::jobs::SUITES_ELSEWHERE
-        && !matches!(&step.kind, StepKind::Gap(obstacle) if !obstacle.may_prepare);
+        && reason != super::jobs::SUITES_ELSEWHERE;
     let duty = duty(plan, step.stage.as_deref(), &step.place.folder).filter(|_| is_required);
     Gap {
         what: step.step.name.clone().unwrap_or_else(|| step.label.clone()),

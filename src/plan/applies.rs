@@ -47,9 +47,7 @@ impl Unit {
             Gate::Skip(kind, why) => {
                 let mut outcome = self.blank().skip(kind, why);
                 let unexplained = self.step.skip_reason.is_none()
-                    && (self.step.project.is_some()
-                        || self.tool.is_some()
-                        || !self.step.replaces.is_empty());
+                    && (self.step.project.is_some() || self.tool.is_some() || !self.step.replaces.is_empty());
                 outcome.step.quiet = self.absent || kind == SkipKind::NotApplicable && unexplained;
                 Some(outcome)
             }

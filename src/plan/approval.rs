@@ -21,9 +21,7 @@ fn file_for(plan: &Plan, text: &str) -> io::Result<PathBuf> {
 
 /// The units that wait for an approval, each with its text. A CI machine needs none.
 pub fn pending(plan: &Plan) -> Vec<(usize, String)> {
-    let is_ci =
-        std::env::var_os("CI").is_some_and(|value| !value.is_empty() && value != "false" && value != "0");
-    if plan.groups.is_empty() || is_ci || process::can_confine() {
+    if plan.groups.is_empty() || crate::repo::ci::is_running() || process::can_confine() {
         return Vec::new();
     }
     let mut pending = Vec::new();

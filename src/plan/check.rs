@@ -157,6 +157,7 @@ pub fn owners(pipeline: &Pipeline, projects: &[Arc<Project>]) -> Vec<Owner> {
 
 /// The same for the tool of a name.
 pub fn tool_for<'a>(pipeline: &'a Pipeline, name: &str, project: Option<&Project>) -> Option<&'a Arc<Tool>> {
-    let own = project.and_then(|project| pipeline.tools.get(&format!("{name}[{}]", paths::shown(&project.dir))));
+    let own =
+        project.and_then(|project| pipeline.tools.get(&format!("{name}[{}]", paths::shown(&project.dir))));
     own.or_else(|| pipeline.tools.get(name))
 }

@@ -52,7 +52,8 @@ pub struct Commands {
 impl Commands {
     /// Those that a step spells out.
     pub fn of(step: &Step) -> Self {
-        let [run, rerun, fix] = [&step.run, &step.rerun, &step.fix].map(|text| text.clone().map(Command::Shell));
+        let [run, rerun, fix] =
+            [&step.run, &step.rerun, &step.fix].map(|text| text.clone().map(Command::Shell));
         Self { run, rerun, fix, ..Self::default() }
     }
 
@@ -122,7 +123,11 @@ impl ToolCommand {
         sources.extend((!self.leave_out.is_empty()).then_some("{{ nested }}"));
         for list in [&self.start, &self.whole, &self.leave_out].into_iter().chain(&self.narrowed) {
             for argument in &list.0 {
-                sources.extend(if let Argument::Template(word) = argument { Some(word.as_str()) } else { None });
+                sources.extend(if let Argument::Template(word) = argument {
+                    Some(word.as_str())
+                } else {
+                    None
+                });
             }
         }
         sources
@@ -135,7 +140,9 @@ impl Command {
         match self {
             Self::Shell(template) => Ok(vec![expr::render(template, Escape::Shell, context)?]),
             Self::Tool(tool) if tool.items.is_empty() => Ok(vec![tool.line(context)?]),
-            Self::Tool(tool) => tool.items.iter().map(|item| tool.line(&context.with([("item", item.into())]))).collect(),
+            Self::Tool(tool) => {
+                tool.items.iter().map(|item| tool.line(&context.with([("item", item.into())]))).collect()
+            }
         }
     }
 
@@ -159,7 +166,8 @@ impl Command {
     pub fn without(&self, flag: &str) -> Option<Self> {
         let Self::Tool(tool) = self else { return None };
         let mut tool = tool.clone();
-        let at = tool.start.0.iter().position(|word| matches!(word, Argument::Template(word) if word == flag))?;
+        let at =
+            tool.start.0.iter().position(|word| matches!(word, Argument::Template(word) if word == flag))?;
         tool.start.0.remove(at);
         Some(Self::Tool(tool))
     }

@@ -89,7 +89,12 @@ impl Use<'_> {
             (Some(own), _) => start.templates(own).templates(self.tool.command()),
             (None, Some(call)) if self.is_module() => {
                 let flags = call.python_flags.as_deref().unwrap_or_default();
-                start.literals(self.launcher).literals(&["python3"]).words(flags).literals(&["-m"]).words(&call.program)
+                start
+                    .literals(self.launcher)
+                    .literals(&["python3"])
+                    .words(flags)
+                    .literals(&["-m"])
+                    .words(&call.program)
             }
             (None, _) => start.literals(self.launcher).templates(self.tool.command()),
         };
@@ -155,7 +160,13 @@ impl Use<'_> {
         let mut start = self.start(self.measuring());
         start.templates(self.measuring().map_or(&[][..], |measuring| &measuring.args));
         let only_advises = self.tool.advises && self.call.is_none();
-        Commands { run: Some(self.with_targets(start)), rerun: self.rerun(), fix: self.fix(), exit_codes, only_advises }
+        Commands {
+            run: Some(self.with_targets(start)),
+            rerun: self.rerun(),
+            fix: self.fix(),
+            exit_codes,
+            only_advises,
+        }
     }
 
     /// It is given what the check is given, so the repository's arguments and exclusions hold for both.
@@ -283,7 +294,8 @@ pub fn whole(base: &Step, whole: &Whole, project: Option<&Project>, pipeline: &P
         command.push("--".into());
     }
     command.extend(base.args.iter().map(|word| templates::as_word(word)));
-    let mut step = Step { run: Some(command.join(" ")), script: Many::default(), args: Vec::new(), ..base.clone() };
+    let mut step =
+        Step { run: Some(command.join(" ")), script: Many::default(), args: Vec::new(), ..base.clone() };
     step.project = project.map(|project| project.kind.clone());
     if let Some(runner) = runner {
         step.requires.0.insert(0, needs(runner, &None, None));

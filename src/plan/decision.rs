@@ -109,8 +109,7 @@ impl Decider<'_> {
             return Decision::Run(enforcement);
         }
         let is_locked = candidate.names().any(|name| self.loaded.locks.steps.contains_key(name));
-        let is_demanded = is_locked
-            || self.has_own_command(candidate);
+        let is_demanded = is_locked || self.has_own_command(candidate);
         if !is_demanded && let Some(elsewhere) = self.done_elsewhere(candidate) {
             return elsewhere;
         }
@@ -133,8 +132,7 @@ impl Decider<'_> {
         let check = match candidate {
             Candidate::Declared(check) => check,
             Candidate::Detected { name, step, evidence, .. } => {
-                let is_forced = step.when.is_some()
-                    || self.has_own_command(candidate);
+                let is_forced = step.when.is_some() || self.has_own_command(candidate);
                 let is_absent =
                     matches!(evidence, Evidence::Nothing) && !is_forced && self.asking_for(name).is_none();
                 return is_absent.then_some(SkipReason::NotConfigured);

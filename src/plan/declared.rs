@@ -174,8 +174,9 @@ fn left_to_ci(plan: &Plan, check: &Check, decision: &Decision) -> Option<Unrun> 
 /// For the commands that run in the working tree. A group has its own.
 fn pick_toolchains(jobs: &[ReadJob], units: &mut [Unit], toolchains: &mut Toolchains) {
     let nothing = IndexMap::new();
-    for unit in
-        units.iter_mut().filter(|unit| unit.gate.may_run() && unit.commands.run.is_some() && !unit.is_sandboxed())
+    for unit in units
+        .iter_mut()
+        .filter(|unit| unit.gate.may_run() && unit.commands.run.is_some() && !unit.is_sandboxed())
     {
         let index = match unit.check.as_ref().map(|check| &check.source) {
             Some(Source::Job { index, .. }) => *index,

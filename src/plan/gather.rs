@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::check::{Action, Check, Owner, Source, Whole};
-use super::templates::as_shell;
 use super::declared::Imported;
 use super::jobs::{JobReader, ReadJob, ReadStep, Shape};
 use super::locate::{Located, Locator};
+use super::templates::as_shell;
 use super::{Enforcement, Gate, Plan, Project, judge_when};
 use crate::ecosystem::Files;
 use crate::expr::{self, Escape};
@@ -16,7 +16,7 @@ use crate::record::Category;
 use crate::shell::Joined;
 use crate::text;
 use crate::tools::patterns::{self, any_wildcard};
-use crate::tools::{Call, FILES_WORD, Origin, Place, Plain, Reader};
+use crate::tools::{Call, FILES_WORD, Origin, Place, Plain, Reader, flags};
 
 /// A hook or script that gate cannot run.
 pub struct Unrun {
@@ -322,11 +322,13 @@ pub fn enforcement_of(job: &ReadJob, step: &ReadStep) -> Enforcement {
 
 /// The package managers for which a command is an install from a frozen lock file, each with that file's folder.
 pub fn frozen_installs<'p>(plan: &'p Plan, mention: &crate::tools::Mention) -> Vec<(&'p str, String)> {
+    let (words, named) = flags::take_value(&mention.words, &plan.pipeline.declared.folder_flags);
+    let folder = crate::repo::paths::join(&mention.place.folder, named.unwrap_or_default());
     let folder_of = |lock: &LockFile| {
         let markers: Vec<&str> = lock.marker.iter().map(String::as_str).collect();
-        Files { repo: &plan.repo, folder: &mention.place.folder }.above_with(&markers).map(str::to_owned)
+        Files { repo: &plan.repo, folder: &folder }.above_with(&markers).map(str::to_owned)
     };
     let all = plan.pipeline.declared.lock_files.iter();
-    let frozen = all.filter(|(_, lock)| patterns::matches(&lock.installs, &mention.words));
+    let frozen = all.filter(|(_, lock)| patterns::matches(&lock.installs, &words));
     frozen.filter_map(|(name, lock)| Some((name.as_str(), folder_of(lock)?))).take(1).collect()
 }

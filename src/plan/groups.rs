@@ -212,8 +212,7 @@ pub(super) fn follow_builds(plan: &mut Plan) {
             continue;
         }
         let Some(group) = build_before(plan, node) else { continue };
-        let is_confined =
-            unit.tool.is_some() && unit.step.uses.is_none() && unit.step.sandbox != Some(false);
+        let is_confined = unit.tool.is_some() && unit.step.uses.is_none() && unit.step.sandbox != Some(false);
         if unit.step.sandbox != Some(false) {
             plan.groups[group].members.push(node.index());
             plan.units[node.index()].placement = Some(Placement { group, is_confined });

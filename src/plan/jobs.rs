@@ -132,7 +132,8 @@ impl<'a> JobReader<'a> {
         let mentions = || read.steps.iter().flat_map(|step| &step.mentions);
         let starts_gate =
             mentions().any(|one| patterns::matches(&self.plan.pipeline.declared.own, &one.words));
-        let lacks_checks = job.only_if_checks && mentions().all(|one| one.call.is_none());
+        let lacks_checks =
+            job.only_if_checks && mentions().all(|one| one.call.as_ref().is_none_or(|call| call.writes));
         if read.is_ci() && (starts_gate || lacks_checks) {
             return None;
         }
@@ -202,11 +203,21 @@ impl<'a> JobReader<'a> {
         if read.services.is_empty() || !read.is_ci() || crate::process::can_confine() {
             return None;
         }
-        let port_of = |wanted: &ServiceUse| {
-            wanted.port.or(Some(services::find(&self.plan.pipeline.services, wanted)?.port))
-        };
-        let port = read.services.iter().filter_map(port_of).find(|port| servers::is_taken(*port))?;
-        Some(format!("another program listens on port {port}, where it expects a server of its own"))
+        for wanted in &read.services {
+            let Some(spec) = services::find(&self.plan.pipeline.services, wanted) else {
+                return Some(format!(
+                    "gate has no service for {}, and cannot keep the job from one of yours",
+                    wanted.image
+                ));
+            };
+            let port = wanted.port.unwrap_or(spec.port);
+            if servers::is_taken(port) {
+                return Some(format!(
+                    "another program listens on port {port}, where it expects a server of its own"
+                ));
+            }
+        }
+        None
     }
 
     fn read_step<'j>(

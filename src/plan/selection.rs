@@ -287,11 +287,7 @@ fn choose<'a>(
     };
     let exists = |file: &String| plan.repo.root.join(file).is_file();
     let wanted = || {
-        if filter.files.is_some()
-            && unit.project.is_none()
-            && unit.tool.is_none()
-            && unit.check.is_none()
-        {
+        if filter.files.is_some() && unit.project.is_none() && unit.tool.is_none() && unit.check.is_none() {
             unit.step.files.join(", ")
         } else {
             "this step".to_owned()

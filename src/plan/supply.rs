@@ -14,7 +14,13 @@ use crate::text;
 const REGISTRIES: [&str; 3] = ["pip", "npm", "cargo"];
 
 impl Supply {
-    pub fn of(plan: &Plan, step: &Step, tool: &Tool, project: Option<&Arc<Project>>, pins: &[String]) -> Self {
+    pub fn of(
+        plan: &Plan,
+        step: &Step,
+        tool: &Tool,
+        project: Option<&Arc<Project>>,
+        pins: &[String],
+    ) -> Self {
         let packages = evidence::packages(tool, &plan.pipeline, step.project.as_ref());
         let package = packages.into_iter().find(|(registry, _)| REGISTRIES.contains(registry));
         let own = project.filter(|_| step.project.is_some());

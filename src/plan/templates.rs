@@ -34,4 +34,3 @@ pub fn as_word(template: &str) -> String {
     }
     word
 }
-

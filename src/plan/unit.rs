@@ -162,7 +162,8 @@ impl Unit {
     /// Makes it a use of a tool. A command that its step spells out wins over the tool's.
     pub(super) fn use_tool(&mut self, tool: &Arc<Tool>, commands: Commands) {
         let own = std::mem::take(&mut self.commands);
-        let (run, rerun, fix) = (own.run.or(commands.run), own.rerun.or(commands.rerun), own.fix.or(commands.fix));
+        let (run, rerun, fix) =
+            (own.run.or(commands.run), own.rerun.or(commands.rerun), own.fix.or(commands.fix));
         self.commands = Commands { run, rerun, fix, ..commands };
         self.tool = Some(tool.clone());
         let of_step = self.step.sites().into_iter().map(|site| inspect::inspect(site.source, site.form));

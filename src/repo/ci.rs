@@ -28,10 +28,32 @@ fn names_of(branch: String) -> Vec<String> {
     vec![format!("origin/{branch}"), branch]
 }
 
+fn is_set(name: &str) -> bool {
+    variable(name).is_some_and(|value| !["0", "false"].contains(&value.to_lowercase().as_str()))
+}
+
 pub fn is_running() -> bool {
-    let signs = ["CI", "GITHUB_ACTIONS", "GITLAB_CI", "JENKINS_URL", "TEAMCITY_VERSION", "TF_BUILD"];
-    let is_on = |value: String| !["0", "false"].contains(&value.to_lowercase().as_str());
-    signs.into_iter().filter_map(variable).any(is_on) || default_branch().is_some()
+    is_set("CI") || is_on_runner()
+}
+
+/// Whether a CI system has named itself. People also set `CI` on their own machines, to keep a tool from asking.
+pub fn is_on_runner() -> bool {
+    let systems = [
+        "GITHUB_ACTIONS",
+        "GITLAB_CI",
+        "JENKINS_URL",
+        "TEAMCITY_VERSION",
+        "TF_BUILD",
+        "BUILDKITE",
+        "CIRCLECI",
+        "TRAVIS",
+        "DRONE",
+        "BITBUCKET_BUILD_NUMBER",
+        "CODEBUILD_BUILD_ID",
+        "CI_SYSTEM_NAME",
+        "SEMAPHORE",
+    ];
+    systems.into_iter().any(is_set) || default_branch().is_some()
 }
 
 pub struct Job {

@@ -43,6 +43,8 @@ struct Entry<'a> {
     after: &'a [String],
     #[serde(skip)]
     quiet: bool,
+    #[serde(skip)]
+    job: Option<&'a str>,
 }
 
 /// How much of what a step finds would block, and where it would run.
@@ -130,6 +132,7 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
         needs: &unit.step.needs,
         after: &unit.step.after,
         quiet,
+        job: unit.in_job.as_ref().map(|step| step.job_id.as_str()),
     }
 }
 
@@ -167,6 +170,12 @@ pub fn render(loaded: &Loaded, plan: &Plan, format: Format, verbose: bool) -> St
     }
 }
 
+fn on_one_line(command: &str) -> String {
+    let joined = command.replace("\\\n", " ");
+    let lines = joined.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" "));
+    lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ⏎ ")
+}
+
 fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
     let scope = match (&plan.scope.widened, plan.scope.kind) {
         (Some(why), _) => format!("all files, because {why}"),
@@ -188,25 +197,28 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
     if !verbose && entries.iter().any(|entry| !entry.quiet) {
         entries.retain(|entry| !entry.quiet);
     }
+    // A job's steps stay in their order, after the stages.
     entries.sort_by_key(|entry| {
-        entry.stage.and_then(|stage| plan.pipeline.stages.get_index_of(stage)).unwrap_or(usize::MAX)
+        let stage = entry.stage.and_then(|stage| plan.pipeline.stages.get_index_of(stage));
+        (entry.job.is_some(), stage.filter(|_| entry.job.is_none()).unwrap_or(usize::MAX))
     });
     let width = entries.iter().map(|entry| entry.id.chars().count()).max().unwrap_or(0).min(40);
-    for group in entries.chunk_by(|a, b| a.stage == b.stage) {
+    let heading = |entry: &Entry| {
+        entry.job.map(|job| format!("job {}", text::inert(job))).or(entry.stage.map(str::to_owned))
+    };
+    for group in entries.chunk_by(|one, next| heading(one) == heading(next)) {
         lines.push(String::new());
-        lines.extend(group[0].stage.map(|stage| paint(BOLD, stage)));
+        lines.extend(heading(&group[0]).map(|heading| paint(BOLD, heading)));
         for entry in group {
             let colour = match entry.action {
                 "run" => GREEN,
                 "skip" | "cached" => DIM,
                 _ => YELLOW,
             };
-            let command = entry.command.as_ref().map(|command| {
-                text::clip(
-                    &command.split_whitespace().collect::<Vec<_>>().join(" "),
-                    if verbose { 4096 } else { 200 },
-                )
-            });
+            let command = entry
+                .command
+                .as_ref()
+                .map(|command| text::clip(&on_one_line(command), if verbose { 4096 } else { 200 }));
             let detail = [command, entry.reason.clone()].into_iter().flatten().collect::<Vec<_>>().join("  ");
             let blocks =
                 if entry.action == "skip" { String::new() } else { format!("{:8}  ", entry.terms.word()) };

@@ -41,7 +41,8 @@ impl Servers {
                     _ = servers.forwarders.spawn_on(forward(listener, running.port), &Handle::current())
                 }
                 None => {
-                    let host = service.host.clone();
+                    // In CI a job often reaches a server by the name of its image.
+                    let host = service.host.clone().or_else(|| Some(services::host_name(&service.image)));
                     servers.redirects.push(PortRedirect { port: running.usual_port, to: running.port, host });
                 }
             }

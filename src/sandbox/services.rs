@@ -122,6 +122,11 @@ fn image_name(image: &str) -> &str {
     path.rsplit_once("library/").map_or(path, |(_, name)| name)
 }
 
+/// `postgis` for `postgis/postgis:16`.
+pub fn host_name(image: &str) -> String {
+    crate::repo::paths::name(image_name(image)).to_owned()
+}
+
 /// The table for a job's service, by the table's name or by one of its images.
 pub fn find<'a>(services: &'a IndexMap<String, ServiceSpec>, wanted: &ServiceUse) -> Option<&'a ServiceSpec> {
     let name = image_name(&wanted.image);

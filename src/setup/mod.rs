@@ -59,6 +59,12 @@ pub fn lacking(plan: &Plan) -> Lacking {
         unit.placement.is_some_and(|it| plan.groups[it.group].installs_packages && it.is_confined)
     };
     let (apart, due): (Vec<&Unit>, Vec<&Unit>) = plan.units.iter().filter(is_due).partition(installs_its_own);
+    // A built-in check, and a tool for any repository, need none of a project's packages.
+    let needs_packages = |unit: &Unit| match (&unit.project, &unit.supply) {
+        (Some(_), _) => true,
+        (None, Some(supply)) => supply.comes_with_project,
+        (None, None) => unit.commands.run.is_some(),
+    };
     let is_python =
         |project: &Project| plan.pipeline.projects[&project.kind].ecosystem == Some(Ecosystem::Python);
     let mut lacking = Lacking::default();
@@ -90,11 +96,15 @@ pub fn lacking(plan: &Plan) -> Lacking {
     let mut environments = HashSet::new();
     for project in &plan.projects {
         let is_checked = due.iter().any(|unit| {
-            project.holds(unit.folder()) && unit.project.as_ref().is_none_or(|its| its.kind == project.kind)
+            needs_packages(unit)
+                && project.holds(unit.folder())
+                && unit.project.as_ref().is_none_or(|its| its.kind == project.kind)
         });
         if !is_python(project)
             && (is_checked
-                || !project.manifest.packages.is_empty() && project.dir.is_empty() && !due.is_empty())
+                || !project.manifest.packages.is_empty()
+                    && project.dir.is_empty()
+                    && due.iter().any(|unit| needs_packages(unit)))
         {
             lacking.jobs.extend(of_project(plan, project, &[]));
         } else if is_checked && is_python(project) {
@@ -130,8 +140,7 @@ pub fn lacking(plan: &Plan) -> Lacking {
         {
             lacking.jobs.extend(job::into_cache(supply));
         } else if !is_there && !supply.comes_with_project && !in_environment {
-            let how =
-                unit.tool.as_ref().and_then(|tool| tool.install.clone());
+            let how = unit.tool.as_ref().and_then(|tool| tool.install.clone());
             lacking.by_hand.push(how.map_or_else(
                 || supply.program.clone(),
                 |how| format!("{}, as with `{how}`", supply.program),

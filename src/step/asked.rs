@@ -16,8 +16,12 @@ pub fn command(plan: &Plan, unit: &Unit, setup: &Setup) -> Result<String, String
         ["findings", "metrics"].contains(&site.key[0].as_str())
             && expr::inspect::inspect(site.source, site.form).names("out")
     });
-    let command =
-        unit.commands.run.as_ref().filter(|_| !derives_from_out).ok_or("its `findings` or `metrics` read `out`")?;
+    let command = unit
+        .commands
+        .run
+        .as_ref()
+        .filter(|_| !derives_from_out)
+        .ok_or("its `findings` or `metrics` read `out`")?;
     // A folder whose name needs quotes must not change the text.
     let context = &setup.context.with([("out", OUT.into())]);
     let mut facts = Vec::new();

@@ -25,7 +25,8 @@ pub(super) fn split(
     let longest = |lines: &[String]| lines.iter().map(String::len).max().unwrap_or(0);
     let whole = lines_for(files)?;
     let can_split = lists_files && files.len() > 1;
-    if longest(&whole) <= LONGEST_COMMAND || !can_split || longest(&lines_for(&files[..1])?) > LONGEST_COMMAND {
+    if longest(&whole) <= LONGEST_COMMAND || !can_split || longest(&lines_for(&files[..1])?) > LONGEST_COMMAND
+    {
         return Ok(vec![whole]);
     }
     let mut batches = Vec::new();
@@ -48,7 +49,8 @@ pub(super) struct Leftover(PathBuf);
 
 impl Leftover {
     pub fn of(plan: &Plan, unit: &Unit, root: &Path, context: &Context) -> Option<Self> {
-        let file = paths::join(unit.folder(), &expr::text(unit.tool.as_ref()?.leaves.as_ref()?, context).ok()?);
+        let file =
+            paths::join(unit.folder(), &expr::text(unit.tool.as_ref()?.leaves.as_ref()?, context).ok()?);
         let is_new = root.join(&file).symlink_metadata().is_err() && !plan.repo.ignores(&file).ok()?;
         is_new.then(|| Self(root.join(file)))
     }

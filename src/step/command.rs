@@ -153,8 +153,13 @@ impl Attempt {
     /// For a command that could not be started.
     pub fn unstarted(job: &Job, doubt: Doubt) -> Self {
         let reading = || Reading { doubt: Some(doubt.reason.clone()), ..Reading::default() };
-        let parts =
-            job.unit().step.part_stages(None).into_iter().map(|stage| (stage.to_owned(), reading())).collect();
+        let parts = job
+            .unit()
+            .step
+            .part_stages(None)
+            .into_iter()
+            .map(|stage| (stage.to_owned(), reading()))
+            .collect();
         Self { reading: reading(), parts, fix: doubt.fix.clone(), ..Self::default() }
     }
 
@@ -177,7 +182,8 @@ impl Attempt {
         self.context = setup.context.clone();
         let io = |error: std::io::Error| format!("gate could not run it: {error}");
         let lists_files = unit.reads.has("files");
-        let batches = batches::split(invocation.command, &self.context, &invocation.files, &setup.folder, lists_files)?;
+        let batches =
+            batches::split(invocation.command, &self.context, &invocation.files, &setup.folder, lists_files)?;
         self.command = batches.first().map(|first| text::clip(first.join("; ").trim(), KEPT_BYTES));
         let commands = batches.concat();
         if commands.iter().all(|command| command.trim().is_empty()) {
@@ -292,6 +298,22 @@ impl Attempt {
             reading::read(job, wanted, reading::Streams { passed: code == Some(0), ..streams }).await;
         let marks = job.unit().tool.as_ref().map_or(&[][..], |tool| &tool.focus);
         own.parsed.findings.extend(super::focus::findings(&own.parsed, marks, &root));
+        let may_be_offline = code != Some(0) && own.parsed.tests.is_none_or(|tests| tests.passed == 0);
+        let offline = job
+            .plan()
+            .pipeline
+            .declared
+            .offline
+            .as_ref()
+            .filter(|_| may_be_offline)
+            .and_then(|sign| regex::Regex::new(sign).ok());
+        let is_offline =
+            |finding: &Finding| offline.as_ref().is_some_and(|sign| sign.is_match(&finding.message));
+        if let Some(first) =
+            own.parsed.findings.first().filter(|_| own.parsed.findings.iter().all(is_offline))
+        {
+            return Err(format!("it could not reach the network: {}", text::clip(&first.message, 200)));
+        }
         let explained = own
             .parsed
             .findings

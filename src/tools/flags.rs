@@ -57,6 +57,15 @@ pub fn without(mut words: &[Word], flags: &[String]) -> Vec<Word> {
     kept
 }
 
+/// The arguments without some flags, and the value of the first of those.
+pub fn take_value<'a>(words: &'a [Word], flags: &'a [String]) -> (Vec<Word>, Option<&'a str>) {
+    let mut given = (0..words.len()).filter_map(|at| first(&words[at..], flags));
+    (
+        without(words, flags),
+        given.find(|argument| argument.known.is_some()).and_then(|argument| argument.value),
+    )
+}
+
 /// The flags in a list of gate's own arguments that the repository's would clash with.
 pub fn clashing(own: &[String]) -> Vec<String> {
     let mut clashing = Vec::new();

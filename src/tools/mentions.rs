@@ -27,10 +27,22 @@ pub struct Mention {
 impl Mention {
     /// Whether it is a program that gate knows nothing about, and so could start any check.
     pub fn is_opaque(&self, lists: &Declaring) -> bool {
-        let known = [&lists.idle, &lists.basic, &lists.installs, &lists.omitted, &lists.publishes];
-        !self.is_launcher
-            && self.call.is_none()
-            && !known.iter().any(|list| patterns::matches(list, &self.words))
+        !self.is_launcher && !self.is_known(lists) && !self.publishes(lists)
+    }
+
+    fn is_known(&self, lists: &Declaring) -> bool {
+        let known = [&lists.idle, &lists.basic, &lists.installs, &lists.omitted];
+        self.call.is_some() || known.iter().any(|list| patterns::matches(list, &self.words))
+    }
+
+    /// A pattern for any program, such as `* upload`, is not about one that gate knows, as in `mkdir upload`.
+    fn publishes(&self, lists: &Declaring) -> bool {
+        let applies = |pattern: &&String| !pattern.starts_with('*') || !self.is_known(lists);
+        lists
+            .publishes
+            .iter()
+            .filter(applies)
+            .any(|pattern| patterns::matches(std::slice::from_ref(pattern), &self.words))
     }
 }
 
@@ -96,17 +108,25 @@ impl Reader<'_> {
         }
         let starts = 0..words.len().min(MOST_LAUNCHERS);
         let mut calls = starts.filter_map(|start| self.catalogue.recognise(&words[start..], place));
-        calls.find(|(tool, _)| !tool.wraps).map(|(_, call)| call)
+        let call = calls.find(|(tool, _)| !tool.wraps).map(|(_, call)| call);
+        call.filter(|call| call.arguments != [Word::literal("--version")])
     }
 
     /// The obstacle that weighs most among some mentions.
     pub fn obstacle(&self, mentions: &[Mention]) -> Option<Obstacle> {
-        let mentioned =
-            |patterns: &[String]| mentions.iter().any(|one| patterns::matches(patterns, &one.words));
-        if let Some((reason, _)) = self.lists.elsewhere.iter().find(|(_, patterns)| mentioned(patterns)) {
-            return Some(Obstacle { reason: reason.clone(), may_prepare: true });
+        let lists = self.lists;
+        let mut found: Option<Obstacle> = None;
+        for one in mentions {
+            let Some((reason, _)) =
+                lists.elsewhere.iter().find(|(_, list)| patterns::matches(list, &one.words))
+            else {
+                continue;
+            };
+            // Nothing can depend on a command that is allowed to fail.
+            found.get_or_insert(Obstacle { reason: reason.clone(), may_prepare: false }).may_prepare |=
+                !one.may_fail;
         }
-        let publishes = Obstacle { reason: "it publishes or deploys".into(), may_prepare: false };
-        mentioned(&self.lists.publishes).then_some(publishes)
+        let publishes = || Obstacle { reason: "it publishes or deploys".into(), may_prepare: false };
+        found.or_else(|| mentions.iter().any(|one| one.publishes(lists)).then(publishes))
     }
 }

@@ -34,24 +34,29 @@ pub fn program(written: &str) -> &str {
     }
 }
 
-/// A pattern is a command's first words. A flag may stand anywhere, and a last `$` means that no other word follows.
+/// A pattern is a command's first words. A flag may stand anywhere, and `$` means that only flags follow.
 fn fits(pattern: &str, words: &[Word]) -> bool {
     let mut parts = pattern.split(' ');
-    if !parts.next().is_some_and(|first| wildcard(first, program(&words[0].text))) {
+    if !parts.next().is_some_and(|first| is_one_of(first, program(&words[0].text))) {
         return false;
     }
     let mut operands = words[1..].iter().filter(|word| !word.is_flag());
     for part in parts {
         let holds = match part {
             "$" => operands.next().is_none(),
+            flag if flag.starts_with('!') => !words[1..].iter().any(|word| is_flag_named(word, &flag[1..])),
             flag if flag.starts_with('-') => words[1..].iter().any(|word| is_flag_named(word, flag)),
-            _ => operands.next().is_some_and(|word| wildcard(part, &word.text)),
+            _ => operands.next().is_some_and(|word| is_one_of(part, &word.text)),
         };
         if !holds {
             return false;
         }
     }
     true
+}
+
+fn is_one_of(alternatives: &str, text: &str) -> bool {
+    alternatives.split('|').any(|pattern| wildcard(pattern, text))
 }
 
 fn is_flag_named(word: &Word, flag: &str) -> bool {

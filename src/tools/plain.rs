@@ -5,7 +5,9 @@ use super::launchers::python_module;
 use super::patterns::{self, program};
 use super::reader::{Home, Reader};
 use super::scripts::{Managed, Started};
+use crate::pipeline::Tool;
 use crate::shell::{self, Joined, Word};
+use crate::text::re;
 
 /// Stands for the files in a hook's command while that is read.
 pub const FILES_WORD: &str = "GATE_HOOK_FILES";
@@ -94,11 +96,24 @@ impl Reader<'_> {
             return self.plain_wrapped(&words, place);
         }
         let hides_files = call.arguments.iter().any(|word| word.text.contains(FILES_WORD));
-        if hides_files || tool.bare_only && !call.arguments.is_empty() {
+        if call.arguments == [Word::literal("--version")] {
+            return Some(Vec::new());
+        }
+        let may_write = call.arguments.iter().any(|word| self.may_write(tool, word));
+        if hides_files || may_write || tool.bare_only && !call.arguments.is_empty() {
             return None;
         }
         call.takes_files = !files.is_empty();
         Some(vec![Plain::Tool(call)])
+    }
+
+    /// Whether an argument that is left may still make a tool write, as `--update-all` or the `w` in `-lw` does.
+    fn may_write(&self, tool: &Tool, word: &Word) -> bool {
+        let name = word.text.split('=').next().unwrap_or_default();
+        let is_cluster = re!("^-[A-Za-z]{2,3}$").is_match(name);
+        let is_in_cluster = |flag: &String| flag.len() == 2 && name.contains(&flag[1..]);
+        !name.starts_with("--no-") && patterns::any_wildcard(&self.lists.writing_flags, name)
+            || is_cluster && tool.writes.iter().any(is_in_cluster)
     }
 
     /// `c8 mocha`: the one tool that a coverage tool starts.

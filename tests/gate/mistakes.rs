@@ -75,3 +75,23 @@ fn no_damaged_pipeline_makes_gate_panic() {
         assert!(matches!(repo.gate("plan p").code, 0 | 2));
     }
 }
+
+#[test]
+fn a_habit_from_ci_that_would_do_nothing_in_a_job_is_refused() {
+    for (step, help) in [
+        ("run = 'echo A=1 >>$GITHUB_ENV'", "$GATE_ENV"),
+        ("run = 'ls $CI_PROJECT_DIR'", "{{ root }}"),
+        ("run = 'true && sudo make'", "does not work in the sandbox"),
+        ("run = 'true', env.PATH = 'bin:$PATH'", "$GATE_PATH"),
+        ("run = 'true', env.DATA = '$HOME/data'", "{{ job.temp }}"),
+        ("run = 'true', when = 'job.failed'", "always = true"),
+        ("run = 'true', when = 'on_failure'", "always = true"),
+        ("run = 'true', when = \"branch == 'refs/heads/main'\"", "short name"),
+        ("run = 'echo {{ matrix.python-version }}'", "['python-version']"),
+    ] {
+        let job = format!("[jobs.j]\nmatrix.python-version = ['3']\nsteps = [{{ {step} }}]");
+        has!(Repo::with(&job).refused("validate p"), ".gate/p.toml:3", help);
+    }
+    has!(Repo::with("[unit]\nscript = 'true'").refused("validate p"), "[jobs.unit]");
+    has!(Repo::new().write(".gate/p.yml", "jobs: {}").refused("run p"), ".gate/p.toml");
+}

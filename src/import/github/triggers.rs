@@ -36,6 +36,9 @@ impl Event {
             "github.ref_name" => Value::text("1/merge"),
             "github.head_ref" | "github.event.pull_request.head.ref" => self.branch.clone(),
             "github.base_ref" | "github.event.pull_request.base.ref" => Value::word("default_branch"),
+            "github.event.pull_request.base.sha" | "github.event.before" => {
+                Value::concat(&[Value::text("origin/"), Value::word("default_branch")])
+            }
             _ => return None,
         })
     }

@@ -41,6 +41,10 @@ impl Loader<'_> {
         if let Some(help) = habits::foreign_key(name).or(example) {
             return unknown_key.help(help);
         }
+        if known.iter().any(|key| key == "jobs") && text::did_you_mean(name, &known).is_none() {
+            return unknown_key
+                .help(format!("for a job or a step, write `[jobs.{name}]` or `[steps.{name}]`"));
+        }
         let is_in_step = known.iter().any(|key| key == "as_tool") && known.iter().any(|key| key == "run");
         if is_in_step {
             if Tool::KEYS.contains(&name) {

@@ -7,10 +7,10 @@ use super::maker::{Maker, id_in, usage};
 use crate::pipeline::{Diagnostics, Many, Step, Tool};
 use crate::plan::check::{Action, Check, LOCK_FILE, Owner, SCRIPT, Source, Whole, step_for, tool_for};
 use crate::plan::command::Commands;
-use crate::plan::templates::{as_shell, as_text};
 use crate::plan::compose::{self, Use};
 use crate::plan::decision::Decision;
 use crate::plan::jobs::unique;
+use crate::plan::templates::{as_shell, as_text};
 use crate::plan::{Enforcement, Gate, Plan, Supply, Unit, kinds, locate, script_variables};
 use crate::record::Category;
 use crate::repo::paths;
@@ -173,7 +173,12 @@ impl<'a> Maker<'a> {
             let home = projects.find(|it| it.dir == *folder && it.manifest.scripts.contains_key(script));
             home.into_iter().for_each(|home| script_variables::add(&mut step, home, script));
         }
-        Some(Composed { step, tool: Some((tool.clone(), usage.commands())), supply: Some(supply), is_narrowed })
+        Some(Composed {
+            step,
+            tool: Some((tool.clone(), usage.commands())),
+            supply: Some(supply),
+            is_narrowed,
+        })
     }
 
     /// It takes after the step that names its script, else after the step for any script.
@@ -193,7 +198,13 @@ impl<'a> Maker<'a> {
         let fans_out = |one: &crate::tools::Mention| {
             crate::tools::patterns::matches(&pipeline.declared.fan_out, &one.words)
         };
-        Composed { step, tool: None, supply: None, is_narrowed: owner.is_some() && !whole.mentions.iter().any(fans_out) }
+        let supply = self.supply_for(&whole.mentions, &whole.place.packages);
+        Composed {
+            step,
+            tool: None,
+            supply,
+            is_narrowed: owner.is_some() && !whole.mentions.iter().any(fans_out),
+        }
     }
 
     fn lock_file(&self, check: &Check, manager: &str) -> Composed {
@@ -219,7 +230,8 @@ pub fn observed_unit(plan: &Plan, unit: &Unit, call: &Call, measures: bool) -> O
     let kind = plan.pipeline.any_step(&call.tool)?.project.as_ref();
     let project = plan.projects.iter().rfind(|it| Some(&it.kind) == kind && it.holds(&call.place.folder));
     let base = step_for(&plan.pipeline, &call.tool, project.map(|project| &**project))?;
-    let tool = tool_for(&plan.pipeline, &call.tool, project.map(|project| &**project)).filter(|_| base.run.is_none() && project.is_some())?;
+    let tool = tool_for(&plan.pipeline, &call.tool, project.map(|project| &**project))
+        .filter(|_| base.run.is_none() && project.is_some())?;
     let operands = locate::operands(&plan.repo.root.join(&call.place.folder), &call.arguments);
     let usage = Use {
         call: Some(call),
@@ -231,7 +243,8 @@ pub fn observed_unit(plan: &Plan, unit: &Unit, call: &Call, measures: bool) -> O
     };
     let step = Arc::new(Step { stage: unit.stage.clone(), cache: None, ..usage.compose() });
     let mut observed = Unit::idle(plan, &unit.name, unit.id.clone(), &step, project.cloned(), Gate::Open);
-    (observed.timeout, observed.placement, observed.enforcement) = (unit.timeout, unit.placement, unit.enforcement);
+    (observed.timeout, observed.placement, observed.enforcement) =
+        (unit.timeout, unit.placement, unit.enforcement);
     observed.use_tool(tool, usage.commands());
     Some(observed)
 }

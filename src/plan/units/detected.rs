@@ -112,7 +112,12 @@ impl Maker<'_> {
         unit
     }
 
-    fn instance_units(&self, instance: Instance, tool: Option<&Arc<Tool>>, made: &mut Made) -> Result<Found, Diagnostics> {
+    fn instance_units(
+        &self,
+        instance: Instance,
+        tool: Option<&Arc<Tool>>,
+        made: &mut Made,
+    ) -> Result<Found, Diagnostics> {
         let Instance { name, id, step, project } = instance;
         if tool.is_none() && step.script.is_empty() {
             return self.own_units(instance).map(Found::Units);
@@ -185,7 +190,12 @@ impl Maker<'_> {
         }))
     }
 
-    fn tool_units(&self, instance: Instance, tool: &Arc<Tool>, made: &mut Made) -> Result<Found, Diagnostics> {
+    fn tool_units(
+        &self,
+        instance: Instance,
+        tool: &Arc<Tool>,
+        made: &mut Made,
+    ) -> Result<Found, Diagnostics> {
         let Instance { name, id, step, project } = instance;
         let folder = project.map_or("", |project| &project.dir);
         let context = project.map_or(&self.plan.context, |project| &project.context);

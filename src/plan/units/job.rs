@@ -11,6 +11,7 @@ use crate::plan::unit::with_shared_env;
 use crate::plan::{Gate, Supply, Unit, compose};
 use crate::sandbox::services;
 use crate::shapes::Short;
+use crate::tools::Mention;
 use crate::tools::patterns::{self, any_wildcard};
 
 impl Maker<'_> {
@@ -62,7 +63,7 @@ impl Maker<'_> {
             });
             unit.context = job.context.clone();
             unit.origin = step.step.origin.clone().or(job.job.origin.clone());
-            unit.supply = self.supply_of(step);
+            unit.supply = self.supply_for(&step.mentions, &step.step.packages);
             unit.exit_decides = step.step.parse.is_empty();
             unit.may_be_empty =
                 unit.exit_decides && (test_steps > 1 || !self.plan.runs_tests(step.stage.as_deref()));
@@ -121,17 +122,21 @@ impl Maker<'_> {
     }
 
     fn only_prints(&self, step: &ReadStep) -> bool {
-        let is_idle =
-            |one: &crate::tools::Mention| patterns::matches(&self.plan.pipeline.declared.idle, &one.words);
+        let is_idle = |one: &Mention| patterns::matches(&self.plan.pipeline.declared.idle, &one.words);
         step.step.origin.is_some() && step.mentions.iter().all(is_idle)
     }
 
-    /// The tool that an action would have installed for a step.
-    fn supply_of(&self, step: &ReadStep) -> Option<Supply> {
-        let call = step.mentions.iter().find_map(|one| one.call.as_ref())?;
-        let supply =
-            Supply::of(self.plan, self.plan.pipeline.any_step(&call.tool)?, self.plan.pipeline.tool(&call.tool)?, None, &step.step.packages);
-        Some(supply).filter(|_| !step.step.packages.is_empty())
+    /// The tool that an action or a hook's manager would have installed for a command.
+    pub(super) fn supply_for(&self, mentions: &[Mention], packages: &[String]) -> Option<Supply> {
+        let call = mentions.iter().find_map(|one| one.call.as_ref()).filter(|_| !packages.is_empty())?;
+        let pipeline = &self.plan.pipeline;
+        Some(Supply::of(
+            self.plan,
+            pipeline.any_step(&call.tool)?,
+            pipeline.tool(&call.tool)?,
+            None,
+            packages,
+        ))
     }
 }
 

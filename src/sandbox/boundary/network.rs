@@ -16,7 +16,7 @@ const DNS_PORT: u16 = 53;
 pub fn policy(boundary: &Boundary, mut servers: Vec<(String, u16)>) -> io::Result<NetworkPolicy> {
     servers.extend(name_servers().into_iter().map(|address| (address, DNS_PORT)));
     let mut policy = NetworkPolicy {
-        allows_every_port: ci::is_running(),
+        allows_every_port: ci::is_on_runner(),
         servers,
         bridges: PRESET.network.bridges.clone(),
         redirects: boundary.redirects.clone(),

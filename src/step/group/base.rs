@@ -131,8 +131,13 @@ pub async fn compare_after_gap(job: &Job, group: &GroupRun, outcome: &mut Outcom
     let cache = job.runner.reuse.as_ref().map(|reuse| &reuse.cache).zip(memo.as_ref());
     let remembered =
         cache.and_then(|(cache, name)| serde_json::from_slice::<Failure>(cache.local(name)?.first()?).ok());
-    if change.files.is_empty() || change.is_merged || remembered.is_some_and(|before| own.is_within(&before))
-    {
+    if change.files.is_empty() || change.is_merged {
+        return leave_to_ci(
+            outcome,
+            "it fails after a step that gate does not run, and there is no change to blame",
+        );
+    }
+    if remembered.is_some_and(|before| own.is_within(&before)) {
         return leave_to_ci(outcome, FAILS_ON_BASE);
     }
 
@@ -169,7 +174,12 @@ fn memo_name(job: &Job, commit: &str) -> Option<String> {
 }
 
 fn leave_to_ci(outcome: &mut Outcome, reason: &str) {
-    let cause = outcome.step.reason.take().map(|cause| format!(" ({cause})")).unwrap_or_default();
+    let said = |finding: &Finding| {
+        let mut lines = finding.message.lines();
+        if finding.category == Category::Crash { lines.next_back() } else { lines.next() }.map(str::to_owned)
+    };
+    let cause = outcome.step.reason.take().or_else(|| outcome.findings.first().and_then(said));
+    let cause = cause.map(|cause| format!(" ({})", text::clip(cause.trim(), 200))).unwrap_or_default();
     let reason = format!("{reason}{cause}");
     outcome.findings.clear();
     outcome.step.tests = Default::default();

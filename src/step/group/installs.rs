@@ -18,8 +18,8 @@ use super::{GroupRun, held};
 use crate::cache::{Basis, Input, Key, States};
 use crate::observe::{self, Found, Touched};
 use crate::plan::{Plan, Unit};
-use crate::repo::files;
 use crate::repo::globs::Globs;
+use crate::repo::{files, paths};
 use crate::sandbox::{PREFIX, Tree, Workspace};
 use crate::step::runner::Runner;
 use crate::text;
@@ -103,6 +103,7 @@ impl Installs {
         if !changed.is_some_and(|changed| changed.iter().all(|input| is_only_code(plan, input))) {
             files::remove(&kept.join(VENV))?;
             files::remove(&kept.join(PREFIX))?;
+            remove_packages(plan, workspace)?;
         }
         Ok(Self {
             plan: plan.clone(),
@@ -169,7 +170,12 @@ impl Installs {
         let is_altered =
             one.left.is_some() && !one.is_in_own && matches!(one.before, Found::File(_) | Found::Link(_));
         let is_replaced = one.uses.has_moved && one.before == Found::Folder;
-        (is_altered || is_replaced) && self.is_lasting(namer, one) && !self.is_scratch(namer, one)
+        // A tool may keep its own files among the packages, under a name with a dot.
+        let is_added = one.before == Found::Absent
+            && one.left.as_ref().is_some_and(|left| *left != Found::Absent)
+            && ["node_modules", "site-packages", "bin"].contains(&paths::name(paths::parent(&one.path)))
+            && !paths::name(&one.path).starts_with('.');
+        (is_altered || is_replaced || is_added) && self.is_lasting(namer, one) && !self.is_scratch(namer, one)
     }
 
     fn keep_written(&self, namer: &Namer, touched: &[Touched], stamp: &mut Stamp) -> io::Result<()> {
@@ -177,7 +183,7 @@ impl Installs {
             let Some(path) = namer.in_folder(one) else { continue };
             let inner = namer.inner(one);
             if self.is_lasting(namer, one) {
-                let is_top = inner.is_some_and(|inner| !namer.is_package(crate::repo::paths::parent(inner)));
+                let is_top = inner.is_some_and(|inner| !namer.is_package(paths::parent(inner)));
                 if is_top && Found::at(Path::new(&one.path)) == Found::Folder {
                     stamp.packages.insert(path.to_owned());
                 }
@@ -221,6 +227,23 @@ impl Installs {
     }
 }
 
+/// Those that earlier installs left in the tree. Any folder with a manifest may have some.
+fn remove_packages(plan: &Plan, workspace: &Workspace) -> io::Result<()> {
+    let (repo, checkout) = (workspace.repo(), &plan.pipeline.checkout);
+    let (sources, manifests) =
+        (repo.files().map_err(io::Error::other)?, Globs::new(&checkout.manifests).map_err(io::Error::other)?);
+    let folders: IndexSet<&str> =
+        sources.iter().filter(|file| manifests.matches(file)).map(|file| paths::parent(file)).collect();
+    for folder in folders.into_iter().chain([""]) {
+        for packages in checkout.packages.iter().map(|name| paths::join(folder, name)) {
+            if paths::below(sources, &packages).is_empty() {
+                files::remove(&workspace.root().join(packages))?;
+            }
+        }
+    }
+    Ok(())
+}
+
 /// The inputs of the last install that have changed. A commit's files never do.
 fn changes(plan: &Plan, tree: &Tree, last: &Basis) -> Option<Vec<Input>> {
     let states = States::new(plan.repo.clone(), None);
@@ -231,10 +254,10 @@ fn changes(plan: &Plan, tree: &Tree, last: &Basis) -> Option<Vec<Input>> {
 /// Whether an input is the project's own code, which `pip install .` reads, and which names no package.
 fn is_only_code(plan: &Plan, input: &Input) -> bool {
     let matches = |globs: &[String], file: &str| Globs::new(globs).is_ok_and(|globs| globs.matches(file));
-    let paths = &plan.pipeline.paths;
+    let kinds = &plan.pipeline.paths;
     match input {
         Input::Source(file) | Input::SourceKind(file) => {
-            (matches(&paths.source, file) || matches(&paths.docs, file)) && !matches(&paths.config, file)
+            (matches(&kinds.source, file) || matches(&kinds.docs, file)) && !matches(&kinds.config, file)
         }
         _ => true,
     }

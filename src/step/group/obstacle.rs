@@ -18,6 +18,9 @@ use crate::text;
 /// How much of a log's end is searched for a known message.
 const SEARCHED_BYTES: u64 = 64 * 1024;
 
+/// A test may print a network error on purpose, so only one near the end is taken for the cause.
+const LAST_LINES: usize = 20;
+
 pub struct Seen<'a> {
     pub refusals: &'a [Refusal],
     pub hindrance: Option<Hindrance>,
@@ -40,6 +43,7 @@ pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
     attempt.obstacle = missing_command(job, &log, attempt)
         .or_else(|| refusal.map(refused))
         .or_else(|| seen.hindrance.as_ref().map(hindered))
+        .or_else(|| offline(job, &log))
         .or_else(|| failed_install(job.unit(), &log))
         .or_else(|| ignored_file(job, seen));
 }
@@ -83,6 +87,15 @@ fn missing_command(job: &Job, log: &str, attempt: &Attempt) -> Option<Doubt> {
     Some(Doubt::new(
         format!("a command is missing: {}", text::clip(line.trim(), 200)),
         "run `gate setup`, or install it",
+    ))
+}
+
+fn offline(job: &Job, log: &str) -> Option<Doubt> {
+    let sign = Regex::new(job.plan().pipeline.declared.offline.as_ref()?).ok()?;
+    let line = log.lines().rev().take(LAST_LINES).find(|line| sign.is_match(line))?;
+    Some(Doubt::new(
+        format!("it could not reach the network: {}", text::clip(line.trim(), 200)),
+        "run it where it can",
     ))
 }
 

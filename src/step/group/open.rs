@@ -33,7 +33,11 @@ pub struct Opened {
 
 pub fn open_workspace(plan: &Plan, group: &Group, tree: &Tree) -> Result<Workspace, RepoError> {
     let key = if *tree == Tree::Working { group.key.clone() } else { format!("base of {}", group.key) };
-    let base = plan.change().ok().and_then(|change| change.base.as_deref().zip(change.commit.as_deref()));
+    // CI's scripts look for the start of the change under the default branch's name.
+    let start = plan.change().ok().and_then(|change| change.commit.clone());
+    let (name, commit) =
+        (plan.repo.user().default_branch()?, start.or(plan.repo.head()?.map(|head| head.commit)));
+    let base = commit.as_deref().map(|commit| (name.as_str(), commit));
     let packages = if group.installs_packages { Packages::None } else { Packages::CopyOfUsers };
     let pipeline = &plan.pipeline;
     Workspace::for_sandbox(&plan.repo, &key, tree, base, packages, &pipeline.sandbox.copy, &pipeline.checkout)

@@ -93,8 +93,7 @@ pub(super) async fn measure(job: &Job, attempt: &mut Attempt) {
     }
     for (index, call) in attempt.runners.iter().enumerate() {
         let Some(measuring) = as_job(job, call, true) else { continue };
-        let invocation =
-            Invocation { tag: format!(".coverage-{index}"), ..Invocation::first(&measuring) };
+        let invocation = Invocation { tag: format!(".coverage-{index}"), ..Invocation::first(&measuring) };
         let mut measured = command::attempt(&measuring, &invocation).await;
         let unknown = || Reading {
             doubt: Some(format!("gate cannot measure the coverage of {}", call.tool)),

@@ -91,3 +91,26 @@ jobs:
     let waiver = "extends = 'gate:stack'\nsettled.docker = { what = 'test', reason = 'CI runs it' }";
     repo.write(".gate/stack.toml", waiver).run("").is("PASS");
 }
+
+#[test]
+fn tests_in_a_step_that_also_uploads_are_missed_aloud() {
+    let repo = with(&workflow(&["sh -c true", "sh test.sh; codecov"]));
+    has!(repo.run("").is("BLOCKED").reasons(), "publishes or deploys");
+}
+
+#[test]
+fn a_skipped_command_that_may_fail_excuses_nothing() {
+    with(&workflow(&["sudo free-space || true", "sh -c false"])).commit().run("--scope full").is("FAIL");
+}
+
+#[test]
+fn a_command_that_cannot_reach_the_network_is_unverified() {
+    let repo = with(
+        &[
+            "\n--- get.sh\necho 'curl: (6) Could not resolve host: a.invalid'; exit 6",
+            &workflow(&["sh get.sh"]),
+        ]
+        .concat(),
+    );
+    has!(repo.run("").is("BLOCKED").reasons(), "could not reach the network");
+}

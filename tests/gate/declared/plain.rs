@@ -183,6 +183,7 @@ fn one_unknown_word_sends_the_whole_job_to_the_sandbox() {
         ("ruff check $FILES", false),
         ("ruff check $(cat list)", false),
         ("timeout 9 ruff check", false),
+        ("ruff check --update-everything", false),
     ] {
         let planned = with(&[PYTHON, &workflow(&[command])].concat()).planned("");
         assert_eq!(planned.len(), 1, "{planned:?}");
@@ -208,4 +209,26 @@ fn the_kept_import_gives_the_same_plan_and_a_run_says_when_it_is_old() {
     repo.edit(".github/workflows/ci.yml", "--select=F", "--select=E");
     has!(repo.run("").step("ruff")["command"], "--select=F");
     has!(repo.run("").record["notes"], "have changed since .gate/ci.toml");
+}
+
+#[test]
+fn a_flag_that_may_write_and_that_gate_cannot_take_out_sends_a_tool_to_the_sandbox() {
+    for command in [
+        "eslint --suppress-all",
+        "prettier -lw .",
+        "tsc -b --clean",
+        "go test -update",
+        "vite build --outDir public",
+    ] {
+        let planned = with(&["\n--- package.json\n{}\n--- a.js", &workflow(&[command])].concat()).planned("");
+        assert!(planned.len() == 1 && planned[0].starts_with("ci:"), "{planned:?}");
+    }
+}
+
+#[test]
+fn a_command_that_only_resembles_an_install_or_an_upload_still_runs() {
+    for command in ["corepack pnpm test", "./cli --version", "mkdir -p upload; sh test.sh"] {
+        let planned = with(&workflow(&[command])).planned("");
+        assert!(planned.len() == 1 && planned[0].ends_with(command), "{planned:?}");
+    }
 }

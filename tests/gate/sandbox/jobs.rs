@@ -149,3 +149,15 @@ fn a_job_sees_the_tags_and_the_base_branch_and_cannot_change_the_user_s_reposito
     }
     assert_eq!(repo.sh("git for-each-ref"), before);
 }
+
+#[test]
+fn a_step_finds_the_start_of_the_change_also_on_the_default_branch() {
+    let job = crate::declared::workflow(&[
+        "git diff --name-only ${{ github.event.pull_request.base.sha }} HEAD >$SIDE/trace",
+    ]);
+    let repo = crate::declared::with(&job);
+    repo.commit().run("--scope full").is("PASS");
+    assert_eq!(repo.trace(), [""; 0]);
+    repo.write("a.txt", "").run("").is("PASS");
+    assert_eq!(repo.trace(), ["a.txt"]);
+}

@@ -27,6 +27,7 @@ fn a_refused_connection() {
     server.set_nonblocking(true).unwrap();
     let port = server.local_addr().unwrap().port();
     let repo = job("", &[&format!("{{ run = 'echo reset >/dev/tcp/127.0.0.1/{port}' }}")]);
+    let repo = repo.env("CI", "true");
     let reasons = repo.run("p").is("BLOCKED").reasons();
     assert!(server.accept().is_err());
     allow(&repo, &reasons);
@@ -56,4 +57,27 @@ fn a_missing_command() {
 fn the_user_s_build_output_and_a_refusal_that_was_got_over_excuse_nothing() {
     let repo = job("", &["{ run = 'touch $SIDE/../a || true' }", "{ run = 'cat dist/a.js' }"]);
     repo.write(".gitignore", "dist\n").write("dist/a.js", "").run("p").is("FAIL");
+}
+
+#[test]
+fn on_a_ci_system_s_runner_its_services_are_allowed() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let repo = job(
+        "",
+        &[&format!("{{ run = 'echo >/dev/tcp/127.0.0.1/{}' }}", server.local_addr().unwrap().port())],
+    );
+    repo.env("GITHUB_ACTIONS", "true").run("p").is("PASS");
+}
+
+#[test]
+fn without_confinement_a_job_that_could_reach_the_user_s_server_is_left_to_ci() {
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let port = server.local_addr().unwrap().port();
+    for (image, why) in [("redis", "another program listens"), ("mongo", "no service for mongo")] {
+        let service =
+            format!("    services: {{ db: {{ image: {image}, ports: ['{port}:6379'] }} }}\n    steps:");
+        let repo =
+            crate::declared::with(&crate::declared::workflow(&["mystery"]).replace("    steps:", &service));
+        has!(repo.env("GATE_CONFINE", "0").left("").concat(), why);
+    }
 }

@@ -76,3 +76,13 @@ fn a_script_gets_a_copy_of_the_user_s_packages_and_runs_again_when_they_change()
     assert_eq!(ran(&repo, "", "PASS"), "");
     assert_eq!(ran(repo.write("node_modules/a/b", "bad"), "", "FAIL"), "lint");
 }
+
+#[test]
+fn a_package_that_is_no_longer_asked_for_is_gone() {
+    let repo = project();
+    repo.tool("npm", "echo install >>$SIDE/trace; mkdir -p node_modules; touch node_modules/$(cat list.txt)");
+    assert_eq!(ran(repo.write("test.sh", "cat node_modules/one"), "", "PASS"), "install");
+    assert_eq!(ran(repo.write("list.txt", "two"), "", "FAIL"), "install");
+    assert_eq!(ran(repo.write("test.sh", "touch node_modules/extra"), "", "PASS"), "");
+    assert_eq!(ran(repo.write("test.sh", "cat node_modules/extra"), "", "FAIL"), "install");
+}
