@@ -89,6 +89,9 @@ pub struct LockFile {
     pub files: Many<String>,
     /// A command that compares them. It runs in the sandbox.
     pub check: String,
+    /// The flags of an install that change what the lock file must say. They are passed on to `check`.
+    #[serde(default)]
+    pub keeps: Vec<String>,
     /// A regular expression for what the package manager prints when they do not match.
     pub stale: String,
 }

@@ -46,7 +46,7 @@ fn duty(plan: &Plan, stage: Option<&str>, folder: &str) -> Option<(Category, Str
 
 fn gap_of(plan: &Plan, job: &ReadJob, step: &ReadStep, reason: &str) -> Gap {
     let is_required = super::gather::enforcement_of(job, step) == Enforcement::Blocking
-        && reason != super::jobs::SUITES_ELSEWHERE;
+        && !step.waits_for_release;
     let duty = duty(plan, step.stage.as_deref(), &step.place.folder).filter(|_| is_required);
     Gap {
         what: step.step.name.clone().unwrap_or_else(|| step.label.clone()),

@@ -21,7 +21,7 @@ fn file_for(plan: &Plan, text: &str) -> io::Result<PathBuf> {
 
 /// The units that wait for an approval, each with its text. A CI machine needs none.
 pub fn pending(plan: &Plan) -> Vec<(usize, String)> {
-    if plan.groups.is_empty() || crate::repo::ci::is_running() || process::can_confine() {
+    if plan.groups.is_empty() || crate::repo::ci::is_on_runner() || process::can_confine() {
         return Vec::new();
     }
     let mut pending = Vec::new();

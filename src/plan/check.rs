@@ -54,8 +54,8 @@ pub enum Source {
 pub enum Action {
     Tool(Box<Call>),
     Whole(Box<Whole>),
-    /// By its name in `declared.lock_files`.
-    LockFile(String, Box<Place>),
+    /// By its name in `declared.lock_files`, with the command that checks it.
+    LockFile(String, Box<Place>, String),
 }
 
 /// A command that is not plain.
@@ -96,7 +96,7 @@ impl Check {
         match &self.action {
             Action::Tool(call) => &call.place,
             Action::Whole(whole) => &whole.place,
-            Action::LockFile(_, place) => place,
+            Action::LockFile(_, place, _) => place,
         }
     }
 
@@ -108,7 +108,7 @@ impl Check {
         match &self.action {
             Action::Tool(call) => call.shown(),
             Action::Whole(whole) => whole.command.clone(),
-            Action::LockFile(manager, _) => format!("the lock file of {manager}"),
+            Action::LockFile(manager, ..) => format!("the lock file of {manager}"),
         }
     }
 

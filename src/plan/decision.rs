@@ -423,7 +423,7 @@ fn is_same(one: &Check, other: &Check) -> bool {
     let has_own_files = one.hook_filter().is_some() || other.hook_filter().is_some();
     let is_same_action = match (&one.action, &other.action) {
         (Action::Tool(own), Action::Tool(its)) => own.is_same(its),
-        (Action::LockFile(own, place), Action::LockFile(its, theirs)) => {
+        (Action::LockFile(_, place, own), Action::LockFile(_, theirs, its)) => {
             own == its && place.folder == theirs.folder
         }
         _ => false,

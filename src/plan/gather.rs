@@ -55,11 +55,11 @@ impl Gatherer<'_> {
             for mention in step.mentions.iter().filter(|_| !step.parts().is_empty()) {
                 for (manager, folder) in frozen_installs(self.plan, mention) {
                     let place = Place { folder, origin: mention.place.origin.clone(), ..Place::default() };
-                    self.add(
-                        Action::LockFile(manager.to_owned(), Box::new(place)),
-                        source.clone(),
-                        Located::default(),
-                    );
+                    let lock = &self.plan.pipeline.declared.lock_files[manager];
+                    let kept = crate::shell::line(&flags::only(&mention.words, &lock.keeps));
+                    let command = format!("{} {kept}", lock.check).trim_end().to_owned();
+                    let action = Action::LockFile(manager.to_owned(), Box::new(place), command);
+                    self.add(action, source.clone(), Located::default());
                 }
             }
         }

@@ -126,7 +126,7 @@ pub(super) fn assign(
 
 fn shared_key(unit: &Unit) -> String {
     match unit.check.as_ref().map(|check| (&check.source, &check.action)) {
-        Some((_, Action::LockFile(manager, place))) => format!("lock {manager} {}", place.folder),
+        Some((_, Action::LockFile(manager, place, _))) => format!("lock {manager} {}", place.folder),
         Some((Source::Hook { .. }, _)) => HOOKS.to_owned(),
         _ => SCRIPTS.to_owned(),
     }

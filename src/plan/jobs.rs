@@ -15,7 +15,7 @@ use crate::shell::Joined;
 use crate::tools::patterns::{self, any_wildcard};
 use crate::tools::{Mention, Obstacle, Origin, Place, Plain, Reader};
 
-pub const SUITES_ELSEWHERE: &str = "it is an end-to-end suite, which runs in `release`";
+const SUITES_ELSEWHERE: &str = "it is an end-to-end suite, which runs in `release`";
 const LONGEST_LABEL: usize = 32;
 
 /// One entry of a job's matrix.
@@ -53,6 +53,8 @@ pub struct ReadStep<'a> {
     pub mentions: Vec<Mention>,
     /// The stage that it names, else one that its tools or its name suggest.
     pub stage: Option<String>,
+    /// It is an end-to-end suite, or part of one, and this pipeline runs none.
+    pub waits_for_release: bool,
 }
 
 pub enum StepKind {
@@ -244,7 +246,9 @@ impl<'a> JobReader<'a> {
         let mentions = if joined.is_some() { self.reader.mentions(&text, &place) } else { Vec::new() };
         let label = unique(label_of(step, &text), labels);
         let stage = step.stage.clone().or(job.stage.clone()).or_else(|| self.guess_stage(step, &mentions));
-        let mut read = ReadStep { step, label, text, place, kind: StepKind::Whole, mentions, stage };
+        let is_suite = job.suite || job.runner.is_some() && self.is_suite(&mentions);
+        let waits_for_release = is_suite && !self.plan.is_on("all_suites");
+        let mut read = ReadStep { step, label, text, place, kind: StepKind::Whole, mentions, stage, waits_for_release };
         let parts =
             joined.filter(|_| is_known).and_then(|joined| self.reader.plain(&read.text, joined, &read.place));
         read.kind = self.kind(job, &read, parts, context);
@@ -265,7 +269,7 @@ impl<'a> JobReader<'a> {
         if let Some(reason) = step.left_to_ci.clone() {
             return StepKind::Gap(Obstacle { reason, may_prepare: true });
         }
-        if job.runner.is_some() && !self.plan.is_on("all_suites") && self.is_suite(&read.mentions) {
+                if read.waits_for_release {
             return StepKind::Gap(Obstacle { reason: SUITES_ELSEWHERE.into(), may_prepare: false });
         }
         let obstacle = self.reader.obstacle(&read.mentions).filter(|_| job.runner.is_some());

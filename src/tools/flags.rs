@@ -57,6 +57,12 @@ pub fn without(mut words: &[Word], flags: &[String]) -> Vec<Word> {
     kept
 }
 
+/// Some flags among the arguments, with their values.
+pub fn only(words: &[Word], flags: &[String]) -> Vec<Word> {
+    let given = (0..words.len()).filter_map(|at| first(&words[at..], flags));
+    given.filter(|argument| argument.known.is_some()).flat_map(|argument| argument.words.to_vec()).collect()
+}
+
 /// The arguments without some flags, and the value of the first of those.
 pub fn take_value<'a>(words: &'a [Word], flags: &'a [String]) -> (Vec<Word>, Option<&'a str>) {
     let mut given = (0..words.len()).filter_map(|at| first(&words[at..], flags));

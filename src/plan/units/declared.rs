@@ -34,7 +34,7 @@ fn label(check: &Check, name: &str, taken: &mut HashSet<String>) -> String {
         Action::Tool(call) if call.tool == name => "",
         Action::Tool(call) => &call.tool,
         Action::Whole(whole) => &whole.label,
-        Action::LockFile(manager, _) => manager,
+        Action::LockFile(manager, ..) => manager,
     };
     let safe = |c: char| if c.is_alphanumeric() || "._/".contains(c) { c } else { '-' };
     unique(written.chars().map(safe).take(LONGEST_LABEL).collect(), taken)
@@ -98,7 +98,7 @@ impl<'a> Maker<'a> {
         let Composed { mut step, tool, supply, is_narrowed } = match &check.action {
             Action::Tool(call) => self.called_tool(check, call, owner).unwrap_or_default(),
             Action::Whole(whole) => self.whole(check, whole, owner),
-            Action::LockFile(manager, _) => self.lock_file(check, manager),
+            Action::LockFile(manager, _, command) => self.lock_file(check, manager, command),
         };
         step.stage = check.stage.clone().or(step.stage);
         step.suite = check.is_suite;
@@ -207,14 +207,14 @@ impl<'a> Maker<'a> {
         }
     }
 
-    fn lock_file(&self, check: &Check, manager: &str) -> Composed {
+    fn lock_file(&self, check: &Check, manager: &str, command: &str) -> Composed {
         let pipeline = &self.plan.pipeline;
         let lock = &pipeline.declared.lock_files[manager];
         let folder = &check.place().folder;
         let below =
             |glob: &String| format!("/{}", paths::join(&globset::escape(folder), &format!("**/{glob}")));
         let step = Step {
-            run: Some(as_shell(&lock.check)),
+            run: Some(as_shell(command)),
             dir: Some(as_text(folder)),
             files: Many(lock.files.iter().map(below).collect()),
             sandbox: Some(true),

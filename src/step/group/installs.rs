@@ -257,7 +257,7 @@ fn is_only_code(plan: &Plan, input: &Input) -> bool {
     let kinds = &plan.pipeline.paths;
     match input {
         Input::Source(file) | Input::SourceKind(file) => {
-            (matches(&kinds.source, file) || matches(&kinds.docs, file)) && !matches(&kinds.config, file)
+            matches(&kinds.source, file) && !matches(&kinds.config, file)
         }
         _ => true,
     }

@@ -55,7 +55,7 @@ fn matches(pattern: &str, log: &str) -> bool {
 /// The entries of `declared.lock_files` that a step installs from or compares.
 fn lock_files(unit: &Unit) -> &[String] {
     match (unit.check.as_ref().map(|check| &check.action), &unit.in_job) {
-        (Some(Action::LockFile(manager, _)), _) => std::slice::from_ref(manager),
+        (Some(Action::LockFile(manager, ..)), _) => std::slice::from_ref(manager),
         (_, Some(step)) => &step.lock_files,
         _ => &[],
     }
