@@ -158,7 +158,7 @@ fn check_tree(runner: &Runner, watch: Option<Watch>, finished: &mut Finished) ->
         .outcomes
         .extend(plan.given.get(READ_ONLY).filter(|_| plan.dag.step(READ_ONLY).is_none()).cloned());
     let changes = watch.map(|watch| watch.end(&runner.rewrites, &runner.originals));
-    let mut rewritten = runner.originals.settle(&runner.tree);
+    let mut rewritten = runner.originals.sort_out(&runner.tree);
     let mut notes = Vec::new();
     if let Some(changes) = changes {
         let findings = changes.map(|changes| {

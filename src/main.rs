@@ -14,6 +14,8 @@ mod shell;
 
 mod ecosystem;
 
+mod impact;
+
 mod packs;
 
 mod observe;
@@ -28,7 +30,7 @@ mod http;
 
 mod recorder;
 
-mod doubt;
+mod unverified;
 
 mod sandbox;
 
@@ -75,7 +77,7 @@ const STACK_BYTES: usize = 512 << 20;
 fn main() -> ExitCode {
     observe::serve_if_supervisor();
     // SAFETY: no other thread has started.
-    unsafe { cli::environment::settle() };
+    unsafe { cli::environment::prepare() };
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(cli::main);
     // If gate itself breaks, nothing was verified.
     thread.map_or_else(|_| cli::main(), |thread| thread.join().unwrap_or(3)).into()

@@ -5,10 +5,10 @@ use serde_json::{Value, json};
 
 use super::measured::{Checked, Measured};
 use super::options::{Options, given};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Category, Finding, Level, Metric};
 use crate::text;
+use crate::unverified::Unverified;
 
 /// Each measurement over its budget is an error, and a budget with no measurement a warning.
 /// Output: each one's `name`, `measured`, `budget` and `over`.
@@ -58,21 +58,24 @@ impl Options for Budgets {
         let mut written =
             if self.update && !host.full(&file).exists() { json!({}) } else { host.data(&file)? };
         if !written.is_object() {
-            return Err(Doubt::new(format!("{file} is no JSON object"), format!("correct {file}")));
+            return Err(Unverified::new(format!("{file} is no JSON object"), format!("correct {file}")));
         }
         // A misspelt budget would leave the default in force, in silence.
         for key in keys(&written).into_iter().filter(|key| !self.limits.contains_key(&key.to_lowercase())) {
             if let help = text::suggest(key, self.limits.keys())
                 && help.starts_with("did")
             {
-                return Err(Doubt::new(format!("{file} names the unknown budget `{key}`"), help));
+                return Err(Unverified::new(format!("{file} names the unknown budget `{key}`"), help));
             }
         }
         if !self.update
             && written != json!({})
             && self.limits.keys().all(|name| entry(&mut written, name).is_none())
         {
-            return Err(Doubt::new(format!("{file} names no budget"), text::suggest("", self.limits.keys())));
+            return Err(Unverified::new(
+                format!("{file} names no budget"),
+                text::suggest("", self.limits.keys()),
+            ));
         }
         let (mut findings, mut rows) = (Vec::new(), Vec::new());
         for (name, limit, measured) in
@@ -92,7 +95,7 @@ impl Options for Budgets {
                     .filter(|number| number.is_finite())
             };
             let budget = entry(&mut written, name).map_or(Some(limit.default), number).ok_or_else(|| {
-                Doubt::new(format!("`{name}` in {file} is not a number"), format!("correct {file}"))
+                Unverified::new(format!("`{name}` in {file} is not a number"), format!("correct {file}"))
             })?;
             let shown = (measured * 100.0).ceil() / 100.0;
             rows.push(json!({ "name": name, "measured": Metric(shown), "budget": Metric(budget), "over": measured > budget }));

@@ -7,11 +7,11 @@ use serde_json::{Value, json};
 
 use super::measured::{Checked, Measured};
 use super::options::Options;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::repo::paths;
 use crate::shapes::Many;
 use crate::text::re;
+use crate::unverified::Unverified;
 
 /// Weighs the scripts and style sheets of a web build, uncompressed, in units of 1,024 bytes. Metrics: `bundle_total_kb`, and
 /// `initial_chunk_kb` for the heaviest page's first load or, where nothing says what that is, the largest script.
@@ -29,7 +29,7 @@ fn strings(list: &Value) -> impl Iterator<Item = &str> {
 }
 
 /// What the pages of the App Router load beside the framework. From Next.js 16 on, only each page's own manifest says that.
-fn app_pages(host: &Host, folder: &str) -> Result<Vec<Vec<String>>, Doubt> {
+fn app_pages(host: &Host, folder: &str) -> Result<Vec<Vec<String>>, Unverified> {
     let listed = paths::join(folder, "app-build-manifest.json");
     if host.full(&listed).exists() {
         let manifest = host.data(&listed)?;
@@ -51,7 +51,7 @@ fn app_pages(host: &Host, folder: &str) -> Result<Vec<Vec<String>>, Doubt> {
 }
 
 /// What each page loads first.
-fn next_pages(host: &Host, folder: &str, manifest: &Value) -> Result<Vec<Vec<String>>, Doubt> {
+fn next_pages(host: &Host, folder: &str, manifest: &Value) -> Result<Vec<Vec<String>>, Unverified> {
     let shared = |list: &Value| strings(list).map(str::to_owned).collect::<Vec<_>>();
     let routed = manifest["pages"].as_object().into_iter().flat_map(|pages| pages.values());
     let routed = routed.map(|own| [shared(&manifest["pages"]["/_app"]), shared(own)].concat());
@@ -112,17 +112,17 @@ impl Options for Bundle {
             (folder, on_disk(&served)?, pages)
         };
         let weigh = |file: &str| {
-            let gone = |_| Doubt::new(format!("{path} names {file}, which is not there"), "build again");
-            Ok::<_, Doubt>(host.full(file).metadata().map_err(gone)?.len() as f64 / 1024.0)
+            let gone = |_| Unverified::new(format!("{path} names {file}, which is not there"), "build again");
+            Ok::<_, Unverified>(host.full(file).metadata().map_err(gone)?.len() as f64 / 1024.0)
         };
         let mut weights = files
             .into_iter()
             .filter(is_asset)
             .map(|file| Ok((weigh(&file)?, file)))
-            .collect::<Result<Vec<_>, Doubt>>()?;
+            .collect::<Result<Vec<_>, Unverified>>()?;
         weights.sort_by(|a, b| b.0.total_cmp(&a.0));
         let (largest, _) = weights.first().ok_or_else(|| {
-            Doubt::new(
+            Unverified::new(
                 format!("{path} holds no script or style sheet"),
                 "name the folder that the build writes",
             )

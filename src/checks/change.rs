@@ -7,13 +7,13 @@ use similar::ChangeTag;
 use super::measured::{Checked, Measured};
 use super::mutation::targets::Code;
 use super::options::Options;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::redact;
 use crate::repo::globs::Globs;
 use crate::repo::{Edit, paths};
 use crate::shapes::Many;
 use crate::text;
+use crate::unverified::Unverified;
 
 /// Describes the change in scope, without secrets, for a prompt or a rule. It judges nothing. Output: `summary` (5 to 10
 /// lines), `files` (`path`, `status`, `added`, `removed`), `diff` (one for each file), `tests` (`path`, `module`, `bucket`,
@@ -68,7 +68,7 @@ fn summary(files: &[Value], tests: &[Value]) -> String {
 }
 
 impl Change {
-    fn test(&self, host: &Host, edit: &Edit, edits: &[Edit]) -> Result<Option<Value>, Doubt> {
+    fn test(&self, host: &Host, edit: &Edit, edits: &[Edit]) -> Result<Option<Value>, Unverified> {
         let mut buckets = Vec::new();
         for (name, globs) in &self.buckets {
             buckets.push((name, Globs::new(globs)?));
@@ -123,7 +123,7 @@ impl Options for Change {
             }
         };
         let document = |path: &String| {
-            Ok::<_, Doubt>(json!({ "path": path, "text": redact::mask(&host.read(path)?).into_owned() }))
+            Ok::<_, Unverified>(json!({ "path": path, "text": redact::mask(&host.read(path)?).into_owned() }))
         };
         let documents = host
             .among(host.repo.files()?, &self.documents, &[])?

@@ -6,11 +6,11 @@ use serde::Deserialize;
 use super::markdown::{self, Block, Kind, words};
 use super::measured::{Checked, Measured};
 use super::options::Options;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::shapes::Many;
 use crate::text::re;
+use crate::unverified::Unverified;
 
 /// Each unticked item of a Markdown task list is an error, and a box that is in no item or row leaves the list unverified.
 /// Metrics: `criteria_total`, `criteria_open`.
@@ -78,9 +78,9 @@ impl Options for Checklist {
 
     fn run(self, host: &Host) -> Checked {
         if self.files.is_empty() {
-            return Err(Doubt::new("no list is given", "set `with.files`"));
+            return Err(Unverified::new("no list is given", "set `with.files`"));
         }
-        let (mut findings, mut total, mut doubt, mut notes) = (Vec::new(), 0, None, Vec::new());
+        let (mut findings, mut total, mut unverified, mut notes) = (Vec::new(), 0, None, Vec::new());
         for file in self.files.iter().map(|file| host.resolve(file)) {
             let source = host.read(&file)?;
             let (blocks, mut read) = (markdown::read(&source), HashSet::new());
@@ -93,21 +93,24 @@ impl Options for Checklist {
             if let Some(line) = stray_box(&source, &read) {
                 let reason =
                     format!("{file}:{line}: this looks like an unticked box, but is no item of a list");
-                doubt.get_or_insert(Doubt::new(reason, "write it as `- [ ] text`, outside any code block"));
+                unverified.get_or_insert(Unverified::new(
+                    reason,
+                    "write it as `- [ ] text`, outside any code block",
+                ));
             } else if read.is_empty() && self.by_name && markdown::is_document(&blocks) {
                 notes.push(format!("{file} has no box to tick, so it was not judged"));
             } else if read.is_empty() {
-                return Err(Doubt::new(
+                return Err(Unverified::new(
                     format!("{file} has no task list"),
                     "write each item as `- [ ] text`",
                 ));
             }
         }
-        if total == 0 && doubt.is_none() {
+        if total == 0 && unverified.is_none() {
             return Ok(Measured { notes: notes.clone(), ..Measured::default() }.skip(notes.join("; ")));
         }
         let open = findings.iter().filter(|finding| finding.level == Level::Error).count();
-        let measured = Measured { notes, ..Measured::of(findings) }.doubt(doubt);
+        let measured = Measured { notes, ..Measured::of(findings) }.unverified(unverified);
         Ok(if total == 0 {
             measured
         } else {

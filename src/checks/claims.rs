@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 use super::measured::{Checked, Measured};
 use super::options::{Options, given, pattern};
 use super::syntax::{Found, Language, Wanted};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::redact;
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 /// Reads a claim from each line that is neither blank nor a heading, and judges those that it can exactly. It reports nothing
 /// itself. Output: each claim's `line`, `text`, `result` (`true`, `false`, `unknown`, or none if it needs a judge), `how`,
@@ -48,7 +48,7 @@ struct Fault {
     fixes: Vec<String>,
 }
 
-type Judged = Result<Option<Fault>, Doubt>;
+type Judged = Result<Option<Fault>, Unverified>;
 
 fn fault(what: String, place: Option<(String, Option<u32>)>, fix: String) -> Judged {
     Ok(Some(Fault { what, place, fixes: vec![fix] }))
@@ -181,7 +181,7 @@ fn by_checks(host: &Host, checks: &[(String, String)]) -> Option<(String, Judged
 }
 
 impl Claims {
-    fn rules_for(&self, host: &Host, claim: &str) -> Result<Vec<Value>, Doubt> {
+    fn rules_for(&self, host: &Host, claim: &str) -> Result<Vec<Value>, Unverified> {
         let named: Vec<String> = re!(r"[\w.*-]*(/[\w.*\[\]-]*)+|[\w*-]+\.[a-z]{1,5}\b")
             .find_iter(claim)
             .flat_map(|path| globs_for(host, path.as_str().trim_end_matches('.')))
@@ -216,7 +216,7 @@ impl Claims {
     }
 
     /// How a plain claim was judged, and what came of it. `None` if it needs a judge.
-    fn by_form(&self, host: &Host, said: &str) -> Result<Option<(String, Judged)>, Doubt> {
+    fn by_form(&self, host: &Host, said: &str) -> Result<Option<(String, Judged)>, Unverified> {
         let plain = re!(r"^\*\*|\*\*$")
             .replace_all(
                 re!(r"\s+").replace_all(&said.replace('`', ""), " ").trim_end_matches(['.', ' ']),
@@ -271,7 +271,7 @@ impl Options for Claims {
             let (how, result, notes, issue) = match judged {
                 None => Default::default(),
                 Some((how, Ok(None))) => (how, Some("true"), "judged exactly".to_owned(), Value::Null),
-                Some((how, Err(doubt))) => (how, Some("unknown"), doubt.reason, Value::Null),
+                Some((how, Err(unverified))) => (how, Some("unknown"), unverified.reason, Value::Null),
                 Some((how, Ok(Some(Fault { what, place, fixes })))) => {
                     let (at, at_line) = place.unwrap_or((file.clone(), Some(line)));
                     (
@@ -301,9 +301,9 @@ impl Options for Claims {
             .map(|claim| format!("{file}:{}: {}", claim.line, claim.notes))
             .collect();
         let measured = Measured::default()
-            .doubt(
+            .unverified(
                 (!unknown.is_empty())
-                    .then(|| Doubt::new(text::some_of(&unknown), "correct the claim's check")),
+                    .then(|| Unverified::new(text::some_of(&unknown), "correct the claim's check")),
             )
             .output(&claims);
         Ok(if claims.is_empty() { measured.skip(format!("{file} holds no claim")) } else { measured })

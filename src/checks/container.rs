@@ -5,13 +5,13 @@ use serde::Deserialize;
 
 use super::measured::{Checked, Measured};
 use super::options::Options;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::process::Launch;
 use crate::record::{Category, Finding, Level};
 use crate::shapes::Many;
 use crate::text::command_line;
 use crate::text::re;
+use crate::unverified::Unverified;
 
 /// An engine that takes longer to answer counts as absent.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -64,7 +64,7 @@ impl Container {
             )]));
         }
         let no_runner = |why: String| {
-            Doubt::new(
+            Unverified::new(
                 why,
                 format!(
                     "add a stage `{}` with the test tools to {file}, or name another test command",

@@ -7,12 +7,12 @@ use serde_json::Value;
 
 use super::measured::{Checked, Measured, percent};
 use super::options::{Options, given, pattern};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::repo::paths;
 use crate::shapes::Many;
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 /// Warns of colours, fonts and spacing that are no design tokens, and of raw elements for which a component exists. A kind of
 /// value without any token is not judged. Metric: `design_contract_score`, the percentage of values that conform.
@@ -170,7 +170,7 @@ impl Options for DesignTokens {
         }
         let kinds: HashSet<Kind> = known.iter().map(|(kind, _)| *kind).collect();
         if kinds.is_empty() {
-            return Err(Doubt::new(
+            return Err(Unverified::new(
                 format!("{tokens} holds no colour, font or spacing"),
                 "define the tokens in it",
             ));
@@ -193,7 +193,7 @@ impl Options for DesignTokens {
                     pattern(&format!(r"<({}|{})[\s>/]", regex::escape(element), regex::escape(component)))?,
                 ))
             })
-            .collect::<Result<Vec<_>, Doubt>>()?;
+            .collect::<Result<Vec<_>, Unverified>>()?;
 
         let (mut findings, mut judged) = (Vec::new(), 0);
         let sheets = host.files(&self.styles, &self.exclude)?.into_iter().map(|file| (file, false));

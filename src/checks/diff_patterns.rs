@@ -8,13 +8,13 @@ use similar::ChangeTag;
 
 use super::measured::{Checked, Measured};
 use super::options::{Options, pattern};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::repo::globs::Globs;
 use crate::repo::{Change, Edit};
 use crate::shapes::Many;
 use crate::text;
+use crate::unverified::Unverified;
 
 /// Warns of what the change adds, removes or edits, against its base in any scope. What only moves is not reported.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -61,10 +61,10 @@ fn lines(edit: &Edit) -> Vec<Line<'_>> {
     all
 }
 
-pub fn change_from_base(host: &Host) -> Result<Change, Doubt> {
+pub fn change_from_base(host: &Host) -> Result<Change, Unverified> {
     let change = (host.change)(true)?;
     match change.no_base.as_ref().filter(|_| change.commit.is_none()) {
-        Some(why) => Err(Doubt::new(
+        Some(why) => Err(Unverified::new(
             format!("the change cannot be told: {why}"),
             "fetch the base, or name it with --base",
         )),
@@ -102,7 +102,7 @@ impl Rule {
         Finding::new(Level::Warning, message).at(file, line, None).suggestion(Some(&self.fix))
     }
 
-    fn edited(&self, edits: &[&Edit]) -> Result<Vec<Finding>, Doubt> {
+    fn edited(&self, edits: &[&Edit]) -> Result<Vec<Finding>, Unverified> {
         let telling = self.edited.as_deref().map(pattern).transpose()?;
         let finding = |edit: &&Edit| {
             let first = lines(edit)
@@ -137,7 +137,7 @@ impl Rule {
     }
 }
 
-pub fn search(rules: &IndexMap<String, Rule>, edits: &[Edit]) -> Result<Vec<Finding>, Doubt> {
+pub fn search(rules: &IndexMap<String, Rule>, edits: &[Edit]) -> Result<Vec<Finding>, Unverified> {
     let mut all = Vec::new();
     for (name, rule) in rules {
         let globs = Globs::new(&rule.files)?;

@@ -5,8 +5,8 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD as BASE64;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::doubt::Doubt;
 use crate::record::redact;
+use crate::unverified::Unverified;
 
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -60,12 +60,13 @@ impl Identity {
     }
 
     /// `None` for an empty text, as when nobody logs in.
-    pub fn unseal(sealed: &str) -> Result<Option<Self>, Doubt> {
+    pub fn unseal(sealed: &str) -> Result<Option<Self>, Unverified> {
         if sealed.is_empty() {
             return Ok(None);
         }
         let identity = BASE64.decode(sealed).ok().and_then(|json| serde_json::from_slice(&json).ok());
-        let odd = || Doubt::new("`session` is not the output of a `login` step", "correct `with.session`");
+        let odd =
+            || Unverified::new("`session` is not the output of a `login` step", "correct `with.session`");
         identity.map(Some).ok_or_else(odd)
     }
 

@@ -2,16 +2,16 @@
 
 use serde_json::Value;
 
-use crate::doubt::Doubt;
 use crate::formats::Parsed;
 use crate::record::{Finding, Metric};
+use crate::unverified::Unverified;
 
 #[derive(Default)]
 pub struct Measured {
     pub found: Parsed,
     pub output: Value,
     /// What it could not check, beside what it did.
-    pub doubt: Option<Doubt>,
+    pub unverified: Option<Unverified>,
     /// Why there was nothing to check.
     pub skipped: Option<String>,
     /// Lines for the run's notes.
@@ -36,8 +36,8 @@ impl Measured {
         Self { output: serde_json::json!(output), ..self }
     }
 
-    pub(super) fn doubt(self, doubt: Option<Doubt>) -> Self {
-        Self { doubt, ..self }
+    pub(super) fn unverified(self, unverified: Option<Unverified>) -> Self {
+        Self { unverified, ..self }
     }
 
     pub(super) fn skip(self, why: impl Into<String>) -> Self {
@@ -45,7 +45,7 @@ impl Measured {
     }
 }
 
-pub(super) type Checked = Result<Measured, Doubt>;
+pub(super) type Checked = Result<Measured, Unverified>;
 
 pub(super) fn percent(part: usize, whole: usize) -> f64 {
     100.0 * part as f64 / whole as f64

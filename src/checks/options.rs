@@ -5,9 +5,9 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use super::measured::Checked;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::text;
+use crate::unverified::Unverified;
 
 /// A check's options, whose doc comments describe it in the schema and the manual.
 pub(super) trait Options: DeserializeOwned + JsonSchema {
@@ -16,14 +16,14 @@ pub(super) trait Options: DeserializeOwned + JsonSchema {
     fn run(self, host: &Host) -> Checked;
 }
 
-pub(super) fn pattern(written: &str) -> Result<Regex, Doubt> {
+pub(super) fn pattern(written: &str) -> Result<Regex, Unverified> {
     Ok(Regex::new(written).map_err(|error| format!("`{written}` is {}", text::regex_fault(&error)))?)
 }
 
 /// For an option without which a check cannot start.
-pub(super) fn given<'a>(option: &str, value: &'a str) -> Result<&'a str, Doubt> {
+pub(super) fn given<'a>(option: &str, value: &'a str) -> Result<&'a str, Unverified> {
     if value.is_empty() {
-        Err(Doubt::new(format!("its option `{option}` is not set"), format!("set `with.{option}`")))
+        Err(Unverified::new(format!("its option `{option}` is not set"), format!("set `with.{option}`")))
     } else {
         Ok(value)
     }

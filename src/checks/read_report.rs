@@ -3,10 +3,10 @@ use serde::Deserialize;
 
 use super::measured::{Checked, Measured};
 use super::options::{Options, given};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Category, Finding};
 use crate::shapes::Many;
+use crate::unverified::Unverified;
 
 /// Reads reports that are already there, as they are.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -22,8 +22,9 @@ impl Options for ReadReport {
     const NAME: &str = "read-report";
 
     fn run(self, host: &Host) -> Checked {
-        let mut measured = Measured::default()
-            .doubt(self.files.is_empty().then(|| Doubt::new("no report is given", "set `with.files`")));
+        let mut measured = Measured::default().unverified(
+            self.files.is_empty().then(|| Unverified::new("no report is given", "set `with.files`")),
+        );
         for file in
             self.files.iter().map(|written| host.on_disk(written)).collect::<Result<Vec<_>, _>>()?.concat()
         {
@@ -35,7 +36,7 @@ impl Options for ReadReport {
             for crash in parsed.findings.extract_if(.., is_tools_own) {
                 let said = crate::text::clip(crash.detail.as_deref().unwrap_or(&crash.message), 200);
                 let reason = format!("the tool that wrote {file} reports an error: {said}");
-                measured.doubt.get_or_insert(Doubt::new(
+                measured.unverified.get_or_insert(Unverified::new(
                     reason,
                     "mend what stopped its tool, and have it written again",
                 ));
@@ -43,7 +44,8 @@ impl Options for ReadReport {
             measured.found.absorb(parsed);
         }
         let is_empty = measured.found.tests.is_some_and(|tests| tests.passed + tests.failed == 0);
-        measured.doubt = measured.doubt.or(is_empty.then(|| "the reports hold no test that ran".into()));
+        measured.unverified =
+            measured.unverified.or(is_empty.then(|| "the reports hold no test that ran".into()));
         Ok(measured)
     }
 }

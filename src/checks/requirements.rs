@@ -4,11 +4,11 @@ use serde::Deserialize;
 
 use super::measured::{Checked, Measured};
 use super::options::{Options, pattern};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::shapes::Many;
 use crate::text;
+use crate::unverified::Unverified;
 
 /// Each requirement that no file meets is an error. Output: whether each is met, by name.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -36,7 +36,7 @@ struct Rule {
 
 impl Rule {
     /// What is wrong with a file, where that needs saying. `None` if it meets the rule.
-    fn fault(&self, host: &Host, file: &str) -> Result<Option<String>, Doubt> {
+    fn fault(&self, host: &Host, file: &str) -> Result<Option<String>, Unverified> {
         if let Some([width, height]) = self.size.or(self.min_size) {
             let Ok(image) = imagesize::size(host.full(file)) else {
                 return Ok(Some(": it is no image".into()));
@@ -85,7 +85,9 @@ impl Options for Requirements {
             }));
         }
         Ok(Measured::of(findings)
-            .doubt(met.is_empty().then(|| Doubt::new("no requirement is given", "set `with.rules`")))
+            .unverified(
+                met.is_empty().then(|| Unverified::new("no requirement is given", "set `with.rules`")),
+            )
             .output(met))
     }
 }

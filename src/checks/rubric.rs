@@ -6,9 +6,9 @@ use serde_json::json;
 use super::markdown::{self, Block, Kind, words};
 use super::measured::{Checked, Measured};
 use super::options::Options;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::text::re;
+use crate::unverified::Unverified;
 
 /// The mean of some scores from 1 to 5. A score written by hand may fill a gap or lower a measured one.
 /// Metric: `rubric_mean`. Output: each criterion's `id`, `title`, `score` and `basis`.
@@ -63,7 +63,7 @@ fn written(blocks: &[Block], at: usize) -> Option<&str> {
 }
 
 impl Rubric {
-    fn by_hand(&self, host: &Host) -> Result<IndexMap<&String, f64>, Doubt> {
+    fn by_hand(&self, host: &Host) -> Result<IndexMap<&String, f64>, Unverified> {
         let file = host.resolve(&self.file);
         let (blocks, mut scores, mut named) = (markdown::read(&host.read(&file)?), IndexMap::new(), false);
         for (at, block) in blocks.iter().enumerate().filter(|(_, block)| block.kind != Kind::Code) {
@@ -86,7 +86,7 @@ impl Rubric {
                 .and_then(|found| found[1].replace(',', ".").parse::<f64>().ok())
                 .filter(|number| (1.0..=5.0).contains(number));
             let number = number.ok_or_else(|| {
-                Doubt::new(
+                Unverified::new(
                     format!("the score `{score}` at {file}:{} is not a number from 1 to 5", block.line),
                     "correct it, or leave it blank",
                 )
@@ -96,7 +96,7 @@ impl Rubric {
         if named || self.by_name && markdown::is_document(&blocks) {
             Ok(scores)
         } else {
-            Err(Doubt::new(
+            Err(Unverified::new(
                 format!("{file} names no criterion of the rubric"),
                 "start each score's row with its id, as in `| R1 | 4 |`",
             ))

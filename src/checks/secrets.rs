@@ -10,13 +10,13 @@ use serde::Deserialize;
 
 use super::measured::{Checked, Measured};
 use super::options::Options;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::redact::{self, MASK, shapes};
 use crate::record::{Finding, Level};
 use crate::repo::globs::Globs;
 use crate::shapes::Many;
 use crate::text::{self, MIB, re};
+use crate::unverified::Unverified;
 
 /// A NUL within so many bytes marks a file as binary, as it does for git.
 const SNIFFED: usize = 8000;
@@ -48,7 +48,7 @@ struct Rule {
     exclude: Many<String>,
 }
 
-fn compile(pattern: &str) -> Result<Regex, Doubt> {
+fn compile(pattern: &str) -> Result<Regex, Unverified> {
     Ok(shapes::compile(pattern).map_err(|error| format!("`{pattern}` is {}", text::regex_fault(&error)))?)
 }
 
@@ -81,10 +81,10 @@ struct Scanner<'a> {
 }
 
 impl Scanner<'_> {
-    fn scan(&self, host: &Host, file: &str) -> Result<Vec<Finding>, Doubt> {
+    fn scan(&self, host: &Host, file: &str) -> Result<Vec<Finding>, Unverified> {
         host.go_on()?;
         let bytes = load(host, file).map_err(|error| {
-            Doubt::new(format!("{file} cannot be read: {error}"), "leave it out with `with.exclude`")
+            Unverified::new(format!("{file} cannot be read: {error}"), "leave it out with `with.exclude`")
         })?;
         if !self.any.is_match(&bytes) {
             return Ok(Vec::new());
@@ -147,7 +147,7 @@ impl Options for Secrets {
         let active = || self.rules.iter().filter(|(_, rule)| !rule.pattern.is_empty());
         let rules = active()
             .map(|(name, rule)| Ok((name, rule, compile(&rule.pattern)?, compile(&rule.harmless)?)))
-            .collect::<Result<_, Doubt>>()?;
+            .collect::<Result<_, Unverified>>()?;
         let any = shapes::union(active().map(|(_, rule)| rule.pattern.as_str()));
         let scanner = Scanner {
             rules,
@@ -160,7 +160,7 @@ impl Options for Secrets {
         for scanned in files.par_iter().map(|file| scanner.scan(host, file)).collect::<Vec<_>>() {
             match scanned {
                 Ok(findings) => measured.found.findings.extend(findings),
-                Err(doubt) => _ = measured.doubt.get_or_insert(doubt),
+                Err(unverified) => _ = measured.unverified.get_or_insert(unverified),
             }
         }
         let count = measured.found.findings.len();

@@ -8,11 +8,11 @@ use serde::Deserialize;
 use super::markdown::{self, Block, Kind, words};
 use super::measured::{Checked, Measured};
 use super::options::Options;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::shapes::Many;
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 /// Reads the findings of a Markdown report: table rows, list items or sub-headings, whose severity is a column, a label or the
 /// heading above. Each that is not resolved or fixed is reported under the rule `SEVERITY-open` or `SEVERITY-accepted`.
@@ -172,7 +172,7 @@ fn looks_grave(line: &str) -> Option<&'static str> {
 }
 
 #[derive(Default)]
-struct Reader<'a> {
+struct ReportParser<'a> {
     file: &'a str,
     findings: Vec<Finding>,
     /// How many of each severity are listed, closed ones included.
@@ -180,12 +180,12 @@ struct Reader<'a> {
     /// A summary's count for each severity, and its line.
     counted: Vec<(&'static str, usize, u32)>,
     understood: bool,
-    unclear: Option<Doubt>,
+    unclear: Option<Unverified>,
     /// The lines that were read as a finding, a count or a heading over findings, or that say no more than their finding.
     read: HashSet<u32>,
 }
 
-impl Reader<'_> {
+impl ReportParser<'_> {
     /// Takes a block and its details, if they are a finding.
     fn entry(&mut self, block: &Block, details: &[Block], group: Group) -> bool {
         let (of_severity, of_status) = (
@@ -280,10 +280,11 @@ impl Reader<'_> {
     }
 
     fn unclear(&mut self, block: &Block, what: &str, fix: &str) {
-        self.unclear.get_or_insert_with(|| Doubt::new(format!("{}:{}: {what}", self.file, block.line), fix));
+        self.unclear
+            .get_or_insert_with(|| Unverified::new(format!("{}:{}: {what}", self.file, block.line), fix));
     }
 
-    /// Doubts the first line that looks like a grave finding and was not read as anything.
+    /// Notes the first line that looks like a grave finding and was not read as anything.
     fn stray(&mut self, source: &str) {
         let unread = markdown::lines(source).filter(|(number, _)| !self.read.contains(number));
         // A table's head may name severities as its columns.
@@ -298,7 +299,7 @@ impl Reader<'_> {
                 name.to_uppercase()
             );
             let fix = "make it a row, item or heading with its status, outside any code block, or reword it";
-            self.unclear.get_or_insert(Doubt::new(reason, fix));
+            self.unclear.get_or_insert(Unverified::new(reason, fix));
         }
     }
 
@@ -420,11 +421,13 @@ impl Options for SecurityReport {
     const NAME: &str = "security-report";
 
     fn run(self, host: &Host) -> Checked {
-        let mut measured = Measured::default()
-            .doubt(self.files.is_empty().then(|| Doubt::new("no report is given", "set `with.files`")));
+        let mut measured = Measured::default().unverified(
+            self.files.is_empty().then(|| Unverified::new("no report is given", "set `with.files`")),
+        );
         let mut policies = Vec::new();
         for file in self.files.iter().map(|file| host.resolve(file)) {
-            let (source, mut reader) = (host.read(&file)?, Reader { file: &file, ..Reader::default() });
+            let (source, mut reader) =
+                (host.read(&file)?, ReportParser { file: &file, ..ReportParser::default() });
             let blocks = markdown::read(&source);
             reader.walk(&blocks, Group::default());
             reader.drop_repeated_advice(&blocks);
@@ -450,19 +453,19 @@ impl Options for SecurityReport {
                 .iter()
                 .find(|(name, count, _)| *count > listed(name) && SEVERITIES[..2].contains(name));
             let unlisted = unlisted.map(|(name, count, line)| {
-                Doubt::new(
+                Unverified::new(
                     format!("{file}:{line} counts {count} {name}, but the report lists {}", listed(name)),
                     "list each finding with its status",
                 )
             });
             let is_blank_template = re!(r"(?i)\|\s*severity\s*\|").is_match(&source);
             let foreign = (!reader.understood && !is_blank_template).then(|| {
-                Doubt::new(
+                Unverified::new(
                     format!("{file} lists no finding, and does not say that there are none"),
                     "list them with their severity, or write \"No findings\"",
                 )
             });
-            measured.doubt = measured.doubt.or(reader.unclear).or(unlisted).or(foreign);
+            measured.unverified = measured.unverified.or(reader.unclear).or(unlisted).or(foreign);
             measured.found.findings.extend(reader.findings);
         }
         if !policies.is_empty() && policies.len() == self.files.len() {

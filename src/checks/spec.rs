@@ -9,10 +9,10 @@ use super::markdown::{self, Block, Kind, words};
 use super::measured::{Checked, Measured, percent};
 use super::options::{Options, given};
 use super::tasks::{self, Task};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 /// Warns of each feature that has no task, or one that is not `DONE`. A task serves a feature when it names its id or title.
 /// Metrics: `features_total`, `features_missing`, `spec_compliance_pct`. Output: the features, with their `tasks`.
@@ -150,7 +150,7 @@ impl Options for Features {
                 .skip(format!("{file} has no list of features, and there is no task graph")));
         }
         if features.is_empty() {
-            return Err(Doubt::new(
+            return Err(Unverified::new(
                 format!("no feature was found in {file}"),
                 "list them under a heading that contains \"Features\"",
             ));

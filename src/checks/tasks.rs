@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::markdown::{self, Block, Kind, words};
 use super::measured::{Checked, Measured};
 use super::options::{Options, given};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::text::re;
+use crate::unverified::Unverified;
 
 #[derive(Serialize)]
 pub struct Task {
@@ -80,7 +80,7 @@ fn case_lines(source: &str) -> impl Iterator<Item = (u32, String)> {
 }
 
 /// Whether the file is a document about something else, with nothing in it like a task, a task's status or a test case.
-pub fn is_namesake(host: &Host, file: &str) -> Result<bool, Doubt> {
+pub fn is_namesake(host: &Host, file: &str) -> Result<bool, Unverified> {
     let source = host.read(file)?;
     let blocks = markdown::read(&source);
     let is_task = |block: &Block| {
@@ -111,7 +111,7 @@ fn stray_case(source: &str, tasks: &[Task]) -> Option<u32> {
     case_lines(source).find(is_stray).map(|(line, _)| line)
 }
 
-pub fn read(host: &Host, file: &str) -> Result<Vec<Task>, Doubt> {
+pub fn read(host: &Host, file: &str) -> Result<Vec<Task>, Unverified> {
     let blocks = markdown::read(&host.read(file)?);
     let mut tasks = Vec::new();
     for (at, (id, title)) in blocks.iter().enumerate().filter_map(|(at, block)| Some((at, heading(block)?))) {
@@ -145,7 +145,7 @@ pub fn read(host: &Host, file: &str) -> Result<Vec<Task>, Doubt> {
         });
     }
     if tasks.is_empty() {
-        return Err(Doubt::new(
+        return Err(Unverified::new(
             format!("no task was found in {file}"),
             "give each task a heading such as `### TASK-001: title`",
         ));
@@ -177,7 +177,7 @@ impl Options for TestContracts {
         let stray = stray_case(&host.read(&file)?, &tasks).map(|line| {
             let reason =
                 format!("{file}:{line}: this looks like a test case, but is no row of a task's table");
-            Doubt::new(
+            Unverified::new(
                 reason,
                 "put it in a table with a \"Test file\" column, below its task and outside any code block",
             )
@@ -185,7 +185,10 @@ impl Options for TestContracts {
         let (mut findings, mut total, mut passed) = (Vec::new(), 0, 0);
         for (task, row) in tasks.iter().flat_map(|task| task.contracts.iter().map(move |row| (task, row))) {
             let unclear = || {
-                Doubt::new(format!("the table at {file}:{} has no \"Test file\" column", row.line), "add one")
+                Unverified::new(
+                    format!("the table at {file}:{} has no \"Test file\" column", row.line),
+                    "add one",
+                )
             };
             let named: Vec<String> =
                 paths_in(row.cell(re!("^(test ?)?files?( path| name)?$")).ok_or_else(unclear)?)
@@ -210,9 +213,9 @@ impl Options for TestContracts {
                     .suggestion(Some(&fix))
             }));
         }
-        let measured = Measured::of(findings).output(&tasks).doubt(stray);
+        let measured = Measured::of(findings).output(&tasks).unverified(stray);
         Ok(match total {
-            0 if measured.doubt.is_some() => measured,
+            0 if measured.unverified.is_some() => measured,
             0 => measured.skip(format!("{file} has no table of TC-n rows")),
             _ => measured.count("tc_total", total).metric("tc_pass_rate", passed as f64 / total as f64),
         })

@@ -7,7 +7,7 @@ const AGENT_VARIABLES: &str = include_str!("../../presets/agent-variables.txt");
 
 /// # Safety
 /// No other thread may be running.
-pub unsafe fn settle() {
+pub unsafe fn prepare() {
     for name in AGENT_VARIABLES.lines().filter(|line| !line.starts_with('#')) {
         // SAFETY: the caller's promise.
         unsafe { env::remove_var(name) };

@@ -196,7 +196,7 @@ fn clear(test: &str, pipeline: Option<&str>) -> Exit {
         }
     })?;
     let (tree, originals) = (&runner.tree, &runner.originals);
-    originals.settle(tree).notes().into_iter().try_for_each(|note| say(note).map(drop))?;
+    originals.sort_out(tree).notes().into_iter().try_for_each(|note| say(note).map(drop))?;
     if let Some((exit, why)) = refused {
         return stays(exit, why);
     }

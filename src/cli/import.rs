@@ -2,10 +2,10 @@
 
 use super::{Exit, print};
 use crate::import;
-use crate::pipeline::{self, Shelf};
+use crate::pipeline::{self, Library};
 
 pub fn run() -> Exit {
     let repo = super::repo()?;
-    let loaded = pipeline::load_from("stack", &Shelf::at(&repo.root), &[])?;
+    let loaded = pipeline::load_from("stack", &Library::at(&repo.root), &[])?;
     print(&import::translate(&repo, &loaded.pipeline))
 }

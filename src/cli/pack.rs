@@ -3,7 +3,7 @@ use std::path::{Path, PathBuf};
 
 use super::{Exit, print};
 use crate::packs::{LOCK, Lock, Manifest, Pin};
-use crate::pipeline::{self, Diagnostic, Diagnostics, Shelf, lookup};
+use crate::pipeline::{self, Diagnostic, Diagnostics, Library, lookup};
 use crate::repo::paths;
 use crate::text::{self, re};
 
@@ -86,8 +86,8 @@ fn add(root: &Path, name: String, url: String, rev: Option<String>) -> Exit {
 }
 
 /// Each value of the merged pipeline by its path.
-fn flattened(name: &str, shelf: &Shelf) -> Result<BTreeMap<String, String>, Diagnostics> {
-    let loaded = pipeline::load_from(name, shelf, &[])?;
+fn flattened(name: &str, library: &Library) -> Result<BTreeMap<String, String>, Diagnostics> {
+    let loaded = pipeline::load_from(name, library, &[])?;
     let value = |path: &[&str]| path.iter().fold(&loaded.definition, |table, key| &table[key]).to_string();
     Ok(loaded.origins().into_iter().map(|(path, _)| (path.join("."), value(&path))).collect())
 }
@@ -118,7 +118,7 @@ fn update(root: &Path, only: Option<String>, rev: Option<String>, dry_run: bool)
         lines.extend(differing.map(|files| format!("  files that differ: {}", files.join(", "))));
         theirs.extend(files_of(name, pin));
     }
-    let shelves = [old.clone(), new.clone()].map(|lock| Shelf::at(root).with_lock(lock));
+    let shelves = [old.clone(), new.clone()].map(|lock| Library::at(root).with_lock(lock));
     let (own, unchanged) = (lookup::own(root), lines.len());
     // A pack that no file here extends may still be run, or applied as a policy.
     for group in [own, theirs] {

@@ -120,9 +120,9 @@ impl Place {
     }
 }
 
-type Reader = fn(String) -> Result<Value, String>;
+type Parser = fn(String) -> Result<Value, String>;
 
-const READERS: [(&str, Reader); 4] = [
+const READERS: [(&str, Parser); 4] = [
     ("read", |source| Ok(source.into())),
     ("json", |source| {
         serde_json::from_str(&source)

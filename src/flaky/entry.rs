@@ -2,8 +2,6 @@
 
 use crate::plan::{Plan, Unit};
 use crate::record::{self, Evidence, Finding, FlakyEntry, FlakyStatus, TestKey};
-use crate::repo::globs::Globs;
-use crate::repo::imports::Imports;
 use crate::text;
 
 fn source_of(plan: &Plan, file: &str) -> String {
@@ -44,17 +42,8 @@ pub fn entry(
             .map(|(cause, _)| cause.clone())
     });
     let mut modules: indexmap::IndexSet<String> = file.cloned().into_iter().collect();
-    for (file, rules) in
-        file.into_iter().flat_map(|file| plan.pipeline.imports.values().map(move |rules| (file, rules)))
-    {
-        let speaks = Globs::new(&rules.files).is_ok_and(|globs| globs.matches(file));
-        if let Some(Ok(imports)) = speaks.then(|| {
-            Imports::new(&plan.repo.root, unit.folder(), plan.repo.files().unwrap_or_default(), rules)
-        }) {
-            let module = unit.project.as_ref().map(|project| project.name()).unwrap_or_default();
-            modules.extend(imports.of(file, &module).into_iter().map(str::to_owned));
-        }
-    }
+    modules
+        .extend(file.and_then(|file| super::reach::imported_by(plan, unit, file).ok()).unwrap_or_default());
     FlakyEntry {
         test_id: test.id(),
         suite: step.to_owned(),

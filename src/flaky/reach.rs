@@ -3,10 +3,10 @@
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
+use crate::impact::{Aliases, FileGraph, ImportRules, Sources};
 use crate::plan::{Plan, Unit};
 use crate::record::{Finding, TestKey};
 use crate::repo::globs::Globs;
-use crate::repo::imports::{ImportRules, Imports};
 use crate::repo::{RepoError, paths};
 use crate::text;
 
@@ -70,8 +70,12 @@ fn find(plan: &Plan, unit: &Unit, file: Option<&str>) -> Result<Option<Reach>, R
     let speaks = Globs::new(&rules.files)?;
     let starts: Vec<&str> =
         shared.iter().copied().filter(|path| speaks.matches(path)).chain([file]).collect();
-    let module = unit.project.as_ref().map(|project| project.name()).unwrap_or_default();
-    let imported = Imports::new(&plan.repo.root, unit.folder(), &all, rules)?.reached_from(&starts, &module);
+    let module = unit.module();
+    let sources = Sources { guesses: true, ..unit.sources(plan, &module, rules) };
+    let graph = FileGraph::new(sources, &all, &Aliases::read(&plan.repo, &all))?;
+    let mut imported = graph.loaded_by(starts.iter().copied());
+    imported.retain(|file| speaks.matches(file));
+    imported.extend(starts);
     // Another project is imported by its package's name, which leads to no file.
     let is_foreign = |changed: &str| speaks.matches(changed) && !is_inside(unit, changed);
     // Data and programs are not imported, but whatever reads or starts one spells out its name.
@@ -82,6 +86,14 @@ fn find(plan: &Plan, unit: &Unit, file: Option<&str>) -> Result<Option<Reach>, R
     Ok(through(&|changed| {
         imported.contains(changed) || shared.contains(&changed) || is_foreign(changed) || is_named(changed)
     }))
+}
+
+/// The source files that a test's file imports itself.
+pub(super) fn imported_by(plan: &Plan, unit: &Unit, file: &str) -> Result<Vec<String>, RepoError> {
+    let Some(rules) = rules_for(plan, file) else { return Ok(Vec::new()) };
+    let (files, module, speaks) = (plan.repo.files()?, unit.module(), Globs::new(&rules.files)?);
+    let graph = FileGraph::new(unit.sources(plan, &module, rules), files, &Aliases::read(&plan.repo, files))?;
+    Ok(graph.imports(file).into_iter().filter(|file| speaks.matches(file)).map(str::to_owned).collect())
 }
 
 fn rules_for<'a>(plan: &'a Plan, file: &str) -> Option<&'a ImportRules> {

@@ -11,13 +11,13 @@ use indexmap::IndexMap;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
-use crate::doubt::Doubt;
 use crate::formats::{LineFormat, Locator, Parsed, Reader, Source};
+use crate::impact::ImportRules;
 use crate::process::{self, Capture, Echo, Ending, Launch, Stop};
 use crate::repo::globs::Globs;
-use crate::repo::imports::ImportRules;
 use crate::repo::{Change, Edit, Paths, Repo, RepoError, paths};
 use crate::text;
+use crate::unverified::Unverified;
 pub use declarations::{Command, Configured, Declarations};
 
 const LARGEST_FILE: u64 = 16 * text::MIB;
@@ -32,7 +32,7 @@ pub trait Memory: Send + Sync {
     fn keep(&self, name: &str, content: Vec<u8>);
 }
 
-type Declare = dyn Fn(&Change) -> Result<Declarations, Doubt> + Send + Sync;
+type Declare = dyn Fn(&Change) -> Result<Declarations, Unverified> + Send + Sync;
 
 /// Checks run on a thread of their own, so everything here blocks.
 pub struct Host {
@@ -64,7 +64,7 @@ pub struct Host {
     /// `None` where the step's results are not to be reused.
     pub memory: Option<Box<dyn Memory>>,
     /// When the step's time is up, and what to say then.
-    pub limit: Option<(Instant, Doubt)>,
+    pub limit: Option<(Instant, Unverified)>,
     pub stop: watch::Receiver<Stop>,
     pub runtime: tokio::runtime::Handle,
 }
@@ -106,27 +106,27 @@ impl Host {
         self.resolve(&self.out.join(name).to_string_lossy())
     }
 
-    pub fn read(&self, file: &str) -> Result<String, Doubt> {
+    pub fn read(&self, file: &str) -> Result<String, Unverified> {
         self.go_on()?;
         text::read(&self.full(file), LARGEST_FILE).map_err(|error| {
-            Doubt::new(format!("{file} cannot be read: {error}"), "correct the path, or the file")
+            Unverified::new(format!("{file} cannot be read: {error}"), "correct the path, or the file")
         })
     }
 
     /// Reads JSON or, by the file's ending, YAML.
-    pub fn data(&self, file: &str) -> Result<serde_json::Value, Doubt> {
+    pub fn data(&self, file: &str) -> Result<serde_json::Value, Unverified> {
         let source = self.read(file)?;
         let data = match text::re!(r"(?i)\.ya?ml$").is_match(file) {
             true => text::from_yaml(&source),
             false => serde_json::from_str(&source).map_err(|error| error.to_string()),
         };
         data.map_err(|cause| {
-            Doubt::new(format!("{file} cannot be understood: {cause}"), format!("correct {file}"))
+            Unverified::new(format!("{file} cannot be understood: {cause}"), format!("correct {file}"))
         })
     }
 
     /// The step's files that match `include` and not `exclude`, from the root.
-    pub fn files(&self, include: &[String], exclude: &[String]) -> Result<Vec<&String>, Doubt> {
+    pub fn files(&self, include: &[String], exclude: &[String]) -> Result<Vec<&String>, Unverified> {
         let all = match &self.selected {
             Some(selected) => selected,
             None => self.repo.files()?,
@@ -139,7 +139,7 @@ impl Host {
         all: &'a [String],
         include: &[String],
         exclude: &[String],
-    ) -> Result<Vec<&'a String>, Doubt> {
+    ) -> Result<Vec<&'a String>, Unverified> {
         let (include, exclude) = (Globs::new(include)?, Globs::new(exclude)?);
         let counts = |file: &&String| {
             paths::within(&self.folder, file)
@@ -149,7 +149,7 @@ impl Host {
     }
 
     /// The files on disk that a path, a folder or a glob names, ignored ones included.
-    pub fn on_disk(&self, written: &str) -> Result<Vec<String>, Doubt> {
+    pub fn on_disk(&self, written: &str) -> Result<Vec<String>, Unverified> {
         let path = self.full(&self.resolve(written));
         let below = if path.is_dir() { "/**/*" } else { "" };
         let pattern =
@@ -158,7 +158,7 @@ impl Host {
         let found = glob::glob(&pattern).into_iter().flatten().flatten().filter(|path| path.is_file());
         let found: Vec<String> = found.map(|path| self.resolve(&path.to_string_lossy())).collect();
         if found.is_empty() {
-            Err(Doubt::new(
+            Err(Unverified::new(
                 format!("there is no file at {written}"),
                 "correct the path, or have an earlier step write it",
             ))
@@ -167,21 +167,24 @@ impl Host {
         }
     }
 
-    pub fn parse(&self, format: &str, file: &str) -> Result<Parsed, Doubt> {
+    pub fn parse(&self, format: &str, file: &str) -> Result<Parsed, Unverified> {
         let known = || Reader::catalogue(&self.formats).into_iter().map(|(name, _)| name);
         let reader = Reader::find(format, &self.formats).ok_or_else(|| {
-            Doubt::new(format!("unknown format `{format}`"), text::suggest(format, known()))
+            Unverified::new(format!("unknown format `{format}`"), text::suggest(format, known()))
         })?;
         let locator = Locator::new(&self.repo.root, &self.folder, Some(&self.repo));
         let parsed = reader.read(&Source { path: &self.full(file), locator: &locator, passed: false });
         let mut parsed = parsed.map_err(|cause| {
-            Doubt::new(format!("{file} cannot be read as {format}: {cause}"), "have its tool write it again")
+            Unverified::new(
+                format!("{file} cannot be read as {format}: {cause}"),
+                "have its tool write it again",
+            )
         })?;
         parsed.coverage.iter_mut().for_each(|coverage| locator.drop_generated(coverage));
         Ok(parsed)
     }
 
-    pub fn edits(&self) -> Result<Vec<Edit>, Doubt> {
+    pub fn edits(&self) -> Result<Vec<Edit>, Unverified> {
         Ok(self.repo.edits(&(self.change)(false)?)?)
     }
 
@@ -191,16 +194,19 @@ impl Host {
     }
 
     /// Fails once the run is interrupted or the step's time is up.
-    pub fn go_on(&self) -> Result<(), Doubt> {
+    pub fn go_on(&self) -> Result<(), Unverified> {
         match &self.limit {
             _ if *self.stop.borrow() != Stop::No => Err("the run was interrupted".into()),
-            Some((deadline, doubt)) if Instant::now() >= *deadline => Err(doubt.clone()),
+            Some((deadline, unverified)) if Instant::now() >= *deadline => Err(unverified.clone()),
             _ => Ok(()),
         }
     }
 
     /// Waits for work that cannot be cancelled, such as a request, and abandons it when the step must end.
-    pub fn wait_for<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> Result<T, Doubt> {
+    pub fn wait_for<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Unverified> {
         let (sender, receiver) = std::sync::mpsc::channel();
         self.go_on()?;
         std::thread::spawn(move || sender.send(work()));
@@ -213,7 +219,7 @@ impl Host {
         }
     }
 
-    pub fn run(&self, command: &str) -> Result<Ran, Doubt> {
+    pub fn run(&self, command: &str) -> Result<Ran, Unverified> {
         self.run_as(&Launch { command: command.to_owned(), ..self.launch.clone() }, self.log.clone(), None)?
             .ok_or_else(|| "it timed out".into())
     }
@@ -224,7 +230,7 @@ impl Host {
         launch: &Launch,
         log: PathBuf,
         patience: Option<Duration>,
-    ) -> Result<Option<Ran>, Doubt> {
+    ) -> Result<Option<Ran>, Unverified> {
         let deadline = self
             .limit
             .as_ref()
@@ -255,7 +261,7 @@ impl Host {
         &self,
         script: &str,
         request: &serde_json::Value,
-    ) -> Result<T, Doubt> {
+    ) -> Result<T, Unverified> {
         self.node_in_secret(script, request, &serde_json::Value::Null)
     }
 
@@ -265,8 +271,10 @@ impl Host {
         script: &str,
         request: &serde_json::Value,
         secrets: &serde_json::Value,
-    ) -> Result<T, Doubt> {
-        self.launch.which("node").ok_or_else(|| Doubt::new("node is not installed", "install Node.js"))?;
+    ) -> Result<T, Unverified> {
+        self.launch
+            .which("node")
+            .ok_or_else(|| Unverified::new("node is not installed", "install Node.js"))?;
         let [program, asked, answer] = ["script.mjs", "request.json", "answer.json"]
             .map(|name| self.out.join(name).to_string_lossy().into_owned());
         std::fs::write(&program, script)?;
@@ -288,8 +296,8 @@ impl Host {
             .ok()
             .filter(|_| ran.succeeded())
             .ok_or_else(|| format!("its script broke down: {}", ran.ending))?;
-        if let (Some(reason), Some(fix)) = (answer["doubt"].as_str(), answer["fix"].as_str()) {
-            return Err(Doubt::new(reason, fix));
+        if let (Some(reason), Some(fix)) = (answer["unverified"].as_str(), answer["fix"].as_str()) {
+            return Err(Unverified::new(reason, fix));
         }
         Ok(serde_json::from_value(answer)
             .map_err(|error| format!("its script gave an odd answer: {error}"))?)

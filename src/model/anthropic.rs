@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::conversation::{Call, Conversation, Question, Refusal, Tokens, Turn, string};
 use super::tools::Toolbox;
 use super::wire::{Wire, reason_in};
-use crate::doubt::Doubt;
 use crate::host::Host;
+use crate::unverified::Unverified;
 
 /// Every model, and every server that copies the API, takes this one. `headers` may name a later one.
 const VERSION: &str = "2023-06-01";
@@ -18,7 +18,7 @@ pub struct Chat {
 }
 
 impl Chat {
-    pub fn new(question: &Question, tools: &Toolbox) -> Result<Self, Doubt> {
+    pub fn new(question: &Question, tools: &Toolbox) -> Result<Self, Unverified> {
         let model = question.model;
         let headers = model
             .key()?
@@ -43,7 +43,7 @@ impl Chat {
 }
 
 impl Conversation for Chat {
-    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Doubt> {
+    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Unverified> {
         self.request["messages"] = self.messages.clone().into();
         let answer = self.wire.post(host, &self.request)?;
         let blocks = |kind: &'static str| {

@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use tokio::sync::watch;
 
 use super::conversation::Refusal;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::http::{self, Port};
 use crate::process::{self, Capture, Launch, Stop};
 use crate::record::store;
 use crate::text;
+use crate::unverified::Unverified;
 
 const SCRIPT: &str = concat!(include_str!("../checks/browser/session.mjs"), include_str!("browser.mjs"));
 const POLL: Duration = Duration::from_millis(20);
@@ -50,7 +50,7 @@ impl Background {
         patience: Duration,
         what: &str,
         holds: impl Fn() -> bool,
-    ) -> Result<(), Doubt> {
+    ) -> Result<(), Unverified> {
         let started = Instant::now();
         loop {
             let has_ended = self.task.is_finished();
@@ -62,7 +62,7 @@ impl Background {
                 } else {
                     format!("does not answer in {}", humantime::format_duration(patience))
                 };
-                return Err(Doubt::new(
+                return Err(Unverified::new(
                     format!("{what} {how}"),
                     format!("see the logs in {}", host.scratch("")),
                 ));
@@ -88,17 +88,20 @@ pub struct Browser {
 }
 
 impl Browser {
-    pub fn open(host: &Host, app: &App) -> Result<Self, Doubt> {
+    pub fn open(host: &Host, app: &App) -> Result<Self, Unverified> {
         let url = http::url(&app.url)?;
         let port = Port::of(&url).ok_or("the app's URL has no port")?;
         let is_taken = if app.command.is_empty() { port.answers() } else { port.stays_taken(process::GRACE) };
         let started = match (app.command.is_empty(), is_taken) {
             (true, true) => None,
             (true, false) => {
-                return Err(Doubt::new(format!("nothing answers at {url}"), "start the app, or say how to"));
+                return Err(Unverified::new(
+                    format!("nothing answers at {url}"),
+                    "start the app, or say how to",
+                ));
             }
             (false, true) => {
-                return Err(Doubt::new(
+                return Err(Unverified::new(
                     format!("something else already answers on {port}"),
                     "stop it, or give the app another port",
                 ));
@@ -111,7 +114,9 @@ impl Browser {
                 Some(started)
             }
         };
-        host.launch.which("node").ok_or_else(|| Doubt::new("node is not installed", "install Node.js"))?;
+        host.launch
+            .which("node")
+            .ok_or_else(|| Unverified::new("node is not installed", "install Node.js"))?;
         let [program, request, answer] =
             ["browser.mjs", "request.json", "answer.json"].map(|name| host.out.join(name));
         std::fs::write(&program, SCRIPT)?;
@@ -136,7 +141,7 @@ impl Browser {
         host: &Host,
         action: &str,
         input: &Value,
-    ) -> Result<Result<String, Refusal>, Doubt> {
+    ) -> Result<Result<String, Refusal>, Unverified> {
         store::write_atomically(&self.answer.with_file_name("action.json"), |file| {
             write!(file, "{}", json!({ "action": action, "input": input }))
         })?;
@@ -147,8 +152,8 @@ impl Browser {
         let answer = read().unwrap_or_default();
         std::fs::remove_file(&self.answer)?;
         let said = |key: &str| answer[key].as_str().map(str::to_owned);
-        match said("doubt") {
-            Some(reason) => Err(Doubt { reason, fix: said("fix") }),
+        match said("unverified") {
+            Some(reason) => Err(Unverified { reason, fix: said("fix") }),
             None => Ok(said("page").ok_or_else(|| Refusal::Browser(said("refusal").unwrap_or_default()))),
         }
     }

@@ -8,11 +8,11 @@ use super::conversation::{
 use super::settings::Model;
 use super::tools::Toolbox;
 use super::wire::reason_in;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::process::{Launch, OUTPUT_BYTES};
 use crate::record::redact;
 use crate::text;
+use crate::unverified::Unverified;
 
 pub struct Chat {
     model: Model,
@@ -101,7 +101,7 @@ fn last_words(printed: &str) -> String {
 }
 
 impl Conversation for Chat {
-    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Doubt> {
+    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Unverified> {
         let [prompt, schema] = ["prompt.md", "schema.json"].map(|name| host.out.join(name));
         std::fs::write(&prompt, &self.transcript)?;
         std::fs::write(&schema, self.schema.to_string())?;
@@ -119,7 +119,7 @@ impl Conversation for Chat {
         let mut tokens = envelope.as_ref().map(tokens_of).unwrap_or_default();
         let reply = match (ran.code, self.unwrap(&ran.stdout)) {
             (Some(126 | 127), _) => {
-                return Err(Doubt::new(
+                return Err(Unverified::new(
                     format!("the model's command could not be started: {last}"),
                     "install it, or correct the command",
                 ));

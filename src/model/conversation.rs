@@ -5,9 +5,9 @@ use std::time::Duration;
 use serde_json::Value;
 
 use super::settings::Model;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 pub struct Question<'a> {
     pub model: &'a Model,
@@ -42,11 +42,11 @@ pub(super) enum Turn {
     /// No reply this time, though there may be one the next.
     Failed(String),
     /// The turn is over and there is no use in asking again, as after a refusal.
-    Stopped(Doubt),
+    Stopped(Unverified),
     /// The server has paused, and goes on when it is asked again.
     Paused,
     /// The server refuses the first request, and names the Responses API as the place for it.
-    Moved(Doubt),
+    Moved(Unverified),
 }
 
 /// The tokens of one call, as far as the provider counts them. Cached ones are among those that were read.
@@ -75,7 +75,7 @@ impl Tokens {
 
 /// One exchange with a model, which remembers what has been said.
 pub(super) trait Conversation {
-    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Doubt>;
+    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Unverified>;
     fn tell(&mut self, text: &str);
     /// Each call with its result, or why it has none.
     fn report(&mut self, results: Vec<(Call, Result<String, Refusal>)>);
@@ -89,7 +89,7 @@ pub(super) enum Refusal {
     #[error("{0}")]
     Browser(String),
     #[error(transparent)]
-    Reading(Doubt),
+    Reading(Unverified),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -140,13 +140,13 @@ fn with_reason(what: &str, said: &str) -> String {
 
 impl Turn {
     pub fn refused(said: &str) -> Self {
-        Self::Stopped(Doubt::new(with_reason("the model refused", said), "try another model"))
+        Self::Stopped(Unverified::new(with_reason("the model refused", said), "try another model"))
     }
 
     /// `reason` is the server's word for it.
     pub fn cut_off(reason: &str) -> Self {
         let fix = "raise the model's `max_tokens`, or lower its `max_prompt_bytes`";
-        Self::Stopped(Doubt::new(with_reason("the model's reply was cut off", reason), fix))
+        Self::Stopped(Unverified::new(with_reason("the model's reply was cut off", reason), fix))
     }
 
     pub fn broken_off(said: &str) -> Self {
@@ -163,8 +163,8 @@ impl Turn {
     }
 }
 
-pub(super) fn too_slow(patience: Duration) -> Doubt {
-    Doubt::new(
+pub(super) fn too_slow(patience: Duration) -> Unverified {
+    Unverified::new(
         format!("the model gave no answer in {}", humantime::format_duration(patience)),
         "raise the model's `timeout`, or use a faster one",
     )

@@ -23,10 +23,10 @@ pub use settings::{Model, Provider, choose, keys};
 pub use shared::Shared;
 pub use tools::Toolbox;
 
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::redact;
 use crate::text;
+use crate::unverified::Unverified;
 
 /// How often one question is put.
 const ATTEMPTS: u64 = 3;
@@ -66,7 +66,7 @@ fn log(host: &Host, title: &str, said: &str) {
 }
 
 /// A server with too small a context may drop the start of a prompt and say nothing.
-fn check_all_was_read(question: &Question, tokens: Tokens) -> Result<(), Doubt> {
+fn check_all_was_read(question: &Question, tokens: Tokens) -> Result<(), Unverified> {
     let Some(read) = tokens.read.filter(|read| *read > 0 && question.model.provider != Provider::Command)
     else {
         return Ok(());
@@ -75,7 +75,7 @@ fn check_all_was_read(question: &Question, tokens: Tokens) -> Result<(), Doubt> 
     if read >= fewest || fewest < SHORTEST_CUT {
         return Ok(());
     }
-    Err(Doubt::new(
+    Err(Unverified::new(
         format!(
             "the server read {read} tokens of a prompt that has at least {fewest}, so the model did not see all of it"
         ),
@@ -90,8 +90,8 @@ pub fn ask(
     question: &Question,
     tools: &mut Toolbox,
     usage: &mut Usage,
-    objection: impl Fn(&Value, &[String]) -> Result<Option<String>, Doubt>,
-) -> Result<Value, Doubt> {
+    objection: impl Fn(&Value, &[String]) -> Result<Option<String>, Unverified>,
+) -> Result<Value, Unverified> {
     let validator = validator(question.schema).map_err(|mistake| mistake.to_string())?;
     let mut conversation: Box<dyn Conversation> = match question.model.provider {
         Provider::Command => Box::new(command::Chat::new(question, tools)),
@@ -109,15 +109,15 @@ pub fn ask(
             || shared.tokens.load(Relaxed) >= question.budget.1
         {
             let (calls, tokens) = question.budget;
-            return Err(Doubt::new(
+            return Err(Unverified::new(
                 format!("the run's budget of {calls} calls and {tokens} tokens is spent"),
                 "raise the input max_model_calls or max_model_tokens",
             ));
         }
         usage.calls += 1;
         let (turn, counted) = conversation.next(host)?;
-        if let Turn::Moved(doubt) = turn {
-            log(host, "the Responses API is asked instead", &doubt.reason);
+        if let Turn::Moved(unverified) = turn {
+            log(host, "the Responses API is asked instead", &unverified.reason);
             conversation = Box::new(responses::Chat::new(question, tools)?);
             continue;
         }
@@ -128,8 +128,11 @@ pub fn ask(
         check_all_was_read(question, counted)?;
         let mut fix = "read the step's log, and try a stronger model";
         let fault = match turn {
-            Turn::Stopped(doubt) | Turn::Moved(doubt) => {
-                return Err(Doubt { reason: redact::mask(&doubt.reason).into_owned(), ..doubt });
+            Turn::Stopped(unverified) | Turn::Moved(unverified) => {
+                return Err(Unverified {
+                    reason: redact::mask(&unverified.reason).into_owned(),
+                    ..unverified
+                });
             }
             Turn::Calls(_) | Turn::Paused if rounds == MOST_ROUNDS => {
                 return Err(format!("the model gave no reply in {MOST_ROUNDS} rounds of tools").into());
@@ -145,7 +148,7 @@ pub fn ask(
                     );
                     Ok((call, result))
                 };
-                conversation.report(calls.into_iter().map(run).collect::<Result<_, Doubt>>()?);
+                conversation.report(calls.into_iter().map(run).collect::<Result<_, Unverified>>()?);
                 continue;
             }
             Turn::Paused => {
@@ -187,7 +190,7 @@ pub fn ask(
         };
         attempts += 1;
         if attempts == ATTEMPTS {
-            return Err(Doubt::new(format!("after {ATTEMPTS} attempts, {}", redact::mask(&fault)), fix));
+            return Err(Unverified::new(format!("after {ATTEMPTS} attempts, {}", redact::mask(&fault)), fix));
         }
     }
 }

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::conversation::{Call, Conversation, Question, Refusal, Tokens, Turn, arguments, string};
 use super::tools::Toolbox;
 use super::wire::{Wire, reason_in};
-use crate::doubt::Doubt;
 use crate::host::Host;
+use crate::unverified::Unverified;
 
 pub struct Chat {
     wire: Wire,
@@ -15,7 +15,7 @@ pub struct Chat {
 }
 
 impl Chat {
-    pub fn new(question: &Question, tools: &Toolbox) -> Result<Self, Doubt> {
+    pub fn new(question: &Question, tools: &Toolbox) -> Result<Self, Unverified> {
         let model = question.model;
         let wire = Wire::new(
             model,
@@ -44,11 +44,11 @@ impl Chat {
 }
 
 impl Conversation for Chat {
-    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Doubt> {
+    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Unverified> {
         self.request["messages"] = self.messages.clone().into();
         let answer = match self.wire.post(host, &self.request) {
-            Err(doubt) if self.messages.len() == 2 && doubt.reason.contains("/responses") => {
-                return Ok((Turn::Moved(doubt), Tokens::default()));
+            Err(unverified) if self.messages.len() == 2 && unverified.reason.contains("/responses") => {
+                return Ok((Turn::Moved(unverified), Tokens::default()));
             }
             answer => answer?,
         };

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use super::conversation::{Call, Conversation, Question, Refusal, Tokens, Turn, arguments, string};
 use super::tools::{Tool, Toolbox};
 use super::wire::{Wire, reason_in};
-use crate::doubt::Doubt;
 use crate::host::Host;
+use crate::unverified::Unverified;
 
 pub struct Chat {
     wire: Wire,
@@ -50,7 +50,7 @@ fn turn_in(answer: &Value) -> Turn {
 }
 
 impl Chat {
-    pub fn new(question: &Question, tools: &Toolbox) -> Result<Self, Doubt> {
+    pub fn new(question: &Question, tools: &Toolbox) -> Result<Self, Unverified> {
         let model = question.model;
         let key = model.key()?.map(|key| ("authorization", format!("Bearer {key}")));
         let mut request = json!({
@@ -78,7 +78,7 @@ impl Chat {
 }
 
 impl Conversation for Chat {
-    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Doubt> {
+    fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Unverified> {
         self.request["input"] = self.input.clone().into();
         let answer = self.wire.post(host, &self.request)?;
         let (turn, usage) = (turn_in(&answer), &answer["usage"]);

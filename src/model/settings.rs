@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::doubt::Doubt;
+use crate::unverified::Unverified;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -77,7 +77,7 @@ fn variable(name: &str) -> Option<String> {
 }
 
 impl Model {
-    pub(super) fn patience(&self) -> Result<Duration, Doubt> {
+    pub(super) fn patience(&self) -> Result<Duration, Unverified> {
         Ok(humantime::parse_duration(&self.timeout)
             .map_err(|error| format!("the model's `timeout` is not valid: {error}"))?)
     }
@@ -100,10 +100,13 @@ impl Model {
         self.key_env.as_deref().or(usual.filter(|_| self.url.is_none()))
     }
 
-    pub(super) fn key(&self) -> Result<Option<String>, Doubt> {
+    pub(super) fn key(&self) -> Result<Option<String>, Unverified> {
         let read = |name: &str| {
             variable(name).ok_or_else(|| {
-                Doubt::new(format!("the model's key is missing: {name} is not set"), format!("set {name}"))
+                Unverified::new(
+                    format!("the model's key is missing: {name} is not set"),
+                    format!("set {name}"),
+                )
             })
         };
         self.key_variable().map(read).transpose()
@@ -130,7 +133,7 @@ impl Model {
     }
 }
 
-fn from_environment() -> Option<Result<Model, Doubt>> {
+fn from_environment() -> Option<Result<Model, Unverified>> {
     let name = variable("GATE_MODEL_NAME").unwrap_or_default();
     let key_env = variable("GATE_MODEL_KEY").map(|_| "GATE_MODEL_KEY".to_owned());
     if let Some(command) = variable("GATE_MODEL_COMMAND") {
@@ -141,19 +144,19 @@ fn from_environment() -> Option<Result<Model, Doubt>> {
         None | Some("openai") => Ok(Provider::Openai),
         Some("anthropic") => Ok(Provider::Anthropic),
         Some(other) => {
-            Err(Doubt::new(format!("GATE_MODEL_PROVIDER is `{other}`"), "set it to openai or anthropic"))
+            Err(Unverified::new(format!("GATE_MODEL_PROVIDER is `{other}`"), "set it to openai or anthropic"))
         }
     };
     Some(provider.map(|provider| Model { provider, url, name, key_env, ..Model::default() }))
 }
 
-pub fn choose(models: &IndexMap<String, Model>, tier: &str) -> Result<Model, Doubt> {
+pub fn choose(models: &IndexMap<String, Model>, tier: &str) -> Result<Model, Unverified> {
     let own = models.get(tier).filter(|_| tier != "default").cloned();
     let fix = "set GATE_MODEL_COMMAND or GATE_MODEL_URL, or write `[models.default]` in .gate/models.toml";
     own.map(Ok)
         .or_else(from_environment)
         .or_else(|| models.get("default").cloned().map(Ok))
-        .ok_or_else(|| Doubt::new("no model is configured", fix))?
+        .ok_or_else(|| Unverified::new("no model is configured", fix))?
 }
 
 /// The value of every key that one of the models would use.

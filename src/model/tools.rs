@@ -8,12 +8,12 @@ use super::browser::{App, Browser};
 use super::conversation::Refusal;
 use super::settings::{Model, Provider};
 use super::shared::Shared;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::redact;
 use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::text;
+use crate::unverified::Unverified;
 
 const LONGEST_RESULT: usize = 40_000;
 
@@ -94,7 +94,7 @@ impl Toolbox {
         shared: &Shared,
         name: &str,
         input: &Value,
-    ) -> Result<Result<String, Refusal>, Doubt> {
+    ) -> Result<Result<String, Refusal>, Unverified> {
         host.go_on()?;
         let result = match &self.app {
             _ if self.offered().all(|tool| tool.name != name) => Err(Refusal::NoTool(name.to_owned())),
@@ -120,7 +120,7 @@ impl Toolbox {
     }
 }
 
-fn read(host: &Host, name: &str, input: &Value) -> Result<String, Doubt> {
+fn read(host: &Host, name: &str, input: &Value) -> Result<String, Unverified> {
     let given = |key: &str| {
         input[key]
             .as_str()
@@ -133,7 +133,9 @@ fn read(host: &Host, name: &str, input: &Value) -> Result<String, Doubt> {
     let path = host.resolve(&paths::join("", &given("path").unwrap_or_default()));
     let glob = Globs::new(&[given("glob").filter(|glob| glob != ".").unwrap_or("**".into())])?;
     let files = || {
-        Ok::<_, Doubt>(host.repo.files()?.iter().filter(|file| glob.matches(file) && host.may_share(file)))
+        Ok::<_, Unverified>(
+            host.repo.files()?.iter().filter(|file| glob.matches(file) && host.may_share(file)),
+        )
     };
     match name {
         "read_file" if host.may_share(&path) => {

@@ -6,11 +6,11 @@ use serde_json::Value;
 use url::Url;
 
 use super::settings::Model;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::http;
 use crate::record::redact;
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 const TRIES: u32 = 4;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -76,7 +76,7 @@ impl Wire {
         own_url: &str,
         route: &str,
         headers: impl IntoIterator<Item = (&'static str, String)>,
-    ) -> Result<Self, Doubt> {
+    ) -> Result<Self, Unverified> {
         let mut url = http::url(model.url.as_deref().unwrap_or(own_url))?;
         let base = re!(r"(/(chat/completions|responses|messages))?/*$").replace(url.path(), "").into_owned();
         url.set_path(&format!("{}/{route}", if base.is_empty() { "/v1" } else { &base }));
@@ -88,7 +88,7 @@ impl Wire {
         Ok(Self { url, headers, fields: model.request.clone().into(), patience: model.patience()? })
     }
 
-    pub fn post(&self, host: &Host, body: &Value) -> Result<Value, Doubt> {
+    pub fn post(&self, host: &Host, body: &Value) -> Result<Value, Unverified> {
         let server = self.url.origin().ascii_serialization();
         let (mut tries, mut body) = (0, body.clone());
         merge(&mut body, &self.fields);
@@ -120,18 +120,18 @@ impl Wire {
                         text::clip(redact::mask(message.as_ref().unwrap_or(&said)).trim(), 600)
                     );
                     if status == 402 || is_spent(&said) {
-                        return Err(Doubt::new(
+                        return Err(Unverified::new(
                             format!("the model's quota is spent: {fault}"),
                             "add credit, or use another model",
                         ));
                     } else if !matches!(status, 408 | 409 | 429 | 500..) {
-                        return Err(Doubt::new(fault, remedy_for(status)));
+                        return Err(Unverified::new(fault, remedy_for(status)));
                     }
                     (fault, pause)
                 }
                 Err(ureq::Error::Timeout(_)) => return Err(super::conversation::too_slow(self.patience)),
                 Err(error @ ureq::Error::Http(_)) => {
-                    return Err(Doubt::new(
+                    return Err(Unverified::new(
                         format!("no request can be made: {error}"),
                         "check the model's key and headers",
                     ));
@@ -141,7 +141,7 @@ impl Wire {
             let pause = pause.unwrap_or(FIRST_PAUSE * 2u32.pow(tries));
             tries += 1;
             if tries == TRIES || pause > LONGEST_PAUSE {
-                return Err(Doubt::new(
+                return Err(Unverified::new(
                     format!("after {}, {fault}", text::count(tries as usize, "request")),
                     "run it again when the server is available",
                 ));

@@ -35,7 +35,7 @@ impl Authorship {
     /// The command is about to change a file that was there before it, and that now is `now`.
     pub fn expect_write(&mut self, path: &str, at_first: &Found, now: &Found) {
         if let Some(at) = self.awaited.iter().position(|one| one.path == path) {
-            self.settle(at);
+            self.conclude(at);
         }
         let known = self.written.entry(path.to_owned()).or_insert_with(|| Some(at_first.clone()));
         if known.as_ref() != Some(now) {
@@ -43,7 +43,7 @@ impl Authorship {
             return;
         }
         if self.awaited.len() == MOST_AWAITED {
-            self.settle(0);
+            self.conclude(0);
         }
         let deadline = (Timestamp::now() + PATIENCE).as_millisecond();
         self.awaited.push_back(Awaited { path: path.to_owned(), before: now.clone(), deadline });
@@ -57,12 +57,12 @@ impl Authorship {
             // A file is emptied when it is opened, and filled later.
             let has_arrived = now != one.before && !matches!(now, Found::File([_, 0, ..]));
             if has_arrived || Timestamp::now().as_millisecond() > one.deadline {
-                self.settle(at);
+                self.conclude(at);
             }
         }
     }
 
-    fn settle(&mut self, at: usize) {
+    fn conclude(&mut self, at: usize) {
         let Some(one) = self.awaited.remove(at) else { return };
         let now = Found::at(Path::new(&one.path));
         let is_late = matches!(now, Found::File([.., second, nanosecond])
@@ -73,7 +73,7 @@ impl Authorship {
     /// To be called when the command has ended.
     pub fn finish(&mut self) {
         while !self.awaited.is_empty() {
-            self.settle(0);
+            self.conclude(0);
         }
     }
 

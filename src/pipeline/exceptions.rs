@@ -11,7 +11,7 @@ use toml::de::DeValue;
 
 use super::desugar::Mistake;
 use super::tree::{self, Table};
-use super::{Many, Shelf};
+use super::{Library, Many};
 use crate::record::{self, Waiver};
 use crate::repo::plain_name;
 use crate::text;
@@ -93,7 +93,7 @@ fn lift(file: &mut Table, entries: &[String]) {
 
 impl Granted {
     /// Takes the exceptions out of a file, and rewrites it as those of this repository say.
-    pub(super) fn apply(&mut self, file: &mut Table, shelf: &Shelf) -> Result<(), Mistake> {
+    pub(super) fn apply(&mut self, file: &mut Table, library: &Library) -> Result<(), Mistake> {
         let Some(node) = tree::take(file, KEY) else { return Ok(()) };
         let whole = node.span();
         let table: Table = [tree::entry(KEY, whole.clone(), node.into_inner())].into_iter().collect();
@@ -109,7 +109,7 @@ impl Granted {
             last_days.push(exception.check(&locked(file)).map_err(|(key, why)| mistake(why, place(key)))?);
         }
 
-        let own = shelf.repository().map_err(|error| mistake(error.to_string(), None))?;
+        let own = library.repository().map_err(|error| mistake(error.to_string(), None))?;
         for ((name, exception), last) in written.exceptions.iter().zip(last_days) {
             if own != Some(plain_name(&exception.repository)) {
                 continue;

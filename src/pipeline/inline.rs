@@ -5,7 +5,7 @@ use toml::de::DeValue;
 
 use super::lookup::Origin;
 use super::tree::{self, Node, Sources, Table};
-use super::{Diagnostic, Shelf, format_by_ending};
+use super::{Diagnostic, Library, format_by_ending};
 use crate::expr;
 
 /// Gives the path, if the node held one.
@@ -13,7 +13,7 @@ fn inline(
     node: &mut Node,
     what: &str,
     sources: &mut Sources,
-    shelf: &Shelf,
+    library: &Library,
 ) -> Result<Option<String>, Diagnostic> {
     // A template's name may hold spaces, and a prompt is often one line.
     let is_path = |text: &&str| {
@@ -28,9 +28,9 @@ fn inline(
         Diagnostic::new(format!("cannot read the {what} `{path}`: {cause}")).at(sources, node.span())
     };
     let from = &sources.at(node.span().start).origin;
-    let origin = Origin::named(&path, from, shelf).map_err(fault)?;
+    let origin = Origin::named(&path, from, library).map_err(fault)?;
     let text = origin.read().map_err(fault)?;
-    let start = sources.add(origin.clone(), origin.label(&shelf.root), text.clone()).start;
+    let start = sources.add(origin.clone(), origin.label(&library.root), text.clone()).start;
     *node = Spanned::new(start..start + text.len(), DeValue::String(text.into()));
     Ok(Some(path))
 }
@@ -45,14 +45,14 @@ fn entries<'a>(merged: &'a mut Table, name: &str) -> impl Iterator<Item = &'a mu
 }
 
 /// Gives each of a tool's helpers its text beside its name.
-fn helpers(list: &mut Node, sources: &Sources, shelf: &Shelf) -> Result<(), Diagnostic> {
+fn helpers(list: &mut Node, sources: &Sources, library: &Library) -> Result<(), Diagnostic> {
     let mut all = Vec::new();
     for helper in tree::items(list) {
         let (Some(path), place) = (helper.get_ref().as_str(), helper.span()) else {
             all.push(helper.clone());
             continue;
         };
-        let text = Origin::named(path, &sources.at(place.start).origin, shelf).and_then(|file| file.read());
+        let text = Origin::named(path, &sources.at(place.start).origin, library).and_then(|file| file.read());
         let text = text.map_err(|cause| {
             Diagnostic::new(format!("cannot read the helper `{path}`: {cause}")).at(sources, place.clone())
         })?;
@@ -64,10 +64,10 @@ fn helpers(list: &mut Node, sources: &Sources, shelf: &Shelf) -> Result<(), Diag
     Ok(())
 }
 
-pub(super) fn files(merged: &mut Table, sources: &mut Sources, shelf: &Shelf) -> Result<(), Diagnostic> {
+pub(super) fn files(merged: &mut Table, sources: &mut Sources, library: &Library) -> Result<(), Diagnostic> {
     for report in entries(merged, "reports") {
         let Some(node) = report.get_mut("template") else { continue };
-        let (span, path) = (node.span(), inline(node, "template", sources, shelf)?);
+        let (span, path) = (node.span(), inline(node, "template", sources, library)?);
         if let Some(format) =
             path.as_deref().and_then(format_by_ending).filter(|_| !report.contains_key("format"))
         {
@@ -84,17 +84,17 @@ pub(super) fn files(merged: &mut Table, sources: &mut Sources, shelf: &Shelf) ->
             match node.get_mut() {
                 DeValue::Array(parts) => parts
                     .iter_mut()
-                    .try_for_each(|part| inline(part, key.get_ref(), sources, shelf).map(drop))?,
-                _ => _ = inline(node, key.get_ref(), sources, shelf)?,
+                    .try_for_each(|part| inline(part, key.get_ref(), sources, library).map(drop))?,
+                _ => _ = inline(node, key.get_ref(), sources, library)?,
             }
         }
     }
     for tool in entries(merged, "steps").filter_map(|step| tree::table_mut(step.get_mut("tool")?)) {
-        tool.get_mut("helpers").map_or(Ok(()), |list| helpers(list, sources, shelf))?;
+        tool.get_mut("helpers").map_or(Ok(()), |list| helpers(list, sources, library))?;
     }
     let system =
         merged.get_mut("asking").and_then(tree::table_mut).and_then(|asking| asking.get_mut("system"));
-    system.map_or(Ok(()), |system| inline(system, "prompt", sources, shelf).map(drop))
+    system.map_or(Ok(()), |system| inline(system, "prompt", sources, library).map(drop))
 }
 
 /// Makes `{{ here }}` name the folder of the file that says it, in words that are the same on every machine.

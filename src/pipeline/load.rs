@@ -16,7 +16,7 @@ use super::loaded::{Import, Loaded, Locks, MOST_STEPS};
 use super::locks;
 use super::lookup::Origin;
 use super::tree::{self, Node, Sources, Table};
-use super::{Condition, Diagnostic, Diagnostics, FORMAT_VERSION, Pipeline, Shelf, step_name};
+use super::{Condition, Diagnostic, Diagnostics, FORMAT_VERSION, Library, Pipeline, step_name};
 
 /// Translates the repository's CI and hook files into TOML, given the pipeline without them.
 pub type Importer<'a> = &'a dyn Fn(&Pipeline) -> Option<String>;
@@ -27,7 +27,7 @@ const MOST_FILES: usize = 1024;
 const STACK: &str = "stack.toml";
 
 struct Loader<'a> {
-    shelf: &'a Shelf,
+    library: &'a Library,
     sources: Sources,
     merged: Table,
     /// The files being read, outermost first.
@@ -46,27 +46,27 @@ struct Loader<'a> {
 }
 
 pub fn load(name: &str, root: &Path) -> Result<Loaded, Diagnostics> {
-    load_from(name, &Shelf::at(root), &[])
+    load_from(name, &Library::at(root), &[])
 }
 
 /// Without the automatic import, for a caller that runs no job. The `policies` are merged last.
-pub fn load_from(name: &str, shelf: &Shelf, policies: &[String]) -> Result<Loaded, Diagnostics> {
-    load_importing(name, shelf, policies, None)
+pub fn load_from(name: &str, library: &Library, policies: &[String]) -> Result<Loaded, Diagnostics> {
+    load_importing(name, library, policies, None)
 }
 
 /// With the repository's CI beneath the team's files: `.gate/ci.toml`, or else what the importer gives.
 pub fn load_importing(
     name: &str,
-    shelf: &Shelf,
+    library: &Library,
     policies: &[String],
     importer: Option<Importer>,
 ) -> Result<Loaded, Diagnostics> {
     let find = |name: &str| {
-        Origin::find(name, None, shelf).map_err(|(message, help)| Diagnostic::new(message).help(help))
+        Origin::find(name, None, library).map_err(|(message, help)| Diagnostic::new(message).help(help))
     };
     let origin = find(name)?;
     let mut loader = Loader {
-        shelf,
+        library,
         sources: Sources::default(),
         merged: Table::new(),
         open: vec![],
@@ -78,7 +78,7 @@ pub fn load_importing(
         exceptions: Granted::default(),
     };
     loader.base = loader.parse(&Origin::BuiltIn("defaults/base.toml".into()), None)?;
-    if let Some(first) = shelf.first {
+    if let Some(first) = library.first {
         loader.include(find(first)?, None)?;
     }
     loader.include(origin.clone(), None)?;
@@ -132,7 +132,7 @@ pub fn load_importing(
         loader.underlay("asking.toml")?;
     }
     loader.complete_overrides();
-    super::inline::files(&mut loader.merged, &mut loader.sources, shelf)?;
+    super::inline::files(&mut loader.merged, &mut loader.sources, library)?;
     if let Some(last) = loader.locked.last().map(Spanned::span) {
         let all = DeValue::Array(loader.locked.iter().cloned().collect());
         loader.merged.insert(Spanned::new(last.clone(), "locked".into()), Spanned::new(last, all));
@@ -153,10 +153,10 @@ pub fn load_importing(
         import,
         locks: Locks::default(),
         exceptions: loader.exceptions,
-        packs: shelf.packs(),
+        packs: library.packs(),
         overridden: Vec::new(),
-        root: shelf.root.clone(),
-        copy: shelf.copy.clone(),
+        root: library.root.clone(),
+        copy: library.copy.clone(),
         name: origin.stem(),
         top: origin,
         pipeline: Arc::new(pipeline),
@@ -201,7 +201,7 @@ impl Loader<'_> {
     }
 
     fn parse(&mut self, origin: &Origin, named_at: Option<Range<usize>>) -> Result<Table, Diagnostic> {
-        let label = origin.label(&self.shelf.root);
+        let label = origin.label(&self.library.root);
         let mut text =
             origin.read().map_err(|cause| self.fault(format!("cannot read {label}: {cause}"), named_at))?;
         // The examples end each of gate's own tools, and bear on no run.
@@ -212,7 +212,7 @@ impl Loader<'_> {
     }
 
     fn parse_text(&mut self, origin: &Origin, text: String) -> Result<Table, Diagnostic> {
-        let file = self.sources.add(origin.clone(), origin.label(&self.shelf.root), text);
+        let file = self.sources.add(origin.clone(), origin.label(&self.library.root), text);
         let start = file.start;
         let table =
             DeTable::parse(&file.text).map(|table| tree::shift(table.into_inner(), start)).map_err(|error| {
@@ -244,8 +244,11 @@ impl Loader<'_> {
             return Ok(());
         }
         if let Some(first) = self.open.iter().position(|open| *open == origin) {
-            let ring: Vec<String> =
-                self.open[first..].iter().chain([&origin]).map(|file| file.label(&self.shelf.root)).collect();
+            let ring: Vec<String> = self.open[first..]
+                .iter()
+                .chain([&origin])
+                .map(|file| file.label(&self.library.root))
+                .collect();
             return Err(self.fault(format!("these files extend each other: {}", ring.join(" → ")), named_at));
         }
         if self.open.len() > DEEPEST_EXTENDS || self.sources.0.len() >= MOST_FILES {
@@ -255,7 +258,7 @@ impl Loader<'_> {
             ));
         }
         let mut table = self.parse(&origin, named_at)?;
-        let granted = self.exceptions.apply(&mut table, self.shelf);
+        let granted = self.exceptions.apply(&mut table, self.library);
         granted.map_err(|mistake| self.fault(mistake.message, Some(mistake.place)))?;
         let extends = tree::take(&mut table, "extends");
         self.open.push(origin.clone());
@@ -264,21 +267,21 @@ impl Loader<'_> {
                 self.fault("expected a pipeline's name in quotes".into(), Some(parent.span()))
             })?;
             if let Some(folder) = name.strip_suffix("/*.toml") {
-                let files = origin.all_in(folder, self.shelf);
+                let files = origin.all_in(folder, self.library);
                 if files.is_empty() {
                     return Err(self.fault(format!("no file matches `{name}`"), Some(parent.span())));
                 }
                 files.into_iter().try_for_each(|file| self.include(file, Some(parent.span())))?;
                 continue;
             }
-            let found = match Origin::find(name, Some(&origin), self.shelf) {
+            let found = match Origin::find(name, Some(&origin), self.library) {
                 // A pack cannot know that the file which extends it has the name that it builds on.
                 Ok(own)
                     if self.open.contains(&own)
                         && matches!(origin, Origin::Pack { .. })
                         && !name.contains([':', '.']) =>
                 {
-                    Origin::find(&format!("gate:{name}"), None, self.shelf)
+                    Origin::find(&format!("gate:{name}"), None, self.library)
                 }
                 found => found,
             };
@@ -290,7 +293,9 @@ impl Loader<'_> {
         if origin.path().is_some()
             && self.sources.0.iter().any(|file| file.origin == origin && file.text.contains("here"))
         {
-            table.iter_mut().for_each(|(_, node)| super::inline::here(node, &origin.label(&self.shelf.root)));
+            table
+                .iter_mut()
+                .for_each(|(_, node)| super::inline::here(node, &origin.label(&self.library.root)));
         }
         self.locked.extend(table.get("locked").into_iter().flat_map(tree::items).cloned());
         self.over_import.push(imports::imported_tables(&table));
@@ -302,7 +307,7 @@ impl Loader<'_> {
         self.done.push(origin.clone());
         tree::merge(&mut self.merged, table);
         if origin == Origin::BuiltIn(STACK.into()) {
-            Origin::own_tools(self.shelf).into_iter().try_for_each(|file| self.include(file, None))?;
+            Origin::own_tools(self.library).into_iter().try_for_each(|file| self.include(file, None))?;
         }
         Ok(())
     }

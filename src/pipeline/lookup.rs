@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use include_dir::{Dir, include_dir};
 
-use super::Shelf;
-use super::shelf::Miss;
+use super::Library;
+use super::library::Miss;
 use crate::repo::paths;
 use crate::text;
 
@@ -118,8 +118,8 @@ impl Origin {
     }
 
     /// `from` is the file that names it, if it is not named on the command line.
-    pub fn find(name: &str, from: Option<&Self>, shelf: &Shelf) -> Result<Self, Miss> {
-        let root = &shelf.root;
+    pub fn find(name: &str, from: Option<&Self>, library: &Library) -> Result<Self, Miss> {
+        let root = &library.root;
         let built_in = |name: &str| Self::built_in(format!("{}.toml", name.trim_end_matches(".toml")));
         let unknown = |wrong: &str, known: Vec<String>| {
             (format!("there is no pipeline `{name}`"), Some(text::suggest(wrong, known)))
@@ -128,14 +128,14 @@ impl Origin {
             return built_in(rest).ok_or_else(|| unknown(rest, [shipped(), presets()].concat()));
         }
         if let Some((pack, rest)) = name.split_once(':').filter(|(pack, _)| !pack.contains(['/', '.'])) {
-            let folder = shelf.pack(pack)?;
+            let folder = library.pack(pack)?;
             return Self::in_pack(pack, &folder, &format!("{}.toml", rest.trim_end_matches(".toml")))
                 .ok_or_else(|| unknown(rest, stems_in(&folder)));
         }
         if is_path(name) {
             let found = match from {
                 Some(file) => file.beside(name),
-                None => Self::file(shelf.given(name)).or_else(|| Self::file(root.join(".gate").join(name))),
+                None => Self::file(library.given(name)).or_else(|| Self::file(root.join(".gate").join(name))),
             };
             let place = if from.is_some() { "beside this one" } else { "in this folder or in .gate/" };
             let bare = name.trim_end_matches(".toml");
@@ -174,21 +174,21 @@ impl Origin {
     }
 
     /// A prompt or template: `gate:PATH`, `PACK:PATH`, or a path from the file that names it.
-    pub fn named(path: &str, from: &Self, shelf: &Shelf) -> Result<Self, String> {
+    pub fn named(path: &str, from: &Self, library: &Library) -> Result<Self, String> {
         match path.split_once(':').filter(|(pack, _)| !pack.contains(['/', '.'])) {
             Some(("gate", rest)) => {
                 Self::built_in(rest.to_owned()).ok_or_else(|| "gate has no such file".into())
             }
-            Some((pack, rest)) => Self::in_pack(pack, &shelf.pack(pack).map_err(|(fault, _)| fault)?, rest)
+            Some((pack, rest)) => Self::in_pack(pack, &library.pack(pack).map_err(|(fault, _)| fault)?, rest)
                 .ok_or_else(|| "the pack has no such file".into()),
             None => from.beside(path).ok_or_else(|| "there is no such file beside this one".into()),
         }
     }
 
     /// The TOML files of a folder that this file names, as `tools` or `PACK:tools`.
-    pub fn all_in(&self, folder: &str, shelf: &Shelf) -> Vec<Self> {
+    pub fn all_in(&self, folder: &str, library: &Library) -> Vec<Self> {
         let on_disk = match folder.split_once(':') {
-            Some((pack, inner)) => shelf.pack(pack).ok().map(|pack| pack.join(inner)),
+            Some((pack, inner)) => library.pack(pack).ok().map(|pack| pack.join(inner)),
             None => self.path().and_then(|own| Some(own.parent()?.join(folder))),
         };
         let names = match on_disk {
@@ -200,13 +200,13 @@ impl Origin {
         };
         names
             .iter()
-            .filter_map(|name| Self::named(&format!("{folder}/{name}.toml"), self, shelf).ok())
+            .filter_map(|name| Self::named(&format!("{folder}/{name}.toml"), self, library).ok())
             .collect()
     }
 
     /// The files of the repository's `.gate/tools/`.
-    pub fn own_tools(shelf: &Shelf) -> Vec<Self> {
-        let folder = shelf.root.join(".gate/tools");
+    pub fn own_tools(library: &Library) -> Vec<Self> {
+        let folder = library.root.join(".gate/tools");
         stems_in(&folder).iter().filter_map(|name| Self::file(folder.join(format!("{name}.toml")))).collect()
     }
 

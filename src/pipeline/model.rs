@@ -11,10 +11,10 @@ use super::{Asking, Condition, Declaring, FileKind, Input, Many, Settled, Step};
 use crate::ecosystem::Ecosystem;
 use crate::expr::{self, Context};
 use crate::formats::LineFormat;
+use crate::impact::ImportRules;
 use crate::model::Model;
 use crate::record::{Category, Level, ScopeKind, Severity};
 use crate::repo::Paths;
-use crate::repo::imports::ImportRules;
 
 /// The newest pipeline format that this gate reads.
 pub const FORMAT_VERSION: u32 = 1;
@@ -42,7 +42,7 @@ pub struct Pipeline {
     /// The least severity that fails a step.
     pub fail_on: Severity,
     /// What a step that could not run does to the verdict.
-    pub unverified: Unverified,
+    pub unverified: UnverifiedPolicy,
     /// A run during which a file changes fails, and names it.
     pub read_only: bool,
     pub verdict_on: VerdictOn,
@@ -138,7 +138,7 @@ pub enum Mode {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
-pub enum Unverified {
+pub enum UnverifiedPolicy {
     /// The run is BLOCKED.
     #[default]
     Block,
@@ -148,7 +148,7 @@ pub enum Unverified {
     WarnIf(String),
 }
 
-impl Unverified {
+impl UnverifiedPolicy {
     pub fn source(&self) -> Option<&str> {
         match self {
             Self::WarnIf(source) => Some(source),
@@ -238,7 +238,7 @@ pub struct Stage {
     /// For each of its steps that has none, as `90s` or `2m`.
     pub timeout: Option<String>,
     /// For each of its steps that does not say.
-    pub unverified: Option<Unverified>,
+    pub unverified: Option<UnverifiedPolicy>,
     /// Variables for its steps.
     pub env: IndexMap<String, Value>,
     /// The kind of fault that its steps find, where their format takes it for lint.

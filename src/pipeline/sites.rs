@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::{Condition, Unverified};
+use super::{Condition, UnverifiedPolicy};
 use crate::expr::Escape;
 use crate::expr::inspect::Form;
 
@@ -41,8 +41,8 @@ impl<'a> Sites<'a> {
         self.add(key, condition.as_ref().and_then(Condition::source), Form::Expression);
     }
 
-    pub fn unverified(&mut self, policy: Option<&'a Unverified>) {
-        self.add(&["unverified", "warn_if"], policy.and_then(Unverified::source), Form::Expression);
+    pub fn unverified(&mut self, policy: Option<&'a UnverifiedPolicy>) {
+        self.add(&["unverified", "warn_if"], policy.and_then(UnverifiedPolicy::source), Form::Expression);
     }
 
     /// A string is an expression, and the strings within anything else are templates.

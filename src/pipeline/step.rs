@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::needs::{ParseSpec, Requirement};
 use super::sites::{Site, Sites};
-use super::{Ask, Condition, Many, Tool, Unverified};
+use super::{Ask, Condition, Many, Tool, UnverifiedPolicy};
 use crate::expr::Escape;
 use crate::expr::inspect::Form;
 use crate::record::Category;
@@ -98,7 +98,7 @@ pub struct Step {
     pub env: IndexMap<String, Value>,
     /// As `90s` or `2m`.
     pub timeout: Option<String>,
-    pub unverified: Option<Unverified>,
+    pub unverified: Option<UnverifiedPolicy>,
     /// How to read what the command prints or writes.
     pub parse: Many<Short<ParseSpec>>,
     /// The kind of fault that it finds, where its format takes it for lint.

@@ -45,8 +45,8 @@ fn duty(plan: &Plan, stage: Option<&str>, folder: &str) -> Option<(Category, Str
 }
 
 fn gap_of(plan: &Plan, job: &ReadJob, step: &ReadStep, reason: &str) -> Gap {
-    let is_required = super::gather::enforcement_of(job, step) == Enforcement::Blocking
-        && !step.waits_for_release;
+    let is_required =
+        super::gather::enforcement_of(job, step) == Enforcement::Blocking && !step.waits_for_release;
     let duty = duty(plan, step.stage.as_deref(), &step.place.folder).filter(|_| is_required);
     Gap {
         what: step.step.name.clone().unwrap_or_else(|| step.label.clone()),
@@ -137,7 +137,7 @@ impl CiJob {
 }
 
 /// `outcomes` is empty before the run.
-pub fn settle(plan: &Plan, outcomes: &[Outcome]) -> Accounts {
+pub fn tally(plan: &Plan, outcomes: &[Outcome]) -> Accounts {
     let by_id: HashMap<&str, &Outcome> =
         outcomes.iter().map(|outcome| (outcome.step.id.as_str(), outcome)).collect();
     let mut accounts = Accounts { jobs: Vec::new(), not_checked: Vec::new() };

@@ -28,10 +28,10 @@ impl Gate {
     pub fn unless_required(self, required: &Option<Condition>, context: &Context) -> Self {
         match (&self, Condition::holds(required, false, context)) {
             (Self::Skip(SkipKind::NotApplicable | SkipKind::Disabled, why), Ok(true)) => {
-                Self::Doubt(format!("it is required and did not run: {why}"))
+                Self::Unverified(format!("it is required and did not run: {why}"))
             }
             (Self::Skip(SkipKind::NotApplicable | SkipKind::Disabled, _), Err(mistake)) => {
-                Self::Doubt(format!("`required` cannot be evaluated: {mistake}"))
+                Self::Unverified(format!("`required` cannot be evaluated: {mistake}"))
             }
             _ => self,
         }
@@ -51,7 +51,7 @@ impl Unit {
                 outcome.step.quiet = self.absent || kind == SkipKind::NotApplicable && unexplained;
                 Some(outcome)
             }
-            Gate::Doubt(why) => {
+            Gate::Unverified(why) => {
                 let mut outcome = self.blank().unverified(why);
                 // `warn` is for tools that are missing, not for a pipeline that cannot decide.
                 outcome.step.optional = false;
@@ -65,7 +65,7 @@ pub fn judge_when(when: &Option<Condition>, skip_reason: &Option<String>, contex
     let (kind, usual) =
         match (Condition::holds(when, true, context), when.as_ref().and_then(Condition::source)) {
             (Ok(true), _) => return Gate::Open,
-            (Err(mistake), _) => return Gate::Doubt(format!("`when` cannot be evaluated: {mistake}")),
+            (Err(mistake), _) => return Gate::Unverified(format!("`when` cannot be evaluated: {mistake}")),
             (Ok(false), None) => return Gate::Skip(SkipKind::Disabled, "it is turned off".to_owned()),
             (Ok(false), Some(source)) => (
                 SkipKind::NotApplicable,
@@ -139,7 +139,7 @@ fn judge(plan: &mut Plan, is_late: bool) {
             _ if plan.no_change => Gate::Skip(SkipKind::OutOfScope, "nothing has changed".into()),
             (Some(closed), _) if !closed.may_run() && !unit.is_early => closed.clone(),
             _ if unit.part_of.is_some() || !unit.gate.may_run() => unit.gate.clone(),
-            (_, Some(fault)) if !Condition::is_off(&unit.step.when) => Gate::Doubt(fault),
+            (_, Some(fault)) if !Condition::is_off(&unit.step.when) => Gate::Unverified(fault),
             _ if waits(plan, NodeIndex::new(index), &unit.step.when) => Gate::Later,
             _ => judge_when(&unit.step.when, &unit.step.skip_reason, &unit.context),
         };

@@ -45,6 +45,6 @@ pub(super) fn require(plan: &mut Plan) {
         return;
     }
     for (index, _) in pending(plan) {
-        plan.units[index].gate = Gate::Doubt(NEEDS_APPROVAL.into());
+        plan.units[index].gate = Gate::Unverified(NEEDS_APPROVAL.into());
     }
 }

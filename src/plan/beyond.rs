@@ -4,11 +4,10 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::OnceLock;
 
-use super::aliases::Aliases;
-use super::importers::Importers;
 use super::reach::Reach;
 use super::recalled::Recalled;
 use super::{Plan, Unit};
+use crate::impact::{Aliases, FileGraph, ImportRules, Sources};
 use crate::repo::globs::Globs;
 use crate::repo::{RepoError, paths};
 
@@ -17,7 +16,7 @@ pub struct Beyond<'a> {
     aliases: &'a OnceLock<Aliases>,
     reach: Option<Reach<'a>>,
     /// By folder and language.
-    importers: HashMap<(&'a str, &'a str), Importers<'a>>,
+    graphs: HashMap<(&'a str, &'a str), FileGraph<'a>>,
     pub recalled: Option<Recalled<'a>>,
 }
 
@@ -32,7 +31,7 @@ pub struct Outside<'a> {
 
 impl<'a> Beyond<'a> {
     pub fn new(plan: &'a Plan, aliases: &'a OnceLock<Aliases>) -> Self {
-        Self { plan, aliases, reach: None, importers: HashMap::new(), recalled: Recalled::open(plan) }
+        Self { plan, aliases, reach: None, graphs: HashMap::new(), recalled: Recalled::open(plan) }
     }
 
     fn aliases(&self) -> Result<&'a Aliases, RepoError> {
@@ -40,12 +39,16 @@ impl<'a> Beyond<'a> {
         Ok(self.aliases.get_or_init(|| Aliases::read(&self.plan.repo, files)))
     }
 
-    pub fn importers(&mut self, unit: &'a Unit, language: &'a str) -> Result<&Importers<'a>, RepoError> {
+    pub fn graph(&mut self, unit: &'a Unit, language: &'a str) -> Result<&FileGraph<'a>, RepoError> {
         let (plan, aliases) = (self.plan, self.aliases()?);
-        Ok(match self.importers.entry((unit.folder(), language)) {
+        Ok(match self.graphs.entry((unit.folder(), language)) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => {
-                place.insert(Importers::new(plan, unit, &plan.pipeline.imports[language], aliases)?)
+                let module = unit.module();
+                let sources = unit.sources(plan, &module, &plan.pipeline.imports[language]);
+                let mut graph = FileGraph::new(sources, plan.repo.files()?, aliases)?;
+                graph.mark_unknown_aliases(|imported| is_package(plan, &sources, imported));
+                place.insert(graph)
             }
         })
     }
@@ -87,4 +90,29 @@ impl<'a> Beyond<'a> {
         };
         Ok(files.into_iter().map(describe).collect())
     }
+}
+
+impl Unit {
+    /// The name under which its project is imported.
+    pub fn module(&self) -> String {
+        self.project.as_ref().map(|project| project.name()).unwrap_or_default()
+    }
+
+    pub fn sources<'a>(&'a self, plan: &'a Plan, module: &'a str, rules: &'a ImportRules) -> Sources<'a> {
+        Sources { repo: &plan.repo, folder: self.folder(), module, rules, guesses: false }
+    }
+}
+
+/// Whether an import names a package, which is no file of the project.
+fn is_package(plan: &Plan, sources: &Sources, imported: &str) -> bool {
+    let parts = if imported.starts_with('@') { 2 } else { 1 };
+    let package = imported.split('/').take(parts).collect::<Vec<_>>().join("/");
+    let mut around = plan.projects.iter().filter(|project| project.holds(sources.folder));
+    package != sources.module
+        && around.any(|project| {
+            let installed = &plan.pipeline.projects[&project.kind].installed;
+            let home = plan.repo.root.join(&project.dir);
+            project.manifest.packages.contains(&package)
+                || installed.iter().any(|folder| home.join(folder).join(&package).exists())
+        })
 }

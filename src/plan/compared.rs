@@ -3,20 +3,20 @@
 use super::declared::{Earlier, Imported, homes, imported_from};
 use super::jobs::{JobReader, StepKind};
 use super::{Enforcement, Plan, Request, gather};
-use crate::doubt::Doubt;
 use crate::ecosystem::Files;
 use crate::expr::{self, Escape};
 use crate::host::{Command, Configured, Declarations};
-use crate::pipeline::{self, Diagnostics, Shelf, is_declaration};
+use crate::pipeline::{self, Diagnostics, Library, is_declaration};
 use crate::repo::{Change, Repo, paths};
 use crate::shell::{self, Joined};
 use crate::tools::patterns::{self, any_wildcard};
-use crate::tools::{Call, Home, Mention, Origin, Place, Plain, Reader};
+use crate::tools::{Call, CommandReader, Home, Mention, Origin, Place, Plain};
+use crate::unverified::Unverified;
 
 /// Lists every check that one tree declares, whether or not gate would run it.
 struct Lister<'a> {
     plan: &'a Plan,
-    reader: Reader<'a>,
+    reader: CommandReader<'a>,
     commands: Vec<Command>,
 }
 
@@ -29,7 +29,8 @@ struct Standing {
 
 impl<'a> Lister<'a> {
     fn list(plan: &'a Plan, repo: &Repo, imported: &Imported, homes: &'a [Home]) -> Vec<Command> {
-        let mut lister = Self { plan, reader: Reader::new(&plan.pipeline, homes), commands: Vec::new() };
+        let mut lister =
+            Self { plan, reader: CommandReader::new(&plan.pipeline, homes), commands: Vec::new() };
         lister.add_jobs(imported);
         lister.add_hooks(imported);
         for home in homes {
@@ -177,13 +178,13 @@ fn may_declare(file: &str) -> bool {
 impl Plan {
     /// With the stack's projects and tools, for a pipeline that has none of its own.
     fn of_stack(&self) -> Result<Self, Diagnostics> {
-        let loaded = pipeline::load_from("gate:stack", &Shelf::at(&self.policy_root), &[])?;
+        let loaded = pipeline::load_from("gate:stack", &Library::at(&self.policy_root), &[])?;
         let mut plan = Self::with_settings(&loaded, self.repo.clone(), Request::default())?;
         plan.find_projects(&loaded)?;
         Ok(plan)
     }
 
-    pub fn declarations(&self, change: &Change) -> Result<Declarations, Doubt> {
+    pub fn declarations(&self, change: &Change) -> Result<Declarations, Unverified> {
         let has_stack = !self.pipeline.declared.names.is_empty();
         let stack = (!has_stack).then(|| self.of_stack()).transpose();
         let stack = stack.map_err(|faults| format!("the tools cannot be told: {}", faults.0[0].message))?;

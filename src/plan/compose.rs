@@ -8,6 +8,7 @@ use super::templates;
 use super::{Plan, Project};
 use crate::ecosystem::config;
 use crate::pipeline::{Caching, Condition, Many, Measuring, Pipeline, Requirement, Step, Tool};
+use crate::record::Category;
 use crate::repo::paths;
 use crate::shapes::Short;
 use crate::shell::Word;
@@ -249,7 +250,9 @@ impl Use<'_> {
                 self.given().iter().map(|word| templates::as_text(&word.text)).collect(),
             );
         } else if step.run.is_none() {
-            step.cache.get_or_insert(Caching::Switch(step.stage.as_deref() != Some("build") && !step.suite));
+            let stage = step.stage.as_ref().and_then(|stage| self.pipeline.stages.get(stage));
+            let builds = stage.is_some_and(|stage| stage.category == Some(Category::Build));
+            step.cache.get_or_insert(Caching::Switch(!builds && !step.suite));
             step.args.clear();
         }
         if step.uses.is_none() && !tool.check.is_empty() {

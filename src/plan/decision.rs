@@ -11,7 +11,7 @@ use super::{Enforcement, Plan, Project};
 use crate::pipeline::{Condition, Loaded, Step, Tool};
 use crate::record::Category;
 use crate::text;
-use crate::tools::{Reader, patterns};
+use crate::tools::{CommandReader, patterns};
 
 const NOT_IN_CI: &str = "CI does not run it";
 const OLD_AND_NOT_IN_CI: &str = "CI does not run it, and this finding is not new";
@@ -64,7 +64,7 @@ pub enum Candidate<'a> {
 pub struct Decider<'a> {
     pub loaded: &'a Loaded,
     pub plan: &'a Plan,
-    pub reader: &'a Reader<'a>,
+    pub reader: &'a CommandReader<'a>,
     pub ci: &'a Ci,
     pub owners: &'a [Owner],
     /// The steps that a file of the team's says something about.

@@ -8,14 +8,14 @@ use super::check::{self, Check, Owner, Source};
 use super::ci::Ci;
 use super::decision::{Decider, Decision};
 use super::gather::{Gatherer, Unrun};
-use super::jobs::{JobReader, ReadJob, SUITES_ELSEWHERE, Shape};
+use super::jobs::{JobReader, ReadJob, Shape};
 use super::locate::Locator;
 use super::toolchains::Toolchains;
 use super::{Plan, Project, Unit, accounting, first, groups, unit, units};
 use crate::ecosystem::{Files, Manifest, Site};
 use crate::pipeline::{Diagnostics, Hook, Job, Loaded, Pipeline};
 use crate::repo::Repo;
-use crate::tools::{Home, Reader, patterns};
+use crate::tools::{CommandReader, Home, patterns};
 
 /// The part of a pipeline that the importers write.
 #[derive(Default, serde::Deserialize)]
@@ -77,7 +77,7 @@ pub(super) struct Declared {
 pub(super) fn make(loaded: &Loaded, plan: &Plan) -> Result<Declared, Diagnostics> {
     let (homes, owners) =
         (homes(&plan.pipeline, &plan.projects), check::owners(&plan.pipeline, &plan.projects));
-    let reader = Reader::new(&plan.pipeline, &homes);
+    let reader = CommandReader::new(&plan.pipeline, &homes);
     let job_reader = JobReader { plan, reader: &reader };
     let jobs = job_reader.all(loaded)?;
     let (checks, mut unrun, ci) = gather(loaded, plan, &reader, &owners, &jobs);
@@ -113,7 +113,7 @@ pub(super) fn make(loaded: &Loaded, plan: &Plan) -> Result<Declared, Diagnostics
 fn gather(
     loaded: &Loaded,
     plan: &Plan,
-    reader: &Reader,
+    reader: &CommandReader,
     owners: &[Owner],
     jobs: &[ReadJob],
 ) -> (Vec<Check>, Vec<Unrun>, Ci) {
@@ -131,7 +131,7 @@ fn gather(
     // Under `--policy-from`, the tools that the policy's commit calls run as well.
     if plan.request.policy_from.is_some() && !plan.pipeline.declared.from.is_empty() {
         let earlier = Earlier::read(plan, &plan.policy_root);
-        let reader = Reader::new(&plan.pipeline, &earlier.homes);
+        let reader = CommandReader::new(&plan.pipeline, &earlier.homes);
         let mut then = Gatherer { reader: &reader, ..gatherer };
         then.calls_of(&earlier.imported);
         gatherer = Gatherer {
@@ -162,7 +162,7 @@ fn left_to_ci(plan: &Plan, check: &Check, decision: &Decision) -> Option<Unrun> 
         Source::Hook { name, .. } => name.clone(),
         Source::Script => check.shown(),
     };
-    let stage = check.stage.clone().filter(|_| reason != SUITES_ELSEWHERE);
+    let stage = check.stage.clone().filter(|_| !check.is_suite || plan.is_on("all_suites"));
     plan.is_live(check.stage.as_deref()).then(|| Unrun {
         what,
         origin: check.place().origin.to_string(),

@@ -218,7 +218,7 @@ pub(super) fn link(plan: &Plan, mut units: Vec<Unit>, decided: &[(Check, Decisio
 }
 
 /// A build that goes first runs when, and only when, it is due itself or a step that needs it runs.
-pub(super) fn settle(plan: &mut Plan) {
+pub(super) fn align(plan: &mut Plan) {
     while let Some(index) = (0..plan.units.len()).find(|index| is_stale(plan, &plan.units[*index])) {
         (plan.units[index].gate, plan.units[index].selection.whole) = (Gate::Open, true);
     }

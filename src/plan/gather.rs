@@ -16,7 +16,7 @@ use crate::record::Category;
 use crate::shell::Joined;
 use crate::text;
 use crate::tools::patterns::{self, any_wildcard};
-use crate::tools::{Call, FILES_WORD, Origin, Place, Plain, Reader, flags};
+use crate::tools::{Call, CommandReader, FILES_WORD, Origin, Place, Plain, flags};
 
 /// A hook or script that gate cannot run.
 pub struct Unrun {
@@ -29,7 +29,7 @@ pub struct Unrun {
 
 pub struct Gatherer<'a> {
     pub plan: &'a Plan,
-    pub reader: &'a Reader<'a>,
+    pub reader: &'a CommandReader<'a>,
     pub locator: &'a Locator<'a>,
     pub owners: &'a [Owner],
     pub checks: Vec<Check>,

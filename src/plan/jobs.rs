@@ -13,9 +13,9 @@ use crate::repo::paths;
 use crate::sandbox::{servers, services, toolchain};
 use crate::shell::Joined;
 use crate::tools::patterns::{self, any_wildcard};
-use crate::tools::{Mention, Obstacle, Origin, Place, Plain, Reader};
+use crate::tools::{CommandReader, Mention, Obstacle, Origin, Place, Plain};
 
-const SUITES_ELSEWHERE: &str = "it is an end-to-end suite, which runs in `release`";
+pub const SUITES_ELSEWHERE: &str = "it is an end-to-end suite, which runs in `release`";
 const LONGEST_LABEL: usize = 32;
 
 /// One entry of a job's matrix.
@@ -102,7 +102,7 @@ impl ReadStep<'_> {
 
 pub struct JobReader<'a> {
     pub plan: &'a Plan,
-    pub reader: &'a Reader<'a>,
+    pub reader: &'a CommandReader<'a>,
 }
 
 impl<'a> JobReader<'a> {
@@ -187,7 +187,7 @@ impl<'a> JobReader<'a> {
         {
             Ok(globs) if scope.files.iter().any(|file| globs.matches(file)) => None,
             Ok(_) => Some(Gate::Skip(SkipKind::OutOfScope, "no changed file concerns this job".into())),
-            Err(mistake) => Some(Gate::Doubt(format!("`files` cannot be evaluated: {mistake}"))),
+            Err(mistake) => Some(Gate::Unverified(format!("`files` cannot be evaluated: {mistake}"))),
         }
     }
 
@@ -248,7 +248,8 @@ impl<'a> JobReader<'a> {
         let stage = step.stage.clone().or(job.stage.clone()).or_else(|| self.guess_stage(step, &mentions));
         let is_suite = job.suite || job.runner.is_some() && self.is_suite(&mentions);
         let waits_for_release = is_suite && !self.plan.is_on("all_suites");
-        let mut read = ReadStep { step, label, text, place, kind: StepKind::Whole, mentions, stage, waits_for_release };
+        let mut read =
+            ReadStep { step, label, text, place, kind: StepKind::Whole, mentions, stage, waits_for_release };
         let parts =
             joined.filter(|_| is_known).and_then(|joined| self.reader.plain(&read.text, joined, &read.place));
         read.kind = self.kind(job, &read, parts, context);
@@ -269,7 +270,7 @@ impl<'a> JobReader<'a> {
         if let Some(reason) = step.left_to_ci.clone() {
             return StepKind::Gap(Obstacle { reason, may_prepare: true });
         }
-                if read.waits_for_release {
+        if read.waits_for_release {
             return StepKind::Gap(Obstacle { reason: SUITES_ELSEWHERE.into(), may_prepare: false });
         }
         let obstacle = self.reader.obstacle(&read.mentions).filter(|_| job.runner.is_some());

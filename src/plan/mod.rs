@@ -1,7 +1,6 @@
 //! Turns a pipeline and the facts of a repository into the steps that will run.
 
 pub mod accounting;
-mod aliases;
 mod applies;
 pub mod approval;
 mod beyond;
@@ -17,7 +16,6 @@ mod evidence;
 mod first;
 mod gather;
 mod groups;
-mod importers;
 mod jobs;
 mod kinds;
 mod locate;
@@ -60,7 +58,7 @@ use crate::pipeline::dag::{Dag, Edge, Member};
 use crate::pipeline::{self, Diagnostics, Loaded, Tool};
 use crate::record::Category;
 use crate::repo::{Change, ChangedLines, Repo, RepoError, paths};
-use crate::tools::Reader;
+use crate::tools::CommandReader;
 use crate::tools::patterns::any_wildcard;
 
 impl Plan {
@@ -73,12 +71,12 @@ impl Plan {
         testing::describe(&plan);
         applies::decide_rest(&mut plan);
         selection::select(loaded, &mut plan)?;
-        first::settle(&mut plan);
+        first::align(&mut plan);
         groups::follow_builds(&mut plan);
         approval::require(&mut plan);
         plan.unchecked = unrun.iter().map(|unrun| accounting::of_unrun(&plan, unrun)).collect();
         plan.unchecked.extend(unchecked::list(&plan)?);
-        plan.not_checked = accounting::settle(&plan, &[]).not_checked;
+        plan.not_checked = accounting::tally(&plan, &[]).not_checked;
         plan.context = plan.context.with([("not_checked", expr::value_of(&plan.not_checked))]);
         settings::limit_time(&mut plan);
         partial::leave_out(&mut plan)?;
@@ -246,8 +244,8 @@ impl Plan {
     }
 
     /// Tells which known tool a process is, by its arguments.
-    pub fn reader(&self) -> Reader<'_> {
-        Reader::new(&self.pipeline, &[])
+    pub fn reader(&self) -> CommandReader<'_> {
+        CommandReader::new(&self.pipeline, &[])
     }
 
     pub fn is_partial(&self) -> bool {

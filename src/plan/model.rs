@@ -15,7 +15,7 @@ use crate::ecosystem::Manifest;
 use crate::expr::Context;
 use crate::pipeline;
 use crate::pipeline::dag::Dag;
-use crate::pipeline::{Diagnostics, Loaded, Pipeline, Shelf, Step};
+use crate::pipeline::{Diagnostics, Library, Loaded, Pipeline, Step};
 use crate::record::{Category, NotChecked, PackVersion, Scope, ScopeKind, SkipKind, Waiver};
 use crate::repo::{Change, ChangedLines, Repo, RepoError};
 
@@ -80,13 +80,13 @@ pub enum Purpose {
 
 impl Request {
     pub fn load(&self, repo: &Repo) -> Result<Loaded, Diagnostics> {
-        let shelf = self
+        let library = self
             .policy_from
             .as_ref()
-            .map_or_else(|| Ok(Shelf::of(repo)), |commit| Shelf::of_commit(repo, commit))?;
-        let shelf = if self.integrity { shelf.beneath("gate:integrity") } else { shelf };
+            .map_or_else(|| Ok(Library::of(repo)), |commit| Library::of_commit(repo, commit))?;
+        let library = if self.integrity { library.beneath("gate:integrity") } else { library };
         let translate = |pipeline: &Pipeline| Some(crate::import::translate(repo, pipeline));
-        let mut loaded = pipeline::load_importing(&self.pipeline, &shelf, &self.policy, Some(&translate))?;
+        let mut loaded = pipeline::load_importing(&self.pipeline, &library, &self.policy, Some(&translate))?;
         if let Some(pipeline) = Arc::get_mut(&mut loaded.pipeline).filter(|_| self.keep_going) {
             pipeline.mode = pipeline::Mode::RunAll;
         }
@@ -222,7 +222,7 @@ pub enum Gate {
     Later,
     Skip(SkipKind, String),
     /// It should run and cannot.
-    Doubt(String),
+    Unverified(String),
 }
 
 #[derive(Clone, Debug)]

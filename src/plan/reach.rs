@@ -7,10 +7,9 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::aliases::Aliases;
 use super::{Plan, mentions};
+use crate::impact::{Aliases, ImportRules, Patterns, stem};
 use crate::repo::globs::Globs;
-use crate::repo::imports::{Patterns, stem};
 use crate::repo::{RepoError, paths};
 use crate::text;
 
@@ -48,9 +47,7 @@ pub struct Reach<'a> {
 
 impl<'a> Finder<'a> {
     fn new(plan: &'a Plan, aliases: &'a Aliases) -> Result<Self, RepoError> {
-        let language = |rules: &'a crate::repo::imports::ImportRules| {
-            Ok((Globs::new(&rules.files)?, Patterns::new(rules)?))
-        };
+        let language = |rules: &'a ImportRules| Ok((Globs::new(&rules.files)?, Patterns::new(rules)?));
         let locks = ["*.{lock,lockb,sum,map,svg}", "*-lock.*", "/.gate/**"].map(String::from);
         let mut finder = Self {
             plan,

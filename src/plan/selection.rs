@@ -214,7 +214,7 @@ fn change_for<'a>(plan: &'a Plan, filter: &Filter<'a>, beyond: &mut Beyond<'a>) 
             return Ok(Change::Wide);
         }
         if let Some(language) = cross_reading(plan, unit).filter(|_| gone.is_empty() && !own.is_empty()) {
-            let importers = beyond.importers(unit, language)?.of(own);
+            let importers = beyond.graph(unit, language)?.importers(own);
             present = importers.into_iter().filter(|file| filter.takes(file)).map(str::to_owned).collect();
         }
         let is_untouched = present.is_empty() && gone.is_empty();
@@ -234,7 +234,7 @@ fn change_for<'a>(plan: &'a Plan, filter: &Filter<'a>, beyond: &mut Beyond<'a>) 
         return Ok(Change::None);
     }
     let found = if gone.is_empty() {
-        beyond.importers(unit, language)?.tests_of(&present, &widening, &tests)
+        beyond.graph(unit, language)?.tests_of(&present, &widening, &tests)
     } else {
         None
     };
@@ -335,7 +335,7 @@ fn choose<'a>(
     let garbled = named.iter().find(|file| file.contains('\u{fffd}') && filter.takes(file) && !exists(file));
     let gate = garbled
         .filter(|_| unit.reads.has("files") && !unit.reads.has("whole"))
-        .map(|file| Gate::Doubt(format!("the name of {file} is not valid UTF-8")));
+        .map(|file| Gate::Unverified(format!("the name of {file} is not valid UTF-8")));
     Ok((selection, gate))
 }
 

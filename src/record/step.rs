@@ -168,13 +168,13 @@ impl Outcome {
     }
 
     /// Marks the step as not fully checked. The first reason given stays.
-    pub fn doubt(&mut self, reason: impl Into<String>) {
+    pub fn mark_unverified(&mut self, reason: impl Into<String>) {
         self.step.status = Status::Unverified;
         self.step.reason.get_or_insert_with(|| reason.into());
     }
 
     pub fn unverified(mut self, reason: impl Into<String>) -> Self {
-        self.doubt(reason);
+        self.mark_unverified(reason);
         self
     }
 

@@ -15,7 +15,6 @@ mod git;
 pub mod globs;
 mod hooks;
 mod identity;
-pub mod imports;
 mod kinds;
 mod lines;
 pub mod paths;

@@ -10,7 +10,7 @@ use tokio::task::JoinSet;
 
 use super::PortRedirect;
 use super::services::{self, RunningService, ServiceSpec, ServiceUse};
-use crate::doubt::Doubt;
+use crate::unverified::Unverified;
 
 /// Dropping it stops them.
 #[derive(Default)]
@@ -30,7 +30,7 @@ impl Servers {
         wanted: &[ServiceUse],
         can_redirect: bool,
         cancelled: &dyn Fn() -> bool,
-    ) -> Result<Self, Doubt> {
+    ) -> Result<Self, Unverified> {
         let mut servers = Self::default();
         for service in wanted {
             let Some(spec) = services::find(known, service) else { continue };
@@ -60,9 +60,9 @@ pub fn is_taken(port: u16) -> bool {
     })
 }
 
-fn listen(port: u16) -> Result<TcpListener, Doubt> {
+fn listen(port: u16) -> Result<TcpListener, Unverified> {
     if is_taken(port) {
-        return Err(Doubt::new(
+        return Err(Unverified::new(
             format!("another program listens on port {port}, where the job expects a server of its own"),
             "stop that program, or give the job's service another `port`",
         ));

@@ -11,8 +11,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::doubt::Doubt;
 use crate::shapes::Many;
+use crate::unverified::Unverified;
 use watchdog::Watchdog;
 
 const POLL: Duration = Duration::from_millis(25);
@@ -89,10 +89,10 @@ impl ServiceSpec {
         None
     }
 
-    fn missing(&self) -> Doubt {
+    fn missing(&self) -> Unverified {
         let program = self.programs.first().or(self.images.first()).map_or("the server", String::as_str);
         let fix = self.install.clone().unwrap_or_else(|| format!("install {program}, or Docker or Podman"));
-        Doubt::new(format!("neither {program} nor a container engine is installed"), fix)
+        Unverified::new(format!("neither {program} nor a container engine is installed"), fix)
     }
 }
 
@@ -136,7 +136,7 @@ pub fn find<'a>(services: &'a IndexMap<String, ServiceSpec>, wanted: &ServiceUse
 }
 
 /// Whether the server or a container engine is installed. It starts nothing.
-pub fn is_available(spec: &ServiceSpec) -> Result<(), Doubt> {
+pub fn is_available(spec: &ServiceSpec) -> Result<(), Unverified> {
     if native::find_server(spec, "").is_some()
         || spec.container.is_some() && container::find_engine().is_some()
     {
@@ -150,7 +150,7 @@ pub fn start(
     spec: &ServiceSpec,
     wanted: &ServiceUse,
     cancelled: &dyn Fn() -> bool,
-) -> Result<RunningService, Doubt> {
+) -> Result<RunningService, Unverified> {
     let port = TcpListener::bind("127.0.0.1:0")?.local_addr()?.port();
     let usual_port = wanted.port.unwrap_or(spec.port);
     let name = image_name(&wanted.image);
@@ -178,7 +178,7 @@ fn wait_until(
     wanted: &ServiceUse,
     cancelled: &dyn Fn() -> bool,
     is_ready: &dyn Fn(&Watchdog) -> bool,
-) -> Result<(), Doubt> {
+) -> Result<(), Unverified> {
     let started = Instant::now();
     while !is_ready(watchdog) {
         if cancelled() {

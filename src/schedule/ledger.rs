@@ -102,7 +102,7 @@ impl<'a> Ledger<'a> {
     pub fn stage_blocks(&self, stage: usize) -> bool {
         let spec = &self.plan.pipeline.stages[stage];
         if spec.required.is_none() || Condition::is_off(&spec.required) {
-            return matches!(self.stages[stage], Gate::Doubt(_));
+            return matches!(self.stages[stage], Gate::Unverified(_));
         }
         let members = self.plan.dag.members(self.plan.dag.stages[stage].1);
         let steps: Vec<_> = self.of(members).into_iter().map(|outcome| &outcome.step).collect();

@@ -332,9 +332,10 @@ impl Driver<'_> {
                     // A `when` that needs no item may be what guards the list.
                     let gate = Some(judge_when(&unit.step.when, &unit.step.skip_reason, &context))
                         .filter(|gate| matches!(gate, Gate::Skip(..)));
-                    let outcome = unit.stopped_by(
-                        &gate.unwrap_or(Gate::Doubt(format!("`for_each` cannot be evaluated: {mistake}"))),
-                    );
+                    let outcome =
+                        unit.stopped_by(&gate.unwrap_or(Gate::Unverified(format!(
+                            "`for_each` cannot be evaluated: {mistake}"
+                        ))));
                     self.end(task, outcome.unwrap_or_default());
                 }
             }

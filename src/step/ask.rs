@@ -5,16 +5,16 @@ use serde_json::Value;
 use super::Job;
 use super::check::{self, Hosted};
 use crate::checks::Measured;
-use crate::doubt::Doubt;
 use crate::expr::{self, Context};
 use crate::host::Host;
 use crate::model::{self, App, Question, Toolbox, Usage};
 use crate::pipeline::{Ask, parse_duration};
 use crate::record::redact;
 use crate::record::{Metric, Outcome};
+use crate::unverified::Unverified;
 
 /// The most that a setting of `[asking]` allows.
-pub fn limit(source: &Option<String>, context: &Context) -> Result<u64, Doubt> {
+pub fn limit(source: &Option<String>, context: &Context) -> Result<u64, Unverified> {
     let value =
         source.as_ref().map(|source| expr::eval(source, context)).transpose().map_err(String::from)?;
     value.map_or(Ok(u64::MAX), |value| {
@@ -46,13 +46,13 @@ fn pack(texts: &[String], room: usize) -> Vec<String> {
     parts
 }
 
-fn prompts(ask: &Ask, context: &Context, most: usize) -> Result<Vec<String>, Doubt> {
+fn prompts(ask: &Ask, context: &Context, most: usize) -> Result<Vec<String>, Unverified> {
     const LEAST_ROOM: usize = 200;
     let render = |part: &str| {
         let context = context.with([("part", part.into())]);
         let texts =
             ask.prompt.iter().map(|prompt| expr::text(prompt, &context)).collect::<Result<Vec<_>, _>>();
-        Ok::<_, Doubt>(
+        Ok::<_, Unverified>(
             redact::mask(
                 &texts.map_err(|mistake| format!("the prompt cannot be put together: {mistake}"))?.join("\n"),
             )
@@ -61,7 +61,7 @@ fn prompts(ask: &Ask, context: &Context, most: usize) -> Result<Vec<String>, Dou
     };
     let frame = render("")?;
     let too_long = || {
-        Doubt::new(
+        Unverified::new(
             format!("the prompt is over the model's limit of {most} bytes"),
             "raise the model's `max_prompt_bytes`",
         )
@@ -98,7 +98,7 @@ fn join(into: &mut Value, later: Value) -> Result<(), Conflict> {
     Ok(())
 }
 
-fn merge(ask: &Ask, context: &Context, replies: Vec<Value>) -> Result<Value, Doubt> {
+fn merge(ask: &Ask, context: &Context, replies: Vec<Value>) -> Result<Value, Unverified> {
     if let Some(source) = &ask.merge {
         let merged = expr::eval(source, &context.with([("replies", expr::value_of(&replies))]));
         return Ok(merged
@@ -107,7 +107,7 @@ fn merge(ask: &Ask, context: &Context, replies: Vec<Value>) -> Result<Value, Dou
     }
     let mut whole = Value::Null;
     replies.into_iter().try_for_each(|reply| join(&mut whole, reply)).map_err(|Conflict(field)| {
-        Doubt::new(
+        Unverified::new(
             format!("the prompt was split, and the replies differ in `{field}`"),
             "say in `ask.merge` how to make one of them",
         )
@@ -115,7 +115,7 @@ fn merge(ask: &Ask, context: &Context, replies: Vec<Value>) -> Result<Value, Dou
     Ok(whole)
 }
 
-fn app(ask: &Ask, context: &Context) -> Result<Option<App>, Doubt> {
+fn app(ask: &Ask, context: &Context) -> Result<Option<App>, Unverified> {
     let Some(browser) = &ask.browser else { return Ok(None) };
     let say = |text: &str| {
         expr::text(text, context).map_err(|mistake| format!("`browser` cannot be evaluated: {mistake}"))
@@ -131,7 +131,7 @@ fn app(ask: &Ask, context: &Context) -> Result<Option<App>, Doubt> {
     .filter(|app| !app.url.is_empty()))
 }
 
-fn reply(job: &Job, host: &Host, context: &Context, usage: &mut Usage) -> Result<Value, Doubt> {
+fn reply(job: &Job, host: &Host, context: &Context, usage: &mut Usage) -> Result<Value, Unverified> {
     let (plan, ask) = (job.plan(), job.unit().step.ask.as_ref().ok_or("the step has no action")?);
     let (asking, shared) = (&plan.pipeline.asking, &job.runner.asked);
     let model = model::choose(&plan.pipeline.models, ask.model.as_deref().unwrap_or("default"))?;
@@ -162,7 +162,7 @@ pub(super) async fn run(job: &Job) -> Outcome {
         let (mut usage, mut measured) = (Usage::default(), Measured::default());
         match reply(&own, host, context, &mut usage) {
             Ok(reply) => measured.output = reply,
-            Err(doubt) => measured.doubt = Some(doubt),
+            Err(unverified) => measured.unverified = Some(unverified),
         }
         let counts = [
             ("model_calls", usage.calls),

@@ -35,8 +35,8 @@ pub fn command(plan: &Plan, unit: &Unit, setup: &Setup) -> Result<String, String
         }
     }
     // What is missing decides the advice that comes with the result.
-    for (stage, doubt) in setup::absent(unit, context, |tool, missing| setup.lacks(tool, missing))? {
-        facts.push(format!("{:?}", (stage, doubt.reason, doubt.fix)));
+    for (stage, unverified) in setup::absent(unit, context, |tool, missing| setup.lacks(tool, missing))? {
+        facts.push(format!("{:?}", (stage, unverified.reason, unverified.fix)));
     }
     let helpers = unit.tool.iter().flat_map(|tool| tool.helpers.iter()).map(|helper| helper.text.as_str());
     let facts = text::digest(facts.iter().map(String::as_str).chain(step.part_stages(None)).chain(helpers));

@@ -4,12 +4,12 @@ use super::reading::Reading;
 use super::setup::Setup;
 use super::{Job, debt, derive, label, memory};
 use crate::checks::{self, Measured};
-use crate::doubt::Doubt;
 use crate::expr::{self, Context};
 use crate::host::Host;
 use crate::plan::Gate;
 use crate::record::{Outcome, ScopeKind, SkipKind, Status};
 use crate::repo::Change;
+use crate::unverified::Unverified;
 
 pub(super) struct Hosted<F> {
     /// Stands for the command in the record.
@@ -17,14 +17,17 @@ pub(super) struct Hosted<F> {
     pub work: F,
 }
 
-pub(super) trait Work: FnOnce(&Host, &Context) -> Result<Measured, Doubt> + Send + 'static {}
-impl<F: FnOnce(&Host, &Context) -> Result<Measured, Doubt> + Send + 'static> Work for F {}
+pub(super) trait Work:
+    FnOnce(&Host, &Context) -> Result<Measured, Unverified> + Send + 'static
+{
+}
+impl<F: FnOnce(&Host, &Context) -> Result<Measured, Unverified> + Send + 'static> Work for F {}
 
 async fn measure(
     job: &Job,
     hosted: Hosted<impl Work>,
     outcome: &mut Outcome,
-) -> Result<(Measured, Context), Doubt> {
+) -> Result<(Measured, Context), Unverified> {
     let (unit, plan) = (job.unit(), job.runner.plan.clone());
     let setup = Setup::complete(job).await?;
     job.keep_originals();
@@ -86,15 +89,15 @@ pub(super) async fn hosted(job: &Job, hosted: Hosted<impl Work>) -> Outcome {
     match measure(job, hosted, &mut outcome).await {
         Ok((measured, context)) => {
             Reading { parsed: measured.found, ..Reading::default() }.fill(&mut outcome);
-            let has_nothing = measured.doubt.is_some() && measured.output.is_null();
+            let has_nothing = measured.unverified.is_some() && measured.output.is_null();
             (outcome.step.output, skipped, outcome.notes) =
                 (measured.output, measured.skipped, measured.notes);
-            measured.doubt.into_iter().for_each(|doubt| doubt.cast_on(&mut outcome));
+            measured.unverified.into_iter().for_each(|unverified| unverified.mark(&mut outcome));
             if skipped.is_none() && !has_nothing {
                 derive::apply(job, &context, &mut outcome);
             }
         }
-        Err(doubt) => doubt.cast_on(&mut outcome),
+        Err(unverified) => unverified.mark(&mut outcome),
     }
     label::apply(job, &mut outcome);
     debt::mark(job, &mut outcome).await;
@@ -110,7 +113,7 @@ pub(super) async fn hosted(job: &Job, hosted: Hosted<impl Work>) -> Outcome {
     let kind = if job.unit().selection.whole { SkipKind::NotApplicable } else { SkipKind::OutOfScope };
     match Gate::Skip(kind, why).unless_required(&job.unit().step.required, &job.context) {
         Gate::Skip(kind, why) => outcome.skip(kind, why),
-        Gate::Doubt(why) => outcome.unverified(why),
+        Gate::Unverified(why) => outcome.unverified(why),
         _ => outcome,
     }
 }

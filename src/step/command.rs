@@ -9,7 +9,6 @@ use super::batches::{self, Leftover};
 use super::job::Invocation;
 use super::reading::{self, Reading, Wanted};
 use super::setup::{self, Setup};
-use crate::doubt::Doubt;
 use crate::expr::Context;
 use crate::observe::Tracer;
 use crate::pipeline::Condition;
@@ -18,6 +17,7 @@ use crate::record::{Category, Finding, Level, Outcome, Severity};
 use crate::repo::paths;
 use crate::text::{self, re};
 use crate::tools::Call;
+use crate::unverified::Unverified;
 
 /// What the record keeps of output that was parsed, and of a long command.
 const KEPT_BYTES: usize = 4096;
@@ -49,7 +49,7 @@ pub struct Attempt {
     fix: Option<String>,
     /// What kept a sandboxed command from showing anything about the change.
     #[serde(skip)]
-    pub obstacle: Option<Doubt>,
+    pub obstacle: Option<Unverified>,
     /// The test runners that a sandboxed command was seen to start.
     #[serde(skip)]
     pub runners: Vec<Call>,
@@ -117,8 +117,8 @@ async fn attempt_once(job: &Job, invocation: &Invocation<'_>) -> Attempt {
     match ended {
         Ok(()) => attempt.completed = true,
         Err(why) => {
-            attempt.parts.values_mut().for_each(|part| part.doubt = Some(why.clone()));
-            attempt.reading.doubt = Some(why);
+            attempt.parts.values_mut().for_each(|part| part.unverified = Some(why.clone()));
+            attempt.reading.unverified = Some(why);
         }
     }
     attempt
@@ -151,8 +151,8 @@ impl Attempt {
     }
 
     /// For a command that could not be started.
-    pub fn unstarted(job: &Job, doubt: Doubt) -> Self {
-        let reading = || Reading { doubt: Some(doubt.reason.clone()), ..Reading::default() };
+    pub fn unstarted(job: &Job, unverified: Unverified) -> Self {
+        let reading = || Reading { unverified: Some(unverified.reason.clone()), ..Reading::default() };
         let parts = job
             .unit()
             .step
@@ -160,7 +160,7 @@ impl Attempt {
             .into_iter()
             .map(|stage| (stage.to_owned(), reading()))
             .collect();
-        Self { reading: reading(), parts, fix: doubt.fix.clone(), ..Self::default() }
+        Self { reading: reading(), parts, fix: unverified.fix.clone(), ..Self::default() }
     }
 
     /// For a command whose work is still in place.
@@ -245,7 +245,7 @@ impl Attempt {
                 self.fix = absent.fix;
                 return Err(absent.reason);
             };
-            let part = Reading { doubt: Some(absent.reason), fix: absent.fix, ..Reading::default() };
+            let part = Reading { unverified: Some(absent.reason), fix: absent.fix, ..Reading::default() };
             self.parts.entry(stage).or_default().absorb(part);
         }
         Ok(())
@@ -277,9 +277,9 @@ impl Attempt {
             }
             Ending::Interrupted => return Err("the run was interrupted".into()),
             Ending::TimedOut => {
-                let doubt = job.timed_out();
-                self.fix = doubt.fix;
-                return Err(doubt.reason);
+                let unverified = job.timed_out();
+                self.fix = unverified.fix;
+                return Err(unverified.reason);
             }
         };
         if self.exit_code.is_none_or(|earlier| earlier == 0) {
@@ -324,7 +324,7 @@ impl Attempt {
             && own.about_tests
             && crate::formats::says_no_tests(&output);
         if job.unit().exit_decides && code == Some(0) {
-            own.doubt = None;
+            own.unverified = None;
         }
         self.reading.absorb(own);
         parts.into_iter().for_each(|(stage, part)| self.parts.entry(stage).or_default().absorb(part));
@@ -356,7 +356,7 @@ impl Attempt {
             ));
         }
         if found_no_tests && !explained {
-            (self.reading.parsed.tests, self.reading.doubt) =
+            (self.reading.parsed.tests, self.reading.unverified) =
                 (Some(self.reading.parsed.tests.unwrap_or_default()), None);
         } else if !explained {
             self.unexplained.push((code, output));
@@ -422,7 +422,7 @@ impl Attempt {
             ) {
                 Ok(true) => {}
                 Ok(false) => {
-                    outcome.doubt(if outcome.step.tests.skipped > 0 {
+                    outcome.mark_unverified(if outcome.step.tests.skipped > 0 {
                         "no test ran: all were skipped"
                     } else {
                         "no tests were found"
@@ -431,7 +431,9 @@ impl Attempt {
                         format!("add a test, or set `allow_empty = true` under `[steps.{}]`", job.unit().name)
                     });
                 }
-                Err(mistake) => outcome.doubt(format!("`allow_empty` cannot be evaluated: {mistake}")),
+                Err(mistake) => {
+                    outcome.mark_unverified(format!("`allow_empty` cannot be evaluated: {mistake}"))
+                }
             }
         }
         let is_read = || job.plan().units.iter().any(|other| other.reads.steps.contains(&job.unit().name));

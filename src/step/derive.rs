@@ -46,8 +46,9 @@ pub(super) fn apply(job: &Job, context: &Context, outcome: &mut Outcome) {
         return;
     }
     if outcome.step.output_cut && job.unit().reads.has("output") {
-        return outcome
-            .doubt("its output is too long for `findings` and `metrics` to see whole; use `parse`");
+        return outcome.mark_unverified(
+            "its output is too long for `findings` and `metrics` to see whole; use `parse`",
+        );
     }
     let context = context.with([
         ("output", expr::value_of(&outcome.step.output)),
@@ -55,11 +56,11 @@ pub(super) fn apply(job: &Job, context: &Context, outcome: &mut Outcome) {
     ]);
     match step.findings.as_ref().map_or(Ok(Vec::new()), |source| findings(job, source, &context)) {
         Ok(found) => outcome.findings.extend(found),
-        Err(mistake) => outcome.doubt(format!("`findings` cannot be evaluated: {mistake}")),
+        Err(mistake) => outcome.mark_unverified(format!("`findings` cannot be evaluated: {mistake}")),
     }
     match step.metrics.as_ref().map_or(Ok(Vec::new()), |data| metrics(data, &context)) {
         Ok(measured) => outcome.step.metrics.extend(measured),
-        Err(mistake) => outcome.doubt(format!("`metrics` cannot be evaluated: {mistake}")),
+        Err(mistake) => outcome.mark_unverified(format!("`metrics` cannot be evaluated: {mistake}")),
     }
 }
 

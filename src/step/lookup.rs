@@ -34,7 +34,7 @@ struct Entry<T> {
 
 /// What a run's steps share.
 #[derive(Clone, Copy)]
-pub struct Shelf<'a> {
+pub struct Caches<'a> {
     pub plan: &'a Plan,
     pub cache: &'a Cache,
     pub known: &'a Known,
@@ -61,7 +61,7 @@ pub struct Lookup {
 }
 
 impl Lookup {
-    pub fn new(shelf: Shelf, index: usize, id: &str, setup: Setup, asked: &str) -> Result<Self, Unkeyed> {
+    pub fn new(caches: Caches, index: usize, id: &str, setup: Setup, asked: &str) -> Result<Self, Unkeyed> {
         let out = setup.out.to_string_lossy().into_owned();
         let plain = |(name, value): &(String, std::ffi::OsString)| {
             (name.clone(), value.to_string_lossy().replace(&out, OUT).into())
@@ -80,12 +80,12 @@ impl Lookup {
             touched: Vec::new(),
             blind: Some(Blind::Unavailable),
         };
-        lookup.basis = inputs::of(&lookup.keyed(shelf))?;
+        lookup.basis = inputs::of(&lookup.keyed(caches))?;
         Ok(lookup)
     }
 
-    fn keyed<'a>(&'a self, shelf: Shelf<'a>) -> Keyed<'a> {
-        let Shelf { plan, known, .. } = shelf;
+    fn keyed<'a>(&'a self, caches: Caches<'a>) -> Keyed<'a> {
+        let Caches { plan, known, .. } = caches;
         Keyed {
             plan,
             known,
@@ -102,46 +102,46 @@ impl Lookup {
     }
 
     /// The name of something that this machine remembers of the step.
-    fn memo(&self, shelf: Shelf, what: &str) -> String {
-        format!("{what}-{}", text::digest([&*shelf.plan.repo.root.to_string_lossy(), &self.id]))
+    fn memo(&self, caches: Caches, what: &str) -> String {
+        format!("{what}-{}", text::digest([&*caches.plan.repo.root.to_string_lossy(), &self.id]))
     }
 
-    fn wide_now(&self, shelf: Shelf) -> Result<(Basis, blake3::Hash), Unkeyed> {
-        let step = self.keyed(shelf);
+    fn wide_now(&self, caches: Caches) -> Result<(Basis, blake3::Hash), Unkeyed> {
+        let step = self.keyed(caches);
         Ok((
             unseen::widen(&step, self.basis.clone())?,
-            unseen::stamp(&step, &*shelf.known.states().survey()?)?,
+            unseen::stamp(&step, &*caches.known.states().survey()?)?,
         ))
     }
 
-    fn wide(&mut self, shelf: Shelf) -> Result<Basis, Unkeyed> {
-        let wide = self.wide.take().map_or_else(|| self.wide_now(shelf), Ok)?;
+    fn wide(&mut self, caches: Caches) -> Result<Basis, Unkeyed> {
+        let wide = self.wide.take().map_or_else(|| self.wide_now(caches), Ok)?;
         Ok(self.wide.insert(wide).0.clone())
     }
 
     /// The basis that a stored list of reads has now. `None` for a list that has been tried, or cannot be.
-    pub fn basis_for(&mut self, shelf: Shelf, list: Vec<u8>) -> Option<Basis> {
+    pub fn basis_for(&mut self, caches: Caches, list: Vec<u8>) -> Option<Basis> {
         if self.lists.contains(&list) {
             return None;
         }
         let reads: Reads = serde_json::from_slice(&list).ok()?;
         self.lists.push(list);
-        let start = if reads.is_partial { self.wide(shelf).ok()? } else { self.basis.clone() };
-        start.with(reads.inputs, &shelf.plan.repo, &shelf.known.states()).ok()
+        let start = if reads.is_partial { self.wide(caches).ok()? } else { self.basis.clone() };
+        start.with(reads.inputs, &caches.plan.repo, &caches.known.states()).ok()
     }
 
     /// Takes the result out of an entry, and puts back its log and outputs.
     pub fn restore<T: DeserializeOwned>(
         &self,
-        shelf: Shelf,
+        caches: Caches,
         parts: &[Vec<u8>],
         before_writing: impl Fn(),
     ) -> Option<T> {
         let ([entry, log], contents) = parts.split_first_chunk()?;
-        let [root, own] = [ROOT, &shelf.plan.repo.root.to_string_lossy()].map(in_json);
+        let [root, own] = [ROOT, &caches.plan.repo.root.to_string_lossy()].map(in_json);
         let entry: Entry<T> =
             serde_json::from_str(&String::from_utf8_lossy(entry).replace(&root, &own)).ok()?;
-        outputs::restore(&self.keyed(shelf), &entry.outputs, contents, before_writing)?;
+        outputs::restore(&self.keyed(caches), &entry.outputs, contents, before_writing)?;
         if !log.is_empty() {
             std::fs::write(&self.setup.log, log).ok()?;
         }
@@ -149,16 +149,16 @@ impl Lookup {
     }
 
     /// Keeps the lists that came from the bucket.
-    pub fn keep_lists(&self, shelf: Shelf) {
+    pub fn keep_lists(&self, caches: Caches) {
         let newest: Vec<Vec<u8>> = self.lists.iter().rev().take(MOST_LISTS).cloned().collect();
-        shelf.cache.keep_local(&self.name(), &newest);
+        caches.cache.keep_local(&self.name(), &newest);
     }
 
     /// Notes what its last pass rests on, for `gate plan` and for the scope.
-    pub fn remember(&self, shelf: Shelf, mut basis: Basis, name: &str) {
+    pub fn remember(&self, caches: Caches, mut basis: Basis, name: &str) {
         let last =
-            Basis::last_of(&shelf.plan.repo.root, &self.id, shelf.plan.units[self.index].selection.whole);
-        if shelf
+            Basis::last_of(&caches.plan.repo.root, &self.id, caches.plan.units[self.index].selection.whole);
+        if caches
             .cache
             .local(&last)
             .is_some_and(|parts| parts.first().is_some_and(|first| first == name.as_bytes()))
@@ -166,55 +166,55 @@ impl Lookup {
             return;
         }
         if basis.inputs.iter().any(|input| matches!(input, Input::Tree(_))) {
-            basis.tree = unseen::each_file(&self.keyed(shelf)).unwrap_or_default();
+            basis.tree = unseen::each_file(&self.keyed(caches)).unwrap_or_default();
         }
-        shelf.cache.keep_local(&last, &basis.to_parts());
+        caches.cache.keep_local(&last, &basis.to_parts());
     }
 
     /// Settles whether the command is observed, when it is about to run.
-    pub fn prepare(&mut self, shelf: Shelf) -> Result<(), Unkept> {
-        let unit = &shelf.plan.units[self.index];
+    pub fn prepare(&mut self, caches: Caches) -> Result<(), Unkept> {
+        let unit = &caches.plan.units[self.index];
         self.is_observed = observe::is_on()
             && unit.commands.run.is_some()
-            && inputs::tables(shelf.plan, unit).iter().rev().find_map(|table| table.observe).unwrap_or(true)
-            && shelf.cache.local(&self.memo(shelf, "hindered")).is_none();
+            && inputs::tables(caches.plan, unit).iter().rev().find_map(|table| table.observe).unwrap_or(true)
+            && caches.cache.local(&self.memo(caches, "hindered")).is_none();
         if !self.is_observed {
-            self.refuse_unobserved(shelf, &Blind::Unavailable)?;
-            self.wide(shelf)?;
+            self.refuse_unobserved(caches, &Blind::Unavailable)?;
+            self.wide(caches)?;
         }
         self.started = Timestamp::now();
         Ok(())
     }
 
     /// From now on the step is not observed.
-    pub fn give_up_observing(&self, shelf: Shelf) {
-        shelf.cache.keep_local(&self.memo(shelf, "hindered"), &[]);
+    pub fn give_up_observing(&self, caches: Caches) {
+        caches.cache.keep_local(&self.memo(caches, "hindered"), &[]);
     }
 
-    fn refuse_unobserved(&self, shelf: Shelf, why: &Blind) -> Result<(), Unkept> {
-        let tables = inputs::tables(shelf.plan, &shelf.plan.units[self.index]);
+    fn refuse_unobserved(&self, caches: Caches, why: &Blind) -> Result<(), Unkept> {
+        let tables = inputs::tables(caches.plan, &caches.plan.units[self.index]);
         let is_known = tables.iter().all(|table| !table.only_observed)
             || tables.iter().any(|table| !table.outputs.is_empty());
         if is_known { Ok(()) } else { Err(Unkept::Unobserved(why.clone())) }
     }
 
     /// Keeps the result of a step that passed, unless something that it depends on changed while it ran.
-    pub fn keep(&self, shelf: Shelf, result: serde_json::Value) {
+    pub fn keep(&self, caches: Caches, result: serde_json::Value) {
         if let Err(why @ (Unkept::Rewrites(_) | Unkept::Unobserved(_) | Unkept::Outputs)) =
-            self.try_keep(shelf, result)
+            self.try_keep(caches, result)
         {
-            shelf
+            caches
                 .cache
-                .keep_local(&self.memo(shelf, "unkept"), &[self.name().into(), why.to_string().into()]);
+                .keep_local(&self.memo(caches, "unkept"), &[self.name().into(), why.to_string().into()]);
         }
     }
 
-    fn try_keep(&self, shelf: Shelf, result: serde_json::Value) -> Result<(), Unkept> {
-        let (step, repo, states) = (self.keyed(shelf), &shelf.plan.repo, shelf.known.states());
+    fn try_keep(&self, caches: Caches, result: serde_json::Value) -> Result<(), Unkept> {
+        let (step, repo, states) = (self.keyed(caches), &caches.plan.repo, caches.known.states());
         let mut seen = seen::sort(&step, &self.basis, &self.touched)?;
         seen.reads.is_partial |= self.blind.is_some();
         if seen.reads.is_partial {
-            self.refuse_unobserved(shelf, self.blind.as_ref().unwrap_or(&Blind::Mounts))?;
+            self.refuse_unobserved(caches, self.blind.as_ref().unwrap_or(&Blind::Mounts))?;
         }
         let (outputs, contents) = outputs::collect(&step, &seen.outputs)?;
         let root = repo.root.to_string_lossy();
@@ -222,7 +222,8 @@ impl Lookup {
             .is_ok_and(|root| contents.iter().any(|content| root.is_match(content)));
         seen.reads.inputs.extend(names_root.then_some(Input::Root));
 
-        let start = if seen.reads.is_partial { self.settled_wide(shelf, &seen)? } else { self.basis.clone() };
+        let start =
+            if seen.reads.is_partial { self.settled_wide(caches, &seen)? } else { self.basis.clone() };
         let basis = start.with(seen.reads.inputs.clone(), repo, &states).map_err(Unkeyed::from)?;
         let has_changed = !self.basis.changed(repo, &states, |_| true).map_err(Unkeyed::from)?.is_empty();
         if has_changed || !seen::is_settled(&seen, &states, &self.touched) {
@@ -233,9 +234,9 @@ impl Lookup {
             serde_json::json!(Entry { result, outputs }).to_string().replace(&in_json(&root), &in_json(ROOT));
         let log = text::ending(&self.setup.log, LOG_BYTES).unwrap_or_default();
         let name = basis.name();
-        shelf.cache.put(name.clone(), &[vec![entry.into_bytes(), log.into_bytes()], contents].concat());
-        shelf.cache.put(self.name(), &self.lists_with(&seen.reads));
-        self.remember(shelf, basis, &name);
+        caches.cache.put(name.clone(), &[vec![entry.into_bytes(), log.into_bytes()], contents].concat());
+        caches.cache.put(self.name(), &self.lists_with(&seen.reads));
+        self.remember(caches, basis, &name);
         Ok(())
     }
 
@@ -246,61 +247,61 @@ impl Lookup {
     }
 
     /// All that it could have read, if none of that changed while it ran.
-    fn settled_wide(&self, shelf: Shelf, seen: &Seen) -> Result<Basis, Unkept> {
-        let (after, stamp) = self.wide_now(shelf)?;
+    fn settled_wide(&self, caches: Caches, seen: &Seen) -> Result<Basis, Unkept> {
+        let (after, stamp) = self.wide_now(caches)?;
         if let Some((before, stamp_before)) = &self.wide {
             return (before.name() == after.name() && *stamp_before == stamp)
                 .then_some(after)
                 .ok_or(Unkept::Unsettled);
         }
         // Nobody knew beforehand that this would be needed, so only the times of the files can tell.
-        let first = shelf.plan.repo.survey().map_err(Unkeyed::from)?;
-        if unseen::stamp(&self.keyed(shelf), &first)? == stamp
-            && !shelf.known.states().has_walked_past(self.started)
+        let first = caches.plan.repo.survey().map_err(Unkeyed::from)?;
+        if unseen::stamp(&self.keyed(caches), &first)? == stamp
+            && !caches.known.states().has_walked_past(self.started)
         {
             return Ok(after);
         }
-        shelf.cache.keep_local(&self.name(), &self.lists_with(&seen.reads));
+        caches.cache.keep_local(&self.name(), &self.lists_with(&seen.reads));
         Err(Unkept::Unsettled)
     }
 
     /// For `gate plan`: `None` if a result would be reused, else why not.
-    pub fn why_again(&mut self, shelf: Shelf) -> Option<String> {
-        for list in shelf.cache.local(&self.name()).unwrap_or_default() {
-            if self.basis_for(shelf, list).is_some_and(|basis| shelf.cache.local(&basis.name()).is_some()) {
+    pub fn why_again(&mut self, caches: Caches) -> Option<String> {
+        for list in caches.cache.local(&self.name()).unwrap_or_default() {
+            if self.basis_for(caches, list).is_some_and(|basis| caches.cache.local(&basis.name()).is_some()) {
                 return None;
             }
         }
-        if let Err(why) = self.prepare(shelf) {
+        if let Err(why) = self.prepare(caches) {
             return Some(why.to_string());
         }
-        let unkept = match shelf.cache.local(&self.memo(shelf, "unkept")).as_deref() {
+        let unkept = match caches.cache.local(&self.memo(caches, "unkept")).as_deref() {
             Some([name, why]) if *name == self.name().as_bytes() => Some(text::decode(why)),
             _ => None,
         };
-        Some(self.changes(shelf).or(unkept).unwrap_or("no result is in the cache".into()))
+        Some(self.changes(caches).or(unkept).unwrap_or("no result is in the cache".into()))
     }
 
     /// What has changed since its last pass.
-    fn changes(&mut self, shelf: Shelf) -> Option<String> {
-        let (repo, is_whole) = (&shelf.plan.repo, shelf.plan.units[self.index].selection.whole);
+    fn changes(&mut self, caches: Caches) -> Option<String> {
+        let (repo, is_whole) = (&caches.plan.repo, caches.plan.units[self.index].selection.whole);
         let last = |is_whole| {
-            Basis::from_parts(&shelf.cache.local(&Basis::last_of(&repo.root, &self.id, is_whole))?)
+            Basis::from_parts(&caches.cache.local(&Basis::last_of(&repo.root, &self.id, is_whole))?)
         };
         let last = last(is_whole).or_else(|| last(!is_whole))?;
-        let changed = last.changed(repo, &shelf.known.states(), |_| true).ok()?;
+        let changed = last.changed(repo, &caches.known.states(), |_| true).ok()?;
         let mut names = Vec::new();
         for input in changed {
             match input {
                 Input::Tree(_) => {
-                    names.extend(unseen::each_file(&self.keyed(shelf)).ok()?.changes_since(&last.tree))
+                    names.extend(unseen::each_file(&self.keyed(caches)).ok()?.changes_since(&last.tree))
                 }
                 Input::Path(path) | Input::Listing(path, _) if path.starts_with("..") => {}
                 other => names.push(other.words()),
             }
         }
         let is_wide = last.inputs.iter().any(|input| matches!(input, Input::Tree(_)));
-        let now = if is_wide { self.wide(shelf).ok()? } else { self.basis.clone() };
+        let now = if is_wide { self.wide(caches).ok()? } else { self.basis.clone() };
         names.extend(now.key.changes_since(&last.key));
         let known: std::collections::HashSet<&Input> = last.inputs.iter().collect();
         names.extend(now.inputs.iter().filter(|input| !known.contains(input)).map(Input::words));

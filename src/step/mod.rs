@@ -1,4 +1,4 @@
-//! Runs one step of any kind, and settles its status.
+//! Runs one step of any kind, and decides its status.
 
 pub mod ask;
 mod asked;
@@ -34,7 +34,6 @@ use tokio::time::Instant;
 
 use command::Attempt;
 
-use crate::doubt::Doubt;
 use crate::expr;
 use crate::expr::inspect::{Form, inspect};
 use crate::pipeline::Condition;
@@ -42,6 +41,7 @@ use crate::plan::{Enforcement, Plan, Unit};
 use crate::process::{Echo, Stop};
 use crate::record::store::file_name;
 use crate::record::{Finding, Level, Outcome, Severity, Status};
+use crate::unverified::Unverified;
 pub use job::{Done, Job};
 pub use runner::{Observer, Runner};
 
@@ -73,7 +73,7 @@ impl Job {
     }
 
     /// Opens its group's sandbox, if it has one.
-    async fn open(&self) -> Result<(), Doubt> {
+    async fn open(&self) -> Result<(), Unverified> {
         match &self.group {
             Some(group) => group.open(self).await.map(drop),
             None => Ok(()),
@@ -94,7 +94,7 @@ impl Job {
                 outcome.step.output = output;
                 derive::apply(self, &self.context, &mut outcome);
             }
-            Err(mistake) => outcome.doubt(format!("`value` cannot be evaluated: {mistake}")),
+            Err(mistake) => outcome.mark_unverified(format!("`value` cannot be evaluated: {mistake}")),
         }
         outcome.step.optional &= outcome.step.reason.is_none();
         label::apply(self, &mut outcome);
@@ -109,8 +109,8 @@ impl Job {
         }
     }
 
-    /// The doubt about a step whose time has run out, with the way to give it longer.
-    fn timed_out(&self) -> Doubt {
+    /// Says that a step's time has run out, and how to give it longer.
+    fn timed_out(&self) -> Unverified {
         let unit = self.unit();
         let limit = unit.timeout.unwrap_or_default();
         let longer = format!("{}s", (limit * 2).as_secs().max(1));
@@ -122,7 +122,7 @@ impl Job {
             _ if unit.in_job.is_some() => format!("set `timeout = \"{longer}\"` on the step"),
             _ => format!("set `timeout = \"{longer}\"` under `[steps.{}]`", unit.name),
         };
-        Doubt::new(
+        Unverified::new(
             format!("it timed out after {}", humantime::format_duration(limit)),
             format!("find what makes it slow, or give it longer: {how}"),
         )
@@ -262,7 +262,7 @@ impl Job {
         } else if !self.unit().blocks_only_new()
             && Condition::holds(&self.unit().step.stops_early, false, &self.context).unwrap_or(true)
         {
-            outcome.doubt("its findings are excused, but the command stops at its first failure, so the rest of it did not run");
+            outcome.mark_unverified("its findings are excused, but the command stops at its first failure, so the rest of it did not run");
             outcome.step.fix = Some("make each part of the command a step of its own".into());
         }
     }
@@ -273,7 +273,7 @@ impl Job {
         part.step.stage = Some(stage);
         part.step.cached = whole.step.cached;
         (part.step.log, part.step.fix) = (whole.step.log.clone(), whole.step.fix.clone());
-        if reading.asked == 0 && reading.doubt.is_none() {
+        if reading.asked == 0 && reading.unverified.is_none() {
             part.step.quiet = true;
             return part
                 .skip(crate::record::SkipKind::NotApplicable, "the step reads nothing for this stage");
@@ -284,7 +284,7 @@ impl Job {
         self.conclude(part)
     }
 
-    /// A fault that was found outweighs a doubt about the rest.
+    /// A step with a blocking finding fails, even if the rest of it is unverified.
     fn conclude(&self, mut outcome: Outcome) -> Outcome {
         outcome.step.status = match outcome.findings.iter().any(|finding| self.is_blocking(finding)) {
             true => Status::Failed,

@@ -18,8 +18,8 @@ use crate::repo::{Repo, globs::Globs, paths};
 pub struct Reading {
     pub parsed: Parsed,
     /// Why it is not the whole truth.
-    pub doubt: Option<String>,
-    /// What would remove the doubt.
+    pub unverified: Option<String>,
+    /// What would let it be verified.
     pub fix: Option<String>,
     /// How many entries of `parse` applied.
     pub asked: usize,
@@ -29,14 +29,14 @@ pub struct Reading {
 impl Reading {
     pub fn absorb(&mut self, other: Self) {
         self.parsed.absorb(other.parsed);
-        self.doubt = self.doubt.take().or(other.doubt);
+        self.unverified = self.unverified.take().or(other.unverified);
         self.fix = self.fix.take().or(other.fix);
         self.asked += other.asked;
     }
 
     pub fn fill(mut self, outcome: &mut Outcome) {
         self.parsed.drop_repeats();
-        self.doubt.into_iter().for_each(|why| outcome.doubt(why));
+        self.unverified.into_iter().for_each(|why| outcome.mark_unverified(why));
         outcome.step.fix = self.fix.or(outcome.step.fix.take());
         outcome.findings = self.parsed.findings;
         outcome.step.tests = self.parsed.tests.unwrap_or_default();
@@ -44,7 +44,7 @@ impl Reading {
         if let Some(coverage) = self.parsed.coverage {
             let metrics = coverage.metrics();
             if metrics.is_empty() {
-                outcome.doubt("the coverage report has no lines");
+                outcome.mark_unverified("the coverage report has no lines");
             }
             outcome.step.metrics.extend(metrics);
             outcome.coverage = coverage;
@@ -264,7 +264,7 @@ pub async fn read(job: &Job, wanted: Vec<Wanted>, streams: Streams) -> (Reading,
             let reading = match spec.read(&streams, &locator) {
                 Ok(parsed) => Reading { parsed, asked: 1, ..Reading::default() },
                 Err(cause) => Reading {
-                    doubt: Some(format!("{subject} cannot be read as {}: {cause}", spec.format)),
+                    unverified: Some(format!("{subject} cannot be read as {}: {cause}", spec.format)),
                     asked: 1,
                     ..Reading::default()
                 },
@@ -280,7 +280,10 @@ pub async fn read(job: &Job, wanted: Vec<Wanted>, streams: Streams) -> (Reading,
     };
     let broke = |error| {
         (
-            Reading { doubt: Some(format!("gate failed to read the output: {error}")), ..Reading::default() },
+            Reading {
+                unverified: Some(format!("gate failed to read the output: {error}")),
+                ..Reading::default()
+            },
             Vec::new(),
         )
     };

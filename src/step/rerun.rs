@@ -54,7 +54,7 @@ impl Round {
             .any(|finding| finding.level == Level::Error && failed_test(finding).is_none());
         let is_explained = attempt.exit_code == Some(0) || !failed.is_empty();
         Self {
-            is_sound: attempt.completed && attempt.reading.doubt.is_none() && !broke && is_explained,
+            is_sound: attempt.completed && attempt.reading.unverified.is_none() && !broke && is_explained,
             passed: parsed.passed.iter().map(TestKey::id).collect(),
             counts: parsed.tests.unwrap_or_default(),
             failed,
@@ -168,7 +168,7 @@ pub(super) async fn judge(job: &Job, first: &Attempt, outcome: &mut Outcome) {
         return;
     }
     for case in &cases {
-        settle(job, quarantine, case, outcome).await;
+        excuse(job, quarantine, case, outcome).await;
     }
 }
 
@@ -243,7 +243,7 @@ async fn repeat_together(job: &Job, first: &Attempt, cases: &mut [Case], reruns:
 }
 
 /// Excuses a test's failure, or says on it why it stands.
-async fn settle(job: &Job, quarantine: &Quarantine, case: &Case, outcome: &mut Outcome) {
+async fn excuse(job: &Job, quarantine: &Quarantine, case: &Case, outcome: &mut Outcome) {
     let (is_excused, why) = if case.is_quarantined {
         let how =
             if case.alone.passes > 0 { "passed only without the other tests" } else { "passed on no rerun" };
@@ -288,10 +288,10 @@ async fn decide(job: &Job, quarantine: &Quarantine, case: &Case, entry: &FlakyEn
             format!("{seen} alone, but not when the whole command was repeated. {advice}"),
         );
     }
-    let undecided = |doubt: String| {
+    let undecided = |unverified: String| {
         let command = format!("gate flaky decide {}", text::quote(&entry.test_id));
         let how = format!("Settle {} with `{command} flaky` or `{command} real`", flaky::DECISION);
-        (FlakyState::Undecided, format!("{doubt}. {how}"))
+        (FlakyState::Undecided, format!("{unverified}. {how}"))
     };
     // An answer about another case says nothing of what this change did.
     if let Some(reach) = &case.reach {

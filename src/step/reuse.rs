@@ -11,7 +11,7 @@ use super::check::{self, Hosted};
 use super::command::{self, Attempt};
 use super::job::Invocation;
 use super::known::Known;
-use super::lookup::{Lookup, Shelf};
+use super::lookup::{Caches, Lookup};
 use super::setup::Setup;
 use crate::cache::Cache;
 use crate::checks::Measured;
@@ -50,8 +50,8 @@ impl Reuse {
         Some(Self { cache: Cache::open(plan.request.cache_read_only).ok()?, known: Known::new(plan), watch })
     }
 
-    fn shelf<'a>(&'a self, plan: &'a Plan) -> Shelf<'a> {
-        Shelf { plan, cache: &self.cache, known: &self.known }
+    fn caches<'a>(&'a self, plan: &'a Plan) -> Caches<'a> {
+        Caches { plan, cache: &self.cache, known: &self.known }
     }
 
     /// For `gate plan`: `None` if the step's result would be reused, else why not.
@@ -67,10 +67,10 @@ impl Reuse {
             let setup =
                 Setup::at(plan, unit, &unit.id, &context, &plan.repo.root, OUT.into(), String::new())?;
             let asked = asked::command(plan, unit, &setup)?;
-            Lookup::new(self.shelf(plan), index, &unit.id, setup, &asked).map_err(|why| why.to_string())
+            Lookup::new(self.caches(plan), index, &unit.id, setup, &asked).map_err(|why| why.to_string())
         };
         match look_up() {
-            Ok(mut lookup) => lookup.why_again(self.shelf(plan)),
+            Ok(mut lookup) => lookup.why_again(self.caches(plan)),
             Err(_) if unit.reads.results() || unit.step.for_each.is_some() => {
                 Some("it depends on earlier steps".into())
             }
@@ -117,41 +117,44 @@ impl Job {
         let found = self.aside(move |job, reuse| {
             let setup = Setup::new(job, &Invocation::first(job)).ok()?;
             let asked = asked(job.plan(), job.unit(), &setup)?;
-            let mut lookup = Lookup::new(reuse.shelf(job.plan()), job.unit, &job.id, setup, &asked).ok()?;
+            let mut lookup = Lookup::new(reuse.caches(job.plan()), job.unit, &job.id, setup, &asked).ok()?;
             if let Some(watch) = reuse.watch.as_ref().filter(|_| job.unit().step.cache.is_none()) {
                 lookup.confine_to(watch);
             }
-            Some(job.search(reuse.shelf(job.plan()), lookup))
+            Some(job.search(reuse.caches(job.plan()), lookup))
         });
         found.await.flatten().unwrap_or(Found::Nothing(None))
     }
 
     /// Tries this machine's lists of reads, and then the bucket's.
-    fn search<T: DeserializeOwned>(&self, shelf: Shelf, mut lookup: Lookup) -> Found<T> {
+    fn search<T: DeserializeOwned>(&self, caches: Caches, mut lookup: Lookup) -> Found<T> {
         let runtime = Handle::current();
         for is_shared in [false, true] {
             let name = lookup.name();
-            let lists =
-                if is_shared { runtime.block_on(shelf.cache.shared(&name)) } else { shelf.cache.used(&name) };
+            let lists = if is_shared {
+                runtime.block_on(caches.cache.shared(&name))
+            } else {
+                caches.cache.used(&name)
+            };
             for list in lists.unwrap_or_default() {
-                let Some(basis) = lookup.basis_for(shelf, list) else { continue };
+                let Some(basis) = lookup.basis_for(caches, list) else { continue };
                 let name = basis.name();
-                let Some(parts) = runtime.block_on(shelf.cache.get(&name)) else { continue };
-                let Some(result) = lookup.restore(shelf, &parts, || self.keep_originals()) else { continue };
+                let Some(parts) = runtime.block_on(caches.cache.get(&name)) else { continue };
+                let Some(result) = lookup.restore(caches, &parts, || self.keep_originals()) else { continue };
                 if is_shared {
-                    lookup.keep_lists(shelf);
+                    lookup.keep_lists(caches);
                 }
-                self.runner.ignored_reads.note_reused(shelf.plan, &self.id, &basis.inputs);
-                lookup.remember(shelf, basis, &name);
+                self.runner.ignored_reads.note_reused(caches.plan, &self.id, &basis.inputs);
+                lookup.remember(caches, basis, &name);
                 return Found::Result(result, Box::new(lookup.setup));
             }
         }
-        Found::Nothing(lookup.prepare(shelf).ok().map(|()| Box::new(lookup)))
+        Found::Nothing(lookup.prepare(caches).ok().map(|()| Box::new(lookup)))
     }
 
     pub(super) async fn keep(&self, ticket: Ticket, result: serde_json::Value, outcomes: &[&Outcome]) {
         if outcomes.iter().all(|outcome| outcome.step.status <= Status::Passed) {
-            self.aside(move |job, reuse| ticket.keep(reuse.shelf(job.plan()), result)).await;
+            self.aside(move |job, reuse| ticket.keep(reuse.caches(job.plan()), result)).await;
         }
     }
 
@@ -214,7 +217,7 @@ impl Job {
             return attempt;
         };
         if let Some(reuse) = self.reuse() {
-            ticket.give_up_observing(reuse.shelf(self.plan()));
+            ticket.give_up_observing(reuse.caches(self.plan()));
         }
         std::fs::remove_file(&ticket.setup.log).ok();
         let mut attempt = command::with_retries(self, None).await;

@@ -10,7 +10,6 @@ use tokio::time::{Instant, sleep};
 use super::command::crash;
 use super::setup::Setup;
 use super::{Done, Job, label};
-use crate::doubt::Doubt;
 use crate::expr::{self, Escape};
 use crate::http::{Port, Ready};
 use crate::pipeline::Service;
@@ -18,6 +17,7 @@ use crate::process::{self, Capture, Ending, Stop};
 use crate::record::{Outcome, Status};
 use crate::recorder::Recorder;
 use crate::text;
+use crate::unverified::Unverified;
 
 /// How long it has to get ready, without a `timeout`.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -33,14 +33,14 @@ async fn is_taken(port: &Port) -> bool {
     tokio::task::spawn_blocking(move || port.stays_taken(process::GRACE)).await.unwrap_or(true)
 }
 
-fn record(port: &serde_json::Value, service: Option<&Port>, file: &Path) -> Result<Recorder, Doubt> {
+fn record(port: &serde_json::Value, service: Option<&Port>, file: &Path) -> Result<Recorder, Unverified> {
     let number = port.as_u64().and_then(|number| u16::try_from(number).ok());
     let number =
-        number.ok_or_else(|| Doubt::new(format!("`{port}` is no port"), "correct `service.record`"))?;
+        number.ok_or_else(|| Unverified::new(format!("`{port}` is no port"), "correct `service.record`"))?;
     let service =
-        service.ok_or_else(|| Doubt::new("the service's own port is unknown", "set `service.port`"))?;
+        service.ok_or_else(|| Unverified::new("the service's own port is unknown", "set `service.port`"))?;
     Recorder::open(number, service.clone(), file).map_err(|error| {
-        Doubt::new(
+        Unverified::new(
             format!("gate cannot record on port {number}: {error}"),
             "give `service.record` another port",
         )
@@ -55,9 +55,9 @@ impl Job {
             self.keep_originals();
         }
         if let Some(service) = &self.unit().step.service
-            && let Err(doubt) = self.keep_alive(service, &mut outcome, release, announce).await
+            && let Err(unverified) = self.keep_alive(service, &mut outcome, release, announce).await
         {
-            doubt.cast_on(&mut outcome);
+            unverified.mark(&mut outcome);
         }
         label::apply(&self, &mut outcome);
         self.clock(&mut outcome, started);
@@ -70,17 +70,17 @@ impl Job {
         outcome: &mut Outcome,
         release: oneshot::Receiver<()>,
         announce: impl FnOnce(Outcome),
-    ) -> Result<(), Doubt> {
+    ) -> Result<(), Unverified> {
         let Setup { context, mut launch, log, shown_log, out, .. } = Setup::complete(self).await?;
         let understand = |data: &serde_json::Value| {
-            Ok::<_, Doubt>(Ready::new(&expr::fill(data, &context).map_err(String::from)?)?)
+            Ok::<_, Unverified>(Ready::new(&expr::fill(data, &context).map_err(String::from)?)?)
         };
         let ready = understand(&service.ready)?;
         let declared = service.port.as_ref().map(understand).transpose()?;
         let ports: Vec<Port> = [&ready].into_iter().chain(&declared).filter_map(Ready::port).collect();
         for port in &ports {
             if is_taken(port).await {
-                return Err(Doubt::new(
+                return Err(Unverified::new(
                     format!("something else already answers on {port}"),
                     "stop it, or give the service another port",
                 ));
@@ -158,7 +158,7 @@ impl Job {
                 humantime::format_duration(patience)
             ),
             Ending::Exited(126 | 127) if !was_ready => {
-                return Err(Doubt::new(
+                return Err(Unverified::new(
                     format!("its command could not be started: {}", capture.ending()),
                     "install the tool, or correct the command",
                 ));

@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::Job;
 use super::job::Invocation;
-use crate::doubt::Doubt;
 use crate::expr::{self, Context};
 use crate::pipeline::Condition;
 use crate::plan::{Plan, Unit};
 use crate::process::Launch;
 use crate::record::store::{STATE, file_name};
 use crate::repo::paths;
+use crate::unverified::Unverified;
 
 #[derive(Clone)]
 pub struct Setup {
@@ -49,7 +49,7 @@ impl Setup {
         if let Some((group, opened)) = job.group.as_ref().zip(job.opened()) {
             opened
                 .adapt(job, &setup.folder, &group.exported(), &mut setup.launch)
-                .map_err(|doubt| doubt.reason)?;
+                .map_err(|unverified| unverified.reason)?;
         }
         Ok(setup)
     }
@@ -89,7 +89,7 @@ impl Setup {
     }
 
     /// For a step without a command of the usual kind: ready to run, with its `out` folder.
-    pub async fn complete(job: &Job) -> Result<Self, Doubt> {
+    pub async fn complete(job: &Job) -> Result<Self, Unverified> {
         job.open().await?;
         if let Some(sandbox) = job.opened().and_then(|opened| opened.sandbox.as_ref()) {
             sandbox.workspace.record_writes(None);
@@ -113,7 +113,7 @@ pub fn absent(
     unit: &Unit,
     context: &Context,
     is_absent: impl Fn(&str, Option<&str>) -> bool,
-) -> Result<Vec<(Option<String>, Doubt)>, String> {
+) -> Result<Vec<(Option<String>, Unverified)>, String> {
     let fault = |mistake: expr::ExprError| format!("`requires` cannot be evaluated: {mistake}");
     let say = |text: &Option<String>| {
         text.as_ref().map(|text| expr::text(text, context)).transpose().map_err(fault)
@@ -132,7 +132,7 @@ pub fn absent(
             let install = say(&need.install)?
                 .map_or_else(|| format!("install {tool}"), |command| format!("run `{command}`"));
             let reason = say(&need.reason)?.unwrap_or_else(|| format!("{tool} is not installed"));
-            all.push((need.stage.clone(), Doubt::new(reason, say(&need.fix)?.unwrap_or(install))));
+            all.push((need.stage.clone(), Unverified::new(reason, say(&need.fix)?.unwrap_or(install))));
         }
     }
     Ok(all)

@@ -3,12 +3,12 @@
 use super::call::Place;
 use super::flags;
 use super::patterns::program;
-use super::reader::Reader;
+use super::reader::CommandReader;
 use crate::repo::paths;
 use crate::shell::Word;
 use crate::text::re;
 
-impl Reader<'_> {
+impl CommandReader<'_> {
     /// The command that a launcher starts. `None` if this is no launcher, or has a flag that gate does not know.
     pub(super) fn launched(&self, words: &[Word], place: &Place) -> Option<(Vec<Word>, Place)> {
         let (name, known) = self.lists.launchers.iter().find(|(name, _)| starts_with(words, name))?;

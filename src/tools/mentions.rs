@@ -3,7 +3,7 @@
 use super::call::{Call, Place};
 use super::launchers::python_module;
 use super::patterns;
-use super::reader::{Home, Reader};
+use super::reader::{CommandReader, Home};
 use super::scripts::{Managed, Started};
 use crate::pipeline::Declaring;
 use crate::shell::{self, Word};
@@ -54,7 +54,7 @@ pub struct Obstacle {
     pub may_prepare: bool,
 }
 
-impl Reader<'_> {
+impl CommandReader<'_> {
     pub fn mentions(&self, source: &str, outer: &Place) -> Vec<Mention> {
         let mut all = Vec::new();
         for command in shell::scan(source) {

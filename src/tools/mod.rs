@@ -16,4 +16,4 @@ mod scripts;
 pub use call::{Call, Origin, Place};
 pub use mentions::{Mention, Obstacle};
 pub use plain::{FILES_WORD, Plain};
-pub use reader::{Home, Reader};
+pub use reader::{CommandReader, Home};

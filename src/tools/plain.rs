@@ -3,7 +3,7 @@
 use super::call::{Call, Place};
 use super::launchers::python_module;
 use super::patterns::{self, program};
-use super::reader::{Home, Reader};
+use super::reader::{CommandReader, Home};
 use super::scripts::{Managed, Started};
 use crate::pipeline::Tool;
 use crate::shell::{self, Joined, Word};
@@ -22,7 +22,7 @@ pub enum Plain {
     Omitted,
 }
 
-impl Reader<'_> {
+impl CommandReader<'_> {
     pub fn plain(&self, source: &str, joined: Joined, outer: &Place) -> Option<Vec<Plain>> {
         let mut all = Vec::new();
         for command in shell::plain(source, joined)? {

@@ -21,14 +21,14 @@ pub struct Home {
     pub manifest: Arc<Manifest>,
 }
 
-pub struct Reader<'a> {
+pub struct CommandReader<'a> {
     pub(super) lists: &'a Declaring,
     pub(super) catalogue: Catalogue<'a>,
     pub(super) homes: &'a [Home],
     commands_read: Cell<usize>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> CommandReader<'a> {
     pub fn new(pipeline: &'a Pipeline, homes: &'a [Home]) -> Self {
         Self {
             lists: &pipeline.declared,

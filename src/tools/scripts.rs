@@ -3,7 +3,7 @@
 use super::call::{Origin, Place};
 use super::flags::{self, Argument};
 use super::patterns::program;
-use super::reader::{Home, Reader};
+use super::reader::{CommandReader, Home};
 use crate::ecosystem::Ecosystem;
 use crate::repo::paths;
 use crate::shell::{self, Word};
@@ -96,7 +96,7 @@ impl<'w> Line<'w> {
     }
 }
 
-impl<'a> Reader<'a> {
+impl<'a> CommandReader<'a> {
     /// `None` if the command is not a package manager's, or does more than start scripts or a program.
     pub(super) fn managed(&self, words: &[Word], folder: &str) -> Option<Managed<'a>> {
         match program(&words[0].text) {

@@ -96,7 +96,7 @@ impl Originals {
     }
 
     /// Deletes the copies of the files that are as they were, and names the others.
-    pub fn settle(&self, sorter: &Sorter) -> Rewritten {
+    pub fn sort_out(&self, sorter: &Sorter) -> Rewritten {
         let mut rewritten = Rewritten { folder: self.folder.clone(), ..Rewritten::default() };
         let copies = match self.copies.get() {
             None => return rewritten,

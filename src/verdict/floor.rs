@@ -86,7 +86,7 @@ pub(super) fn reasons(
         .filter(speaks_for_itself)
         .filter(|step| step.status == Status::Unverified && !(step.optional && any_ran))
     {
-        if !matches!(of_stage(&step.stage), Some(Gate::Doubt(_))) {
+        if !matches!(of_stage(&step.stage), Some(Gate::Unverified(_))) {
             let because =
                 format!("{} could not be checked: {}", step.id, step.reason.as_deref().unwrap_or_default());
             let fix = step

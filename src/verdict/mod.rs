@@ -55,7 +55,7 @@ fn rank(pipeline: &Pipeline, verdict: &str) -> (u8, Option<usize>) {
 pub fn judge(plan: &Plan, finished: Finished, base: Value) -> Judgement {
     let pipeline = &plan.pipeline;
     let Finished { outcomes, stages: gates, interrupted } = finished;
-    let accounts = accounting::settle(plan, &outcomes);
+    let accounts = accounting::tally(plan, &outcomes);
     let (metrics, mut reasons) = metrics::of_run(plan, &outcomes);
     let mut stages =
         summarise(plan, &gates, &outcomes.iter().map(|outcome| &outcome.step).collect::<Vec<_>>());

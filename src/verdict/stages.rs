@@ -69,7 +69,7 @@ pub fn summarise(plan: &Plan, gates: &[Gate], steps: &[&StepResult]) -> Vec<Stag
         };
         match gate.unless_required(if left_out { &None } else { &spec.required }, &plan.context) {
             Gate::Skip(kind, why) => (stage.skip_kind, stage.reason) = (Some(kind), Some(why)),
-            Gate::Doubt(why) => (stage.status, stage.reason) = (Status::Unverified, Some(why)),
+            Gate::Unverified(why) => (stage.status, stage.reason) = (Status::Unverified, Some(why)),
             Gate::Open | Gate::Later => {}
         }
         if stage.skip_kind == Some(SkipKind::NotApplicable) {

@@ -16,11 +16,11 @@ use super::unfit::{Caller, Unfit};
 use crate::checks::identity::Identity;
 use crate::checks::measured::{Checked, Measured};
 use crate::checks::options::{Options, given};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::http::Port;
 use crate::record::{Category, Finding, Level, Metric, redact};
 use crate::shapes::Many;
+use crate::unverified::Unverified;
 use crate::{http, text};
 
 /// An endpoint in Markdown that OpenAPI also describes is called as OpenAPI says, and only if it promises something itself.
@@ -52,7 +52,7 @@ fn completed(all: Vec<Operation>) -> Vec<Operation> {
 }
 
 /// What creates comes before what reads, and a record is deleted after what lies below it.
-fn in_order(host: &Host, specs: &[String]) -> Result<Vec<Operation>, Doubt> {
+fn in_order(host: &Host, specs: &[String]) -> Result<Vec<Operation>, Unverified> {
     let mut all = completed(super::specs::described(host, specs)?);
     all.sort_by_key(|operation| {
         let (depth, method) = (
@@ -103,7 +103,7 @@ impl Session<'_> {
     }
 
     /// Calls an operation. A page such as the login's sends an account away, so that is asked again as a guest.
-    fn call(&self, operation: &Operation) -> Result<Result<Sent, Unfit>, Doubt> {
+    fn call(&self, operation: &Operation) -> Result<Result<Sent, Unfit>, Unverified> {
         let request = match self.request(operation) {
             Ok(request) => request,
             Err(why) => return Ok(Err(why)),
@@ -124,7 +124,7 @@ impl Session<'_> {
         Ok(Ok((request, answer)))
     }
 
-    fn judge(&mut self, operation: &Operation) -> Result<Judged, Doubt> {
+    fn judge(&mut self, operation: &Operation) -> Result<Judged, Unverified> {
         let expected = operation.successes().join(" or ");
         let (request, answer) = match self.login_answer(operation) {
             Some(answer) => (None, answer),
@@ -156,7 +156,7 @@ impl Session<'_> {
     }
 
     /// Before a `POST` that creates a record, notes those that are listed.
-    fn look_before(&mut self, operation: &Operation, called: &[&Operation]) -> Result<(), Doubt> {
+    fn look_before(&mut self, operation: &Operation, called: &[&Operation]) -> Result<(), Unverified> {
         let is_listing = |other: &&&Operation| other.method == "GET" && other.path == operation.path;
         if let Some(listing) =
             called.iter().find(is_listing).filter(|_| self.records.must_look_before(operation))
@@ -174,7 +174,7 @@ impl Session<'_> {
     }
 
     /// Deletes the records that this session created, where an operation does that.
-    fn tidy(&mut self, called: &[&Operation]) -> Result<(), Doubt> {
+    fn tidy(&mut self, called: &[&Operation]) -> Result<(), Unverified> {
         self.records.keep_to_own();
         for operation in
             called.iter().filter(|operation| operation.method == "DELETE" && operation.path.ends_with('}'))
@@ -218,8 +218,8 @@ impl Uncalled {
             text::count(said.len(), "operation"),
             text::some_of(&said)
         );
-        let doubt = (!said.is_empty()).then(|| Doubt::new(reason, fix));
-        Measured::of(findings.into_iter().chain(self.findings).collect()).doubt(doubt)
+        let unverified = (!said.is_empty()).then(|| Unverified::new(reason, fix));
+        Measured::of(findings.into_iter().chain(self.findings).collect()).unverified(unverified)
     }
 }
 
@@ -228,9 +228,9 @@ fn is_ignored(ignore: &[String], operation: &Operation) -> bool {
 }
 
 /// A body whose name is misspelt would be passed over in silence.
-fn check_names(bodies: &IndexMap<String, Value>, all: &[Operation]) -> Result<(), Doubt> {
+fn check_names(bodies: &IndexMap<String, Value>, all: &[Operation]) -> Result<(), Unverified> {
     match bodies.keys().find(|name| !all.iter().any(|operation| operation.is_called(name))) {
-        Some(name) => Err(Doubt::new(
+        Some(name) => Err(Unverified::new(
             format!("a body is given for `{name}`, which is no operation"),
             text::suggest(name, all.iter().map(Operation::name)),
         )),
@@ -293,7 +293,7 @@ impl Options for Calls {
             }
         }
         if output.is_empty() {
-            return Err(Doubt::new("every operation is ignored", "take some off `ignore`"));
+            return Err(Unverified::new("every operation is ignored", "take some off `ignore`"));
         }
         Ok(uncalled
             .beside(findings, &self.how_to_allow)
@@ -333,7 +333,11 @@ pub struct Latency {
 
 impl Latency {
     /// The times in order, or why the operation has none.
-    fn times(&self, session: &mut Session, operation: &Operation) -> Result<Result<Vec<f64>, Unfit>, Doubt> {
+    fn times(
+        &self,
+        session: &mut Session,
+        operation: &Operation,
+    ) -> Result<Result<Vec<f64>, Unfit>, Unverified> {
         let (request, first) = match session.call(operation)? {
             Ok(called) => called,
             Err(why) => return Ok(Err(why)),

@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use serde_json::Value;
 
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::repo::paths;
+use crate::unverified::Unverified;
 
 /// Why a description cannot be followed.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Unclear {
     #[error(transparent)]
-    Unreadable(Doubt),
+    Unreadable(Unverified),
     #[error("{0} is not a local file, and gate fetches none")]
     Remote(String),
     #[error("the reference {0} leads nowhere")]
@@ -25,7 +25,7 @@ pub enum Unclear {
     Sketch { file: String, line: u32 },
 }
 
-impl From<Unclear> for Doubt {
+impl From<Unclear> for Unverified {
     fn from(cause: Unclear) -> Self {
         cause.to_string().into()
     }
@@ -74,7 +74,7 @@ pub fn items(node: &Value) -> impl Iterator<Item = &Value> {
 }
 
 impl Documents {
-    pub fn load(host: &Host, first: &str) -> Result<Self, Doubt> {
+    pub fn load(host: &Host, first: &str) -> Result<Self, Unverified> {
         let (mut all, mut open) = (HashMap::new(), vec![first.to_owned()]);
         while let Some(file) = open.pop() {
             if all.len() > MOST_FILES {

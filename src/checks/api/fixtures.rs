@@ -14,11 +14,11 @@ use super::documents::Unclear;
 use super::operation::{Operation, shape};
 use crate::checks::measured::{Checked, Measured};
 use crate::checks::options::Options;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::shapes::Many;
 use crate::text;
+use crate::unverified::Unverified;
 
 /// Holds recorded responses to their operation's schema, and successful ones to its Zod schema, which the project's own Node
 /// and zod run. Metric: `fixtures_checked`.
@@ -62,7 +62,7 @@ fn present<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Value>, D
 }
 
 /// The distinct responses that a service recorded.
-fn recorded(host: &Host, file: &str) -> Result<Vec<Fixture>, Doubt> {
+fn recorded(host: &Host, file: &str) -> Result<Vec<Fixture>, Unverified> {
     let (mut all, mut seen) = (Vec::new(), HashSet::new());
     for (number, line) in (1..).zip(BufReader::new(File::open(host.full(file))?).lines()) {
         let line = line?;
@@ -132,7 +132,7 @@ impl Fixture {
 }
 
 impl Fixtures {
-    fn load(&self, host: &Host) -> Result<Vec<Fixture>, Doubt> {
+    fn load(&self, host: &Host) -> Result<Vec<Fixture>, Unverified> {
         let mut all = Vec::new();
         for file in self
             .files
@@ -149,7 +149,7 @@ impl Fixtures {
             };
             for item in listed {
                 let fixture: Fixture = serde_json::from_value(item).map_err(|error| {
-                    Doubt::new(
+                    Unverified::new(
                         format!("{file} holds no response: {error}"),
                         "write each as {method, path, status, body}",
                     )
@@ -160,7 +160,7 @@ impl Fixtures {
         if !self.recorded.is_empty() {
             all.extend(recorded(host, &host.resolve(&self.recorded))?);
         } else if all.is_empty() {
-            return Err(Doubt::new(
+            return Err(Unverified::new(
                 "no recorded response was found",
                 "have the tests record them, or correct the path",
             ));
@@ -175,12 +175,12 @@ impl Options for Fixtures {
     fn run(self, host: &Host) -> Checked {
         let (fixtures, operations) = (self.load(host)?, super::specs::operations(host, &self.specs)?);
         if operations.is_empty() && self.schemas.is_empty() {
-            return Err(Doubt::new(
+            return Err(Unverified::new(
                 "there is no spec and no Zod schema to hold the responses to",
                 "name one",
             ));
         }
-        let (mut findings, mut doubt, mut for_zod) = (Vec::new(), None, Vec::new());
+        let (mut findings, mut unverified, mut for_zod) = (Vec::new(), None, Vec::new());
         let (mut checked, mut reported) = (0, HashSet::new());
         let mut by_method: HashMap<&str, Vec<&Operation>> = HashMap::new();
         operations
@@ -217,7 +217,7 @@ impl Options for Fixtures {
                     "add it to the spec, or remove the fixture",
                 )),
                 Some(Err(why)) => {
-                    _ = doubt.get_or_insert(Doubt::new(
+                    _ = unverified.get_or_insert(Unverified::new(
                         format!("{} {}: {why}", fixture.method, fixture.path),
                         "correct the spec",
                     ))
@@ -248,8 +248,8 @@ impl Options for Fixtures {
         }
         let unused: Vec<&String> =
             self.schemas.keys().filter(|name| for_zod.iter().all(|(_, used, _)| used != name)).collect();
-        let doubt = doubt.or((!unused.is_empty()).then(|| {
-            Doubt::new(
+        let unverified = unverified.or((!unused.is_empty()).then(|| {
+            Unverified::new(
                 format!("no successful response is recorded for {}", text::some_of(&unused)),
                 "record one, or correct the operation's name",
             )
@@ -272,6 +272,6 @@ impl Options for Fixtures {
             return Ok(Measured::default().skip("the tests called no operation of the spec through gate"));
         }
         let checked = if operations.is_empty() { for_zod.len() } else { checked };
-        Ok(Measured::of(findings).doubt(issues.err().or(doubt)).count("fixtures_checked", checked))
+        Ok(Measured::of(findings).unverified(issues.err().or(unverified)).count("fixtures_checked", checked))
     }
 }

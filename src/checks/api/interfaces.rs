@@ -6,9 +6,9 @@ use serde_json::{Map, Value, json};
 use super::documents::Unclear;
 use super::operation::{Content, Operation, Parameter, shape};
 use crate::checks::markdown::{self, Block, Kind, words};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 /// The schema that an example, or a sketch such as `{ id: number, note?: string }`, stands for.
 fn schema_of(example: &Value) -> Value {
@@ -164,7 +164,7 @@ fn joined(mut blocks: Vec<Block>) -> Vec<Block> {
     blocks
 }
 
-pub fn read(host: &Host, file: &str) -> Result<Vec<Operation>, Doubt> {
+pub fn read(host: &Host, file: &str) -> Result<Vec<Operation>, Unverified> {
     let mut all: IndexMap<String, Operation> = IndexMap::new();
     let (mut current, mut details, mut level) = (None, Details::default(), None);
     for block in joined(markdown::read(&host.read(file)?)) {

@@ -10,12 +10,12 @@ use serde_json::Value;
 use super::documents::{Documents, Unclear, fields, items};
 use super::operation::{Content, METHODS, Operation, Parameter, Scheme};
 use super::schema::{Definitions, Direction};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::text::re;
+use crate::unverified::Unverified;
 
 /// Reads the operations of one spec.
-struct Reader<'a> {
+struct SpecParser<'a> {
     documents: &'a Documents,
     requests: Arc<Definitions>,
     responses: Arc<Definitions>,
@@ -23,7 +23,7 @@ struct Reader<'a> {
     contents: RefCell<HashMap<(*const Value, bool), Content>>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> SpecParser<'a> {
     fn follow(&self, node: &'a Value) -> Result<&'a Value, Unclear> {
         self.documents.follow(node)
     }
@@ -127,17 +127,17 @@ fn lines(source: &str) -> HashMap<(&str, String), u32> {
     found
 }
 
-pub fn read(host: &Host, file: &str) -> Result<Vec<Operation>, Doubt> {
+pub fn read(host: &Host, file: &str) -> Result<Vec<Operation>, Unverified> {
     let (documents, source) = (Arc::new(Documents::load(host, file)?), host.read(file)?);
     let root =
-        documents.at(file).map_err(|cause| Doubt::new(cause.to_string(), format!("correct {file}")))?;
+        documents.at(file).map_err(|cause| Unverified::new(cause.to_string(), format!("correct {file}")))?;
     if !root["openapi"].to_string().trim_matches('"').starts_with("3.") {
-        return Err(Doubt::new(
+        return Err(Unverified::new(
             format!("{file} is not OpenAPI 3"),
             "give it a line such as `openapi: 3.1.0`, or convert it from Swagger",
         ));
     }
-    let reader = Reader {
+    let reader = SpecParser {
         documents: &documents,
         requests: Definitions::new(documents.clone(), Direction::Request),
         responses: Definitions::new(documents.clone(), Direction::Response),
@@ -147,7 +147,7 @@ pub fn read(host: &Host, file: &str) -> Result<Vec<Operation>, Doubt> {
     for (path, item) in fields(documents.follow(&root["paths"])?).filter(|(path, _)| path.starts_with('/')) {
         let item = documents
             .follow(item)
-            .map_err(|cause| Doubt::new(format!("{file}: {cause}"), format!("correct {file}")))?;
+            .map_err(|cause| Unverified::new(format!("{file}: {cause}"), format!("correct {file}")))?;
         for (method, written) in fields(item)
             .map(|(method, written)| (method.to_uppercase(), written))
             .filter(|(method, _)| METHODS.contains(&method.as_str()))

@@ -15,11 +15,11 @@ use super::sample::Sampler;
 use super::unfit::{Caller, Unfit, Weaknesses, is_credential};
 use crate::checks::identity::Identity;
 use crate::checks::login::variables;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::http;
 use crate::record::redact;
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -299,7 +299,7 @@ impl Session<'_> {
     }
 
     /// The inner error says why the app gave no answer.
-    pub fn send(&self, request: &Request) -> Result<Result<Answer, ureq::Error>, Doubt> {
+    pub fn send(&self, request: &Request) -> Result<Result<Answer, ureq::Error>, Unverified> {
         let (client, request) = (http::client(&request.url, PATIENCE), request.clone());
         let exchange = move || {
             let head = ureq::http::Request::builder()

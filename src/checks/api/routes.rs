@@ -10,12 +10,12 @@ use serde::Deserialize;
 use super::operation::{METHODS, shape};
 use crate::checks::measured::{Checked, Measured};
 use crate::checks::options::{Options, pattern};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::repo::paths;
 use crate::shapes::Many;
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 const DEEPEST_MOUNT: usize = 8;
 const LONGEST_CALL: usize = 2000;
@@ -122,7 +122,7 @@ fn imported<'a>(from: &str, written: &str, name: &str, stems: &[(&str, &'a str)]
 }
 
 impl<'a> Code<'a> {
-    fn read(&mut self, host: &'a Host, framework: &Framework, exclude: &[String]) -> Result<(), Doubt> {
+    fn read(&mut self, host: &'a Host, framework: &Framework, exclude: &[String]) -> Result<(), Unverified> {
         let files = host.files(&framework.files, exclude)?;
         let compile =
             |all: &[String]| all.iter().map(|written| pattern(written)).collect::<Result<Vec<_>, _>>();
@@ -222,7 +222,7 @@ impl<'a> Code<'a> {
     }
 
     /// A name that a file does not use for a router is its default export, and stands for the whole file.
-    fn settle(&mut self) {
+    fn resolve_defaults(&mut self) {
         let parents = self.mounts.values().flatten().map(|(owner, _)| owner);
         let used: HashSet<Owner> =
             self.routes.iter().map(|route| &route.owner).chain(parents).cloned().collect();
@@ -269,7 +269,7 @@ impl Options for Routes {
     fn run(self, host: &Host) -> Checked {
         let (operations, mut code) = (super::specs::described(host, &self.specs)?, Code::default());
         self.frameworks.values().try_for_each(|framework| code.read(host, framework, &self.exclude))?;
-        code.settle();
+        code.resolve_defaults();
         if code.routes.is_empty() {
             return Ok(Measured::default().skip(format!(
                 "no route of {} was found in the code",

@@ -9,11 +9,11 @@ use serde_json::Value;
 use crate::checks::identity::Identity;
 use crate::checks::measured::{Checked, Measured};
 use crate::checks::options::{Options, given};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::store;
 use crate::repo::paths;
 use crate::shapes::Many;
+use crate::unverified::Unverified;
 use crate::{http, text};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -52,7 +52,7 @@ impl Options for Served {
                 Ok::<_, ureq::Error>((answer.status(), text::decode(&bytes)))
             };
             let (status, source) = host.wait_for(fetch)?.map_err(|error| {
-                Doubt::new(format!("{url} cannot be read: {error}"), "start the app, or correct its URL")
+                Unverified::new(format!("{url} cannot be read: {error}"), "start the app, or correct its URL")
             })?;
             let spec: Value =
                 serde_json::from_str(&source).or_else(|_| text::from_yaml(&source)).unwrap_or_default();
@@ -71,9 +71,10 @@ impl Options for Served {
         }
         match self.path.as_str() {
             "" => Ok(Measured::default().skip("the app serves no OpenAPI 3 spec at a usual path")),
-            path => {
-                Err(Doubt::new(format!("the app serves no OpenAPI 3 spec at {path}"), "correct the path"))
-            }
+            path => Err(Unverified::new(
+                format!("the app serves no OpenAPI 3 spec at {path}"),
+                "correct the path",
+            )),
         }
     }
 }

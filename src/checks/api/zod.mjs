@@ -44,10 +44,10 @@ const all = [];
 for (const { export: written, body } of cases) {
   const [file, name = "default"] = written.split("#");
   const loaded = await import(pathToFileURL(file).href).catch((error) =>
-    answer({ doubt: `${file} cannot be loaded: ${error.message.split("\n")[0]}`, fix: "install the project's packages, with zod and typescript" }),
+    answer({ unverified: `${file} cannot be loaded: ${error.message.split("\n")[0]}`, fix: "install the project's packages, with zod and typescript" }),
   );
   const schema = loaded[name] ?? loaded.default?.[name];
-  if (!schema?.safeParseAsync) answer({ doubt: `${file} exports no Zod schema ${name}`, fix: "correct the name" });
+  if (!schema?.safeParseAsync) answer({ unverified: `${file} exports no Zod schema ${name}`, fix: "correct the name" });
   /** @type {{ path: PropertyKey[], message: string }[]} */
   const issues = (await schema.safeParseAsync(body)).error?.issues ?? [];
   all.push(issues.slice(0, 10).map((issue) => `${["body", ...issue.path.map(String)].join(".")}: ${issue.message}`));

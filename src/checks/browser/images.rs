@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::{BufReader, BufWriter};
 use std::path::Path;
 
-use crate::doubt::Doubt;
 use crate::host::Host;
+use crate::unverified::Unverified;
 
 /// A channel may be off by this much, as with smoothed edges, and still count as the same.
 const TOLERANCE: u8 = 8;
@@ -65,10 +65,13 @@ pub struct Comparison {
 }
 
 /// Where their sizes differ, what only one of them covers differs.
-pub fn compare(host: &Host, baseline: &str, actual: &str) -> Result<Comparison, Doubt> {
+pub fn compare(host: &Host, baseline: &str, actual: &str) -> Result<Comparison, Unverified> {
     let read = |file: &str| {
         Image::read(&host.full(file)).map_err(|error| {
-            Doubt::new(format!("{file} is no readable PNG: {error}"), "restore it, or update the baselines")
+            Unverified::new(
+                format!("{file} is no readable PNG: {error}"),
+                "restore it, or update the baselines",
+            )
         })
     };
     let mut comparison = Comparison { percent: 0.0, baseline: read(baseline)?, actual: read(actual)? };

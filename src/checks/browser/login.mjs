@@ -5,11 +5,11 @@ const browser = await launch();
 const refused = new Map();
 const page = await newPage(browser, 1280, refused);
 
-/** @param {string} doubt @param {string} fix */
-async function fail(doubt, fix) {
+/** @param {string} unverified @param {string} fix */
+async function fail(unverified, fix) {
   await browser.close();
   const script = [...refused].find(([, kind]) => kind === "script")?.[0];
-  return script ? giveUp(`${doubt}; gate refused to load ${script}`, `allow that origin, or ${fix}`) : giveUp(doubt, fix);
+  return script ? giveUp(`${unverified}; gate refused to load ${script}`, `allow that origin, or ${fix}`) : giveUp(unverified, fix);
 }
 
 /** The visible field with this name, id, label or placeholder. @param {string} name */

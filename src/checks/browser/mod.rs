@@ -14,10 +14,10 @@ use tour::{Gaps, Page};
 
 use super::measured::{Checked, Measured};
 use super::options::{Options, given};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level, store};
 use crate::shapes::Many;
+use crate::unverified::Unverified;
 use crate::{http, text};
 
 const NO_PAGES: &str = "the app serves no HTML at /; name its pages to have them checked";
@@ -86,7 +86,7 @@ impl Options for Accessibility {
             }
         }
         findings.extend(gaps.findings(&self.where_to_allow));
-        let measured = Measured::of(findings).doubt(gaps.doubt()).output(&checked);
+        let measured = Measured::of(findings).unverified(gaps.unverified()).output(&checked);
         Ok(if checked.is_empty() { measured } else { measured.count("accessibility_violations", count) })
     }
 }
@@ -160,7 +160,7 @@ impl Screenshots {
         shot: &Shot,
         baseline: &str,
         compared: &images::Comparison,
-    ) -> Result<Finding, Doubt> {
+    ) -> Result<Finding, Unverified> {
         let [actual, kept, difference, together] =
             ["", ".baseline", ".diff", ".compare"].map(|kind| shot.image(host, kind));
         std::fs::copy(host.full(baseline), host.full(&kept))?;
@@ -229,14 +229,15 @@ impl Options for Screenshots {
             output.push(json!({ "page": shot.page.to_string(), "width": shot.width, "image": actual, "result": result }));
         }
         let unbased = (!missing.is_empty()).then(|| {
-            Doubt::new(
+            Unverified::new(
                 format!("there is no baseline {}", text::some_of(&missing)),
                 format!("{} to write the baselines, then look at them and commit them", self.how_to_update),
             )
         });
         findings.extend(gaps.findings(&self.where_to_allow));
-        let doubt = gaps.doubt().or(unbased).or(shots.is_empty().then(|| "no width is given".into()));
-        let measured = Measured::of(findings).doubt(doubt).output(output);
+        let unverified =
+            gaps.unverified().or(unbased).or(shots.is_empty().then(|| "no width is given".into()));
+        let measured = Measured::of(findings).unverified(unverified).output(output);
         Ok(worst.into_iter().fold(measured, |measured, worst| measured.metric("visual_diff_pct", worst)))
     }
 }

@@ -17,9 +17,9 @@ function answer(value) {
   fs.writeFileSync(process.argv[3], JSON.stringify(value));
 }
 
-/** @param {string} doubt @param {string} fix @returns {never} */
-function giveUp(doubt, fix) {
-  answer({ doubt, fix });
+/** @param {string} unverified @param {string} fix @returns {never} */
+function giveUp(unverified, fix) {
+  answer({ unverified, fix });
   process.exit(0);
 }
 

@@ -7,9 +7,9 @@ use url::Url;
 
 use super::packages::Packages;
 use crate::checks::identity::Identity;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Category, Finding, Level};
+use crate::unverified::Unverified;
 use crate::{http, text};
 
 const VISIT: &str = concat!(include_str!("session.mjs"), include_str!("pages.mjs"));
@@ -41,7 +41,12 @@ pub struct Visit {
 }
 
 /// The pages to visit. Without any given, the root unless that is something other than a page.
-pub fn pages(host: &Host, base: &Url, paths: &[String], for_guests: &[String]) -> Result<Vec<Page>, Doubt> {
+pub fn pages(
+    host: &Host,
+    base: &Url,
+    paths: &[String],
+    for_guests: &[String],
+) -> Result<Vec<Page>, Unverified> {
     let all = paths.iter().map(|path| (path, false)).chain(for_guests.iter().map(|path| (path, true)));
     let given: Vec<Page> = all.map(|(path, as_guest)| Page { path: path.clone(), as_guest }).collect();
     if !given.is_empty() {
@@ -51,7 +56,7 @@ pub fn pages(host: &Host, base: &Url, paths: &[String], for_guests: &[String]) -
         .get(base.as_str())
         .header("accept", "text/html");
     let answer = host.wait_for(move || request.call())?.map_err(|error| {
-        Doubt::new(format!("{base} does not answer: {error}"), "start the app, or correct its URL")
+        Unverified::new(format!("{base} does not answer: {error}"), "start the app, or correct its URL")
     })?;
     let (status, media) = (answer.status(), answer.body().mime_type().unwrap_or_default());
     let is_page = status.is_success() && media.contains("html")
@@ -61,9 +66,9 @@ pub fn pages(host: &Host, base: &Url, paths: &[String], for_guests: &[String]) -
 }
 
 /// What every script is told.
-fn request(base: &Url, allow: &[String], mut task: Value) -> Result<Value, Doubt> {
+fn request(base: &Url, allow: &[String], mut task: Value) -> Result<Value, Unverified> {
     let allow = allow.iter().map(|origin| Ok(http::url(origin)?.origin().ascii_serialization()));
-    let allow = allow.collect::<Result<Vec<String>, Doubt>>()?;
+    let allow = allow.collect::<Result<Vec<String>, Unverified>>()?;
     task["origin"] = base.as_str().into();
     task["allow"] = allow.into();
     task["packages"] = Packages::pinned().for_script();
@@ -77,7 +82,7 @@ pub fn make(
     allow: &[String],
     session: &str,
     task: Value,
-) -> Result<Vec<Visit>, Doubt> {
+) -> Result<Vec<Visit>, Unverified> {
     host.node_in_secret(VISIT, &request(base, allow, task)?, &json!(Identity::unseal(session)?))
 }
 
@@ -88,7 +93,7 @@ pub fn log_in(
     allow: &[String],
     page: &str,
     values: &Map<String, Value>,
-) -> Result<Result<Identity, u16>, Doubt> {
+) -> Result<Result<Identity, u16>, Unverified> {
     let task = json!({ "page": page, "url": http::below(base, page).as_str() });
     host.node_in_secret(LOG_IN, &request(base, allow, task)?, &json!(values))
 }
@@ -110,12 +115,12 @@ impl Gaps {
         }
     }
 
-    pub fn doubt(&self) -> Option<Doubt> {
+    pub fn unverified(&self) -> Option<Unverified> {
         let each: Vec<String> =
             self.elsewhere.iter().map(|(page, ended)| format!("{page} ends up at {ended}")).collect();
         let fix = "log in for a private page, list one for guests as such, or name the page that it leads to";
         (!each.is_empty())
-            .then(|| Doubt::new(format!("not every page was reached: {}", text::some_of(&each)), fix))
+            .then(|| Unverified::new(format!("not every page was reached: {}", text::some_of(&each)), fix))
     }
 
     pub fn findings(&self, how_to_allow: &str) -> Vec<Finding> {

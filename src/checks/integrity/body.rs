@@ -53,7 +53,7 @@ struct Place {
     just_set: Option<(String, String)>,
 }
 
-pub struct Reader<'a> {
+pub struct BodyScanner<'a> {
     pub code: &'a Code,
     pub dialect: &'a Dialect,
 }
@@ -86,7 +86,7 @@ pub fn is_unused(function: &Node, code: &Code) -> bool {
     name.is_some_and(|name| code.count(&name.text()) == 1)
 }
 
-impl Reader<'_> {
+impl BodyScanner<'_> {
     pub fn read(&self, node: &Node) -> Body {
         let mut body = Body::default();
         self.visit(node, &Place::default(), &mut body);

@@ -10,11 +10,11 @@ use super::knowledge::{Dialect, KNOWN};
 use super::loosening::names;
 use super::settings::Settings;
 use super::{commands, configs};
-use crate::doubt::Doubt;
 use crate::host::{Declarations, Host};
 use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::text::re;
+use crate::unverified::Unverified;
 
 /// The settings of each, with the folder that it names paths from.
 type Runners = Vec<(String, Settings)>;
@@ -38,7 +38,7 @@ fn rank(file: &str) -> usize {
 }
 
 impl<'a> Collection<'a> {
-    pub fn new(host: &'a Host, declarations: &'a Declarations) -> Result<Self, Doubt> {
+    pub fn new(host: &'a Host, declarations: &'a Declarations) -> Result<Self, Unverified> {
         let (files, tests) = (host.repo.files()?, Globs::new(&host.paths.tests)?);
         Ok(Self { host, declarations, files, tests, runners: Default::default() })
     }

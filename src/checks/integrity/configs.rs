@@ -8,11 +8,11 @@ use super::knowledge::KNOWN;
 use super::loosening::{self, Loosened, Place};
 use super::rule::Rule;
 use super::settings::Settings;
-use crate::doubt::Doubt;
 use crate::ecosystem::config::{self, Configs};
 use crate::host::{Configured, Host};
 use crate::record::Finding;
 use crate::repo::{Edit, globs, paths};
+use crate::unverified::Unverified;
 
 /// So many settings of one tool are named.
 const MOST_NAMED: usize = 10;
@@ -76,7 +76,7 @@ pub fn compare(
     edits: &[&Edit],
     tools: &[Configured],
     tests: &[String],
-) -> Result<Vec<Finding>, Doubt> {
+) -> Result<Vec<Finding>, Unverified> {
     let files = host.repo.files()?;
     let added: HashSet<&String> =
         edits.iter().filter(|edit| edit.before.is_none()).map(|edit| &edit.path).collect();

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::body::{self, Body, Reader};
+use super::body::{self, Body, BodyScanner};
 use super::code::{self, Code, DEEPEST};
 use super::knowledge::Dialect;
 use crate::checks::syntax::{Language, Node};
@@ -46,7 +46,7 @@ struct Scope {
 
 struct Walker<'a> {
     file: &'a str,
-    reader: Reader<'a>,
+    reader: BodyScanner<'a>,
     /// What the file's names for marks stand for.
     aliases: HashMap<String, String>,
     found: Vec<Test>,
@@ -63,7 +63,7 @@ fn is_container(node: &Node) -> bool {
 impl Walker<'_> {
     /// The scope with what attributes, a callee or options say.
     fn marked(&self, scope: &Scope, marks: &[Node]) -> Scope {
-        let Reader { code, dialect } = self.reader;
+        let BodyScanner { code, dialect } = self.reader;
         let mut scope = Scope { depth: scope.depth + 1, ..scope.clone() };
         for node in marks {
             let mark = code.shape(node);
@@ -127,7 +127,7 @@ impl Walker<'_> {
         mut attributes: Vec<Node<'t>>,
         outer: &Scope,
     ) {
-        let Reader { code, dialect } = self.reader;
+        let BodyScanner { code, dialect } = self.reader;
         let modifiers = node.children().filter(|child| child.kind() == "modifiers");
         attributes.extend(modifiers.flat_map(|all| code::parts(&all)).filter(is_attribute));
         let marks: Vec<String> = attributes.iter().map(|mark| code.shape(mark)).collect();
@@ -173,7 +173,7 @@ impl Walker<'_> {
 
     /// A call such as `it("adds", () => {})`. Says whether it was one.
     fn call(&mut self, node: &Node, outer: &Scope) -> bool {
-        let Reader { code, dialect } = self.reader;
+        let BodyScanner { code, dialect } = self.reader;
         let Some((callee, arguments)) = code.call(node) else { return false };
         let is_group = dialect.groups.matches(&callee);
         let arguments = code::parts(&arguments);
@@ -209,7 +209,7 @@ impl Walker<'_> {
         if outer.depth > DEEPEST || self.call(node, outer) {
             return;
         }
-        let Reader { code, dialect } = self.reader;
+        let BodyScanner { code, dialect } = self.reader;
         let parts = code::parts(node);
         let mut scope = Scope { depth: outer.depth + 1, ..outer.clone() };
         if re!("^(module|program|source_file|block|statement_block|declaration_list)$").is_match(&node.kind())
@@ -258,7 +258,8 @@ pub fn of(file: &str, source: &str, dialect: &Dialect, is_test_code: bool) -> Ve
         Some((parts[1].to_owned(), parts[2].to_owned()))
     };
     let aliases = code::parts(&code.tree.root()).iter().filter_map(alias).collect();
-    let mut walker = Walker { file, aliases, reader: Reader { code: &code, dialect }, found: Vec::new() };
+    let mut walker =
+        Walker { file, aliases, reader: BodyScanner { code: &code, dialect }, found: Vec::new() };
     let skips = dialect.header.all(source).into_iter().map(str::to_owned).collect();
     walker.visit(&code.tree.root(), &Scope { skips, is_test_code, ..Scope::default() });
     let mut later = HashSet::new();

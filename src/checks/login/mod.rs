@@ -13,12 +13,12 @@ use super::browser;
 use super::identity::{Cookie, Exchange, Identity};
 use super::measured::{Checked, Measured};
 use super::options::{Options, given};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::http;
 use crate::record::{Finding, Level, redact};
 use crate::shapes::Many;
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 /// The session is handed on as a step's output, and to the browser in a variable.
@@ -88,25 +88,30 @@ fn cookie(header: &str) -> Option<Cookie> {
 }
 
 impl How {
-    fn values(&self, host: &Host) -> Result<Map<String, Value>, Doubt> {
+    fn values(&self, host: &Host) -> Result<Map<String, Value>, Unverified> {
         let mut values = Map::new();
         for (field, written) in &self.fields {
             if variables::is_password(field) && variables::named_by(written).is_none() {
                 redact::add_password(&plain(written));
-                return Err(Doubt::new(
+                return Err(Unverified::new(
                     format!("the login's `{field}` is written out"),
                     "put it in a variable of the environment, and name that as \"$NAME\"",
                 ));
             }
             let value = variables::filled(host, field, written).map_err(|unset| {
-                Doubt::new(format!("the login needs a variable: {unset}"), format!("set {}", unset.0))
+                Unverified::new(format!("the login needs a variable: {unset}"), format!("set {}", unset.0))
             })?;
             values.insert(field.clone(), value);
         }
         Ok(values)
     }
 
-    fn by_request(&self, host: &Host, base: &Url, values: &Map<String, Value>) -> Result<Attempt, Doubt> {
+    fn by_request(
+        &self,
+        host: &Host,
+        base: &Url,
+        values: &Map<String, Value>,
+    ) -> Result<Attempt, Unverified> {
         let (method, path) = self.request.split_once(' ').unwrap_or(("POST", &self.request));
         let (method, url) = (method.to_uppercase(), http::below(base, path.trim()));
         let (media, body) = match self.encoding {
@@ -131,7 +136,7 @@ impl How {
             Ok::<_, ureq::Error>((answer, text::decode(&bytes)))
         };
         let (answer, text) = host.wait_for(exchange)?.map_err(|error| {
-            Doubt::new(
+            Unverified::new(
                 format!("the login {} gives no answer: {error}", self.request),
                 "correct the request, or the app",
             )
@@ -144,7 +149,7 @@ impl How {
                     415 | 422 => "check the fields' names, and the `encoding`",
                     _ => CHECK_ACCOUNT,
                 };
-                return Err(Doubt::new(format!("the login {} answers {status}", self.request), fix));
+                return Err(Unverified::new(format!("the login {} answers {status}", self.request), fix));
             }
             _ => {}
         }
@@ -159,7 +164,10 @@ impl How {
         if token.is_none() && (cookies.is_empty() || !self.token.is_empty()) {
             let reason =
                 format!("the login {} answers {status}, but with no token that gate finds", self.request);
-            return Err(Doubt::new(reason, format!("name the token's field as `token`, or {CHECK_ACCOUNT}")));
+            return Err(Unverified::new(
+                reason,
+                format!("name the token's field as `token`, or {CHECK_ACCOUNT}"),
+            ));
         }
         redact::add_fields(&data);
         let media = answer.body().mime_type().unwrap_or_default().to_lowercase();
@@ -180,7 +188,7 @@ impl Options for Login {
     fn run(self, host: &Host) -> Checked {
         let (base, how) = (http::url(given("url", &self.url)?)?, &self.how);
         if how.page.is_empty() == how.request.is_empty() || how.fields.is_empty() {
-            return Err(Doubt::new(
+            return Err(Unverified::new(
                 "a login has `fields`, and either a `page` or a `request`",
                 "write it as { page = \"/login\", fields = { email = \"$APP_USER\", password = \"$APP_PASSWORD\" } }",
             ));

@@ -6,10 +6,10 @@ use super::mutants::{Maker, Mutant};
 use super::settings::{Mutation, for_language};
 use super::targets::{Code, Source};
 use crate::checks::syntax::Language;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::repo::globs::Globs;
 use crate::repo::{Edit, paths};
+use crate::unverified::Unverified;
 
 /// For each file to mutate, the test files that cover it, the changed ones first.
 pub type Covering = BTreeMap<String, Vec<String>>;
@@ -26,7 +26,7 @@ pub struct Choice {
 
 impl Mutation {
     /// `None` if no unit test has changed.
-    pub(super) fn choose(&self, host: &Host) -> Result<Option<Choice>, Doubt> {
+    pub(super) fn choose(&self, host: &Host) -> Result<Option<Choice>, Unverified> {
         let (edits, is_test, foreign) =
             (host.edits()?, Globs::new(&self.tests)?, Globs::new(&host.paths.foreign)?);
         let is_own = |file: &str| host.owns(file) && !foreign.matches(file);
@@ -53,7 +53,7 @@ impl Mutation {
                 called.extend(source.calls(&lines));
                 let known = || {
                     Code::around(host, file, &self.module)?.ok_or_else(|| {
-                        Doubt::new(format!("no `[imports]` table knows {file}"), "extend `stack`")
+                        Unverified::new(format!("no `[imports]` table knows {file}"), "extend `stack`")
                     })
                 };
                 let own = code.take().map_or_else(known, Ok)?;

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::sandbox::Sandbox;
 use crate::checks::options::pattern;
-use crate::doubt::Doubt;
 use crate::formats::Parsed;
 use crate::record::{Finding, Level, TestKey};
 use crate::text;
+use crate::unverified::Unverified;
 
 pub enum Ending {
     Passed {
@@ -25,7 +25,7 @@ pub enum Ending {
 }
 
 /// Whether this is what a runner says of code that does not compile.
-pub fn is_broken(sandbox: &Sandbox, said: &str) -> Result<bool, Doubt> {
+pub fn is_broken(sandbox: &Sandbox, said: &str) -> Result<bool, Unverified> {
     let broken = &sandbox.options.broken;
     Ok(!broken.is_empty() && pattern(broken)?.is_match(&text::plain(said)))
 }
@@ -72,7 +72,7 @@ pub fn prepare(
     sandbox: &Sandbox,
     command: &str,
     patience: Option<Duration>,
-) -> Result<Option<Ending>, Doubt> {
+) -> Result<Option<Ending>, Unverified> {
     Ok(match sandbox.host.run_as(&sandbox.shell(command), log_of(sandbox), patience)? {
         None => Some(Ending::TimedOut),
         Some(ran) if ran.succeeded() => None,
@@ -85,7 +85,7 @@ pub fn run(
     setup: &[String],
     tests: &[String],
     patience: Option<Duration>,
-) -> Result<Ending, Doubt> {
+) -> Result<Ending, Unverified> {
     let log = log_of(sandbox);
     reports(sandbox).iter().try_for_each(std::fs::remove_file)?;
     for command in setup {
@@ -97,7 +97,7 @@ pub fn run(
     let launch = sandbox.command(&sandbox.options.test, tests);
     let Some(ran) = sandbox.host.run_as(&launch, log.clone(), patience)? else { return Ok(Ending::TimedOut) };
     if matches!(ran.code, Some(126 | 127)) {
-        return Err(Doubt::new(
+        return Err(Unverified::new(
             format!("the tests cannot be started: {}", ran.ending),
             "install their runner",
         ));

@@ -21,10 +21,10 @@ use serde_json::json;
 
 use super::measured::{Checked, Measured};
 use super::options::Options;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::text;
+use crate::unverified::Unverified;
 use choice::{Choice, Covering};
 use earlier::Earlier;
 use fate::Fate;
@@ -35,7 +35,7 @@ use worker::Worker;
 
 /// What came of trying some mutants.
 struct Tried {
-    fates: Result<Vec<Fate>, Doubt>,
+    fates: Result<Vec<Fate>, Unverified>,
     drift: Option<Finding>,
 }
 
@@ -51,7 +51,7 @@ fn drift_finding(drift: &[String], workers: &[Worker]) -> Finding {
     Finding { data: json!({ "worktrees": kept }), ..finding }
 }
 
-fn nothing_to_try(choice: &Choice) -> Doubt {
+fn nothing_to_try(choice: &Choice) -> Unverified {
     let why = match choice.covering.is_empty() {
         true => "the changed tests cover no file that gate can find".to_owned(),
         false => format!(
@@ -59,14 +59,14 @@ fn nothing_to_try(choice: &Choice) -> Doubt {
             text::some_of(&Vec::from_iter(choice.covering.keys()))
         ),
     };
-    Doubt::new(
+    Unverified::new(
         format!("no mutant could be tried: {why}"),
         "have the tests import what they test, or skip this step",
     )
 }
 
 impl Mutation {
-    fn try_all(&self, host: &Host, mutants: &[&Mutant], covering: &Covering) -> Result<Tried, Doubt> {
+    fn try_all(&self, host: &Host, mutants: &[&Mutant], covering: &Covering) -> Result<Tried, Unverified> {
         if mutants.is_empty() {
             return Ok(Tried { fates: Ok(Vec::new()), drift: None });
         }
@@ -101,7 +101,7 @@ impl Options for Mutation {
 
     fn run(self, host: &Host) -> Checked {
         if self.test.is_empty() {
-            return Err(Doubt::new("no test command is given", "set `with.test`"));
+            return Err(Unverified::new("no test command is given", "set `with.test`"));
         }
         let Some(choice) = self.choose(host)? else {
             return Ok(Measured::default().skip("no unit test has changed"));
@@ -117,14 +117,14 @@ impl Options for Mutation {
         let Tried { fates, drift } = self.try_all(host, &open, &choice.covering)?;
         let mut new = match fates {
             Ok(fates) => fates.into_iter(),
-            Err(doubt) => return Ok(Measured::of(Vec::from_iter(drift)).doubt(Some(doubt))),
+            Err(unverified) => return Ok(Measured::of(Vec::from_iter(drift)).unverified(Some(unverified))),
         };
         let fates: Vec<Fate> = known.into_iter().filter_map(|fate| fate.or_else(|| new.next())).collect();
 
         let mut measured = summary::of(&choice, &fates, self.cap);
         measured.output["reused"] = (fates.len() - open.len()).into();
         if let Some(earlier) =
-            earlier.filter(|_| !open.is_empty() && drift.is_none() && measured.doubt.is_none())
+            earlier.filter(|_| !open.is_empty() && drift.is_none() && measured.unverified.is_none())
         {
             earlier.keep(host, &fates);
         }

@@ -10,9 +10,9 @@ use serde::Deserialize;
 use super::targets::Source;
 use crate::checks::options::pattern;
 use crate::checks::syntax::{Language, Node};
-use crate::doubt::Doubt;
 use crate::shapes::Many;
 use crate::text;
+use crate::unverified::Unverified;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -90,7 +90,7 @@ impl Maker<'_> {
         source: &Source,
         changed: &BTreeSet<u32>,
         called: &HashSet<String>,
-    ) -> Result<Vec<Mutant>, Doubt> {
+    ) -> Result<Vec<Mutant>, Unverified> {
         let (whole, tests) = (source.tree.source(), source.test_lines()?);
         let optional = |written: &str| (!written.is_empty()).then(|| pattern(written)).transpose();
         let (spare, equivalent) = (optional(self.spare)?, optional(self.equivalent)?);
@@ -106,7 +106,7 @@ impl Maker<'_> {
                     ))?,
                 ))
             })
-            .collect::<Result<Vec<_>, Doubt>>()?;
+            .collect::<Result<Vec<_>, Unverified>>()?;
         let (mut all, mut seen, mut open) = (Vec::new(), HashSet::new(), vec![source.tree.root()]);
         while let Some(parent) = open.pop() {
             for node in parent.children() {

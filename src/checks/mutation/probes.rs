@@ -11,8 +11,8 @@ use serde::Deserialize;
 use super::targets::Source;
 use crate::checks::options::pattern;
 use crate::checks::syntax::Node;
-use crate::doubt::Doubt;
 use crate::text::re;
+use crate::unverified::Unverified;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -78,7 +78,7 @@ impl Probing {
         places: &[Range<usize>],
         first: Probe,
         trail: &Path,
-    ) -> Result<Probed, Doubt> {
+    ) -> Result<Probed, Unverified> {
         let (root, whole, prologue) = (source.tree.root(), source.tree.source(), pattern(&self.prologue)?);
         let start = root.children().find(|node| !prologue.is_match(&node.text()));
         let top = Spot::Statement(start.map_or(whole.len(), |node| node.range().start));

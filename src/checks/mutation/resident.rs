@@ -12,10 +12,10 @@ use tokio::time::{Instant, timeout};
 
 use super::probes::Probe;
 use super::sandbox::Sandbox;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::os::{LocalListener, LocalStream};
 use crate::process::{self, Capture, Stop};
+use crate::unverified::Unverified;
 
 /// How often a wait looks whether the step must end.
 const GLANCE: Duration = Duration::from_millis(50);
@@ -91,7 +91,7 @@ impl Process<'_> {
         &self,
         work: impl Future<Output = std::io::Result<T>>,
         patience: Option<Duration>,
-    ) -> Result<Result<T, Silence>, Doubt> {
+    ) -> Result<Result<T, Silence>, Unverified> {
         let deadline = patience.map(|time| Instant::now() + time);
         self.host.runtime.block_on(async {
             let mut work = std::pin::pin!(work);
@@ -130,7 +130,7 @@ impl<'a> Resident<'a> {
         sandbox: &Sandbox<'a>,
         tests: &[String],
         files: &[String],
-    ) -> Result<Result<Self, Silence>, Doubt> {
+    ) -> Result<Result<Self, Silence>, Unverified> {
         let (host, address) = (sandbox.host, sandbox.own.join("s"));
         std::fs::remove_file(&address).ok();
         let listener = match host.runtime.block_on(async { LocalListener::bind(&address) }) {
@@ -160,7 +160,7 @@ impl<'a> Resident<'a> {
         &mut self,
         request: &Request,
         patience: Option<Duration>,
-    ) -> Result<Result<Answer, Silence>, Doubt> {
+    ) -> Result<Result<Answer, Silence>, Unverified> {
         self.exchange(&json!(request), patience)
     }
 
@@ -168,7 +168,7 @@ impl<'a> Resident<'a> {
         &mut self,
         message: &serde_json::Value,
         patience: Option<Duration>,
-    ) -> Result<Result<T, Silence>, Doubt> {
+    ) -> Result<Result<T, Silence>, Unverified> {
         let channel = &mut self.channel;
         let talk = async {
             channel.write_all(format!("{message}\n").as_bytes()).await?;

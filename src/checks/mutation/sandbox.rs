@@ -9,13 +9,13 @@ use indexmap::IndexSet;
 
 use super::probes::Probe;
 use super::settings::Mutation;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::os;
 use crate::process::Launch;
 use crate::repo::{Repo, files, paths};
 use crate::sandbox::{Carrying, Packages, Reach, Tree, Workspace};
 use crate::text::command_line;
+use crate::unverified::Unverified;
 
 macro_rules! helpers {
     ($($name:literal),*) => { &[$(($name, include_str!(concat!("../../../presets/tools/helpers/", $name)))),*] };
@@ -58,7 +58,7 @@ struct State {
     contents: Vec<Option<blake3::Hash>>,
 }
 
-fn state(host: &Host, tree: &Path) -> Result<State, Doubt> {
+fn state(host: &Host, tree: &Path) -> Result<State, Unverified> {
     let content = |file: &String| {
         Some(blake3::Hasher::new().update_reader(File::open(tree.join(file)).ok()?).ok()?.finalize())
     };
@@ -85,7 +85,12 @@ fn stamp(file: &Path) -> [i64; 4] {
 }
 
 /// Opens a workspace, and keeps a launch's commands within it.
-fn confine(host: &Host, key: &str, carrying: &Carrying, launch: &mut Launch) -> Result<Workspace, Doubt> {
+fn confine(
+    host: &Host,
+    key: &str,
+    carrying: &Carrying,
+    launch: &mut Launch,
+) -> Result<Workspace, Unverified> {
     let (packages, copy) = (Packages::CopyOfUsers, &host.sandbox.copy);
     let workspace = Workspace::for_sandbox(&host.repo, key, &Tree::Working, None, packages, copy, carrying)?;
     let sandbox = crate::sandbox::Sandbox::new(
@@ -101,7 +106,7 @@ fn confine(host: &Host, key: &str, carrying: &Carrying, launch: &mut Launch) -> 
 }
 
 impl<'a> Sandbox<'a> {
-    pub fn new(host: &'a Host, options: &'a Mutation, number: usize) -> Result<Self, Doubt> {
+    pub fn new(host: &'a Host, options: &'a Mutation, number: usize) -> Result<Self, Unverified> {
         let mut carrying = host.carrying.clone();
         carrying.packages.extend(options.installed.iter().cloned());
         // An earlier run's build could hold one of its mutants.
@@ -140,7 +145,7 @@ impl<'a> Sandbox<'a> {
     }
 
     /// Writes the helpers, makes the links and sets the variables.
-    fn furnish(&mut self) -> Result<(), Doubt> {
+    fn furnish(&mut self) -> Result<(), Unverified> {
         let options = self.options;
         fs::create_dir_all(self.helpers())?;
         for (name, content) in HELPERS {
@@ -198,7 +203,7 @@ impl<'a> Sandbox<'a> {
     }
 
     /// The probes that have run since this was last asked.
-    pub fn take_trail(&self) -> Result<HashSet<Probe>, Doubt> {
+    pub fn take_trail(&self) -> Result<HashSet<Probe>, Unverified> {
         let noted = fs::read_to_string(self.trail()).unwrap_or_default();
         fs::write(self.trail(), "")?;
         Ok(noted.lines().filter_map(|line| line.parse().ok()).collect())
@@ -208,8 +213,8 @@ impl<'a> Sandbox<'a> {
     pub fn with<T>(
         &mut self,
         edits: &[Edit],
-        work: impl FnOnce(&Self) -> Result<T, Doubt>,
-    ) -> Result<T, Doubt> {
+        work: impl FnOnce(&Self) -> Result<T, Unverified>,
+    ) -> Result<T, Unverified> {
         let mut originals = Vec::new();
         for (file, content) in edits {
             originals.push(fs::read(self.tree.join(file))?);
@@ -248,7 +253,7 @@ impl<'a> Sandbox<'a> {
     }
 
     /// Removes the leftovers, and copies again the ignored files that have changed.
-    pub fn clear(&mut self) -> Result<(), Doubt> {
+    pub fn clear(&mut self) -> Result<(), Unverified> {
         for path in self.leftovers() {
             let is_folder = path.symlink_metadata().is_ok_and(|facts| facts.is_dir());
             let removed = if is_folder { fs::remove_dir_all(&path) } else { fs::remove_file(&path) };
@@ -272,7 +277,7 @@ impl<'a> Sandbox<'a> {
     }
 
     /// How the workspace differs from what it was at first.
-    pub fn drift(&self) -> Result<Vec<String>, Doubt> {
+    pub fn drift(&self) -> Result<Vec<String>, Unverified> {
         let now = state(self.host, &self.tree)?;
         let mut drift = differences(&self.began.references, &now.references);
         for (at, file) in self.host.repo.files()?.iter().enumerate() {

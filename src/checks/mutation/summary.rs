@@ -1,4 +1,4 @@
-//! Turns the mutants' fates into findings, metrics and doubts.
+//! Turns the mutants' fates into findings and metrics, and says what is unverified.
 
 use std::collections::BTreeSet;
 
@@ -8,9 +8,9 @@ use super::choice::Choice;
 use super::fate::Fate;
 use super::mutants::{Bearing, Mutant};
 use crate::checks::measured::{Measured, percent};
-use crate::doubt::Doubt;
 use crate::record::{Finding, Level};
 use crate::text;
+use crate::unverified::Unverified;
 
 fn survivor(mutant: &Mutant, fate: &Fate, test: &str) -> Finding {
     let Mutant { id, description, before, after, .. } = mutant;
@@ -39,14 +39,14 @@ struct Counts {
     timed_out: usize,
 }
 
-fn doubt(mutants: &[Mutant], fates: &[Fate], counts: &Counts) -> Option<Doubt> {
+fn unverified(mutants: &[Mutant], fates: &[Fate], counts: &Counts) -> Option<Unverified> {
     // A file that a test only imports in order to mock it is no concern of the change.
     let matters = |mutant: &Mutant| counts.tried == 0 || mutant.bearing != Bearing::Elsewhere;
     let unloaded =
         mutants.iter().zip(fates).filter(|(mutant, fate)| **fate == Fate::NotLoaded && matters(mutant));
     let unloaded: BTreeSet<&String> = unloaded.map(|(mutant, _)| &mutant.file).collect();
     if !unloaded.is_empty() {
-        return Some(Doubt::new(
+        return Some(Unverified::new(
             format!(
                 "the tests do not load the workspace's copy of {}",
                 text::some_of(&Vec::from_iter(unloaded))
@@ -56,7 +56,7 @@ fn doubt(mutants: &[Mutant], fates: &[Fate], counts: &Counts) -> Option<Doubt> {
     }
     let unexplained = fates.iter().filter(|fate| **fate == Fate::NoTestFailed).count();
     if unexplained > counts.tried {
-        return Some(Doubt::new(
+        return Some(Unverified::new(
             format!("{} failed the test command and no test", text::count(unexplained, "mutant")),
             "set `with.test` to the test runner alone, with no linter or formatter",
         ));
@@ -65,7 +65,7 @@ fn doubt(mutants: &[Mutant], fates: &[Fate], counts: &Counts) -> Option<Doubt> {
         return Some("no mutant could be tried: none compiles".into());
     }
     (2 * counts.timed_out > counts.killed).then(|| {
-        Doubt::new(
+        Unverified::new(
             format!("most of the kills are time-outs: {} of {}", counts.timed_out, counts.killed),
             "give the tests a time limit of their own, so that they fail; on a busy machine, raise `with.grace_seconds`",
         )
@@ -91,7 +91,7 @@ pub fn of(choice: &Choice, fates: &[Fate], cap: usize) -> Measured {
     let listed: Vec<_> = all().map(entry).collect();
     let mut measured = Measured::of(findings)
         .output(json!({ "made": choice.made, "cap": cap, "mutants": listed }))
-        .doubt(doubt(&choice.mutants, fates, &counts));
+        .unverified(unverified(&choice.mutants, fates, &counts));
     if choice.made > cap {
         measured.notes.push(format!("{cap} of {} mutants were tried, which is the cap", choice.made));
     }

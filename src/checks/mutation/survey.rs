@@ -14,11 +14,11 @@ use super::sandbox::{Edit, Sandbox};
 use super::settings::for_language;
 use super::targets::Source;
 use super::worker::Worker;
-use crate::doubt::Doubt;
 use crate::repo::paths;
+use crate::unverified::Unverified;
 
 /// The files with their probes, and a `Reach` that knows each mutant's.
-fn with_probes(sandbox: &Sandbox, mutants: &[&Mutant]) -> Result<(Vec<Edit>, Reach), Doubt> {
+fn with_probes(sandbox: &Sandbox, mutants: &[&Mutant]) -> Result<(Vec<Edit>, Reach), Unverified> {
     let mut by_file: IndexMap<&str, Vec<&Mutant>> = IndexMap::new();
     mutants.iter().for_each(|mutant| by_file.entry(&mutant.file).or_default().push(mutant));
     let (mut edits, mut reach, mut first) = (Vec::new(), Reach::default(), 0);
@@ -41,7 +41,7 @@ fn whole_file(
     sandbox: &Sandbox,
     file: &str,
     started: Instant,
-) -> Result<(Test, Option<HashSet<Probe>>), Doubt> {
+) -> Result<(Test, Option<HashSet<Probe>>), Unverified> {
     let id = paths::relative(&sandbox.host.folder, file);
     let test = Test { id, file: file.to_owned(), time: started.elapsed() };
     Ok((test, Some(sandbox.take_trail()?).filter(|ran| !ran.is_empty())))
@@ -49,7 +49,7 @@ fn whole_file(
 
 impl Worker<'_> {
     /// `None` where only fresh processes with all the tests can be relied on.
-    pub fn survey(&mut self, mutants: &[&Mutant]) -> Result<Option<Reach>, Doubt> {
+    pub fn survey(&mut self, mutants: &[&Mutant]) -> Result<Option<Reach>, Unverified> {
         self.minds_probes = false;
         if !self.sandbox.options.shortcuts {
             return Ok(None);
@@ -70,7 +70,7 @@ impl Worker<'_> {
         Ok((self.may_reside() && self.survey_by_resident(&[], &mut blind)?).then_some(blind))
     }
 
-    fn survey_afresh(&mut self, edits: &[Edit], reach: &mut Reach) -> Result<bool, Doubt> {
+    fn survey_afresh(&mut self, edits: &[Edit], reach: &mut Reach) -> Result<bool, Unverified> {
         let takes_files = self.sandbox.options.test.iter().any(|word| word.contains("@file"));
         let group = if takes_files { 1 } else { self.test_files.len() };
         (reach.tests, reach.early, reach.shared, reach.reloads) = Default::default();
@@ -89,7 +89,7 @@ impl Worker<'_> {
         Ok(true)
     }
 
-    fn survey_by_resident(&mut self, edits: &[Edit], reach: &mut Reach) -> Result<bool, Doubt> {
+    fn survey_by_resident(&mut self, edits: &[Edit], reach: &mut Reach) -> Result<bool, Unverified> {
         let (tests, files) = (self.test_files, self.files);
         self.sandbox.take_trail()?;
         let started = self.sandbox.with(edits, |sandbox| Resident::start(sandbox, tests, files))?;
@@ -128,7 +128,7 @@ impl Worker<'_> {
         resident: &mut Resident,
         edits: &[Edit],
         request: Request,
-    ) -> Result<Option<Answer>, Doubt> {
+    ) -> Result<Option<Answer>, Unverified> {
         let request = Request { edited: self.sandbox.paths_of(edits), ..request };
         let why = match self.sandbox.with(edits, |_| resident.ask(&request, None))? {
             Ok(Answer { failure: Some(failure), .. }) => format!("{} fails", failure.name),

@@ -7,12 +7,12 @@ use ast_grep_core::tree_sitter::LanguageExt;
 
 use crate::checks::options::pattern;
 use crate::checks::syntax::{Language, Node, Tree};
-use crate::doubt::Doubt;
 use crate::host::Host;
+use crate::impact::{Aliases, FileGraph, ImportRules, Sources};
 use crate::repo::globs::Globs;
-use crate::repo::imports::Imports;
 use crate::repo::paths;
 use crate::text::re;
+use crate::unverified::Unverified;
 
 pub struct Source {
     pub language: &'static Language,
@@ -24,7 +24,7 @@ fn lines_of(node: &Node) -> Range<u32> {
 }
 
 impl Source {
-    pub fn read(host: &Host, file: &str) -> Result<Option<Self>, Doubt> {
+    pub fn read(host: &Host, file: &str) -> Result<Option<Self>, Unverified> {
         let language =
             Language::of(file).filter(|_| host.full(file).is_file() && !host.full(file).is_symlink());
         language
@@ -33,7 +33,7 @@ impl Source {
     }
 
     /// The lines of the tests that stand within a file of the product.
-    pub fn test_lines(&self) -> Result<Vec<Range<u32>>, Doubt> {
+    pub fn test_lines(&self) -> Result<Vec<Range<u32>>, Unverified> {
         let Some(mark) = self.language.test_mark.as_deref().map(pattern).transpose()? else {
             return Ok(Vec::new());
         };
@@ -113,17 +113,16 @@ impl Source {
 /// The files of one language.
 pub struct Code<'a> {
     host: &'a Host,
-    imports: Imports<'a>,
+    graph: FileGraph<'a>,
     /// A test sees files that it does not import.
     by_name: bool,
-    index: &'a [String],
-    module: &'a str,
+    rules: &'a ImportRules,
     product: Vec<&'a String>,
 }
 
 impl<'a> Code<'a> {
     /// `None` if no `[imports]` table knows the file's language.
-    pub fn around(host: &'a Host, file: &str, module: &'a str) -> Result<Option<Self>, Doubt> {
+    pub fn around(host: &'a Host, file: &str, module: &'a str) -> Result<Option<Self>, Unverified> {
         let Some(rules) = host
             .imports
             .values()
@@ -139,14 +138,10 @@ impl<'a> Code<'a> {
             .filter(|file| is_code.matches(file) && !apart.matches(file))
             .collect();
         let by_name = Language::of(file).is_some_and(|(language, _)| language.shares_names);
-        Ok(Some(Self {
-            host,
-            imports: Imports::new(&host.repo.root, folder, host.repo.files()?, rules)?,
-            by_name,
-            index: &rules.index,
-            module,
-            product,
-        }))
+        let (files, sources) =
+            (host.repo.files()?, Sources { repo: &host.repo, folder, module, rules, guesses: false });
+        let graph = FileGraph::new(sources, files, &Aliases::read(&host.repo, files))?;
+        Ok(Some(Self { host, graph, by_name, rules, product }))
     }
 
     pub fn is_by_name(&self) -> bool {
@@ -155,17 +150,11 @@ impl<'a> Code<'a> {
 
     /// All that a file imports, directly or not.
     pub fn reach(&self, file: &str) -> BTreeSet<&'a str> {
-        let (mut all, mut open) = (BTreeSet::new(), Vec::from_iter(self.imports.of(file, self.module)));
-        while let Some(next) = open.pop() {
-            if all.insert(next) {
-                open.extend(self.imports.of(next, self.module));
-            }
-        }
-        all
+        self.graph.loaded_by(self.graph.imports(file))
     }
 
     /// The folders of the repository's own packages that a file imports by name.
-    fn packages(&self, file: &str, source: &str) -> Result<Vec<&'a str>, Doubt> {
+    fn packages(&self, file: &str, source: &str) -> Result<Vec<&'a str>, Unverified> {
         let Some(name) = Language::of(file).and_then(|(language, _)| language.manifest.as_deref()) else {
             return Ok(Vec::new());
         };
@@ -185,19 +174,19 @@ impl<'a> Code<'a> {
     }
 
     /// The files of the product that the test imports or names something of, and the `changed` ones that it reaches.
-    pub fn covered_by(&self, test: &str, changed: &dyn Fn(&str) -> bool) -> Result<Vec<String>, Doubt> {
-        let (direct, reach, source) =
-            (self.imports.of(test, self.module), self.reach(test), self.host.read(test)?);
+    pub fn covered_by(&self, test: &str, changed: &dyn Fn(&str) -> bool) -> Result<Vec<String>, Unverified> {
+        let (direct, reach, source) = (self.graph.imports(test), self.reach(test), self.host.read(test)?);
         let words: HashSet<&str> = re!(r"[\w$]+").find_iter(&source).map(|word| word.as_str()).collect();
         let (mut covered, packages) = (Vec::new(), self.packages(test, &source)?);
         let is_packaged = |file: &str| packages.iter().any(|folder| paths::within(folder, file).is_some());
         for file in self.product.iter().filter(|file| {
             self.by_name && self.host.owns(file) || reach.contains(file.as_str()) || is_packaged(file)
         }) {
-            let is_index = self.index.iter().any(|name| paths::name(file).split('.').next() == Some(name));
+            let is_index =
+                self.rules.index.iter().any(|name| paths::name(file).split('.').next() == Some(name));
             let is_plain = *file == test
                 || changed(file) && reach.contains(file.as_str())
-                || direct.contains(file.as_str()) && !self.imports.is_by_folder() && !is_index;
+                || direct.contains(file.as_str()) && !self.rules.by_folder && !is_index;
             if is_plain
                 || Source::read(self.host, file)?
                     .is_some_and(|own| own.defines().iter().any(|name| words.contains(name.as_str())))

@@ -9,8 +9,8 @@ use super::fate::Fate;
 use super::mutants::Mutant;
 use super::reach::{Kills, Reach};
 use super::worker::Worker;
-use crate::doubt::Doubt;
 use crate::text;
+use crate::unverified::Unverified;
 
 struct Trial<'a> {
     mutants: &'a [&'a Mutant],
@@ -28,7 +28,7 @@ fn held<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Trial<'_> {
     /// Each worker starts with the mutant of its own number.
-    fn work(&self, worker: &mut Worker) -> Result<(), Doubt> {
+    fn work(&self, worker: &mut Worker) -> Result<(), Unverified> {
         let mut at = worker.sandbox.number;
         while let Some(mutant) = self.mutants.get(at) {
             let covering = &self.covering[&mutant.file];
@@ -57,7 +57,7 @@ impl Trial<'_> {
     }
 
     /// Where every mutant of a file survives, the tests may be running another copy of it.
-    fn mark_unloaded(&self, worker: &mut Worker, fates: &mut [Fate]) -> Result<(), Doubt> {
+    fn mark_unloaded(&self, worker: &mut Worker, fates: &mut [Fate]) -> Result<(), Unverified> {
         for (file, tests) in self.covering {
             let own: Vec<usize> = (0..fates.len()).filter(|at| self.mutants[*at].file == *file).collect();
             let Some(first) = own.first().map(|at| self.mutants[*at]) else { continue };
@@ -73,7 +73,11 @@ impl Trial<'_> {
 }
 
 /// Each mutant's fate, or why the tests cannot tell.
-pub fn run(workers: &mut [Worker], mutants: &[&Mutant], covering: &Covering) -> Result<Vec<Fate>, Doubt> {
+pub fn run(
+    workers: &mut [Worker],
+    mutants: &[&Mutant],
+    covering: &Covering,
+) -> Result<Vec<Fate>, Unverified> {
     let first = &mut workers[0];
     (first.sandbox.host.progress)(&format!("trying {}", text::count(mutants.len(), "mutant")));
     let mut reach = first.survey(mutants)?;
@@ -87,7 +91,7 @@ pub fn run(workers: &mut [Worker], mutants: &[&Mutant], covering: &Covering) -> 
     let next = AtomicUsize::new(workers.len());
     let trial = &Trial { mutants, covering, reach, next, kills: Mutex::default(), fates: Mutex::default() };
     std::thread::scope(|threads| {
-        let stop_all = |_: &Doubt| trial.next.store(mutants.len(), Relaxed);
+        let stop_all = |_: &Unverified| trial.next.store(mutants.len(), Relaxed);
         let running: Vec<_> = workers
             .iter_mut()
             .map(|worker| threads.spawn(move || trial.work(worker).inspect_err(stop_all)))

@@ -12,9 +12,9 @@ use super::mutants::Mutant;
 use super::reach::{Selection, Test};
 use super::resident::{Answer, Request, Resident, Silence};
 use super::sandbox::{Edit, Sandbox};
-use crate::doubt::Doubt;
 use crate::record::redact;
 use crate::text;
+use crate::unverified::Unverified;
 
 /// A way of running the tests is given up once it has proved unreliable so often.
 const MOST_FAULTS: usize = 2;
@@ -69,7 +69,7 @@ impl<'a> Worker<'a> {
 
     /// Where the tests fail by themselves, takes up the commands that come before them, less those that make no file
     /// and so only check. Tells whether there are any.
-    pub fn prepare(&mut self) -> Result<bool, Doubt> {
+    pub fn prepare(&mut self) -> Result<bool, Unverified> {
         let commands = &self.sandbox.options.setup;
         if commands.is_empty() || matches!(self.run(&[], self.test_files, None)?, Ending::Passed { .. }) {
             return Ok(false);
@@ -102,7 +102,7 @@ impl<'a> Worker<'a> {
         mutant: &Mutant,
         covering: &[String],
         selection: Option<&Selection>,
-    ) -> Result<Fate, Doubt> {
+    ) -> Result<Fate, Unverified> {
         let edit = self.edit_for(mutant)?;
         let Some(Selection { tests, suits_resident }) = selection else {
             return self.afresh(&edit, covering, covering);
@@ -117,7 +117,7 @@ impl<'a> Worker<'a> {
         self.afresh(&edit, covering, &Vec::from_iter(files))
     }
 
-    fn edit_for(&self, mutant: &Mutant) -> Result<[Edit; 1], Doubt> {
+    fn edit_for(&self, mutant: &Mutant) -> Result<[Edit; 1], Unverified> {
         let mut source = text::decode(&std::fs::read(self.sandbox.tree.join(&mutant.file))?);
         if source.get(mutant.range.clone()).is_none() || self.sandbox.host.read(&mutant.file)? != source {
             return Err(format!("{} changed while it was being mutated", mutant.file).into());
@@ -127,7 +127,7 @@ impl<'a> Worker<'a> {
     }
 
     /// `None` if only a fresh process can tell.
-    fn by_resident(&mut self, edit: &[Edit], tests: &[Test]) -> Result<Option<Fate>, Doubt> {
+    fn by_resident(&mut self, edit: &[Edit], tests: &[Test]) -> Result<Option<Fate>, Unverified> {
         let Some(resident) = self.loaded()? else { return Ok(None) };
         // What an earlier run left in memory may hide a mutant, so only a kill is taken from such a run.
         if resident.nature.shares_state && self.faults[0] < MOST_FAULTS {
@@ -139,7 +139,7 @@ impl<'a> Worker<'a> {
         self.judge(edit, tests, true)
     }
 
-    fn loaded(&mut self) -> Result<Option<&Resident<'a>>, Doubt> {
+    fn loaded(&mut self) -> Result<Option<&Resident<'a>>, Unverified> {
         if !self.may_reside() {
             self.resident = None;
         } else if self.resident.is_none() {
@@ -154,7 +154,12 @@ impl<'a> Worker<'a> {
         Ok(self.resident.as_ref())
     }
 
-    fn ask(&mut self, edit: &[Edit], tests: &[Test], anew: bool) -> Result<Result<Answer, Silence>, Doubt> {
+    fn ask(
+        &mut self,
+        edit: &[Edit],
+        tests: &[Test],
+        anew: bool,
+    ) -> Result<Result<Answer, Silence>, Unverified> {
         self.loaded()?;
         let patience = self.patience_after(tests.iter().map(|test| test.time).sum());
         let Some(resident) = &mut self.resident else { return Ok(Err(Silence::Ended)) };
@@ -169,7 +174,7 @@ impl<'a> Worker<'a> {
         Ok(answer)
     }
 
-    fn judge(&mut self, edit: &[Edit], tests: &[Test], anew: bool) -> Result<Option<Fate>, Doubt> {
+    fn judge(&mut self, edit: &[Edit], tests: &[Test], anew: bool) -> Result<Option<Fate>, Unverified> {
         let (fate, ran) = match self.ask(edit, tests, anew)? {
             Ok(Answer { declined: Some(why), .. }) => {
                 self.note(&format!("the loaded runner declines a mutant: {why}"));
@@ -197,11 +202,16 @@ impl<'a> Worker<'a> {
         Ok(None)
     }
 
-    fn run(&mut self, edit: &[Edit], files: &[String], patience: Option<Duration>) -> Result<Ending, Doubt> {
+    fn run(
+        &mut self,
+        edit: &[Edit],
+        files: &[String],
+        patience: Option<Duration>,
+    ) -> Result<Ending, Unverified> {
         self.sandbox.with(edit, |sandbox| fresh::run(sandbox, &self.setup, files, patience))
     }
 
-    fn baseline(&mut self, files: &[String]) -> Result<Baseline, Doubt> {
+    fn baseline(&mut self, files: &[String]) -> Result<Baseline, Unverified> {
         if let Some(known) = self.baselines.get(files) {
             return Ok(*known);
         }
@@ -216,7 +226,7 @@ impl<'a> Worker<'a> {
         Ok(baseline)
     }
 
-    fn afresh(&mut self, edit: &[Edit], covering: &[String], files: &[String]) -> Result<Fate, Doubt> {
+    fn afresh(&mut self, edit: &[Edit], covering: &[String], files: &[String]) -> Result<Fate, Unverified> {
         let baseline = self.baseline(covering)?;
         let name = match self.run(edit, files, Some(baseline.patience))? {
             Ending::Passed { .. } => return Ok(Fate::Survived),
@@ -225,7 +235,7 @@ impl<'a> Worker<'a> {
             Ending::Failed { test: Some(test), .. } => test,
             Ending::Failed { .. } if baseline.counts_tests => return Ok(Fate::NoTestFailed),
             Ending::Failed { .. } if self.minds_probes => {
-                return Err(Doubt::new(
+                return Err(Unverified::new(
                     "the test command names no test, and also fails on code that only reads differently",
                     "set `with.test` to the test runner alone, with no linter or formatter",
                 ));
@@ -240,7 +250,7 @@ impl<'a> Worker<'a> {
         Ok(Fate::Killed(Killer { name, id: None, file: None }))
     }
 
-    fn prove(&mut self, files: &[String], patience: Option<Duration>) -> Result<(), Doubt> {
+    fn prove(&mut self, files: &[String], patience: Option<Duration>) -> Result<(), Unverified> {
         self.unproven = None;
         let how = match self.run(&[], files, patience)? {
             Ending::Passed { .. } => return Ok(()),
@@ -249,19 +259,19 @@ impl<'a> Worker<'a> {
             }
             Ending::TimedOut => "time out when they run again".to_owned(),
         };
-        Err(Doubt::new(
+        Err(Unverified::new(
             format!("with no mutant, the tests {how}"),
             "have them clean up what they leave outside the repository; if they cannot run side by side, use one worker",
         ))
     }
 
-    pub fn finish(&mut self) -> Result<(), Doubt> {
+    pub fn finish(&mut self) -> Result<(), Unverified> {
         self.resident = None;
         self.unproven.take().map_or(Ok(()), |files| self.prove(&files, None))
     }
 
     /// Tests that load this copy of a file cannot pass once it is no longer code.
-    pub fn loads(&mut self, file: &str, covering: &[String]) -> Result<bool, Doubt> {
+    pub fn loads(&mut self, file: &str, covering: &[String]) -> Result<bool, Unverified> {
         let patience = self.baseline(covering)?.patience;
         let spoilt = self.sandbox.host.read(file)? + "\n) ( not code\n";
         Ok(!matches!(
@@ -271,8 +281,8 @@ impl<'a> Worker<'a> {
     }
 }
 
-fn fails_in_a_copy(said: &str) -> Doubt {
-    Doubt::new(
+fn fails_in_a_copy(said: &str) -> Unverified {
+    Unverified::new(
         format!("with no mutant, the tests fail in a copy of the tree: {said}"),
         "name the ignored files that they need under `with.copy` or `with.installed`; if they cannot run side by side, use one worker",
     )

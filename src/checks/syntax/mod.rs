@@ -12,10 +12,10 @@ pub use search::{Found, Wanted};
 
 use super::measured::{Checked, Measured};
 use super::options::Options;
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::shapes::Many;
+use crate::unverified::Unverified;
 
 /// Looks for a syntax pattern in JavaScript, TypeScript, Python, Go, Rust, Java and Kotlin. A file that may hold it and cannot
 /// be parsed leaves the step unverified. Output: the matches, each with `file`, `line` and `text`.
@@ -43,7 +43,7 @@ impl Options for Syntax {
         let wanted = match (self.pattern.as_str(), self.name.as_str()) {
             (pattern, "") if !pattern.is_empty() => Wanted::Pattern(pattern),
             ("", name) if !name.is_empty() => Wanted::Use(name),
-            _ => return Err(Doubt::new("it needs either `pattern` or `name`", "set one under `with`")),
+            _ => return Err(Unverified::new("it needs either `pattern` or `name`", "set one under `with`")),
         };
         let files = host.files(&self.files, &self.exclude)?;
         if files.is_empty() {
@@ -72,7 +72,7 @@ impl Options for Syntax {
                 .collect(),
         };
         Ok(Measured::of(findings)
-            .doubt(unsure.filter(|_| !self.present || matches.is_empty()).map(Doubt::from))
+            .unverified(unsure.filter(|_| !self.present || matches.is_empty()).map(Unverified::from))
             .output(matches))
     }
 }

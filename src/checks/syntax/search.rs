@@ -11,12 +11,12 @@ use rayon::prelude::*;
 use serde::Serialize;
 
 use super::language::{Language, Node, Tree, tokens};
-use crate::doubt::Doubt;
 use crate::host::Host;
 use crate::record::redact;
 use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 #[derive(Clone, Copy)]
 pub enum Wanted<'a> {
@@ -138,7 +138,7 @@ fn has_word(text: &str, word: &str) -> bool {
 }
 
 impl Wanted<'_> {
-    pub fn search(self, host: &Host, files: &[&String]) -> Result<Found, Doubt> {
+    pub fn search(self, host: &Host, files: &[&String]) -> Result<Found, Unverified> {
         let (Self::Pattern(written) | Self::Use(written)) = self;
         let words: Vec<String> = re!(r"\$+[A-Z_0-9]*|(\w+)")
             .captures_iter(written)
@@ -208,7 +208,7 @@ impl Wanted<'_> {
                     text: text::clip(&redact::mask(lines.get(line).map_or("", |line| line.trim())), 200),
                 }
             };
-            Ok::<_, Doubt>(Found { matches: nodes.into_iter().map(found).collect(), unsure: None })
+            Ok::<_, Unverified>(Found { matches: nodes.into_iter().map(found).collect(), unsure: None })
         };
         let each = files.par_iter().map(one).collect::<Result<Vec<_>, _>>()?;
         let unsure = each.iter().find_map(|found| found.unsure.clone());

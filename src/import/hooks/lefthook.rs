@@ -39,7 +39,7 @@ pub fn hooks(sources: &Sources, calls: &[Call]) -> Vec<Hook> {
             |call: &&Call| call.manager == Manager::Lefthook && call.operands().first() == Some(&name);
         let calls: Vec<&Call> = calls.iter().filter(is_its).collect();
         if GIT_HOOKS.contains(&name) || !calls.is_empty() {
-            let reader = Reader { config: &config, git_hook: name, calls };
+            let reader = Translator { config: &config, git_hook: name, calls };
             reader.task(name, node, Inherited::default(), &mut hooks);
         }
     }
@@ -66,13 +66,13 @@ struct Inherited<'a> {
     has_files_command: bool,
 }
 
-struct Reader<'a> {
+struct Translator<'a> {
     config: &'a Node,
     git_hook: &'a str,
     calls: Vec<&'a Call>,
 }
 
-impl<'a> Reader<'a> {
+impl<'a> Translator<'a> {
     fn task(&self, name: &'a str, node: &'a Node, mut state: Inherited<'a>, hooks: &mut Vec<Hook>) {
         let task = Task::new(node);
         state.labels.extend(task.tags.texts().into_iter().flat_map(str::split_whitespace).chain([name]));

@@ -37,7 +37,7 @@ impl Loader<'_> {
         if pipeline.declared.from.is_empty() {
             return Ok(None);
         }
-        let (origin, file) = match (lookup::saved_import(&self.shelf.root), importer) {
+        let (origin, file) = match (lookup::saved_import(&self.library.root), importer) {
             (Some(origin), _) => {
                 import.source = ImportSource::Saved;
                 let file = self.parse(&origin, None)?;

@@ -127,7 +127,7 @@ impl Maker<'_> {
         }
         if let Some(fault) = project.and_then(|project| project.fault.clone()) {
             // One step is enough to say it, and each stage has one.
-            let unverified = Gate::Doubt(fault.clone());
+            let unverified = Gate::Unverified(fault.clone());
             let is_said = made.units.iter().any(|unit| unit.stage == step.stage && unit.gate == unverified);
             if is_said || !self.plan.is_live(step.stage.as_deref()) {
                 return Ok(not_applicable(fault));

@@ -25,7 +25,7 @@ pub async fn first_attempt(job: &Job, group: &Arc<GroupRun>) -> Attempt {
     }
     let opened = match group.open(job).await {
         Ok(opened) => opened,
-        Err(doubt) => return Attempt::unstarted(job, doubt),
+        Err(unverified) => return Attempt::unstarted(job, unverified),
     };
     let (mut attempt, exported, reads) =
         match opened.installs.as_ref().and_then(|installs| installs.reuse(job.unit())) {

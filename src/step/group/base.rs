@@ -7,13 +7,13 @@ use serde::{Deserialize, Serialize};
 
 use super::obstacle::lower;
 use super::{GroupRun, held, reuse};
-use crate::doubt::Doubt;
 use crate::plan::{Gate, judge_when};
 use crate::record::{Category, Finding, Level, Outcome, SkipKind, Status};
 use crate::sandbox::Tree;
 use crate::step::job::Job;
 use crate::step::label;
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 const TAG: &str = ".base";
 /// How many of the last lines of output stand for a failure that has no findings.
@@ -161,8 +161,8 @@ pub async fn compare_after_gap(job: &Job, group: &GroupRun, outcome: &mut Outcom
     outcome.step.status = Status::Passed;
     if own.findings.is_subset(&before.findings) || own.reason.is_some() {
         let reason = "it fails after a step that gate does not run, and fails in another way on the base";
-        Doubt::new(reason, format!("compare {} with {}", job.log_name(""), job.log_name(TAG)))
-            .cast_on(outcome);
+        Unverified::new(reason, format!("compare {} with {}", job.log_name(""), job.log_name(TAG)))
+            .mark(outcome);
     }
 }
 

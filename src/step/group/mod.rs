@@ -25,11 +25,11 @@ pub use reuse::why_again;
 pub use runner::observed_runner;
 
 use super::runner::Runner;
-use crate::doubt::Doubt;
 use crate::expr::Context;
 use crate::plan::{Plan, Unit};
 use crate::record::Outcome;
 use crate::sandbox::Tree;
+use crate::unverified::Unverified;
 use chain::Chains;
 use state::JobState;
 
@@ -43,7 +43,7 @@ pub struct GroupRun {
     index: usize,
     tree: Tree,
     /// Opened by the first step that has to run.
-    opened: OnceCell<Result<Opened, Doubt>>,
+    opened: OnceCell<Result<Opened, Unverified>>,
     state: Mutex<JobState>,
     chains: Chains,
     /// The steps that have started, in order.

@@ -3,7 +3,6 @@
 use regex::Regex;
 
 use super::reads::{self, Namer};
-use crate::doubt::Doubt;
 use crate::observe::{Hindrance, Refusal, Touched};
 use crate::plan::{Action, Source, Unit};
 use crate::process::Launch;
@@ -14,6 +13,7 @@ use crate::step::command::Attempt;
 use crate::step::job::{Invocation, Job};
 use crate::step::setup::Setup;
 use crate::text;
+use crate::unverified::Unverified;
 
 /// How much of a log's end is searched for a known message.
 const SEARCHED_BYTES: u64 = 64 * 1024;
@@ -38,7 +38,7 @@ pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
     }
     let refusal = seen.refusals.iter().min_by_key(|refusal| matches!(refusal, Refusal::Read(_)));
     let hindered = |why: &Hindrance| {
-        Doubt::new(format!("it cannot work in the sandbox: {why}"), "give it a step of your own")
+        Unverified::new(format!("it cannot work in the sandbox: {why}"), "give it a step of your own")
     };
     attempt.obstacle = missing_command(job, &log, attempt)
         .or_else(|| refusal.map(refused))
@@ -81,19 +81,19 @@ fn stale_lock_file(job: &Job, log: &str) -> Option<Finding> {
     Some(finding)
 }
 
-fn missing_command(job: &Job, log: &str, attempt: &Attempt) -> Option<Doubt> {
+fn missing_command(job: &Job, log: &str, attempt: &Attempt) -> Option<Unverified> {
     let sign = Regex::new(job.plan().pipeline.declared.missing.as_ref()?).ok()?;
     let line = log.lines().rfind(|line| sign.is_match(line)).filter(|_| !attempt.has_errors())?;
-    Some(Doubt::new(
+    Some(Unverified::new(
         format!("a command is missing: {}", text::clip(line.trim(), 200)),
         "run `gate setup`, or install it",
     ))
 }
 
-fn offline(job: &Job, log: &str) -> Option<Doubt> {
+fn offline(job: &Job, log: &str) -> Option<Unverified> {
     let sign = Regex::new(job.plan().pipeline.declared.offline.as_ref()?).ok()?;
     let line = log.lines().rev().take(LAST_LINES).find(|line| sign.is_match(line))?;
-    Some(Doubt::new(
+    Some(Unverified::new(
         format!("it could not reach the network: {}", text::clip(line.trim(), 200)),
         "run it where it can",
     ))
@@ -103,17 +103,17 @@ fn allowing(key: &str, value: &str) -> String {
     format!("if that is safe, allow it in .gate/stack.toml: `sandbox.{key} = [{}]`", toml::Value::from(value))
 }
 
-fn refused(refusal: &Refusal) -> Doubt {
+fn refused(refusal: &Refusal) -> Unverified {
     let fix = match refusal {
         Refusal::Write(path) => allowing("writable", &path.parent().unwrap_or(path).to_string_lossy()),
         Refusal::Read(path) => allowing("readable", &path.to_string_lossy()),
         Refusal::Connect(address) if address.starts_with(['/', '@']) => allowing("connect", address),
         Refusal::Connect(address) => allowing("connect", address.rsplit(':').next().unwrap_or(address)),
     };
-    Doubt::new(format!("it failed after the sandbox refused {refusal}"), fix)
+    Unverified::new(format!("it failed after the sandbox refused {refusal}"), fix)
 }
 
-fn failed_install(unit: &Unit, log: &str) -> Option<Doubt> {
+fn failed_install(unit: &Unit, log: &str) -> Option<Unverified> {
     let is_install = match &unit.in_job {
         Some(step) => step.excuses_failed_install,
         None => !lock_files(unit).is_empty(),
@@ -124,11 +124,11 @@ fn failed_install(unit: &Unit, log: &str) -> Option<Doubt> {
         .or(log.lines().last())
         .unwrap_or_default();
     let reason = format!("its package manager failed: {}", text::clip(last.trim(), 200));
-    is_install.then(|| Doubt { reason, fix: None })
+    is_install.then(|| Unverified { reason, fix: None })
 }
 
 /// A file that git ignores, that the user has, and that the command looked for in vain.
-fn ignored_file(job: &Job, seen: &Seen) -> Option<Doubt> {
+fn ignored_file(job: &Job, seen: &Seen) -> Option<Unverified> {
     let (repo, pipeline) = (&job.plan().repo, &job.plan().pipeline);
     let leftovers = Globs::new(
         &[&pipeline.paths.leftovers[..], &pipeline.cache.ignored_except, &pipeline.paths.regenerated]
@@ -155,7 +155,7 @@ fn ignored_file(job: &Job, seen: &Seen) -> Option<Doubt> {
         let glob = format!("/{}{}", globset::escape(inner), if users.is_dir() { "/**" } else { "" });
         let reason =
             format!("it failed after looking for {inner}, which git ignores, so the sandbox has no copy");
-        return Some(Doubt::new(reason, allowing("copy", &glob)));
+        return Some(Unverified::new(reason, allowing("copy", &glob)));
     }
     None
 }
@@ -183,7 +183,7 @@ pub fn judge_exit(job: &Job, attempt: &mut Attempt, outcome: &mut Outcome) {
         outcome.findings.retain(|finding| finding.category != Category::Crash);
         lower(&mut outcome.findings, "the step could not be checked");
         outcome.step.reason = None;
-        return obstacle.cast_on(outcome);
+        return obstacle.mark(outcome);
     }
     if !unit.exit_decides || !attempt.is_clean() {
         return;
@@ -193,7 +193,7 @@ pub fn judge_exit(job: &Job, attempt: &mut Attempt, outcome: &mut Outcome) {
         lower(std::slice::from_mut(finding), "the command passed, and CI goes by its exit code");
     }
     if outcome.step.tests.failed > 0 && unit.in_job.as_ref().is_some_and(|step| step.precedes_gap) {
-        outcome.doubt("tests failed, and a later step that gate does not run may be the one that fails the job for that");
+        outcome.mark_unverified("tests failed, and a later step that gate does not run may be the one that fails the job for that");
     }
 }
 

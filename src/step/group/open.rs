@@ -7,7 +7,6 @@ use std::sync::Arc;
 use super::GroupRun;
 use super::installs::Installs;
 use super::state::{self, Exported};
-use crate::doubt::Doubt;
 use crate::expr::{Context, Place, Value};
 use crate::plan::{Group, Plan, Unit};
 use crate::process::{self, Launch, Stop};
@@ -18,6 +17,7 @@ use crate::sandbox::{PREFIX, Packages, Reach, Sandbox, Tree, Workspace};
 use crate::step::job::Job;
 use crate::step::runner::Runner;
 use crate::text;
+use crate::unverified::Unverified;
 
 /// The folder in `Workspace::kept` for the job's own virtual environment.
 pub(super) const VENV: &str = "venv";
@@ -44,7 +44,7 @@ pub fn open_workspace(plan: &Plan, group: &Group, tree: &Tree) -> Result<Workspa
 }
 
 impl GroupRun {
-    pub async fn open(self: &Arc<Self>, job: &Job) -> Result<&Opened, Doubt> {
+    pub async fn open(self: &Arc<Self>, job: &Job) -> Result<&Opened, Unverified> {
         let (group, runner) = (self.clone(), job.runner.clone());
         let open = async move || {
             let opened = tokio::task::spawn_blocking(move || Opened::new(&runner, &group)).await;
@@ -55,7 +55,7 @@ impl GroupRun {
 }
 
 impl Opened {
-    fn new(runner: &Runner, run: &GroupRun) -> Result<Self, Doubt> {
+    fn new(runner: &Runner, run: &GroupRun) -> Result<Self, Unverified> {
         let plan = &*runner.plan;
         let group = &plan.groups[run.index];
         let can_redirect = group.has_sandbox && process::can_confine();
@@ -118,7 +118,7 @@ impl Opened {
         folder: &str,
         exported: &Exported,
         launch: &mut Launch,
-    ) -> Result<(), Doubt> {
+    ) -> Result<(), Unverified> {
         let unit = job.unit();
         if let Some(step) = &unit.in_job {
             let inherited = exported.env.iter().filter(|(name, _)| !step.own_env.contains(name));
@@ -190,7 +190,7 @@ impl Opened {
 }
 
 /// It stands for the Python of a CI machine, into which a job may install.
-fn make_virtual_environment(sandbox: &Sandbox, python: &Path) -> Result<(), Doubt> {
+fn make_virtual_environment(sandbox: &Sandbox, python: &Path) -> Result<(), Unverified> {
     let folder = sandbox.workspace.kept().join(VENV);
     if folder.join("bin/pip").exists() && folder.join("bin/python").exists() {
         return Ok(());
@@ -206,7 +206,7 @@ fn make_virtual_environment(sandbox: &Sandbox, python: &Path) -> Result<(), Doub
         ..Launch::default()
     };
     let failure = || {
-        Doubt::new(
+        Unverified::new(
             format!("{python} cannot make a virtual environment for the job"),
             "install Python's `venv` module, or uv",
         )

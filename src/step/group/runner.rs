@@ -96,7 +96,7 @@ pub(super) async fn measure(job: &Job, attempt: &mut Attempt) {
         let invocation = Invocation { tag: format!(".coverage-{index}"), ..Invocation::first(&measuring) };
         let mut measured = command::attempt(&measuring, &invocation).await;
         let unknown = || Reading {
-            doubt: Some(format!("gate cannot measure the coverage of {}", call.tool)),
+            unverified: Some(format!("gate cannot measure the coverage of {}", call.tool)),
             ..Reading::default()
         };
         attempt.parts[Tool::COVERAGE]

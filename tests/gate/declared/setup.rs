@@ -29,7 +29,7 @@ fn each_project_is_installed_by_its_own_manager_and_lock_file() {
 
 #[test]
 fn pnpm_comes_in_the_release_that_the_repository_is_made_for() {
-    let project = "\n--- package.json\n{ \"devDependencies\": { \"a\": \"*\" } }\n--- pnpm-lock.yaml\nlockfileVersion: '6.0'";
+    let project = "\n--- package.json\n{ \"scripts\": { \"test\": \"a\" }, \"devDependencies\": { \"a\": \"*\" } }\n--- pnpm-lock.yaml\nlockfileVersion: '6.0'";
     has!(with(project).refused("setup"), " pnpm@8\n");
     let action = "\n      - { uses: pnpm/action-setup@v4, with: { version: 9 } }";
     has!(with(&[project, workflow(&["true"]).trim_end(), action].concat()).refused("setup"), " pnpm@9\n");

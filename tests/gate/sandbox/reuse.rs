@@ -90,7 +90,8 @@ fn a_package_that_is_no_longer_asked_for_is_gone() {
 #[test]
 fn a_list_of_packages_among_the_docs_counts_too() {
     let repo = project();
-    let install = "echo install >>$SIDE/trace; mkdir -p node_modules; touch node_modules/$(cat docs/requirements.txt)";
+    let install =
+        "echo install >>$SIDE/trace; mkdir -p node_modules; touch node_modules/$(cat docs/requirements.txt)";
     repo.tool("npm", install).write("docs/requirements.txt", "one");
     assert_eq!(ran(repo.write("test.sh", "cat node_modules/one"), "", "PASS"), "install");
     assert_eq!(ran(repo.write("docs/requirements.txt", "two"), "", "FAIL"), "install");

@@ -5,32 +5,32 @@ use crate::record::Outcome;
 /// Why something could not be checked.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{reason}")]
-pub struct Doubt {
+pub struct Unverified {
     pub reason: String,
     pub fix: Option<String>,
 }
 
-impl Doubt {
+impl Unverified {
     pub fn new(reason: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { reason: reason.into(), fix: Some(fix.into()) }
     }
 
-    pub fn cast_on(self, outcome: &mut Outcome) {
-        outcome.doubt(self.reason);
+    pub fn mark(self, outcome: &mut Outcome) {
+        outcome.mark_unverified(self.reason);
         outcome.step.fix = self.fix.or(outcome.step.fix.take());
     }
 }
 
-macro_rules! doubt_from {
+macro_rules! unverified_from {
     ($($kind:ty),*) => {$(
-        impl From<$kind> for Doubt {
+        impl From<$kind> for Unverified {
             fn from(cause: $kind) -> Self {
                 Self { reason: cause.to_string(), fix: None }
             }
         }
     )*};
 }
-doubt_from!(
+unverified_from!(
     String,
     &str,
     std::io::Error,

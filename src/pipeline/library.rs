@@ -12,7 +12,7 @@ use crate::repo::{Repo, RepoError, paths};
 use crate::text;
 
 #[derive(Clone, Debug)]
-pub struct Shelf {
+pub struct Library {
     /// The folder that holds `.gate/`: the repository's root, or a copy of another commit.
     pub root: PathBuf,
     /// The working tree, which is `root` but for such a copy.
@@ -44,7 +44,7 @@ pub fn is_declaration(path: &str) -> bool {
         || [".husky/", "scripts/", "script/", "ci/", ".ci/"].iter().any(|folder| path.starts_with(folder))
 }
 
-impl Shelf {
+impl Library {
     pub fn at(root: &Path) -> Self {
         Self {
             root: root.to_owned(),
