@@ -1,7 +1,7 @@
 use serde::Deserialize;
 
 use super::{Exit, complain, print};
-use crate::pipeline::{Diagnostic, Diagnostics, Pipeline, Ship};
+use crate::pipeline::{Diagnostic, Diagnostics, Ship, VerdictSpec};
 use crate::record::{Run, store};
 use crate::repo::commit::{Committer, Obstacle};
 use crate::repo::globs::Globs;
@@ -21,6 +21,15 @@ pub struct Args {
     dry_run: bool,
 }
 
+/// The part of a record's pipeline that shipping needs. The rest may be from another release of gate.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Shipping {
+    ship: Option<Ship>,
+    verdicts: Vec<VerdictSpec>,
+    paths: crate::repo::Paths,
+}
+
 #[derive(Deserialize)]
 struct Commit {
     message: String,
@@ -33,7 +42,7 @@ fn objection(
     args: &Args,
     repo: &Repo,
     run: &Run,
-    pipeline: &Pipeline,
+    pipeline: &Shipping,
 ) -> Result<Option<Diagnostic>, Diagnostics> {
     let again = format!("run `gate run {}`", text::quote(&args.pipeline));
     let verdict = &run.verdict.name;
@@ -135,7 +144,7 @@ pub fn run(args: Args) -> Exit {
         );
     }
     let run: Run = store::load(&record)?;
-    let pipeline: Pipeline = serde_json::from_value(run.definition.clone())
+    let pipeline: Shipping = serde_json::from_value(run.definition.clone())
         .map_err(|error| format!("the record's pipeline cannot be read: {error}"))?;
     let ship =
         pipeline.ship.as_ref().ok_or_else(|| format!("the pipeline `{}` has no `[ship]`", run.pipeline))?;

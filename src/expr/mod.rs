@@ -100,10 +100,22 @@ pub fn text(source: &str, context: &Context) -> Result<String, ExprError> {
 
 /// A template that is one `{{ }}` keeps the type of its value. Any other gives text.
 pub fn typed(source: &str, context: &Context) -> Result<Value, ExprError> {
-    let inner = source.trim().strip_prefix("{{").and_then(|rest| rest.strip_suffix("}}"));
-    match inner.filter(|inner| minijinja::machinery::parse_expr(inner).is_ok()) {
+    match sole_expression(source) {
         Some(inner) => eval(inner, context),
         None => text(source, context).map(Value::from),
+    }
+}
+
+fn sole_expression(source: &str) -> Option<&str> {
+    let inner = source.trim().strip_prefix("{{")?.strip_suffix("}}")?;
+    minijinja::machinery::parse_expr(inner).is_ok().then_some(inner)
+}
+
+/// An argument as a shell must be given it. One that is a single `{{ }}` may give several words or none.
+pub fn argument(source: &str, context: &Context) -> Result<String, ExprError> {
+    match sole_expression(source) {
+        Some(_) => render(source.trim(), Escape::Shell, context),
+        None => Ok(text::quote(&text(source, context)?)),
     }
 }
 

@@ -13,6 +13,8 @@ use crate::tools::Mention;
 pub struct Ci {
     /// It has a check, and gate could read all of it.
     pub is_known: bool,
+    /// The part that gate could read has a check.
+    pub has_checks: bool,
     /// The package scripts that it starts, each as its folder and name.
     scripts: HashSet<(String, String)>,
     /// The tools that jobs in the sandbox call, each with its folder and the job's name.
@@ -43,7 +45,8 @@ impl Ci {
             }
         }
         let runs_hooks = checks.iter().any(|check| matches!(check.source, Source::Hook { in_ci: true, .. }));
-        ci.is_known = is_all_read && (runs_hooks || !ci.anywhere.is_empty() || !ci.opaque.is_empty());
+        ci.has_checks = runs_hooks || !ci.anywhere.is_empty() || !ci.opaque.is_empty();
+        ci.is_known = is_all_read && ci.has_checks;
         ci
     }
 

@@ -32,7 +32,7 @@ pub struct Arguments(Vec<Argument>);
 
 #[derive(Clone, Debug, PartialEq)]
 enum Argument {
-    /// From a tool's file. One that is a single `{{ }}` may give several words or none.
+    /// From a tool's file.
     Template(String),
     /// From the repository, so never a template.
     Word(Word),
@@ -87,11 +87,9 @@ impl Arguments {
             match argument {
                 Argument::Word(word) => line.push(word.source.clone()),
                 Argument::Template(word) if !expr::is_template(word) => line.push(text::quote(word)),
-                Argument::Template(template) => match expr::typed(template, context)? {
-                    value if value.is_undefined() => {}
-                    value if value.is_safe() => line.push(value.to_string()),
-                    value => line.extend(expr::strings(&value)?.iter().map(|word| text::quote(word))),
-                },
+                Argument::Template(template) => {
+                    line.extend(Some(expr::argument(template, context)?).filter(|words| !words.is_empty()));
+                }
             }
         }
         Ok(())

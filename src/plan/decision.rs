@@ -14,6 +14,7 @@ use crate::text;
 use crate::tools::{CommandReader, patterns};
 
 const NOT_IN_CI: &str = "CI does not run it";
+const OLD_AND_UNSEEN: &str = "no job that gate can read runs it, and this finding is not new";
 const OLD_AND_NOT_IN_CI: &str = "CI does not run it, and this finding is not new";
 
 #[derive(Clone, Debug, PartialEq)]
@@ -305,8 +306,17 @@ impl Decider<'_> {
         let is_weighed =
             is_linter || matches!(self.plan.category(stage), Some(Category::Test | Category::Build));
         let is_projects_own = !is_hook || self.is_configured(candidate);
-        if is_wanted || !is_weighed || is_projects_own && !self.ci.is_known {
+        if is_wanted || !is_weighed {
             return Decision::Run(Enforcement::Blocking);
+        }
+        if is_projects_own && !self.ci.is_known {
+            // A file that gate cannot read is often left over from an earlier CI, and may run no linter at all.
+            let may_be_unused = is_linter && self.ci.has_checks && !lists.enforce_all;
+            return Decision::Run(if may_be_unused {
+                Enforcement::NewOnly(OLD_AND_UNSEEN)
+            } else {
+                Enforcement::Blocking
+            });
         }
         match candidate {
             Candidate::Detected { evidence: Evidence::Hinted(_), .. } if is_linter => {

@@ -95,7 +95,7 @@ impl RunFolder {
     pub fn save(&self, run: &Run) -> io::Result<()> {
         write_atomically(&self.path.join("run.json"), |file| Ok(serde_json::to_writer(file, run)?))?;
         // CI collects its artifacts from the working tree, and not every system follows a link.
-        if crate::repo::ci::is_running() {
+        if std::env::var_os("CI").is_some_and(|value| !value.is_empty() && value != "false") {
             run_files::bring_into_tree(&self.out.join("runs"), &self.path)?;
         }
         fs::create_dir_all(self.out.join("last"))?;

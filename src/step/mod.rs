@@ -140,6 +140,9 @@ impl Job {
     }
 
     pub async fn run(self) -> Done {
+        if let Some(outcome) = group::after_given_up(&self) {
+            return Done { outcome, parts: Vec::new() };
+        }
         let started = Instant::now();
         let mut done = match self.unit().commands.run {
             Some(_) => self.command().await,

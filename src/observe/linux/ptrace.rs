@@ -28,6 +28,8 @@ pub enum Stop {
     Suspended,
     /// It is new, has started a thread or a process, or was continued.
     Other,
+    /// It is about to end, and makes no more calls.
+    Ending,
     Ended,
 }
 
@@ -51,6 +53,7 @@ fn stop_of(status: c_int) -> Stop {
     match (status >> 16, libc::WSTOPSIG(status)) {
         (libc::PTRACE_EVENT_SECCOMP, _) => Stop::BeforeCall,
         (libc::PTRACE_EVENT_EXEC, _) => Stop::Executed,
+        (libc::PTRACE_EVENT_EXIT, _) => Stop::Ending,
         (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => Stop::Suspended,
         (0, END_OF_CALL) => Stop::AfterCall,
         (0, signal) => Stop::Signal(signal),
@@ -72,6 +75,7 @@ impl Thread {
         let options = libc::PTRACE_O_TRACESECCOMP
             | libc::PTRACE_O_TRACESYSGOOD
             | libc::PTRACE_O_TRACEEXEC
+            | libc::PTRACE_O_TRACEEXIT
             | libc::PTRACE_O_TRACEFORK
             | libc::PTRACE_O_TRACEVFORK
             | libc::PTRACE_O_TRACECLONE
@@ -95,6 +99,12 @@ impl Thread {
     pub fn leave_suspended(self) {
         // SAFETY: the request takes nothing.
         unsafe { self.request(libc::PTRACE_LISTEN.into(), 0, 0).ok() };
+    }
+
+    /// Stops tracing it.
+    pub fn release(self) {
+        // SAFETY: the request takes a number.
+        unsafe { self.request(libc::PTRACE_DETACH.into(), 0, 0).ok() };
     }
 
     /// At [`Stop::Executed`]: the thread that made the call.

@@ -56,12 +56,20 @@ impl<'a> Tracing<'a> {
                     self.command.threads().insert(thread);
                     thread.resume(0);
                 }
-                Stop::Ended => {
-                    self.command.threads().remove(&thread);
-                    self.substituted.remove(&thread);
+                // A parent cannot wait for a traced child until the tracer has, although the child's pidfd
+                // already says that it has ended. Programs that use tokio panic at that.
+                Stop::Ending => {
+                    self.forget(thread);
+                    thread.release();
                 }
+                Stop::Ended => self.forget(thread),
             }
         }
+    }
+
+    fn forget(&mut self, thread: Thread) {
+        self.command.threads().remove(&thread);
+        self.substituted.remove(&thread);
     }
 
     fn before_call(&mut self, thread: Thread) {
@@ -94,6 +102,8 @@ impl<'a> Tracing<'a> {
             self.command.threads().remove(&former);
         }
         self.substituted.remove(&former);
+        // The thread that had this id was forgotten when it ended.
+        self.command.threads().insert(thread);
         self.recorder.record_start(thread, former);
         thread.resume(0);
     }

@@ -187,3 +187,11 @@ fn leave_to_ci(outcome: &mut Outcome, reason: &str) {
     outcome.left_to_ci = Some(reason.clone());
     *outcome = std::mem::take(outcome).skip(SkipKind::NotApplicable, reason);
 }
+
+/// The outcome of a step whose job's packages could not be installed, so that running it would show nothing.
+pub fn after_given_up(job: &Job) -> Option<Outcome> {
+    let reason = held(&job.group.as_ref()?.state).given_up.clone()?;
+    let mut outcome = job.blank();
+    leave_to_ci(&mut outcome, &reason);
+    Some(outcome)
+}

@@ -69,6 +69,8 @@ pub struct JobState {
     has_failed: bool,
     /// The first step that could not be checked.
     pub unverified: Option<String>,
+    /// Why the rest of the job is left to CI.
+    pub given_up: Option<String>,
     /// Those that have a name.
     steps: IndexMap<String, StepState>,
     pub exported: Exported,
@@ -87,6 +89,7 @@ impl JobState {
             name: group.name.clone(),
             has_failed: false,
             unverified: None,
+            given_up: None,
             steps,
             exported: Exported::default(),
         }
@@ -104,6 +107,11 @@ impl JobState {
         self.has_failed |= outcome.step.status > Status::Passed && !unit.is_advisory();
         if outcome.step.status == Status::Unverified && unit.in_job.is_some() && !unit.is_advisory() {
             self.unverified.get_or_insert_with(|| unit.id.clone());
+        }
+        if unit.in_job.as_ref().is_some_and(|step| step.only_installs)
+            && let Some(reason) = &outcome.left_to_ci
+        {
+            self.given_up.get_or_insert_with(|| format!("the job's install cannot be reproduced: {reason}"));
         }
         let Some(step) = name_of(unit).and_then(|name| self.steps.get_mut(name)) else { return };
         // A later step asks how the command ended, even if its failure does not block.

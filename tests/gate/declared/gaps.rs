@@ -114,3 +114,21 @@ fn a_command_that_cannot_reach_the_network_is_unverified() {
     );
     has!(repo.run("").is("BLOCKED").reasons(), "could not reach the network");
 }
+
+#[test]
+fn an_install_that_cannot_be_reproduced_ends_the_job_and_is_the_reported_cause() {
+    let repo =
+        with(&["\n--- test.sh\necho >>$SIDE/trace", &workflow(&[GAP, "npm install", "sh test.sh"])].concat());
+    repo.tool("npm", "echo 'no such package'; exit 1");
+    has!(repo.run("").is("BLOCKED").reasons(), "install cannot be reproduced", "no such package");
+    assert_eq!(repo.trace().len(), 0);
+}
+
+#[test]
+fn beside_an_unread_ci_file_a_linter_that_no_job_runs_judges_only_new_findings() {
+    let files = "\n--- .travis.yml\n--- .flake8\n[flake8]\n--- pyproject.toml\n--- a.py\nimport os\n--- test.sh\ntrue";
+    let repo = with(&[files, &workflow(&["sh test.sh"])].concat());
+    repo.tool("flake8", "grep -Hn import *.py | sed 's/:import /:1: F401 unused /'; exit 1").branch();
+    repo.write("a.py", "import os\nx = 1\n").run("").is("PASS");
+    repo.write("b.py", "import re\n").run("").is("FAIL");
+}

@@ -51,5 +51,5 @@ fn the_flags_of_an_install_say_whether_and_where_it_is_frozen() {
 fn the_check_keeps_the_flags_that_change_what_a_lock_file_must_say() {
     let planned =
         with(&[FILES, &workflow(&["npm ci --silent --legacy-peer-deps", "oxlint"])].concat()).planned("");
-    has!(planned, "npm ci --dry-run --ignore-scripts --no-audit --legacy-peer-deps");
+    has!(planned.join("\n"), "npm ci --dry-run --ignore-scripts --no-audit --legacy-peer-deps");
 }

@@ -153,9 +153,9 @@ fn a_fourth_reviewer_takes_a_few_lines() {
 #[test]
 fn a_finding_is_rejected_by_its_fingerprint_wherever_it_comes_in_the_list() {
     let repo = shop();
-    let run = review(
-        repo.replies("bug-review", json!({"issues": [issue("Other", "MAJOR"), issue("Wrong age", "MAJOR")]})),
-    );
+    let other =
+        with(with(issue("Other", "MAJOR"), "line", json!(1)), "evidence", json!("def is_adult(age):"));
+    let run = review(repo.replies("bug-review", json!({"issues": [other, issue("Wrong age", "MAJOR")]})));
     let fingerprint = text(&run.list("findings")[1]["fingerprint"]);
     has!(report(&repo), &fingerprint);
     let rule = format!(
