@@ -74,7 +74,6 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
             version => version.map(str::to_owned),
         },
         own: Own::Node(facts),
-        ..Manifest::default()
     })
 }
 

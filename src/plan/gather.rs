@@ -48,7 +48,7 @@ impl Gatherer<'_> {
             let source = Source::Job { index, enforcement, retries: step.step.retries };
             for part in step.parts() {
                 let Plain::Tool(call) = part else { continue };
-                let mut call = call.clone();
+                let mut call = (**call).clone();
                 call.place.env.entry("CI".into()).or_insert("true".into());
                 self.add_call(call, source.clone(), &mut earlier);
             }
@@ -240,7 +240,7 @@ impl Gatherer<'_> {
         let mut earlier = Vec::new();
         for part in parts {
             if let Plain::Tool(call) = part {
-                self.add_call(call, source.clone(), &mut earlier);
+                self.add_call(*call, source.clone(), &mut earlier);
             }
         }
     }

@@ -15,7 +15,7 @@ pub const FILES_WORD: &str = "GATE_HOOK_FILES";
 /// What a plain command consists of.
 #[derive(Clone, Debug)]
 pub enum Plain {
-    Tool(Call),
+    Tool(Box<Call>),
     /// A command that installs packages. gate does not run it in the working tree.
     Install,
     /// A command that gate has no need of, such as one that runs the hooks, which are imported by themselves.
@@ -104,7 +104,7 @@ impl CommandReader<'_> {
             return None;
         }
         call.takes_files = !files.is_empty();
-        Some(vec![Plain::Tool(call)])
+        Some(vec![Plain::Tool(Box::new(call))])
     }
 
     /// Whether an argument that is left may still make a tool write, as `--update-all` or the `w` in `-lw` does.
@@ -126,8 +126,9 @@ impl CommandReader<'_> {
             if let Some([Plain::Tool(call)]) = self.plain_command(&words[start..], place).as_deref() {
                 let (_, wrap) = self.catalogue.recognise(&words[..start], place)?;
                 let is_single = call.wrap.is_none();
-                return is_single
-                    .then(|| vec![Plain::Tool(Call { wrap: Some(Box::new(wrap)), ..call.clone() })]);
+                return is_single.then(|| {
+                    vec![Plain::Tool(Box::new(Call { wrap: Some(Box::new(wrap)), ..(**call).clone() }))]
+                });
             }
             if !words[start - 1].is_flag() || self.catalogue.recognise(&words[start..], place).is_some() {
                 return None;

@@ -256,7 +256,7 @@ impl<'a> Guard<'a> {
 
     fn may_signal(&self, process: i32) -> bool {
         let commands = registry::in_sandbox(self.sandbox);
-        if commands.iter().any(|command| command.threads().contains(&Thread(process))) {
+        if commands.iter().any(|command| command.owns(Thread(process))) {
             return true;
         }
         // One that has ended is no longer traced, and one that is new has not had its first stop yet.

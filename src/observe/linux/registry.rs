@@ -1,6 +1,6 @@
 //! The supervisor's list of commands, which its threads share.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,6 +10,8 @@ use super::ptrace::Thread;
 use crate::observe::policy::Refusal;
 use crate::observe::trace::{Hindrance, Trace};
 
+/// How many of the threads that ended last are remembered.
+const LAST_ENDED: usize = 256;
 /// How long processes have to clean up before they are killed.
 const GRACE: Duration = Duration::from_secs(1);
 /// How long to wait for killed processes. One that is stuck in the kernel may take longer.
@@ -29,6 +31,8 @@ pub struct Supervised {
     pub tracer: i32,
     trace: Mutex<Trace>,
     threads: Mutex<HashSet<Thread>>,
+    /// These are no longer traced, but may not be gone yet.
+    ended: Mutex<VecDeque<Thread>>,
     /// The socket files that it made.
     socket_files: Mutex<HashSet<PathBuf>>,
     /// gate still waits for its trace.
@@ -46,6 +50,7 @@ pub fn add(sandbox: Option<SandboxId>, trace: Trace, first: Thread) -> Arc<Super
         tracer: rustix::thread::gettid().as_raw_pid(),
         trace: Mutex::new(trace),
         threads: Mutex::new(HashSet::from([first])),
+        ended: Mutex::default(),
         socket_files: Mutex::default(),
         is_running: AtomicBool::new(true),
     });
@@ -112,6 +117,18 @@ impl Supervised {
     pub fn finish(&self) -> Trace {
         self.is_running.store(false, Ordering::Relaxed);
         std::mem::take(&mut self.trace())
+    }
+
+    pub fn note_end(&self, thread: Thread) {
+        let mut ended = locked(&self.ended);
+        ended.truncate(LAST_ENDED);
+        ended.push_front(thread);
+        self.threads().remove(&thread);
+    }
+
+    pub fn owns(&self, thread: Thread) -> bool {
+        let is_traced = self.threads().contains(&thread);
+        is_traced || locked(&self.ended).contains(&thread)
     }
 
     /// The first thread of each of its processes.

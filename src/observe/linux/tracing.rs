@@ -68,7 +68,7 @@ impl<'a> Tracing<'a> {
     }
 
     fn forget(&mut self, thread: Thread) {
-        self.command.threads().remove(&thread);
+        self.command.note_end(thread);
         self.substituted.remove(&thread);
     }
 

@@ -124,7 +124,7 @@ fn failed_install(unit: &Unit, log: &str) -> Option<Unverified> {
         .or(log.lines().last())
         .unwrap_or_default();
     let reason = format!("its package manager failed: {}", text::clip(last.trim(), 200));
-    is_install.then(|| Unverified { reason, fix: None })
+    is_install.then_some(Unverified { reason, fix: None })
 }
 
 /// A file that git ignores, that the user has, and that the command looked for in vain.

@@ -121,7 +121,9 @@ fn where_gate_cannot_confine_the_user_approves_each_text_once() {
     repo.run("").is("PASS");
     repo.edit(".github/workflows/ci.yml", "one", "two").run("").is("BLOCKED");
     assert_eq!(repo.trace(), ["mystery one"]);
-    repo.env("CI", "true").run("--scope full").is("PASS");
+    let repo = repo.env("CI", "true");
+    repo.run("--scope full").is("BLOCKED");
+    repo.env("GITHUB_ACTIONS", "true").run("--scope full").is("PASS");
 }
 
 #[test]
