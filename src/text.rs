@@ -181,3 +181,21 @@ pub fn regex_fault(error: &regex::Error) -> String {
         said.lines().last().unwrap_or_default().trim_start_matches("error: ")
     )
 }
+
+/// Whether a text fits a pattern in which `*` stands for any text.
+pub fn wildcard(pattern: &str, text: &str) -> bool {
+    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
+    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let Some(mut left) = text.strip_prefix(start).and_then(|text| text.strip_suffix(end)) else {
+        return false;
+    };
+    for part in middle.split('*') {
+        let Some((_, after)) = left.split_once(part) else { return false };
+        left = after;
+    }
+    true
+}
+
+pub fn any_wildcard(patterns: &[String], text: &str) -> bool {
+    patterns.iter().any(|pattern| wildcard(pattern, text))
+}

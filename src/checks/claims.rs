@@ -41,7 +41,7 @@ struct Claim {
     rules: Vec<Value>,
 }
 
-/// What is wrong, where, and how to mend it.
+/// What is wrong, where, and how to fix it.
 struct Fault {
     what: String,
     place: Option<(String, Option<u32>)>,

@@ -38,7 +38,7 @@ impl Options for ReadReport {
                 let reason = format!("the tool that wrote {file} reports an error: {said}");
                 measured.unverified.get_or_insert(Unverified::new(
                     reason,
-                    "mend what stopped its tool, and have it written again",
+                    "fix what stopped its tool, and have it written again",
                 ));
             }
             measured.found.absorb(parsed);

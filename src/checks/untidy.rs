@@ -72,8 +72,8 @@ fn push_table(tidied: &mut Tidied, rows: &[(u32, String)], earlier: Option<Strin
     head
 }
 
-/// Opens fences that hold Markdown, and mends what lies outside the others. Each line comes with whether it is code.
-fn mended(source: &str) -> Vec<(u32, String, bool)> {
+/// Opens fences that hold Markdown, and repairs what lies outside the others. Each line comes with whether it is code.
+fn repaired(source: &str) -> Vec<(u32, String, bool)> {
     let (mut lines, mut fence, mut has_summary) = (Vec::new(), None::<String>, false);
     let mut wrapper = None::<String>;
     for (number, line) in visible_lines(source) {
@@ -135,7 +135,7 @@ fn mended_line(line: &str, has_summary: &mut bool) -> String {
 }
 
 pub fn tidy(source: &str) -> Tidied {
-    let (lines, mut tidied) = (mended(source), Tidied::default());
+    let (lines, mut tidied) = (repaired(source), Tidied::default());
     // The head of the table above, as long as only blank lines follow it.
     let (mut at, mut head) = (0, None);
     while let Some((number, line, is_code)) = lines.get(at) {

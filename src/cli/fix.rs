@@ -43,8 +43,8 @@ pub fn run(args: Args, folder: Option<PathBuf>) -> Exit {
 }
 
 pub fn and_judge(home: Arc<Repo>, request: Request, output: &Output, folder: Option<PathBuf>) -> Exit {
-    let mended = Some(apply(&home, request.clone(), output)?);
-    run::judge(super::repo()?, Request { mended, ..request }, output, folder)
+    let fix_notes = Some(apply(&home, request.clone(), output)?);
+    run::judge(super::repo()?, Request { fix_notes, ..request }, output, folder)
 }
 
 fn try_fixes(

@@ -161,7 +161,8 @@ pub fn carry_out(plan: Plan, mut loaded: Loaded, output: &Output, folder: Option
     let (standing, plan) = (Standing::of(&loaded, &plan)?.all, Arc::new(plan));
     let (mut run, runner) = execute(&plan, loaded.definition.take(), output)?;
     run.rerun = rerun_command(&plan, &run, folder).map(|line| crate::record::redact::mask(&line).into());
-    let of_fixes = plan.request.mended.clone().unwrap_or_else(|| Vec::from_iter(mendable(&plan, &run)));
+    let of_fixes =
+        plan.request.fix_notes.clone().unwrap_or_else(|| Vec::from_iter(fixable_note(&plan, &run)));
     run.notes.splice(0..0, of_fixes.iter().map(|note| crate::record::redact::mask(note).into_owned()));
     // A shard's verdict is not the run's, and must not stand in its reports.
     let standing = if run.shard.is_some() { &[] } else { &standing[..] };
@@ -243,7 +244,7 @@ fn invalid(loaded: Loaded, faults: Diagnostics, format: &str) -> Exit {
 }
 
 /// The note on what `gate fix` would do about a run.
-fn mendable(plan: &Plan, run: &Run) -> Option<String> {
+fn fixable_note(plan: &Plan, run: &Run) -> Option<String> {
     let count = run.findings.iter().filter(|finding| finding.fixable).count();
     let asked = &plan.request;
     let request = Request {
@@ -254,7 +255,7 @@ fn mendable(plan: &Plan, run: &Run) -> Option<String> {
     };
     let words: String =
         selection::words(&request).iter().map(|word| format!(" {}", text::quote(word))).collect();
-    (count > 0).then(|| format!("`gate fix{words}` would mend {}", text::count(count, "finding")))
+    (count > 0).then(|| format!("`gate fix{words}` would fix {}", text::count(count, "finding")))
 }
 
 fn rerun_command(plan: &Plan, run: &Run, folder: Option<PathBuf>) -> Option<String> {

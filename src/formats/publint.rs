@@ -1,4 +1,4 @@
-//! publint's text. Whatever it finds is mended in `package.json`.
+//! publint's text. Whatever it finds is fixed in `package.json`.
 
 use super::format::Format;
 use super::parsed::{Parsed, Reading};

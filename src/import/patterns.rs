@@ -3,24 +3,6 @@
 use crate::repo::globs::Globs;
 use crate::text::re;
 
-/// Whether a text fits one of some patterns, in which `*` stands for any text.
-pub fn is_listed(patterns: &[String], text: &str) -> bool {
-    patterns.iter().any(|pattern| fits(pattern, text))
-}
-
-fn fits(pattern: &str, text: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once('*') else { return pattern == text };
-    let (middle, end) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let Some(mut left) = text.strip_prefix(start).and_then(|text| text.strip_suffix(end)) else {
-        return false;
-    };
-    for part in middle.split('*') {
-        let Some((_, after)) = left.split_once(part) else { return false };
-        left = after;
-    }
-    true
-}
-
 /// A path filter of CI as a glob of gate's. `None` if gate's globs cannot say the same.
 pub fn path_filter(pattern: &str) -> Option<String> {
     let (sign, pattern) = pattern.strip_prefix('!').map_or(("", pattern), |rest| ("!", rest));

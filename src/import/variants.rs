@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, HashSet};
 use indexmap::IndexMap;
 
 use super::output::Job;
-use super::patterns::is_listed;
 use crate::pipeline::Importing;
+use crate::text::any_wildcard;
 use crate::text::re;
 
 /// A job, as one entry of its matrix has it.
@@ -20,7 +20,7 @@ pub struct Variant {
 
 impl Variant {
     fn is_platform(&self, key: &str, value: &str, settings: &Importing) -> bool {
-        is_listed(&settings.platform_keys, &key.to_lowercase())
+        any_wildcard(&settings.platform_keys, &key.to_lowercase())
             || self.job.toolchain.values().any(|version| version == value)
             || self.machine.iter().any(|label| words(label).contains(&words(value)))
     }
@@ -62,7 +62,7 @@ fn newness(version: &str) -> (bool, Vec<u64>) {
 pub fn collapse(variants: Vec<Variant>, settings: &Importing) -> Vec<Job> {
     let mut by_job: IndexMap<Vec<String>, BTreeMap<String, Vec<Variant>>> = IndexMap::new();
     for mut variant in variants {
-        let is_other = |label: &&String| is_listed(&settings.other_systems, &label.to_lowercase());
+        let is_other = |label: &&String| any_wildcard(&settings.other_systems, &label.to_lowercase());
         if let Some(label) = variant.machine.iter().find(is_other) {
             variant.job.left_to_ci = Some(format!("it runs on {label}"));
         }

@@ -157,7 +157,7 @@ pub fn ask(
             }
             Turn::Failed(why) => {
                 log(host, "no reply", &why);
-                fix = "mend what the model's server or command reports; the step's log has all of it";
+                fix = "fix what the model's server or command reports; the step's log has all of it";
                 why
             }
             Turn::Reply(said) => {

@@ -121,7 +121,7 @@ pub struct Step {
     pub metrics: Option<Value>,
     /// A command that runs `{{ tests }}` again, to tell flaky tests from broken ones.
     pub rerun: Option<String>,
-    /// A command that mends what the step finds, for `gate fix`.
+    /// A command that fixes what the step finds, for `gate fix`.
     pub fix: Option<String>,
     /// Reuses the result of a pass while nothing that it depends on has changed. For `ask`, on unless it is `false`.
     pub cache: Option<super::Caching>,

@@ -44,7 +44,7 @@ pub struct Tool {
     pub each: Option<serde_json::Value>,
     /// What stands for `check` in the command that fixes what it safely can.
     pub fix: Vec<String>,
-    /// Whether it is a formatter, whose fix mends all that it finds and runs after those of the linters.
+    /// Whether it is a formatter, whose fix corrects all that it finds and runs after those of the linters.
     pub formats: bool,
     /// The `[imports]` table by which the tests that reach the changed files are found. A linter with one also gets their importers.
     pub imports: Option<String>,

@@ -153,6 +153,11 @@ pub fn tally(plan: &Plan, outcomes: &[Outcome]) -> Accounts {
                 None => any_ran = true,
             }
         }
+        let was_cut_off = |index: &usize| {
+            let outcome = by_id.get(plan.units[*index].id.as_str());
+            outcome.is_some_and(|it| it.step.skip_kind == Some(SkipKind::Upstream))
+        };
+        is_complete &= job.units.is_empty() || !job.units.iter().all(was_cut_off);
         let state = match &job.left {
             Some(_) => CiJobState::LeftToCi,
             None if !any_ran => CiJobState::LeftToCi,

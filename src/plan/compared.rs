@@ -9,7 +9,8 @@ use crate::host::{Command, Configured, Declarations};
 use crate::pipeline::{self, Diagnostics, Library, is_declaration};
 use crate::repo::{Change, Repo, paths};
 use crate::shell::{self, Joined};
-use crate::tools::patterns::{self, any_wildcard};
+use crate::text::any_wildcard;
+use crate::tools::patterns::{self};
 use crate::tools::{Call, CommandReader, Home, Mention, Origin, Place, Plain};
 use crate::unverified::Unverified;
 

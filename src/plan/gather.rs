@@ -15,7 +15,8 @@ use crate::pipeline::{Declarer, Hook, LockFile};
 use crate::record::Category;
 use crate::shell::Joined;
 use crate::text;
-use crate::tools::patterns::{self, any_wildcard};
+use crate::text::any_wildcard;
+use crate::tools::patterns::{self};
 use crate::tools::{Call, CommandReader, FILES_WORD, Origin, Place, Plain, flags};
 
 /// A hook or script that gate cannot run.

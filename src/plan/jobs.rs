@@ -12,7 +12,8 @@ use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::sandbox::{servers, services, toolchain};
 use crate::shell::Joined;
-use crate::tools::patterns::{self, any_wildcard};
+use crate::text::any_wildcard;
+use crate::tools::patterns::{self};
 use crate::tools::{CommandReader, Mention, Obstacle, Origin, Place, Plain};
 
 pub const SUITES_ELSEWHERE: &str = "it is an end-to-end suite, which runs in `release`";

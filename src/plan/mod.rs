@@ -58,8 +58,8 @@ use crate::pipeline::dag::{Dag, Edge, Member};
 use crate::pipeline::{self, Diagnostics, Loaded, Tool};
 use crate::record::Category;
 use crate::repo::{Change, ChangedLines, Repo, RepoError, paths};
+use crate::text::any_wildcard;
 use crate::tools::CommandReader;
-use crate::tools::patterns::any_wildcard;
 
 impl Plan {
     pub fn new(loaded: &Loaded, repo: Arc<Repo>, request: Request) -> Result<Self, Diagnostics> {

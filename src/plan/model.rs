@@ -50,7 +50,7 @@ pub struct Request {
     pub purpose: Purpose,
     /// What `gate fix` did before this run, as lines for its notes.
     #[serde(skip)]
-    pub mended: Option<Vec<String>>,
+    pub fix_notes: Option<Vec<String>>,
     /// Which one from 1, and of how many.
     #[serde(skip)]
     pub shard: Option<(usize, usize)>,

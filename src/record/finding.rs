@@ -108,7 +108,7 @@ pub struct Finding {
     pub rule: Option<String>,
     pub message: String,
     pub suggestion: Option<String>,
-    /// Whether `gate fix` would mend it, as far as the tool tells.
+    /// Whether `gate fix` would fix it, as far as the tool tells.
     pub fixable: bool,
     pub test: Option<TestInfo>,
     /// Names the finding across runs, also when its line moves.

@@ -8,7 +8,7 @@ use super::job::{self, Job};
 use crate::ecosystem::{Files, files, python};
 use crate::plan::{Plan, Project, Supply, Unit};
 use crate::repo::paths;
-use crate::tools::patterns::wildcard;
+use crate::text::wildcard;
 
 const FOR_DEVELOPMENT: [&str; 7] = ["dev", "test", "tests", "testing", "lint", "typing", "types"];
 

@@ -1,7 +1,7 @@
 //! The one parser of a command's flags. In a list of flags, one that ends in `=` takes a value.
 
-use super::patterns::wildcard;
 use crate::shell::Word;
+use crate::text::wildcard;
 
 /// A flag with its value, or a word that is no flag.
 pub struct Argument<'a> {

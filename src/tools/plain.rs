@@ -112,7 +112,7 @@ impl CommandReader<'_> {
         let name = word.text.split('=').next().unwrap_or_default();
         let is_cluster = re!("^-[A-Za-z]{2,3}$").is_match(name);
         let is_in_cluster = |flag: &String| flag.len() == 2 && name.contains(&flag[1..]);
-        !name.starts_with("--no-") && patterns::any_wildcard(&self.lists.writing_flags, name)
+        !name.starts_with("--no-") && crate::text::any_wildcard(&self.lists.writing_flags, name)
             || is_cluster && tool.writes.iter().any(is_in_cluster)
     }
 

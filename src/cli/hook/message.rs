@@ -40,7 +40,7 @@ impl Rule {
             .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
         // `git commit --verbose` adds the diff below a line of scissors.
         let mut lines = message.lines().take_while(|line| !line.ends_with(">8 ------------------------"));
-        // `#12 Mend it` is a message, and git's own comments have a space.
+        // `#12 Fix it` is a message, and git's own comments have a space.
         let is_comment = |line: &str| line == "#" || line.starts_with("# ") || line.starts_with("#\t");
         // git refuses an empty message itself.
         let Some(subject) = lines.find(|line| !line.trim().is_empty() && !is_comment(line)) else {

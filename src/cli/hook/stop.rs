@@ -61,7 +61,7 @@ pub fn run(args: Args) -> Exit {
     let is_cut_short = matches!(event["status"].as_str(), Some("aborted" | "error"));
     let answer = match is_asked_by_gate || is_cut_short {
         true => Answer::Pass,
-        // The agent cannot mend gate's own error, and would be sent back for ever.
+        // The agent cannot fix gate's own error, and would be sent back for ever.
         false => answer(args, &event).unwrap_or_else(|faults| {
             Answer::Tell(format!(
                 "gate cannot run, so the change has not been checked:\n{}",

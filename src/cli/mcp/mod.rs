@@ -16,7 +16,7 @@ use crate::text;
 const VERSIONS: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 const LONGEST_MESSAGE: u64 = 4 * text::MIB;
 const INSTRUCTIONS: &str = "gate runs this repository's own checks on what changed. Call `fix` or `run` before you finish, \
-    and mend what they report without weakening the checks.";
+    and fix what they report without weakening the checks.";
 
 const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;

@@ -168,7 +168,7 @@ fn findings(asked: &Finds) -> Result<String, ToolError> {
 
     let mut lines = vec![text::count(all.len(), "finding")];
     for finding in all.iter().skip(asked.offset).take(FINDINGS_PER_PAGE) {
-        let fixable = if finding.fixable { ", `fix` mends it" } else { "" };
+        let fixable = if finding.fixable { ", `fix` corrects it" } else { "" };
         lines.push(format!("{} ({}{fixable})", brief::finding(finding), finding.severity.name()));
         lines.extend(
             finding.suggestion.iter().map(|help| format!("  help: {}", text::inert(&text::clip(help, 200)))),

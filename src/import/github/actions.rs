@@ -6,13 +6,14 @@ use super::steps::{Frame, Results, Steps};
 use super::{model, script};
 use crate::import::condition::{ALWAYS, Condition};
 use crate::import::output::verbatim;
-use crate::import::patterns::{is_listed, path_filter};
+use crate::import::patterns::path_filter;
 use crate::import::sources::{Unreadable, version};
 use crate::import::toolchain;
 use crate::import::value::Value;
 use crate::import::yaml::{self, Node};
 use crate::pipeline::{Action, InputRole};
 use crate::repo::paths;
+use crate::text::any_wildcard;
 use crate::text::{self, re};
 
 type Inputs = IndexMap<String, Value>;
@@ -34,10 +35,10 @@ impl<'a> Steps<'a> {
         match self.known(uses) {
             Some(action) => action.run.is_none(),
             None if uses.starts_with("./") => false,
-            None if is_listed(&self.sources.settings.api_actions, &name) => {
+            None if any_wildcard(&self.sources.settings.api_actions, &name) => {
                 !self.text.contains("actions/checkout")
             }
-            None => is_listed(&self.sources.settings.idle_actions, &name),
+            None => any_wildcard(&self.sources.settings.idle_actions, &name),
         }
     }
 
@@ -191,8 +192,8 @@ impl<'a> Steps<'a> {
         let mut words = action.run.iter().flat_map(|run| run.split(' '));
         words.any(|word| word.strip_prefix(['$', '@']) == Some(key))
             || action.exports.contains_key(key)
-            || is_listed(&action.ignored, key)
-            || is_listed(&self.sources.settings.idle_inputs, key)
+            || any_wildcard(&action.ignored, key)
+            || any_wildcard(&self.sources.settings.idle_inputs, key)
     }
 
     fn set_version(&mut self, action: &Action, text: &str, frame: &mut Frame) {

@@ -215,7 +215,7 @@ impl<'a> Translator<'a> {
     ) -> Result<(Vec<Variant>, Outputs), Unreadable> {
         let Some(file) = uses.strip_prefix("./") else {
             let name = uses.split('@').next().unwrap_or(uses);
-            if super::patterns::is_listed(&self.sources.settings.idle_actions, &name.to_lowercase()) {
+            if crate::text::any_wildcard(&self.sources.settings.idle_actions, &name.to_lowercase()) {
                 return Ok((Vec::new(), Vec::new()));
             }
             return Err(job.uses.unreadable(format!("it calls {name}, a workflow of another repository")));

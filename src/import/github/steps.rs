@@ -8,12 +8,12 @@ use super::expression::{Scope, checks_status};
 use super::{model, script};
 use crate::import::condition::{ALWAYS, Condition, NEVER};
 use crate::import::output::{Job, Step, Variables};
-use crate::import::patterns::is_listed;
 use crate::import::sources::{Sources, Unreadable};
 use crate::import::value::Value;
 use crate::import::write::slug;
 use crate::import::yaml::Node;
 use crate::repo::paths;
+use crate::text::any_wildcard;
 use crate::text::re;
 
 /// What a step takes from the job, action or step around it.
@@ -65,7 +65,7 @@ pub fn variables(sources: &Sources, table: &Node, scope: &mut Scope, job: &mut J
     for (name, node, value) in values {
         match value.template() {
             Ok(template) => drop(variables.insert(name.clone(), template)),
-            Err(_) if is_listed(&sources.settings.idle_variables, &name) => {}
+            Err(_) if any_wildcard(&sources.settings.idle_variables, &name) => {}
             Err(unknown) => job.gap(&name, node.unreadable(format!("only CI has the value of {unknown}"))),
         }
         scope.set(&format!("env.{name}"), value.into_text());

@@ -2,10 +2,10 @@
 
 use super::variables::Variables;
 use crate::import::output::{Job, Service, Step, verbatim};
-use crate::import::patterns::is_listed;
 use crate::import::sources::{Sources, Unreadable};
 use crate::import::toolchain;
 use crate::import::yaml::{Node, model};
+use crate::text::any_wildcard;
 use crate::text::re;
 
 /// GitLab's own limit.
@@ -82,7 +82,7 @@ pub fn translate(
     let lines = [definition.before_script.flattened(), definition.script.flattened()].concat();
     for (name, value) in variables.own.iter().filter(|(name, _)| !name.starts_with("GIT_")) {
         let is_used = lines.iter().any(|line| line.str().contains(name))
-            && !is_listed(&sources.settings.idle_variables, name);
+            && !any_wildcard(&sources.settings.idle_variables, name);
         match value.template() {
             Ok(template) => drop(job.env.insert(name.clone(), template)),
             Err(unknown) if is_used => {

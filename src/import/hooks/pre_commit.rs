@@ -5,11 +5,11 @@ use std::collections::BTreeSet;
 use super::calls::{Call, Manager, only_delegates};
 use super::{FILES, GIT_HOOKS, command};
 use crate::import::output::Hook;
-use crate::import::patterns::is_listed;
 use crate::import::sources::{Sources, Unreadable};
 use crate::import::yaml::{Node, model};
 use crate::pipeline::KnownHook;
 use crate::repo::paths;
+use crate::text::any_wildcard;
 
 const FILE: &str = ".pre-commit-config.yaml";
 
@@ -58,8 +58,8 @@ fn read(sources: &Sources, file: &str, calls: &[&Call]) -> Result<Vec<Hook>, Unr
             let entry = Entry::new(node);
             let in_ci = is_in_ci(&config, &entry, calls);
             let is_wanted = in_ci || GIT_HOOKS.iter().any(|stage| has_stage(&config, &entry, stage));
-            let is_idle =
-                is_listed(&sources.settings.idle_hooks, entry.id.str()) || only_delegates(entry.entry.str());
+            let is_idle = any_wildcard(&sources.settings.idle_hooks, entry.id.str())
+                || only_delegates(entry.entry.str());
             if is_wanted && !is_idle {
                 hooks.push(Hook {
                     origin: node.origin(),

@@ -11,8 +11,9 @@ use crate::plan::unit::with_shared_env;
 use crate::plan::{Gate, Supply, Unit, compose};
 use crate::sandbox::services;
 use crate::shapes::Short;
+use crate::text::any_wildcard;
 use crate::tools::Mention;
-use crate::tools::patterns::{self, any_wildcard};
+use crate::tools::patterns::{self};
 
 impl Maker<'_> {
     /// `index` is the job's place among those that were read.

@@ -28,7 +28,8 @@ pub enum Kind {
 
 impl Kind {
     pub fn of(original: &Path, working_tree: &Path) -> Self {
-        if original.join("pyvenv.cfg").is_file() {
+        // One that conda made, or that is half installed, has no `pyvenv.cfg`.
+        if original.join("pyvenv.cfg").is_file() || original.ends_with(".venv") {
             return Self::VirtualEnvironment;
         }
         let is_outside = original.canonicalize().is_ok_and(|real| !real.starts_with(working_tree));

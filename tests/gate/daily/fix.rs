@@ -57,7 +57,7 @@ fn linters_go_before_formatters_and_only_the_scope_changes() {
     let repo = with_tools("echo trim >>$1; exit 1");
     let run = repo.run("");
     assert_eq!(run.list("findings")[0]["fixable"], true);
-    has!(run.record["notes"], "`gate fix` would mend 1 finding");
+    has!(run.record["notes"], "`gate fix` would fix 1 finding");
     repo.sh("$GATE fix");
     assert_eq!((repo.read("new.txt"), repo.read("old.txt")), ("new\ntrim\ntidy\n".into(), "old\n".into()));
 }

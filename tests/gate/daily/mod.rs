@@ -10,7 +10,7 @@ mod workspaces;
 
 use crate::support::Repo;
 
-/// Finds `bad` and `ugly` in text files, and mends `ugly`.
+/// Finds `bad` and `ugly` in text files, and fixes `ugly`.
 const WORDS: &str = r#"
 read_only = true
 scope = "changed"

@@ -163,3 +163,10 @@ fn a_step_finds_the_start_of_the_change_also_on_the_default_branch() {
     repo.write("a.txt", "").run("").is("PASS");
     assert_eq!(repo.trace(), ["a.txt"]);
 }
+
+#[test]
+fn a_script_that_walks_the_tree_does_not_meet_the_users_environment() {
+    let files = "\n--- .gitignore\n.venv\n--- pyproject.toml\n--- lint.sh\n! find . -name other.py | grep .";
+    let repo = crate::declared::with(&[files, &crate::declared::workflow(&["sh lint.sh"])].concat());
+    repo.write(".venv/lib/other.py", "").run("--scope full").is("PASS");
+}

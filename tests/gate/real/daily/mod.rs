@@ -43,14 +43,7 @@ fn the_official_client_drives_a_failing_run_a_fix_and_a_passing_run() {
     repo.write("a.py", "import os\nA   = 1\n").write("../client.mjs", include_str!("client.mjs"));
     let answers: Value = serde_json::from_str(&repo.sh("node ../client.mjs")).unwrap();
     has!(answers["tools"], "run", "fix", "plan", "findings", "log");
-    has!(
-        answers["texts"][0],
-        "says FAIL",
-        "a.py:1",
-        "F401",
-        "[ruff-format, format]",
-        "would mend 2 findings"
-    );
+    has!(answers["texts"][0], "says FAIL", "a.py:1", "F401", "[ruff-format, format]", "would fix 2 findings");
     has!(answers["texts"][1], "says PASS", "ruff, ruff-format fixed 1 file");
     has!(answers["texts"][2], "says PASS");
     has!(answers["progress"], "[ruff] failed", "[ruff] passed");
@@ -69,7 +62,7 @@ export default [{ rules: { "prefer-const": "error", curly: "error" } }];
     let repo = project(files).with_node_modules();
     let source = "let a = 1;\nif (a) console.log(a);\n";
     repo.write("src/a.js", source).write("other/b.js", source);
-    has!(repo.run("").is("FAIL").record["notes"], "would mend 2 findings");
+    has!(repo.run("").is("FAIL").record["notes"], "would fix 2 findings");
     repo.sh("$GATE fix");
     assert_eq!(repo.read("src/a.js"), "const a = 1;\nif (a) {\n  console.log(a);\n}\n");
     assert_eq!(repo.read("other/b.js"), source);
