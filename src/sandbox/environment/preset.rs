@@ -102,13 +102,14 @@ impl Machine {
             .map(|(_, value)| value)
     }
 
-    /// The paths that exist of those that start with `~/` or `$NAME`, in their order.
+    /// The paths that exist of those that start with `/`, `~/` or `$NAME`, in their order.
     pub fn existing(&self, patterns: &[String]) -> Vec<PathBuf> {
         let mut paths = Vec::new();
         for pattern in patterns {
             let (start, rest) = pattern.split_once('/').unwrap_or((pattern, ""));
             let starts = match start.strip_prefix('$') {
                 Some(name) => self.variable(name).map(PathBuf::from).into_iter().collect(),
+                None if start.is_empty() => vec![PathBuf::from("/")],
                 None => self.homes.clone(),
             };
             for start in starts {

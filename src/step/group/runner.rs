@@ -91,6 +91,10 @@ pub(super) async fn measure(job: &Job, attempt: &mut Attempt) {
     if !attempt.parts.contains_key(Tool::COVERAGE) || !attempt.completed || attempt.obstacle.is_some() {
         return;
     }
+    // Before the run, it could not be known that the script starts a runner.
+    if !attempt.runners.is_empty() && attempt.parts[Tool::COVERAGE].asked == 0 {
+        attempt.parts[Tool::COVERAGE] = Reading::default();
+    }
     for (index, call) in attempt.runners.iter().enumerate() {
         let Some(measuring) = as_job(job, call, true) else { continue };
         let invocation = Invocation { tag: format!(".coverage-{index}"), ..Invocation::first(&measuring) };

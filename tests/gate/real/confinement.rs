@@ -408,3 +408,14 @@ fn a_server_lives_on_for_the_later_steps_of_its_job_and_ends_with_the_job() {
     repo.commit().run("p").is("PASS");
     eventually("the server ends", || std::net::TcpStream::connect(("127.0.0.1", port)).is_err());
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn npm_keeps_the_registry_of_its_global_settings() {
+    let repo = Repo::new();
+    repo.write("../npmrc", "@shop:registry=https://npm.test/\n//npm.test/:_authToken=made-up\n");
+    let file = repo.outside("npmrc");
+    let repo = repo.env("NPM_CONFIG_GLOBALCONFIG", file.to_str().unwrap());
+    let script = "npm config get @shop:registry; ! grep -q made-up \"$npm_config_globalconfig\"";
+    has!(sandboxed(&repo, script), "https://npm.test/");
+}
