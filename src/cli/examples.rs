@@ -118,7 +118,9 @@ impl Trial {
             .output()
             .map_err(|error| format!("cannot start git: {error}"))?;
         write(root, ".git/info/exclude", "/.gate\n")?;
-        let plan = Plan::new(&loaded, Arc::new(Repo::discover(root)?), Request::default())?;
+        let request = Request { pipeline: root.join(PIPELINE).display().to_string(), ..Request::default() };
+        let repo = Arc::new(Repo::discover(root)?);
+        let plan = Plan::new(&request.load(&repo)?, repo, request)?;
         let wraps = |unit: &Unit| matches!(unit.check.as_ref().map(|check| &check.action), Some(Action::Tool(call)) if call.wrap.as_ref().is_some_and(|wrap| wrap.tool == self.tool));
         let own = plan.units.iter().filter(|unit| {
             unit.gate.may_run() && unit.part_of.is_none() && (unit.tool_name() == self.tool || wraps(unit))
