@@ -8,7 +8,8 @@ use crate::release::server::{self, Server};
 use crate::support::Repo;
 
 fn visiting(app: &Server, step: &str) -> Repo {
-    Repo::with(&format!("inputs.update.default = false\n[steps.a]\nwith.url = '{}'\n{step}", app.url))
+    let inputs = if step.contains("inputs.update") { "inputs.update.default = false" } else { "" };
+    Repo::with(&format!("{inputs}\n[steps.a]\nwith.url = '{}'\n{step}", app.url))
 }
 
 const SHOTS: &str = "uses = 'screenshots'\nwith.widths = [390]\nwith.update = '{{ inputs.update }}'\n";
