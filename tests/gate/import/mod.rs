@@ -7,17 +7,8 @@ pub mod hygiene;
 
 use serde_json::Value;
 
+pub use crate::declared::with;
 use crate::support::{Repo, text};
-
-/// A repository with these files, each of which starts with a line `--- PATH`.
-pub fn with(files: &str) -> Repo {
-    let repo = Repo::new();
-    for file in files.split("\n--- ").skip(1) {
-        let (path, content) = file.split_once('\n').unwrap_or((file, ""));
-        repo.write(path, content.trim_end().to_owned() + "\n");
-    }
-    repo
-}
 
 /// The import of a repository, which must also be valid as `.gate/ci.toml`.
 #[track_caller]
