@@ -69,12 +69,14 @@ pub struct Action {
     pub inputs: IndexMap<String, InputRole>,
     /// Patterns for inputs that do not change its result.
     pub ignored: Many<String>,
-    /// The variable that it sets for the job from each input.
+    /// The variable that it sets from each input: for its `service` if it has one, otherwise for the job.
     pub exports: IndexMap<String, String>,
     /// The package that its command comes from.
     pub package: Option<String>,
     /// The toolchain that it installs.
     pub toolchain: Option<String>,
+    /// The image of the server that it starts, such as `redis`.
+    pub service: Option<String>,
     /// It judges only what a change introduces.
     pub new_only: bool,
     /// It fails the job only if a `blocking` input is on.
@@ -90,6 +92,8 @@ pub enum InputRole {
     Version,
     /// A file that holds the toolchain's version.
     VersionFile,
+    /// The port of its `service`.
+    Port,
     /// The command runs only if this is on.
     Enable,
     /// If on, only new findings fail the job.

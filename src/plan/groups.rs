@@ -154,7 +154,7 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
         (0..running.len()).filter(|at| running[*at].mentions.iter().any(is_install)).collect();
     let uses_pip = mentions().any(|one| patterns::matches(&lists.python_installs, &one.words));
     let picked =
-        toolchains.for_folder(job.job.dir.as_deref().unwrap_or_default(), &job.toolchain, &job.origin());
+        toolchains.for_job(job.job.dir.as_deref().unwrap_or_default(), &job.toolchain, &job.origin());
     let mut group = Group {
         key,
         name: job.id.clone(),

@@ -30,6 +30,19 @@ impl<'a> Toolchains<'a> {
         Self { repo, files: HashMap::new(), notes: IndexSet::new(), missing: IndexSet::new() }
     }
 
+    /// A job that names no Python gets an installed one that its project allows, since uv would download one in CI.
+    pub fn for_job(&mut self, folder: &str, asked: &IndexMap<String, String>, origin: &str) -> Picked {
+        let mut picked = self.for_folder(folder, asked, origin);
+        if picked.python.is_none()
+            && let Some(range) = toolchain::required_python(self.repo, folder)
+        {
+            let found = toolchain::pick("python", &range, "pyproject.toml");
+            picked.bins.extend(found.bin);
+            picked.python = found.program;
+        }
+        picked
+    }
+
     /// What a job asks for at `origin` wins over the version files.
     pub fn for_folder(&mut self, folder: &str, asked: &IndexMap<String, String>, origin: &str) -> Picked {
         let of_files = self.files.entry(folder.to_owned()).or_insert_with(|| {

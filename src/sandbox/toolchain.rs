@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-pub use files::wanted;
+pub use files::{required_python, wanted};
 use installed::Installed;
 use range::Range;
 

@@ -40,6 +40,16 @@ fn another_version_is_reported() {
     has!(run.record["notes"], ".nvmrc asks for node 20.5.0", "v20.11.1 was used");
 }
 
+#[test]
+fn a_job_that_names_no_python_gets_one_that_its_project_allows() {
+    let repo = Repo::with("jobs.j.steps = [{ name = 'v', run = 'python3 --version' }]");
+    repo.tool("python3", "echo Python 3.11.2")
+        .script("../pyenv/versions/3.99.1/bin/python3", "echo Python 3.99.1");
+    repo.write("pyproject.toml", "[project]\nrequires-python = '==3.99.*'\n").commit();
+    let pyenv = repo.outside("pyenv").display().to_string();
+    assert_eq!(repo.env("PYENV_ROOT", pyenv).run("p").is("PASS").step("j:v")["output"], "Python 3.99.1");
+}
+
 const CONTAINER_JOB: &str = "
     [services.queue]
     images = 'acme/queue'

@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use super::steps::{Frame, Results, Steps};
 use super::{model, script};
 use crate::import::condition::{ALWAYS, Condition};
-use crate::import::output::verbatim;
+use crate::import::output::{Service, verbatim};
 use crate::import::patterns::path_filter;
 use crate::import::sources::{Unreadable, version};
 use crate::import::toolchain;
@@ -139,9 +139,11 @@ impl<'a> Steps<'a> {
                 inputs.insert(key, value);
             }
         }
+        let mut service = action.service.clone().map(|image| Service { image, ..Service::default() });
+        let env = service.as_mut().map_or(&mut self.job.env, |service| &mut service.env);
         for (key, variable) in &action.exports {
             if let Some(Ok(template)) = inputs.get(key).map(Value::template) {
-                self.job.env.entry(variable.clone()).or_insert(template);
+                env.entry(variable.clone()).or_insert(template);
             }
         }
         frame.step.new_only = action.new_only;
@@ -159,6 +161,7 @@ impl<'a> Steps<'a> {
                         self.set_version(action, &version, &mut frame);
                     }
                 }
+                InputRole::Port => service.iter_mut().for_each(|service| service.port = text.parse().ok()),
                 InputRole::Enable => is_enabled |= is_on(&text),
                 InputRole::NewOnly => frame.step.new_only = is_on(&text),
                 InputRole::Advisory => is_advisory = is_on(&text),
@@ -177,6 +180,7 @@ impl<'a> Steps<'a> {
                 InputRole::LeftToCi => {}
             }
         }
+        self.job.services.extend(service);
         frame.step.advisory |= is_advisory;
         if let Some(run) = action.run.as_deref().filter(|_| is_enabled) {
             script::set_run(&mut frame.step, &command(run, action, &inputs));

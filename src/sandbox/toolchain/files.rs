@@ -19,6 +19,13 @@ pub fn wanted(repo: &Repo, folder: &str) -> Vec<Wanted> {
     all
 }
 
+/// The `requires-python` of the nearest pyproject.toml at or above `folder`.
+pub fn required_python(repo: &Repo, folder: &str) -> Option<String> {
+    let read = |folder: &str| text::read(&repo.root.join(folder).join("pyproject.toml"), text::MIB).ok();
+    let manifest: toml::Table = paths::upwards(folder).find_map(read)?.parse().ok()?;
+    Some(manifest.get("project")?.get("requires-python")?.as_str()?.to_owned())
+}
+
 fn in_folder(repo: &Repo, folder: &str) -> Vec<Wanted> {
     let mut found = Vec::new();
     let read = |name: &str| {

@@ -197,9 +197,10 @@ fn make_virtual_environment(sandbox: &Sandbox, python: &Path) -> Result<(), Unve
     }
     let (python, folder) = (text::quote(&python.to_string_lossy()), text::quote(&folder.to_string_lossy()));
     let launch = Launch {
-        // Debian's Python comes without the module that installs pip.
+        // Debian's Python comes without the module that installs pip. CI's has a recent pip, if the network allows.
         command: format!(
-            "{python} -m venv --clear {folder} || uv venv --clear --seed --python {python} {folder}"
+            "{python} -m venv --clear {folder} || uv venv --clear --seed --python {python} {folder} || exit
+            {folder}/bin/python -m pip install --quiet --retries 0 --timeout 5 --upgrade pip || true"
         ),
         dir: sandbox.workspace.temp(),
         isolation: Some(sandbox.isolation.clone()),

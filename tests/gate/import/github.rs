@@ -355,3 +355,15 @@ fn jobs_of_the_same_name_are_told_apart_by_their_files() {
     assert_eq!(names(all), ["api-test", "e2e-test"]);
     assert_eq!(json!([all["api-test"]["suite"], all["e2e-test"]["suite"]]), json!([null, true]));
 }
+
+#[test]
+fn an_action_that_starts_a_server_is_a_service() {
+    let job = job("
+- uses: actions/checkout@v4
+- { uses: supercharge/redis-github-action@1.8.0, with: { redis-version: 7, redis-port: 6380 } }
+- { uses: ikalnytskyi/action-setup-postgres@v7, with: { username: shop } }
+- run: pytest");
+    let postgres = json!({ "image": "postgres", "env": { "POSTGRES_USER": "shop" } });
+    assert_eq!(job["services"], json!([{ "image": "redis", "port": 6380 }, postgres]));
+    assert_eq!(job["steps"].as_array().unwrap().len(), 1);
+}

@@ -60,8 +60,8 @@ fn jest_and_bun_measure_past_the_projects_own_settings() {
     repo.write("bunfig.toml", "[test]\ncoverageThreshold = 0.99\ncoverageDir = \"report\"\n");
     repo.edit("package.json", "jest --coverage", "bun test").trial(MEASURE).covers("node-test", [3, 6]);
 
-    let run = repo.edit("package.json", "bun test", "bun test | cat").trial(MEASURE).is("BLOCKED");
-    assert_eq!(["node-test", "node-test:coverage"].map(|id| run.status(id)), ["passed", "unverified"]);
+    // This script runs whole, and gate repeats the runner's call that it saw.
+    repo.edit("package.json", "bun test", "bun test | cat").trial(MEASURE).covers("node-test", [3, 6]);
 }
 
 #[test]
