@@ -1,6 +1,7 @@
 //! One whole run: the steps, the checks on the run itself, the verdict and the record.
 
 pub mod baseline;
+mod new_tests;
 
 use std::mem::take;
 use std::sync::Arc;
@@ -13,7 +14,7 @@ use crate::os::Interrupts;
 use crate::pipeline::Diagnostics;
 use crate::plan::Plan;
 use crate::record::{
-    self, Digests, FlakyTest, Outcome, Run, SCHEMA_VERSION, Shard, Since, Waiver, redact, store,
+    self, Digests, FlakyTest, Outcome, Run, SCHEMA_VERSION, Shard, Since, Status, Waiver, redact, store,
 };
 use crate::repo::RepoError;
 use crate::schedule::Durations;
@@ -65,6 +66,7 @@ pub fn run(runner: &Arc<Runner>, jobs: usize, definition: serde_json::Value) -> 
     let watch = Watch::begin(plan, runner.tree.clone())?;
     let mut finished = run_steps(runner, jobs, &durations)?;
     let tree_notes = check_tree(runner, watch, &mut finished);
+    finished.outcomes.extend(new_tests::unreached(plan, &finished.outcomes));
     let flaky = check_quarantine(runner, &mut finished);
     let notes = notes(runner, &mut finished, tree_notes);
     let shard = shard(plan, &finished.outcomes);
@@ -139,6 +141,13 @@ fn run_steps(runner: &Arc<Runner>, jobs: usize, durations: &Durations) -> Result
     let finished = with_signals(async |signals| {
         let finished = schedule::run(runner, jobs, durations, signals).await;
         if let Some(reuse) = &runner.reuse {
+            for outcome in finished
+                .outcomes
+                .iter()
+                .filter(|outcome| outcome.step.status == Status::Passed && !outcome.step.cached)
+            {
+                crate::step::suite::keep_times(&runner.plan, reuse, &outcome.step.id, &outcome.test_files);
+            }
             tokio::select! {
                 () = reuse.cache.share() => {}
                 _ = signals.next() => {}
@@ -199,13 +208,18 @@ fn shard(plan: &Plan, outcomes: &[Outcome]) -> Option<Shard> {
     let (number, count) = plan.request.shard?;
     let measured = outcomes.iter().filter(|outcome| !outcome.coverage.files.is_empty());
     let coverage = measured.map(|outcome| (outcome.step.id.clone(), outcome.coverage.clone())).collect();
-    Some(Shard { number, count, request: serde_json::json!(plan.request), coverage })
+    let is_split =
+        |outcome: &&Outcome| plan.units.iter().any(|unit| unit.is_split && unit.id == outcome.step.id);
+    let split =
+        outcomes.iter().filter(is_split).map(|outcome| (outcome.step.id.clone(), outcome.test_files.clone()));
+    Some(Shard { number, count, request: serde_json::json!(plan.request), coverage, split: split.collect() })
 }
 
 fn since_last(plan: &Plan, run: &Run) -> Option<Since> {
     // An earlier record that cannot be read only means that there is nothing to compare with.
     let earlier = store::load(&store::last_of(&plan.repo.root, &plan.name)).ok()?;
-    Some(since::compare(earlier, run, |step, file| looked_at(plan, step, file)))
+    let has_stopped = |id: &str| run.steps.iter().any(|step| step.stopped_early && step.id == id);
+    Some(since::compare(earlier, run, |step, file| !has_stopped(step) && looked_at(plan, step, file)))
 }
 
 /// Names the tree, but for gate's reports and the files `aside`, and the pipeline.

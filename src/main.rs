@@ -42,6 +42,8 @@ mod model;
 
 mod cache;
 
+mod selection;
+
 mod pipeline;
 
 mod import;

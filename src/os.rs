@@ -62,6 +62,10 @@ pub fn is_executable(file: &Metadata) -> bool {
     file.mode() & 0o100 != 0
 }
 
+pub fn permissions(file: &Metadata) -> u16 {
+    (file.mode() & 0o7777) as u16
+}
+
 /// Whether the file is a hard link.
 pub fn has_other_names(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|file| file.nlink() > 1)

@@ -1,4 +1,4 @@
-"""Makes an editable install lead into gate's checkout, in place of the working tree."""
+"""Makes an editable install lead into gate's workspace, and gives pytest gate's plugin for test selection."""
 
 import importlib
 import os
@@ -31,6 +31,16 @@ def _redirect() -> None:
                 folders[:] = [_moved(path) for path in folders]
 
 
+def _join_pytest() -> None:
+    """An argument reaches only this pytest, where a variable would also reach those that cannot find the plugin."""
+    given = getattr(sys, "orig_argv", [])
+    arguments = getattr(sys, "argv", [""])
+    program = given[-len(arguments)] if given and arguments[0] == "-m" else os.path.basename(arguments[0])
+    is_requested = os.path.exists(os.environ.get("GATE_TESTS", "") + "/request.json") and not os.environ.get("GATE_TEST")
+    if program in ("pytest", "py.test") and is_requested and os.environ["GATE_TESTS"] in sys.path and "gate_tests" not in arguments:
+        arguments[1:1] = ["-p", "gate_tests"]
+
+
 def _run_the_hidden_one() -> None:
     """This file stands before any other of its name."""
     here = os.path.dirname(__file__)
@@ -44,4 +54,5 @@ def _run_the_hidden_one() -> None:
 
 if _HOME and _CHECKOUT:
     _redirect()
+_join_pytest()
 _run_the_hidden_one()

@@ -22,6 +22,8 @@ pub enum Input {
     SourceListing(String),
     /// What has this name in the folders above the root, where tools look for their configuration.
     Above(String),
+    /// A variable that otherwise does not count, and that the code which the step read names.
+    Variable(String),
     /// Where the root lies, for a result that spells that out.
     Root,
     /// Every file that git does not ignore, but for these globs.
@@ -40,6 +42,7 @@ impl Input {
                 format!("the files in {}/", paths::shown(folder))
             }
             Self::Above(name) => format!("{name} above the repository"),
+            Self::Variable(name) => format!("the variable {name}"),
             Self::Root => "where the repository lies".into(),
             Self::Tree(_) => "a file of the repository".into(),
             Self::Ignored { .. } => "a file that git ignores".into(),
@@ -54,4 +57,6 @@ pub struct Reads {
     pub inputs: Vec<Input>,
     /// It may have read more, so all that it could have read counts too.
     pub is_partial: bool,
+    /// Some of its tests were reused, so only a run that may select tests can use the result.
+    pub is_selective: bool,
 }

@@ -24,7 +24,7 @@ use crate::{os, text};
 use remote::Remote;
 
 /// A new format of entry gets a new folder, so that releases can share a cache.
-const FOLDER: &str = "results-2";
+const FOLDER: &str = "results-3";
 const DEFAULT_MEGABYTES: u64 = 2048;
 pub const LARGEST_ENTRY: u64 = 256 * text::MIB;
 

@@ -83,6 +83,10 @@ impl States {
         }
     }
 
+    pub fn repo(&self) -> &Repo {
+        &self.repo
+    }
+
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -125,6 +129,7 @@ impl States {
             }
             Input::SourceListing(folder) => self.once(input, || self.source_names(folder, scratch)),
             Input::Above(name) => self.once(input, || Ok(self.above(name))),
+            Input::Variable(name) => Ok(digest(format!("{:?}", std::env::var_os(name)))),
             Input::Root => Ok(digest(self.root.as_os_str().as_encoded_bytes())),
             Input::Tree(except) => Ok(*tree_sums(&*self.survey()?, except)?[0].as_bytes()),
             Input::Ignored { except, installed } => {

@@ -27,7 +27,7 @@ mod rubric;
 mod secrets;
 mod security_report;
 mod spec;
-mod syntax;
+pub mod syntax;
 mod tasks;
 mod untidy;
 

@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Exit;
@@ -7,7 +7,7 @@ use super::standing;
 use super::subject::Subject;
 use crate::pipeline::Diagnostics;
 use crate::plan::{Plan, Request};
-use crate::record::{Outcome, Run, store};
+use crate::record::{Outcome, Run, Status, store};
 use crate::repo::{Repo, RepoError};
 use crate::verdict::own;
 use crate::{engine, text};
@@ -95,6 +95,7 @@ fn outcomes(run: Run) -> HashMap<String, Outcome> {
     let mut shard = run.shard.unwrap_or_default();
     let own = run.steps.into_iter().filter(|step| !step.left_out).map(|step| Outcome {
         coverage: shard.coverage.shift_remove(&step.id).unwrap_or_default(),
+        test_files: shard.split.shift_remove(&step.id).unwrap_or_default(),
         step,
         ..Outcome::default()
     });
@@ -106,6 +107,32 @@ fn outcomes(run: Run) -> HashMap<String, Outcome> {
         all.get_mut(&test.entry.suite).into_iter().for_each(|outcome| outcome.flaky.push(test.clone()));
     }
     all
+}
+
+/// Adds another shard's part of a suite.
+fn join(suite: &mut Outcome, mut part: Outcome) {
+    if part.step.status > suite.step.status {
+        std::mem::swap(suite, &mut part);
+    }
+    suite.step.tests += part.step.tests;
+    suite.step.duration_ms = suite.step.duration_ms.max(part.step.duration_ms);
+    let known: HashSet<String> = suite.findings.iter().map(|finding| finding.fingerprint.clone()).collect();
+    suite.findings.extend(part.findings.into_iter().filter(|finding| !known.contains(&finding.fingerprint)));
+    suite.flaky.extend(part.flaky);
+    suite.coverage.merge(part.coverage);
+    suite.step.metrics.extend(suite.coverage.metrics());
+    suite.test_files.ran.extend(part.test_files.ran);
+    suite.test_files.left_out.extend(part.test_files.left_out);
+}
+
+fn require_all_files(suite: &mut Outcome) {
+    let files = &suite.test_files;
+    let nowhere: Vec<&String> = files.left_out.iter().filter(|file| !files.ran.contains_key(*file)).collect();
+    if !nowhere.is_empty() && suite.step.status == Status::Passed {
+        suite.mark_unverified(format!("no shard ran {}", text::some_of(&nowhere)));
+        suite.step.fix = Some("run all shards again; they split the suite by different times".into());
+        suite.step.optional = false;
+    }
 }
 
 /// A shard's record, with its name for people.
@@ -150,11 +177,16 @@ pub fn run(args: Args) -> Exit {
     plan.tree = first.digests.tree.clone();
     for (_, run) in shards {
         plan.notes.extend(run.notes.clone());
-        // What does not apply is in every record, and what gate found about the run itself may be in several.
+        let split: Vec<String> = run.shard.iter().flat_map(|shard| shard.split.keys().cloned()).collect();
         for (id, outcome) in outcomes(run) {
-            let known = plan.given.entry(id).or_insert_with(|| outcome.clone());
-            (outcome.step.status > known.step.status).then(|| *known = outcome);
+            match plan.given.get_mut(&id) {
+                Some(known) if split.contains(&id) => join(known, outcome),
+                // What does not apply is in every record, and what gate found about the run itself may be in several.
+                Some(known) if outcome.step.status <= known.step.status => {}
+                _ => _ = plan.given.insert(id, outcome),
+            }
         }
     }
+    plan.given.values_mut().for_each(require_all_files);
     super::run::carry_out(plan, loaded, &args.output, None)
 }

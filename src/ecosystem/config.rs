@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::files::{self, Files};
 use crate::repo::{Repo, globs, paths};
-use crate::text::re;
+use crate::text::{self, re};
 
 const MOST_INCLUDED: usize = 200;
 
@@ -94,6 +94,28 @@ impl<'a> Configs<'a> {
             open.extend(named.filter(|other| included.insert(other.clone())).map(|other| (other, None)));
         }
         included.into_iter().collect()
+    }
+
+    /// Whether a tool's configuration names a file, or has a pattern with a folder in it that fits the file.
+    pub fn names(&self, folder: &str, entries: &[String], file: &str) -> bool {
+        for (config, key) in self.found(folder, entries) {
+            let Some(inner) = paths::within(paths::parent(&config), file) else { continue };
+            let source = match key {
+                Some(_) => self.quoted_in(&config, key).join(" "),
+                None => {
+                    Files { repo: self.repo, folder: "" }.text(&config).ok().flatten().unwrap_or_default()
+                }
+            };
+            let mut words =
+                re!(r"[\w@.*/-]+").find_iter(&source).map(|word| word.as_str().trim_start_matches("./"));
+            let fits = |word: &str| {
+                word.contains(char::is_alphanumeric) && text::wildcard(&word.replace("**/", "*"), inner)
+            };
+            if words.any(|word| word == paths::name(file) || fits(word)) {
+                return true;
+            }
+        }
+        false
     }
 
     fn quoted_in(&self, file: &str, key: Option<&str>) -> Vec<String> {

@@ -2,7 +2,7 @@
 //!
 //! Paths are resolved as the kernel resolves them, so each link on the way is noted under its own name.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -23,8 +23,6 @@ const TOP: usize = 0;
 pub enum Blind {
     #[error("it could not be observed")]
     Unavailable,
-    #[error("it talks to a process that it did not start")]
-    HandsOff,
     #[error("it uses io_uring")]
     Ring,
     #[error("it changes what paths lead to")]
@@ -37,6 +35,13 @@ pub enum Blind {
     Garbled,
     #[error("it intercepts its own system calls")]
     Intercepts,
+}
+
+/// A server that the command connected to and did not start. Of two, the greater counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Peer {
+    OnThisMachine,
+    Elsewhere,
 }
 
 /// Something that a command tried, and that cannot work while it is supervised.
@@ -80,6 +85,9 @@ pub struct Uses {
     pub looks: usize,
     /// It asked for a path below this one, which is no folder.
     pub has_tried_as_folder: bool,
+    /// The test files whose child processes touched it, and how often any other process opened it to read.
+    pub tests: BTreeSet<String>,
+    pub opens: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -94,6 +102,7 @@ struct Node {
     listing: Option<Listing>,
 }
 
+#[derive(Clone)]
 pub struct Touched {
     /// Absolute, and with no link in it but perhaps its last part.
     pub path: String,
@@ -110,7 +119,25 @@ pub struct Touched {
     pub listing: Option<Listing>,
 }
 
+/// All that a command that has ended was seen to do.
+#[derive(Default)]
+pub struct Observation {
+    /// A folder comes before what it holds.
+    pub touched: Vec<Touched>,
+    pub blind: Option<Blind>,
+    pub hindrance: Option<Hindrance>,
+    pub peer: Option<Peer>,
+    pub refusals: Vec<Refusal>,
+    pub programs: Vec<Program>,
+}
+
 impl Touched {
+    /// It is a file that the command only tried as a folder and examined once, as pytest does to find the folders.
+    pub fn was_only_walked(&self) -> bool {
+        let Uses { has_tried_as_folder, looks, has_read, .. } = self.uses;
+        has_tried_as_folder && looks <= 1 && !has_read && matches!(self.before, Found::File(_))
+    }
+
     /// The command looked for it and found nothing. Of a longer path, this is the first part that is missing.
     pub fn was_missing(&self) -> bool {
         self.uses.has_looked && self.before == Found::Absent
@@ -132,6 +159,7 @@ pub struct Trace {
     authorship: Authorship,
     pub blind: Option<Blind>,
     pub hindrance: Option<Hindrance>,
+    pub peer: Option<Peer>,
     /// The first ones, each once, and without those that are routine.
     pub refusals: Vec<Refusal>,
     /// In the order in which they started.
@@ -148,6 +176,7 @@ impl Default for Trace {
             authorship: Authorship::default(),
             blind: None,
             hindrance: None,
+            peer: None,
             refusals: Vec::new(),
             programs: Vec::new(),
             lacks_programs: false,
@@ -202,7 +231,14 @@ impl Trace {
     }
 
     /// Notes an access that is about to happen, and gives the path that it comes to with what lies there.
-    pub(super) fn note(&mut self, path: &str, follows: bool, access: Access) -> Option<(&str, Found)> {
+    /// `test` is the test file that started the process.
+    pub(super) fn note(
+        &mut self,
+        path: &str,
+        follows: bool,
+        access: Access,
+        test: Option<&str>,
+    ) -> Option<(&str, Found)> {
         if self.nodes.len() > MOST_PATHS {
             self.lose_sight(Blind::TooMany);
             return None;
@@ -228,6 +264,11 @@ impl Trace {
         let uses = &mut node.uses;
         let is_untouched = !uses.has_made;
         uses.looks += usize::from(access == Access::Look);
+        match test {
+            Some(test) if !uses.tests.contains(test) => _ = uses.tests.insert(test.to_owned()),
+            Some(_) => {}
+            None => uses.opens += usize::from(access == Access::Read),
+        }
         node.is_replaced |= access == Access::Replace;
         match access {
             Access::Look | Access::List => uses.has_looked |= !uses.has_written,
@@ -323,8 +364,8 @@ impl Trace {
         }
     }
 
-    /// To be called when the command has ended. A folder comes before what it holds.
-    pub fn finish(mut self) -> Vec<Touched> {
+    /// To be called when the command has ended.
+    pub fn finish(mut self) -> Observation {
         self.add_moved_files();
         self.authorship.finish();
         let count = self.nodes.len();
@@ -345,6 +386,8 @@ impl Trace {
                 listing: node.listing.take(),
             }
         };
-        (0..count).map(describe).collect()
+        let touched = (0..count).map(describe).collect();
+        let Self { blind, hindrance, peer, refusals, programs, .. } = self;
+        Observation { touched, blind, hindrance, peer, refusals, programs }
     }
 }

@@ -30,7 +30,7 @@ impl Tracer {
     fn note(&self, path: &Path, access: Access) {
         let mut trace = self.trace();
         match path.to_str() {
-            Some(path) => _ = trace.note(path, true, access),
+            Some(path) => _ = trace.note(path, true, access, None),
             None => trace.lose_sight(Blind::Garbled),
         }
     }

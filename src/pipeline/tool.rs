@@ -52,6 +52,8 @@ pub struct Tool {
     pub related: Vec<String>,
     /// What follows `check` to run `{{ tests }}` again.
     pub rerun: Vec<String>,
+    /// Whether gate can choose its test files from within it, as it can for pytest, Vitest and Jest.
+    pub selects: bool,
     /// What marks a test as the only one of its file to run, where the runner lets that pass.
     pub focus: Many<String>,
     pub coverage: Option<Measuring>,
@@ -177,6 +179,7 @@ impl Tool {
         "inherit",
         "advises",
         "focus",
+        "selects",
     ];
     /// The keys that belong to the tool as a list, and otherwise to its step.
     pub const LIST_KEYS: &[&str] = &["check", "fix", "related", "rerun"];

@@ -68,6 +68,8 @@ pub struct JobStep {
     pub precedes_gap: bool,
     /// The known tools that its command names.
     pub calls: Vec<crate::tools::Call>,
+    /// Its command is nothing but those.
+    pub is_plain: bool,
     pub only_installs: bool,
     /// Its failure leaves the job unverified, unless a lock file is out of date.
     pub excuses_failed_install: bool,

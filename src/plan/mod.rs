@@ -212,6 +212,12 @@ impl Plan {
         self.is_on(Tool::COVERAGE) && self.pipeline.live_stages().any(|(name, _)| name == Tool::COVERAGE)
     }
 
+    /// Whether tests that the change cannot affect may be left out.
+    pub fn selects_tests(&self) -> bool {
+        let is_release = self.measures_coverage() || self.is_on("all_suites");
+        self.scope.kind != crate::record::ScopeKind::Full && !self.request.no_cache && !is_release
+    }
+
     /// Whether the pipeline keeps a stage. A step with no stage is always kept.
     fn is_live(&self, stage: Option<&str>) -> bool {
         !stage.and_then(|stage| self.pipeline.stages.get(stage)).is_some_and(|stage| stage.dropped)

@@ -205,6 +205,8 @@ pub struct Unit {
     pub after: Vec<usize>,
     /// It counts for its stage, and does not wait for that to start.
     pub is_early: bool,
+    /// Every shard runs a part of its test files.
+    pub is_split: bool,
 }
 
 /// How much of what a step finds blocks, and why not all of it. Of two, the stricter is the greater.

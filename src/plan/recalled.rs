@@ -24,14 +24,12 @@ impl<'a> Recalled<'a> {
         Some(Self { plan, cache, states: States::new(plan.repo.clone(), None) })
     }
 
-    /// `is_own` tells the files that the scope hands to the step anyway.
-    pub fn is_outdated(&self, unit: &Unit, is_own: impl Fn(&str) -> bool) -> bool {
-        if !Caching::is_on(&unit.step.cache) {
-            return false;
-        }
+    /// `None` if nothing is known of an earlier pass. `is_own` tells the files that the scope hands to the step anyway.
+    pub fn is_outdated(&self, unit: &Unit, is_own: impl Fn(&str) -> bool) -> Option<bool> {
+        Caching::is_on(&unit.step.cache).then_some(())?;
         let repo = &self.plan.repo;
         let last = self.cache.local(&Basis::last_of(&repo.root, &unit.id, true));
-        let Some(last) = last.and_then(|parts| Basis::from_parts(&parts)) else { return false };
+        let last = Basis::from_parts(&last?)?;
         let is_inside = |path: &str| !path.starts_with('/') && !path.starts_with("..");
         let is_changed = |path: &String| self.plan.scope.files.binary_search(path).is_ok();
         let is_in_tree = |path: &String| {
@@ -46,9 +44,10 @@ impl<'a> Recalled<'a> {
                 let is_elsewhere = folder != unit.folder() && paths::within(unit.folder(), folder).is_none();
                 is_elsewhere && !paths::below(&self.plan.scope.files, folder).is_empty()
             }
-            Input::Tree(_) => false,
+            // It was not observed, so it may have read any file.
+            Input::Tree(_) => self.plan.runs_tests(unit.stage.as_deref()),
             _ => true,
         };
-        last.changed(repo, &self.states, matters).map_or(true, |changed| !changed.is_empty())
+        Some(last.changed(repo, &self.states, matters).map_or(true, |changed| !changed.is_empty()))
     }
 }

@@ -154,7 +154,12 @@ fn is_shaken<'a>(plan: &Plan, filter: &Filter<'a>, beyond: &mut Beyond<'a>) -> R
     if beyond.outside(filter.unit, filter.runs_code())?.iter().any(|change| filter.minds(change)) {
         return Ok(true);
     }
-    Ok(beyond.recalled.as_ref().is_some_and(|it| it.is_outdated(filter.unit, |file| filter.takes(file))))
+    let outdated =
+        beyond.recalled.as_ref().and_then(|it| it.is_outdated(filter.unit, |file| filter.takes(file)));
+    // Only what a suite was seen to read can show that it reads none of the changed files.
+    let may_read_any =
+        plan.runs_tests(filter.unit.stage.as_deref()) && filter.runs_code() && filter.unit.project.is_some();
+    Ok(outdated.unwrap_or(may_read_any && filter.unit.step.related.is_none()))
 }
 
 pub(super) fn select(loaded: &Loaded, plan: &mut Plan) -> Result<(), Diagnostics> {

@@ -11,8 +11,17 @@ use petgraph::visit::EdgeRef;
 use super::{Gate, Plan};
 use crate::pipeline::dag::{Edge, Node};
 
-/// For each unit, its shard from 0. `None` for one that does not run, or that waits for the merge.
-fn split(plan: &Plan, count: usize) -> Vec<Option<usize>> {
+#[derive(Clone, Copy, PartialEq)]
+enum Place {
+    /// It does not run, or it waits for the merge.
+    Nowhere,
+    /// Counted from 0.
+    Shard(usize),
+    /// A suite, of which each shard runs a part, or the coverage that it measures.
+    Everywhere,
+}
+
+fn split(plan: &Plan, count: usize) -> Vec<Place> {
     let graph = &plan.dag.graph;
     let runs = |index: usize| plan.units.get(index).is_some_and(|unit| unit.gate.may_run());
     let order = petgraph::algo::toposort(graph, None).unwrap_or_default();
@@ -28,7 +37,16 @@ fn split(plan: &Plan, count: usize) -> Vec<Option<usize>> {
         is_bound[node.index()] =
             binding(*node).any(|earlier| is_bound[earlier.index()] || runs(earlier.index()))
     });
-    let mut groups_left = (0..plan.units.len()).filter(|index| runs(*index) && !is_bound[*index]).count();
+    let is_everywhere = |index: usize| {
+        let Some(unit) = plan.units.get(index).filter(|_| runs(index)) else { return false };
+        let index = unit.part_of.unwrap_or(index);
+        let suite = &plan.units[index];
+        let can_split = suite.tool.as_ref().is_some_and(|tool| tool.selects) && suite.placement.is_none();
+        count > 1 && can_split && runs(index) && !is_bound[index] && !suite.reads.all_results
+    };
+    let mut groups_left = (0..plan.units.len())
+        .filter(|index| runs(*index) && !is_bound[*index] && !is_everywhere(*index))
+        .count();
 
     let (mut groups, mut waits) = (UnionFind::new(graph.node_count()), vec![false; graph.node_count()]);
     let mut sources: Vec<BTreeSet<usize>> = vec![BTreeSet::new(); graph.node_count()];
@@ -49,7 +67,8 @@ fn split(plan: &Plan, count: usize) -> Vec<Option<usize>> {
             _ => false,
         };
         let is_live = runs(at) || at >= plan.units.len();
-        waits[at] = binding(node).any(|earlier| waits[earlier.index()])
+        waits[at] = is_everywhere(at)
+            || binding(node).any(|earlier| waits[earlier.index()])
             || is_live && sees_all
             || runs(at) && earlier.len() > 1 && earlier.len() == groups_left;
         sources[at] = if runs(at) && !waits[at] {
@@ -66,19 +85,22 @@ fn split(plan: &Plan, count: usize) -> Vec<Option<usize>> {
         .for_each(|index| members.entry(groups.find(index)).or_default().push(index));
     let mut members: Vec<Vec<usize>> = members.into_values().collect();
     members.sort_by_key(|group| (Reverse(group.len()), group[0]));
-    let (mut shards, mut loads) = (vec![None; plan.units.len()], vec![0; count.min(members.len())]);
+    let place = |index| if is_everywhere(index) { Place::Everywhere } else { Place::Nowhere };
+    let mut shards: Vec<Place> = (0..plan.units.len()).map(place).collect();
+    let mut loads = vec![0; count.min(members.len())];
     for group in members {
         let lightest = (0..loads.len()).min_by_key(|shard| loads[*shard]).unwrap_or(0);
         loads[lightest] += group.len();
-        group.into_iter().for_each(|index| shards[index] = Some(lightest));
+        group.into_iter().for_each(|index| shards[index] = Place::Shard(lightest));
     }
     shards
 }
 
 pub(super) fn leave_out(plan: &mut Plan) {
     let Some((number, count)) = plan.request.shard else { return };
-    for (shard, unit) in split(plan, count).into_iter().zip(&mut plan.units) {
-        if unit.gate.may_run() && shard != Some(number - 1) {
+    for (place, unit) in split(plan, count).into_iter().zip(&mut plan.units) {
+        unit.is_split = place == Place::Everywhere;
+        if unit.gate.may_run() && !unit.is_split && place != Place::Shard(number - 1) {
             (unit.gate, unit.left_out) = (Gate::left_out("--shard"), true);
         }
     }

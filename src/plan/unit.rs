@@ -106,6 +106,7 @@ impl Unit {
             needs: Vec::new(),
             after: Vec::new(),
             is_early: false,
+            is_split: false,
         }
     }
 
@@ -192,6 +193,11 @@ impl Unit {
     /// Whether later steps may need what it writes.
     pub fn is_build(&self) -> bool {
         self.category == Some(Category::Build) || self.step.first == Some(true)
+    }
+
+    /// Whether it is there to check something, so that doing nothing is no pass.
+    pub fn needs_work(&self) -> bool {
+        self.stage.is_some() && self.step.is_check() && !self.is_build()
     }
 
     pub fn call(&self) -> Option<&Call> {

@@ -20,7 +20,7 @@ use capture::Stream;
 pub use capture::{Capture, Echo, OUTPUT_BYTES};
 pub use isolation::Isolation;
 pub use launch::{LONGEST_COMMAND, Launch};
-pub use redirect::{Redirect, WORKSPACE_MARK};
+pub use redirect::{Redirect, SITECUSTOMIZE, WORKSPACE_MARK};
 use start::Started;
 use watchdog::Watchdog;
 

@@ -14,7 +14,7 @@ use crate::record::store;
 /// Set for each command that runs in a workspace, to the root of its tree.
 pub const WORKSPACE_MARK: &str = "GATE_CHECKOUT";
 /// Redirects the editable installs of an environment that lies outside the repository, and so is not copied.
-const PYTHON_HELPER: &str = include_str!("../../presets/checkout/sitecustomize.py");
+pub const SITECUSTOMIZE: &str = include_str!("../../presets/checkout/sitecustomize.py");
 
 static INSTALLED: Mutex<Vec<Weak<Redirect>>> = Mutex::new(Vec::new());
 
@@ -32,8 +32,8 @@ impl Redirect {
     /// It applies to the commands that start in the workspace, until the result is dropped.
     pub fn install(self) -> io::Result<Arc<Self>> {
         let helper = self.helpers.join("sitecustomize.py");
-        if std::fs::read(&helper).ok().as_deref() != Some(PYTHON_HELPER.as_bytes()) {
-            store::write_atomically(&helper, |file| file.write_all(PYTHON_HELPER.as_bytes()))?;
+        if std::fs::read(&helper).ok().as_deref() != Some(SITECUSTOMIZE.as_bytes()) {
+            store::write_atomically(&helper, |file| file.write_all(SITECUSTOMIZE.as_bytes()))?;
         }
         let redirect = Arc::new(self);
         let mut installed = INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);

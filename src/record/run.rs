@@ -69,6 +69,9 @@ pub struct Shard {
     pub request: Value,
     /// The lines that ran, by step.
     pub coverage: IndexMap<String, super::Coverage>,
+    /// The steps of which each shard runs a part.
+    #[serde(default)]
+    pub split: IndexMap<String, super::TestFiles>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]

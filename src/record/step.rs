@@ -1,3 +1,4 @@
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::AddAssign;
 
 use indexmap::IndexMap;
@@ -53,6 +54,22 @@ impl AddAssign for TestCounts {
         self.failed = self.failed.saturating_add(other.failed);
         self.skipped = self.skipped.saturating_add(other.skipped);
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct TestFile {
+    pub duration_ms: u64,
+    /// How many of its tests passed.
+    pub passes: u64,
+}
+
+/// The test files of a suite that gate can split.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+pub struct TestFiles {
+    /// Those with a result, which may be from an earlier run.
+    pub ran: BTreeMap<String, TestFile>,
+    /// Those that the runner found and did not run.
+    pub left_out: BTreeSet<String>,
 }
 
 /// A finite number. A whole one is written without a fraction.
@@ -115,10 +132,20 @@ pub struct StepResult {
     pub log: Option<String>,
     /// All zero when the step ran no tests.
     pub tests: TestCounts,
+    /// How many more tests did not run, since they passed before and the change cannot affect them.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub reused_tests: u64,
+    /// The remaining test files did not run after one had failed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub stopped_early: bool,
     pub metrics: Metrics,
     pub output: serde_json::Value,
     /// Whether `output` holds only the start of what the command printed.
     pub output_cut: bool,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl StepResult {
@@ -152,6 +179,9 @@ pub struct Outcome {
     pub step: StepResult,
     pub findings: Vec<Finding>,
     pub coverage: Coverage,
+    pub test_files: TestFiles,
+    /// The test files that it was seen to read. `None` if it was not observed.
+    pub reached: Option<BTreeSet<String>>,
     pub flaky: Vec<FlakyTest>,
     /// Lines for the run's notes.
     pub notes: Vec<String>,

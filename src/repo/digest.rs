@@ -16,7 +16,7 @@ use crate::os;
 use crate::record::store;
 
 /// Where the digests of earlier runs are kept, as pairs of a stamp and a digest.
-const KNOWN: &str = ".gate/out/digests-1";
+const KNOWN: &str = ".gate/out/digests-2";
 /// A file that changed this lately could change again within the same tick of a coarse clock.
 const SETTLED_SECONDS: i64 = 2;
 /// For fewer files, starting threads costs more than it saves.
@@ -27,6 +27,9 @@ const PIECE_BYTES: usize = 32 * 1024;
 
 type Stamp = [u8; 32];
 pub type Digest = [u8; 32];
+
+/// The last bytes of a file's digest are its whole mode. A survey does without them, since they differ with the umask.
+const MODE: std::ops::RangeFrom<usize> = 30..;
 
 fn as_stamp(written: [i64; 4]) -> Stamp {
     written.map(i64::to_le_bytes).as_flattened().try_into().unwrap_or_default()
@@ -222,7 +225,8 @@ impl Digests {
         }
         let is_read =
             facts.is_file() && File::open(path).and_then(|file| hasher.update_reader(file).map(drop)).is_ok();
-        let digest = *hasher.finalize().as_bytes();
+        let mut digest = *hasher.finalize().as_bytes();
+        digest[MODE].copy_from_slice(&os::permissions(&facts).to_le_bytes());
         if is_read && written[2] < Timestamp::now().as_second() - SETTLED_SECONDS {
             learnt().insert(stamp, digest);
         }
@@ -257,7 +261,9 @@ impl Digests {
                 .as_ref()
                 .and_then(|folder| folder.write_stamp(paths::name(&file)).map(as_stamp))
                 .and_then(|stamp| Some((*self.stored_digests().get(&stamp)?, stamp)));
-            let (digest, stamp) = known.unwrap_or_else(|| self.digest_and_stamp(&self.root.join(&file), 0));
+            let (mut digest, stamp) =
+                known.unwrap_or_else(|| self.digest_and_stamp(&self.root.join(&file), 0));
+            digest[MODE].fill(0);
             (stamp != Stamp::default() || file.contains('\u{fffd}')).then_some((file, digest, stamp))
         };
         let files = if files.len() < MANY_FILES {
@@ -274,9 +280,7 @@ impl Digests {
         let learnt = self.learnt.lock().unwrap_or_else(PoisonError::into_inner);
         if learnt.keys().any(|stamp| !self.stored_digests().contains_key(stamp)) {
             let tree = tree.into_iter().flat_map(|survey| &survey.files);
-            let still = tree
-                .filter(|(.., stamp)| self.stored_digests().contains_key(stamp))
-                .map(|(_, digest, stamp)| (stamp, digest));
+            let still = tree.filter_map(|(.., stamp)| self.stored_digests().get_key_value(stamp));
             // A step that this run left out will ask for its tools' files again.
             let is_small = self.stored_digests().len() < MOST_SPARE;
             let spare = self.stored_digests().iter().filter(|_| is_small);

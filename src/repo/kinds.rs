@@ -22,3 +22,10 @@ pub struct Paths {
     /// Files that hold credentials, in lower case. No model is shown one.
     pub private: Vec<String>,
 }
+
+impl Paths {
+    /// Those of `tests` that tell a test file by its name, wherever it lies.
+    pub fn test_names(&self) -> Vec<String> {
+        self.tests.iter().filter(|glob| glob.contains('*') && !glob.contains('/')).cloned().collect()
+    }
+}

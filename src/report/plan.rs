@@ -39,12 +39,51 @@ struct Entry<'a> {
     #[serde(flatten)]
     terms: Terms,
     whole: bool,
+    /// Where a recording says which test files would run.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tests: Option<Tests>,
     needs: &'a [String],
     after: &'a [String],
     #[serde(skip)]
     quiet: bool,
     #[serde(skip)]
     job: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+struct Tests {
+    /// Why all of them would run.
+    all: Option<String>,
+    /// The test files that would run, each with the reason. So would any new one.
+    run: std::collections::BTreeMap<String, String>,
+    /// How many tests would be reused.
+    reused: u64,
+}
+
+impl Tests {
+    fn of(choice: crate::selection::Choice) -> Self {
+        Self {
+            all: choice.all_tests,
+            run: choice.due,
+            reused: choice.reused.values().map(|file| file.passes).sum(),
+        }
+    }
+
+    fn lines(&self, verbose: bool) -> Vec<String> {
+        const LISTED: usize = 10;
+        if let Some(why) = &self.all {
+            return vec![format!("all tests run: {why}")];
+        }
+        let listed = if verbose { self.run.len() } else { LISTED };
+        let mut lines: Vec<String> =
+            self.run.iter().take(listed).map(|(file, why)| format!("{file} runs: {why}")).collect();
+        lines.extend(
+            (self.run.len() > listed)
+                .then(|| format!("… and {} more; -v lists them", self.run.len() - listed)),
+        );
+        lines.push(format!("{} reused", text::count(self.reused as usize, "test")));
+        lines
+    }
 }
 
 /// How much of what a step finds would block, and where it would run.
@@ -129,6 +168,7 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
         origin: unit.origin.as_deref(),
         terms: Terms::of(unit),
         whole,
+        tests: None,
         needs: &unit.step.needs,
         after: &unit.step.after,
         quiet,
@@ -141,11 +181,14 @@ pub fn render(loaded: &Loaded, plan: &Plan, format: Format, verbose: bool) -> St
     let again =
         |index| reuse.as_ref().map_or(Some("the cache is off".into()), |reuse| reuse.why_again(plan, index));
     let entries = || {
-        plan.units
-            .iter()
-            .enumerate()
-            .filter(|(_, unit)| unit.is_listed(verbose))
-            .map(|(index, unit)| entry(unit, || again(index)))
+        plan.units.iter().enumerate().filter(|(_, unit)| unit.is_listed(verbose)).map(|(index, unit)| {
+            let entry = entry(unit, || again(index));
+            let due = reuse
+                .as_ref()
+                .filter(|_| entry.action == "run")
+                .and_then(|reuse| reuse.tests_due(plan, index));
+            Entry { tests: due.map(Tests::of), ..entry }
+        })
     };
     match format {
         Format::Text => {
@@ -234,8 +277,9 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
                 entry.terms.advisory.map(|why| format!("it only advises: {why}")),
             ];
             let about: Vec<String> = about.into_iter().flatten().collect();
-            if !about.is_empty() && entry.action != "skip" {
-                lines.push(format!("  {:6} {:width$}  {:8}  {}", "", "", "", paint(DIM, about.join("; "))));
+            let about = (!about.is_empty() && entry.action != "skip").then(|| about.join("; "));
+            for line in about.into_iter().chain(entry.tests.iter().flat_map(|tests| tests.lines(verbose))) {
+                lines.push(format!("  {:6} {:width$}  {:8}  {}", "", "", "", paint(DIM, line)));
             }
         }
     }

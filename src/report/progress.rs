@@ -124,6 +124,11 @@ impl Observer for Progress {
         }
     }
 
+    fn test_failed(&self, id: &str, test: &str) {
+        let failed = paint(style::RED, "failed:");
+        self.print(&format!("[{}] {failed} {}\n", text::inert(id), text::inert(&redact::mask(test))));
+    }
+
     fn follows_output(&self) -> bool {
         self.verbose
     }

@@ -54,7 +54,12 @@ pub fn mark(status: Status, audience: super::Audience) -> String {
 /// What there is to say of a step besides its status.
 pub fn remarks(step: &StepResult) -> String {
     let tests = step.tests;
-    let counts = [(tests.failed, "failed"), (tests.passed, "passed"), (tests.skipped, "skipped")];
+    let counts = [
+        (tests.failed, "failed"),
+        (tests.passed, "passed"),
+        (tests.skipped, "skipped"),
+        (step.reused_tests, "reused"),
+    ];
     let counts: Vec<String> = counts
         .iter()
         .filter(|(count, _)| *count > 0)
@@ -63,7 +68,8 @@ pub fn remarks(step: &StepResult) -> String {
     let time = step.log.as_ref().map(|_| {
         if step.cached { "cached".into() } else { text::duration(Duration::from_millis(step.duration_ms)) }
     });
-    let parts = [time, (!counts.is_empty()).then(|| counts.join(", ")), step.reason.clone()];
+    let stop = step.stopped_early.then(|| "stopped after the first test file that failed".to_owned());
+    let parts = [time, (!counts.is_empty()).then(|| counts.join(", ")), stop, step.reason.clone()];
     parts.into_iter().flatten().collect::<Vec<_>>().join("  ")
 }
 

@@ -1,6 +1,8 @@
 //! Runs a step's command, in batches where its files do not fit one command line.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::path::Path;
 
 use tokio::time::Instant;
 
@@ -13,7 +15,7 @@ use crate::expr::Context;
 use crate::observe::Tracer;
 use crate::pipeline::Condition;
 use crate::process::{self, Capture, Ending, OUTPUT_BYTES};
-use crate::record::{Category, Finding, Level, Outcome, Severity};
+use crate::record::{Category, Finding, Level, Outcome, Severity, TestFiles};
 use crate::repo::paths;
 use crate::text::{self, re};
 use crate::tools::Call;
@@ -55,12 +57,19 @@ pub struct Attempt {
     pub runners: Vec<Call>,
     #[serde(skip)]
     was_retried: bool,
+    /// Test files were left out after a failure.
+    #[serde(skip)]
+    pub has_stopped: bool,
+    pub reused_tests: u64,
+    pub test_files: TestFiles,
+    /// The test files that it was seen to read.
+    pub reached: Option<BTreeSet<String>>,
 }
 
 /// Runs the step's own command, and again while it fails and `retries` allows.
-pub async fn with_retries(job: &Job, tracer: Option<Tracer>) -> Attempt {
+pub async fn with_retries(job: &Job, tracer: Option<Tracer>, suite: Option<&Path>) -> Attempt {
     let step = &job.unit().step;
-    let first = Invocation { tracer, ..Invocation::first(job) };
+    let first = Invocation { tracer, suite, ..Invocation::first(job) };
     let mut last = attempt(job, &first).await;
     for failures in 1..=step.retries {
         if last.is_clean() || last.log.is_none() || job.is_stopping() {
@@ -168,6 +177,11 @@ impl Attempt {
         let command = job.unit().step.run.clone();
         let passed = Self { command, completed: true, exit_code: Some(0), ..Self::default() };
         passed.reused(job.context.clone(), job.runner.folder.empty_log())
+    }
+
+    /// For a command that passed without checking anything.
+    pub fn mark_unverified(&mut self, reason: &str, fix: &str) {
+        (self.reading.unverified, self.fix) = (Some(reason.to_owned()), Some(fix.to_owned()));
     }
 
     /// Adds a finding that says why the command failed.
@@ -329,6 +343,20 @@ impl Attempt {
         self.reading.absorb(own);
         parts.into_iter().for_each(|(stage, part)| self.parts.entry(stage).or_default().absorb(part));
 
+        let idle = job
+            .plan()
+            .pipeline
+            .declared
+            .did_nothing
+            .as_ref()
+            .filter(|_| code == Some(0) && job.unit().needs_work());
+        if idle.and_then(|sign| regex::Regex::new(sign).ok()).is_some_and(|sign| sign.is_match(&output)) {
+            self.mark_unverified(
+                &format!("it did nothing: {}", text::clip(&output, 200)),
+                "declare the target under `.PHONY`",
+            );
+        }
+
         let Some(code) = code.filter(|code| *code != 0 && ending == Ending::Exited(*code)) else {
             return Ok(());
         };
@@ -372,7 +400,10 @@ impl Attempt {
 
     pub fn fill(&mut self, outcome: &mut Outcome) {
         let step = &mut outcome.step;
-        step.cached = self.cached;
+        (step.cached, step.reused_tests, step.stopped_early) =
+            (self.cached, self.reused_tests, self.has_stopped);
+        step.whole &= !self.has_stopped;
+        (outcome.test_files, outcome.reached) = (self.test_files.clone(), self.reached.clone());
         (step.command, step.exit_code, step.log, step.fix) =
             (self.command.clone(), self.exit_code, self.log.clone(), self.fix.clone());
         if self.log.is_some() {
@@ -412,6 +443,7 @@ impl Attempt {
             // A report is missing because of the crash, which says more.
             (outcome.step.status, outcome.step.reason) = Default::default();
         } else if self.completed
+            && self.test_files.left_out.is_empty()
             && self.reading.parsed.tests.is_some_and(|tests| tests.passed + tests.failed == 0)
             && !has(Level::Error)
         {

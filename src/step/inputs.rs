@@ -1,7 +1,9 @@
 //! What a step's result depends on that is known before it runs, whatever it then reads.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
+
+use rayon::prelude::*;
 
 use super::known::Known;
 use crate::cache::{Basis, Input, Key, ROOT, Scratch, StateError};
@@ -50,6 +52,10 @@ pub fn of(step: &Keyed) -> Result<Basis, Unkeyed> {
     key.add("gate's version", env!("CARGO_PKG_VERSION"));
     key.add("the system", [std::env::consts::OS, std::env::consts::ARCH].join(" "));
     key.add("whether gate can observe", [u8::from(crate::observe::is_on())]);
+    // gate cannot see a test read the clock.
+    if step.plan.runs_tests(step.unit().stage.as_deref()) {
+        key.add("the date", crate::record::today().to_string());
+    }
     key.add("the command", step.portable(&format!("{} {}", step.launch.dir.display(), step.asked)));
     step.add_settings(&mut key)?;
     step.add_variables(&mut key)?;
@@ -161,6 +167,33 @@ impl<'a> Keyed<'a> {
             key.add(format!("the variable {name}"), self.portable(&value.to_string_lossy()));
         }
         Ok(())
+    }
+
+    /// The variables that otherwise do not count, such as `GITHUB_SHA`, and that the code among these inputs names.
+    pub fn named_variables(&self, inputs: &[Input]) -> Vec<Input> {
+        let (unit, repo) = (self.unit(), &self.plan.repo);
+        if unit.tool.as_ref().is_some_and(|tool| tool.is_given_files(&unit.step)) {
+            return Vec::new();
+        }
+        let mut names = self.listed(|table| &table.ignore_env).unwrap_or_default();
+        // Others, such as TERM, are ordinary words too.
+        names.retain(|name| name.len() > 1 && name.contains('_'));
+        let Ok(finder) = aho_corasick::AhoCorasick::new(&names) else { return Vec::new() };
+        let tree = repo.files().unwrap_or_default();
+        let mut files: Vec<&String> = Vec::new();
+        for input in inputs {
+            match input {
+                Input::Path(file) if tree.binary_search(file).is_ok() => files.push(file),
+                Input::Tree(_) => files.extend(tree.iter().filter(|file| !file.starts_with('.'))),
+                _ => {}
+            }
+        }
+        let named_in = |file: &String| {
+            let source = text::read(&repo.root.join(file), text::MIB).unwrap_or_default();
+            finder.find_overlapping_iter(&source).map(|found| found.pattern().as_usize()).collect::<Vec<_>>()
+        };
+        let found: BTreeSet<usize> = files.into_par_iter().flat_map_iter(named_in).collect();
+        found.into_iter().map(|index| Input::Variable(names[index].clone())).collect()
     }
 
     /// Adds what some commands print, and gives that.

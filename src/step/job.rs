@@ -29,6 +29,8 @@ pub struct Job {
     pub stand_in: Option<Arc<Unit>>,
     /// Sets the logs of a run on the base apart.
     pub tag: String,
+    /// Its tests go on after a failure, whatever the pipeline's mode.
+    pub runs_all_tests: bool,
 }
 
 impl Job {
@@ -44,6 +46,7 @@ impl Job {
             group,
             stand_in: None,
             tag: String::new(),
+            runs_all_tests: false,
         }
     }
 }
@@ -66,6 +69,8 @@ pub struct Invocation<'a> {
     pub tag: String,
     /// Takes note of what the command touches.
     pub tracer: Option<Tracer>,
+    /// The folder of the request that tells a test runner which files to run.
+    pub suite: Option<&'a Path>,
 }
 
 impl<'a> Invocation<'a> {
@@ -85,6 +90,7 @@ impl<'a> Invocation<'a> {
             root: job.root(),
             tag: job.tag.clone(),
             tracer: None,
+            suite: None,
         }
     }
 }

@@ -14,8 +14,8 @@ use super::outputs::{self, Output};
 use super::seen::{self, Seen, Unkept};
 use super::setup::Setup;
 use super::unseen;
-use crate::cache::{Basis, Cache, Input, ROOT, Reads};
-use crate::observe::{self, Blind, Touched};
+use crate::cache::{Basis, Cache, Input, ROOT, Reads, Scratch};
+use crate::observe::{self, Blind, Observation};
 use crate::plan::Plan;
 use crate::process::Launch;
 use crate::text;
@@ -55,9 +55,9 @@ pub struct Lookup {
     /// The lists of reads that have been tried, as they are stored.
     lists: Vec<Vec<u8>>,
     pub is_observed: bool,
-    /// What it touched, and why that may not be all.
-    pub touched: Vec<Touched>,
-    pub blind: Option<Blind>,
+    pub seen: Observation,
+    /// What the tests that it reused had read.
+    pub reused_reads: Vec<Input>,
 }
 
 impl Lookup {
@@ -77,14 +77,14 @@ impl Lookup {
             wide: None,
             lists: Vec::new(),
             is_observed: false,
-            touched: Vec::new(),
-            blind: Some(Blind::Unavailable),
+            seen: Observation { blind: Some(Blind::Unavailable), ..Observation::default() },
+            reused_reads: Vec::new(),
         };
         lookup.basis = inputs::of(&lookup.keyed(caches))?;
         Ok(lookup)
     }
 
-    fn keyed<'a>(&'a self, caches: Caches<'a>) -> Keyed<'a> {
+    pub fn keyed<'a>(&'a self, caches: Caches<'a>) -> Keyed<'a> {
         let Caches { plan, known, .. } = caches;
         Keyed {
             plan,
@@ -101,8 +101,17 @@ impl Lookup {
         format!("reads-{}", self.basis.key.name())
     }
 
+    /// The name of the recording of its tests.
+    pub fn recording_name(&self) -> String {
+        format!("tests-{}", self.basis.name())
+    }
+
+    pub fn scratch(&self) -> &Scratch {
+        &self.basis.scratch
+    }
+
     /// The name of something that this machine remembers of the step.
-    fn memo(&self, caches: Caches, what: &str) -> String {
+    pub fn memo(&self, caches: Caches, what: &str) -> String {
         format!("{what}-{}", text::digest([&*caches.plan.repo.root.to_string_lossy(), &self.id]))
     }
 
@@ -126,6 +135,9 @@ impl Lookup {
         }
         let reads: Reads = serde_json::from_slice(&list).ok()?;
         self.lists.push(list);
+        if reads.is_selective && !caches.plan.selects_tests() {
+            return None;
+        }
         let start = if reads.is_partial { self.wide(caches).ok()? } else { self.basis.clone() };
         start.with(reads.inputs, &caches.plan.repo, &caches.known.states()).ok()
     }
@@ -200,7 +212,7 @@ impl Lookup {
 
     /// Keeps the result of a step that passed, unless something that it depends on changed while it ran.
     pub fn keep(&self, caches: Caches, result: serde_json::Value) {
-        if let Err(why @ (Unkept::Rewrites(_) | Unkept::Unobserved(_) | Unkept::Outputs)) =
+        if let Err(why @ (Unkept::Rewrites(_) | Unkept::Unobserved(_) | Unkept::Outputs | Unkept::Server)) =
             self.try_keep(caches, result)
         {
             caches
@@ -211,11 +223,21 @@ impl Lookup {
 
     fn try_keep(&self, caches: Caches, result: serde_json::Value) -> Result<(), Unkept> {
         let (step, repo, states) = (self.keyed(caches), &caches.plan.repo, caches.known.states());
-        let mut seen = seen::sort(&step, &self.basis, &self.touched)?;
-        seen.reads.is_partial |= self.blind.is_some();
-        if seen.reads.is_partial {
-            self.refuse_unobserved(caches, self.blind.as_ref().unwrap_or(&Blind::Mounts))?;
+        if self.seen.peer.is_some() {
+            return Err(Unkept::Server);
         }
+        let walks = inputs::tables(caches.plan, step.unit()).iter().any(|table| table.walks);
+        let mut seen = seen::sort(&step, &states, self.scratch(), &self.seen.touched, walks)?;
+        seen.reads.is_partial |= self.seen.blind.is_some();
+        if seen.reads.is_partial {
+            self.refuse_unobserved(caches, self.seen.blind.as_ref().unwrap_or(&Blind::Mounts))?;
+        }
+        let whole_tree = seen.reads.is_partial.then(|| vec![Input::Tree(Vec::new())]);
+        let variables = step.named_variables(whole_tree.as_ref().unwrap_or(&seen.reads.inputs));
+        let all: indexmap::IndexSet<&Input> =
+            seen.reads.inputs.iter().chain(&variables).chain(&self.reused_reads).collect();
+        seen.reads.inputs = all.into_iter().cloned().collect();
+        seen.reads.is_selective = !self.reused_reads.is_empty();
         let (outputs, contents) = outputs::collect(&step, &seen.outputs)?;
         let root = repo.root.to_string_lossy();
         let names_root = aho_corasick::AhoCorasick::new([&*root])
@@ -226,7 +248,12 @@ impl Lookup {
             if seen.reads.is_partial { self.settled_wide(caches, &seen)? } else { self.basis.clone() };
         let basis = start.with(seen.reads.inputs.clone(), repo, &states).map_err(Unkeyed::from)?;
         let has_changed = !self.basis.changed(repo, &states, |_| true).map_err(Unkeyed::from)?.is_empty();
-        if has_changed || !seen::is_settled(&seen, &states, &self.touched) {
+        let was_edited = super::group::has_changed_since(
+            caches.plan,
+            self.reused_reads.iter().filter(|input| is_in_tree(caches.plan, input)),
+            self.started,
+        );
+        if has_changed || was_edited || !seen::is_settled(&seen, &states, &self.seen.touched) {
             return Err(Unkept::Unsettled);
         }
 
@@ -313,6 +340,10 @@ impl Lookup {
     pub fn confine_to(&mut self, watch: &str) {
         self.basis.key.add("the watch", watch);
     }
+}
+
+fn is_in_tree(plan: &Plan, input: &Input) -> bool {
+    matches!(input, Input::Path(file) if plan.repo.files().is_ok_and(|tree| tree.binary_search(file).is_ok()))
 }
 
 fn in_json(text: &str) -> String {

@@ -16,6 +16,7 @@ mod known;
 mod label;
 mod lookup;
 mod memory;
+mod observed;
 mod outputs;
 mod reading;
 pub mod rerun;
@@ -24,6 +25,7 @@ mod runner;
 mod seen;
 mod service;
 mod setup;
+pub mod suite;
 mod unseen;
 
 use std::path::Path;
@@ -145,7 +147,7 @@ impl Job {
         }
         let started = Instant::now();
         let mut done = match self.unit().commands.run {
-            Some(_) => self.command().await,
+            Some(_) => self.whole_command().await,
             None if self.unit().step.ask.is_some() => {
                 Done { outcome: Box::pin(self.first_reply()).await, parts: Vec::new() }
             }
@@ -153,6 +155,20 @@ impl Job {
         };
         self.clock(&mut done.outcome, started);
         done
+    }
+
+    /// Tests that were left out after a failure run after all if that failure is excused.
+    async fn whole_command(&self) -> Done {
+        let first = self.command().await;
+        if !first.outcome.step.stopped_early
+            || first.outcome.step.status == Status::Failed
+            || self.is_stopping()
+        {
+            return first;
+        }
+        let mut second = Box::pin(Self { runs_all_tests: true, ..self.clone() }.command()).await;
+        second.outcome.flaky.splice(..0, first.outcome.flaky);
+        second
     }
 
     async fn command(&self) -> Done {

@@ -98,7 +98,11 @@ pub async fn alone(job: &Job, tests: &[TestKey], round: u32) -> Result<Round, No
     }
     let invocation =
         Invocation { command, context, tag: format!(".rerun-{round}"), ..Invocation::first(job) };
-    Ok(Round::of(&command::attempt(job, &invocation).await))
+    let mut round = Round::of(&command::attempt(job, &invocation).await);
+    // A failure under another name may be one of these tests, so no count shows that they passed.
+    let is_asked = |failed: &String| tests.iter().any(|test| test.id() == *failed);
+    round.is_sound &= round.names_passes() || round.failed.iter().all(is_asked);
+    Ok(round)
 }
 
 /// Runs the step's whole command again, so that each test meets what the others leave behind.

@@ -8,16 +8,16 @@ use tokio::runtime::Handle;
 use super::Job;
 use super::asked::{self, OUT};
 use super::check::{self, Hosted};
-use super::command::{self, Attempt};
+use super::command::Attempt;
 use super::job::Invocation;
 use super::known::Known;
 use super::lookup::{Caches, Lookup};
 use super::setup::Setup;
+use super::{observed, suite};
 use crate::cache::Cache;
 use crate::checks::Measured;
 use crate::expr;
 use crate::host::Host;
-use crate::observe::Tracer;
 use crate::pipeline::Caching;
 use crate::plan::{Plan, Unit};
 use crate::record::{Outcome, Status};
@@ -50,8 +50,17 @@ impl Reuse {
         Some(Self { cache: Cache::open(plan.request.cache_read_only).ok()?, known: Known::new(plan), watch })
     }
 
-    fn caches<'a>(&'a self, plan: &'a Plan) -> Caches<'a> {
+    pub(super) fn caches<'a>(&'a self, plan: &'a Plan) -> Caches<'a> {
         Caches { plan, cache: &self.cache, known: &self.known }
+    }
+
+    fn look_ahead(&self, plan: &Plan, index: usize) -> Result<Lookup, String> {
+        let unit = &plan.units[index];
+        let context =
+            unit.context.with(unit.selection.names(unit.folder())).sized_for(unit.selection.files.len());
+        let setup = Setup::at(plan, unit, &unit.id, &context, &plan.repo.root, OUT.into(), String::new())?;
+        let asked = asked::command(plan, unit, &setup)?;
+        Lookup::new(self.caches(plan), index, &unit.id, setup, &asked).map_err(|why| why.to_string())
     }
 
     /// For `gate plan`: `None` if the step's result would be reused, else why not.
@@ -61,15 +70,7 @@ impl Reuse {
         if unit.placement.is_some() {
             return super::group::why_again(plan, self, index);
         }
-        let context =
-            unit.context.with(unit.selection.names(unit.folder())).sized_for(unit.selection.files.len());
-        let look_up = || {
-            let setup =
-                Setup::at(plan, unit, &unit.id, &context, &plan.repo.root, OUT.into(), String::new())?;
-            let asked = asked::command(plan, unit, &setup)?;
-            Lookup::new(self.caches(plan), index, &unit.id, setup, &asked).map_err(|why| why.to_string())
-        };
-        match look_up() {
+        match self.look_ahead(plan, index) {
             Ok(mut lookup) => lookup.why_again(self.caches(plan)),
             Err(_) if unit.reads.results() || unit.step.for_each.is_some() => {
                 Some("it depends on earlier steps".into())
@@ -77,12 +78,21 @@ impl Reuse {
             Err(why) => Some(why),
         }
     }
+
+    /// For `gate plan`: which test files of a step in the working tree would run, if this machine has a recording.
+    pub fn tests_due(&self, plan: &Plan, index: usize) -> Option<crate::selection::Choice> {
+        let unit = &plan.units[index];
+        (plan.selects_tests() && plan.runs_tests(unit.stage.as_deref()) && unit.placement.is_none())
+            .then_some(())?;
+        let parts = self.cache.local(&self.look_ahead(plan, index).ok()?.recording_name())?;
+        Some(suite::choose(plan, &parts, &self.known.states())?.1)
+    }
 }
 
 impl Job {
     fn reuse(&self) -> Option<&Reuse> {
-        // The steps of a group are reused together.
-        if self.group.is_some() {
+        // The steps of a group are reused together, and a shard has only a part of a result.
+        if self.group.is_some() || self.unit().is_split {
             return None;
         }
         let step = &self.unit().step;
@@ -193,7 +203,7 @@ impl Job {
         self.keep_originals();
         let attempt = match ticket.as_mut().filter(|ticket| ticket.is_observed) {
             Some(ticket) => self.observed_attempt(ticket).await,
-            None => command::with_retries(self, None).await,
+            None => observed::run(self, false).await.close(None).await.0,
         };
         let ticket = ticket.filter(|_| attempt.is_reusable());
         (attempt, ticket)
@@ -202,25 +212,20 @@ impl Job {
     /// A command that tries what cannot work under observation is ended at that point, before it has a result.
     /// It then starts again unobserved, and the report says so. A command that ran to its end is never repeated.
     async fn observed_attempt(&self, ticket: &mut Lookup) -> Attempt {
-        let tracer = Tracer::default();
-        let attempt = command::with_retries(self, Some(tracer.clone())).await;
-        let mut trace = std::mem::take(&mut *tracer.trace());
-        let (blind, hindrance) = (trace.blind.take(), trace.hindrance.take());
-        let touched = trace.finish();
+        let (attempt, mut seen, reused_reads) = observed::run(self, true).await.close(None).await;
         if let Some(reuse) = self.reuse() {
-            self.runner.rewrites.note(&self.id, reuse.known.states().root(), &touched);
-            self.runner.ignored_reads.note_observed(self.plan(), &self.id, &touched);
+            self.runner.rewrites.note(&self.id, reuse.known.states().root(), &seen.touched);
+            self.runner.ignored_reads.note_observed(self.plan(), &self.id, &seen.touched);
         }
-        // In a sandbox the command was not ended, since it cannot run there without the supervisor.
-        let Some(hindrance) = hindrance.filter(|_| ticket.setup.launch.isolation.is_none()) else {
-            (ticket.touched, ticket.blind) = (touched, blind);
+        let Some(hindrance) = seen.hindrance.take() else {
+            (ticket.seen, ticket.reused_reads) = (seen, reused_reads);
             return attempt;
         };
         if let Some(reuse) = self.reuse() {
             ticket.give_up_observing(reuse.caches(self.plan()));
         }
         std::fs::remove_file(&ticket.setup.log).ok();
-        let mut attempt = command::with_retries(self, None).await;
+        let (mut attempt, ..) = observed::run(self, false).await.close(None).await;
         attempt.notes.push(format!(
             "{} was stopped and started again unobserved, because {hindrance}. On this machine it now runs \
              unobserved from the start; `cache.observe = false` makes that so everywhere",

@@ -24,6 +24,8 @@ pub trait Observer: Send + Sync {
     fn finished(&self, outcome: &Outcome);
     /// How far a long step has come.
     fn progressed(&self, _id: &str, _said: &str) {}
+    /// A test has failed, and its step is still running.
+    fn test_failed(&self, _id: &str, _test: &str) {}
     /// Whether it wants `printed`.
     fn follows_output(&self) -> bool;
     fn printed(&self, id: &str, lines: &[u8]);

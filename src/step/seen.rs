@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::inputs::{Keyed, Unkeyed, tables};
-use crate::cache::{Basis, Input, Reads, ScratchTest, States};
-use crate::observe::{self, Found, Touched, Uses};
+use super::inputs::{Keyed, Unkeyed};
+use crate::cache::{Input, Reads, Scratch, ScratchTest, States};
+use crate::observe::{self, Found, Touched};
 use crate::os;
 use crate::repo::globs::Globs;
 use crate::repo::paths;
@@ -24,6 +24,8 @@ pub enum Unkept {
     Rewrites(String),
     #[error("what it writes is not known, since {0}; list that in `cache.outputs`")]
     Unobserved(observe::Blind),
+    #[error("it talks to a server that the run did not start")]
+    Server,
     #[error("its outputs are missing, are not all plain files, or are over 256 MiB")]
     Outputs,
 }
@@ -54,11 +56,17 @@ struct Sorter<'a> {
     has_moved_a_folder: bool,
 }
 
-pub fn sort(step: &Keyed, basis: &Basis, touched: &[Touched]) -> Result<Seen, Unkept> {
-    let states = step.known.states();
-    let scratch = basis.scratch.compile(&step.plan.repo).map_err(Unkeyed::from)?;
+/// `states` are of the tree that it ran in. `walks` is as in a `cache` table.
+pub fn sort(
+    step: &Keyed,
+    states: &States,
+    scratch: &Scratch,
+    touched: &[Touched],
+    walks: bool,
+) -> Result<Seen, Unkept> {
+    let scratch = scratch.compile(states.repo()).map_err(Unkeyed::from)?;
     let root = states.root().to_string_lossy();
-    let mut sorter = Sorter::new(step, &states, &scratch, &root)?;
+    let mut sorter = Sorter { walks, ..Sorter::new(step, states, &scratch, &root)? };
     let named = touched.iter().map(|one| (states.name(Path::new(&one.path)), one));
     let named: Vec<(String, &Touched)> = named.filter(|(name, _)| !scratch.matches(name)).collect();
     for (name, one) in &named {
@@ -68,7 +76,11 @@ pub fn sort(step: &Keyed, basis: &Basis, touched: &[Touched]) -> Result<Seen, Un
         sorter.add_read(name, one)?;
     }
     sorter.add_output_folders()?;
-    let reads = Reads { inputs: sorter.inputs.into_iter().collect(), is_partial: sorter.has_moved_a_folder };
+    let reads = Reads {
+        inputs: sorter.inputs.into_iter().collect(),
+        is_partial: sorter.has_moved_a_folder,
+        is_selective: false,
+    };
     Ok(Seen { reads, outputs: sorter.outputs })
 }
 
@@ -107,8 +119,8 @@ impl<'a> Sorter<'a> {
             states,
             scratch,
             root,
-            tree: step.plan.repo.files()?,
-            walks: tables(step.plan, step.unit()).iter().any(|table| table.walks),
+            tree: states.repo().files()?,
+            walks: false,
             leftovers: Globs::new(&step.plan.pipeline.paths.leftovers)?,
             named_outputs: Globs::new(&step.named_outputs()?)?,
             environment: values
@@ -145,9 +157,12 @@ impl<'a> Sorter<'a> {
         // What it held is then read under another name, as if the step had made it.
         self.has_moved_a_folder |= one.uses.has_moved && one.before == Found::Folder;
         if name.starts_with('/') {
-            return Ok(());
+            let was_input = one.uses.has_read
+                && !one.is_in_own
+                && matches!(one.before, Found::File([_, size, ..]) if size > 0);
+            return if was_input { Err(Unkept::Rewrites(name.to_owned())) } else { Ok(()) };
         }
-        let is_leftover = self.leftovers.matches(name) && !self.step.plan.repo.tracks(name);
+        let is_leftover = self.leftovers.matches(name) && !self.states.repo().tracks(name);
         if !is_leftover && self.tree.binary_search_by(|file| file.as_str().cmp(name)).is_ok() {
             return Err(Unkept::Unsettled);
         }
@@ -173,14 +188,7 @@ impl<'a> Sorter<'a> {
             return Ok(());
         }
         let is_around = Path::new(self.root).starts_with(&one.path);
-        let Uses { has_tried_as_folder, looks, has_read, .. } = one.uses;
-        if self.walks
-            && has_tried_as_folder
-            && looks <= 1
-            && !has_read
-            && !name.starts_with('/')
-            && matches!(one.before, Found::File(_))
-        {
+        if self.walks && one.was_only_walked() && !name.starts_with('/') {
             self.inputs.insert(Input::Kind(name.to_owned()));
         } else if !is_around {
             self.inputs.extend(self.other_names(name).map(Input::Path));

@@ -51,6 +51,9 @@ impl Setup {
                 .adapt(job, &setup.folder, &group.exported(), &mut setup.launch)
                 .map_err(|unverified| unverified.reason)?;
         }
+        if let Some(folder) = invocation.suite {
+            crate::selection::Request::add_to(&mut setup.launch, folder);
+        }
         Ok(setup)
     }
 

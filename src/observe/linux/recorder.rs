@@ -13,7 +13,7 @@ use super::registry::Supervised;
 use super::resolve::resolve;
 use super::sockets::{self, Endpoint, OwnServers, Server};
 use crate::observe::found::Found;
-use crate::observe::trace::{Blind, Hindrance, is_virtual};
+use crate::observe::trace::{Blind, Hindrance, Peer, is_virtual};
 
 /// The kernel's own limit on scripts that interpret scripts.
 const MOST_INTERPRETERS: usize = 4;
@@ -21,6 +21,10 @@ const MOST_INTERPRETERS: usize = 4;
 const SYSTEM_SOCKETS: [&str; 4] = ["/run/nscd/", "/var/run/nscd/", "/run/systemd/", "/var/lib/sss/"];
 /// Name servers, and the ports that resolvers connect to only to learn a route.
 const RESOLVER_PORTS: [u16; 4] = [53, 0, 9, 65535];
+/// Ports on which no developer's server is expected. Tests connect to them to see a connection fail.
+const UNUSUAL_PORTS: [std::ops::Range<u32>; 2] = [1..22, 32768..65536];
+/// How a test runner's helper names the test file to the programs that it starts.
+const TEST_VARIABLE: &str = "GATE_TEST=";
 
 pub struct Recorder<'a> {
     command: &'a Supervised,
@@ -28,6 +32,8 @@ pub struct Recorder<'a> {
     socket_files: HashSet<PathBuf>,
     /// The arguments of the programs that threads are about to start.
     starting: HashMap<Thread, Vec<String>>,
+    /// For each thread, the test file that started its program. It is empty until a test file has started any.
+    tests: Option<HashMap<Thread, Option<String>>>,
 }
 
 impl<'a> Recorder<'a> {
@@ -37,11 +43,15 @@ impl<'a> Recorder<'a> {
             servers: OwnServers::default(),
             socket_files: HashSet::new(),
             starting: HashMap::new(),
+            tests: None,
         }
     }
 
     /// Gives the path that the call comes to, if it names one that exists.
     pub fn record(&mut self, call: &Call, action: &Action) -> io::Result<Option<PathBuf>> {
+        if let Some(tests) = &mut self.tests {
+            tests.entry(call.thread).or_insert_with(|| test_of(call.thread));
+        }
         match action {
             Action::Touch(uses) => {
                 let mut reached = None;
@@ -57,11 +67,15 @@ impl<'a> Recorder<'a> {
                     self.socket_files.insert(path);
                 }
             }
-            Action::Connect(address) if self.hands_off(call, address) => self.lose_sight(Blind::HandsOff),
+            Action::Connect(address) => {
+                let peer = self.peer_at(call, address);
+                let mut trace = self.command.trace();
+                trace.peer = trace.peer.max(peer);
+            }
             Action::Ring if !is_event_loops_ring(call)? => self.lose_sight(Blind::Ring),
             Action::Debug => self.command.hinder(Hindrance::Debugger),
             Action::Obscure(why) => self.lose_sight(why.clone()),
-            Action::Connect(_) | Action::Ring | Action::Send(_) | Action::Signal(_) => {}
+            Action::Ring | Action::Send(_) | Action::Signal(_) => {}
         }
         Ok(None)
     }
@@ -71,8 +85,21 @@ impl<'a> Recorder<'a> {
         if let Some(argv) = self.starting.remove(&former)
             && let Ok(program) = programs::started(thread, argv)
         {
+            if program
+                .env
+                .iter()
+                .any(|(name, test)| TEST_VARIABLE.strip_suffix('=') == Some(name) && !test.is_empty())
+            {
+                self.tests.get_or_insert_default();
+            }
             self.command.trace().add_program(program);
         }
+        self.forget(thread);
+    }
+
+    /// For a thread that has ended, or has started another program.
+    pub fn forget(&mut self, thread: Thread) {
+        self.tests.iter_mut().for_each(|tests| _ = tests.remove(&thread));
     }
 
     pub fn lose_sight(&self, why: Blind) {
@@ -93,9 +120,10 @@ impl<'a> Recorder<'a> {
             return None;
         };
         let mut trace = self.command.trace();
+        let test = self.tests.as_ref().and_then(|tests| tests.get(&call.thread)?.as_deref());
         let mut reached = None;
         for access in effect.accesses() {
-            reached = trace.note(path, follows, *access).map(|(path, found)| (path.into(), found));
+            reached = trace.note(path, follows, *access, test).map(|(path, found)| (path.into(), found));
         }
         reached
     }
@@ -130,37 +158,52 @@ impl<'a> Recorder<'a> {
         Ok(Some(program))
     }
 
-    /// Whether the other end may read files that the trace will lack.
-    fn hands_off(&mut self, call: &Call, address: &Address) -> bool {
+    /// The server at the other end, unless the command started it or it is one of the system's.
+    fn peer_at(&mut self, call: &Call, address: &Address) -> Option<Peer> {
         let endpoint = match address {
-            Address::Internet(target) if RESOLVER_PORTS.contains(&target.port()) => return false,
+            Address::Internet(target) if RESOLVER_PORTS.contains(&target.port()) => return None,
             Address::Internet(target) => {
                 let protocol = sockets::protocol(call.thread, int(call.argument(0)));
                 // Connecting such a socket sends nothing. The resolver does it to sort a host's addresses.
                 if protocol == sockets::Protocol::Udp {
-                    return false;
+                    return None;
                 }
                 let address = target.ip().to_canonical();
                 if !address.is_loopback() && !address.is_unspecified() {
-                    return true;
+                    return Some(Peer::Elsewhere);
                 }
                 Endpoint::Internet(protocol, *target)
             }
             Address::Abstract(name) => Endpoint::Abstract(name.clone()),
             Address::Path(path) if SYSTEM_SOCKETS.iter().any(|folder| path.starts_with(folder)) => {
-                return false;
+                return None;
             }
             Address::Path(path) => {
-                return match self.note(call, path, true, Effect::Look) {
-                    Some((socket, Found::Other)) => !self.socket_files.contains(&socket),
-                    _ => false,
-                };
+                let (socket, found) = self.note(call, path, true, Effect::Look)?;
+                return (found == Found::Other && !self.socket_files.contains(&socket))
+                    .then_some(Peer::OnThisMachine);
             }
         };
-        // Once the trace is incomplete, the search for the server would be wasted.
-        let is_blind = self.command.trace().blind.is_some();
-        is_blind || self.servers.server_at(endpoint, || self.command.processes()) != Server::Own
+        // Once one server is known, the search for another would be wasted.
+        if self.command.trace().peer.is_some() {
+            return None;
+        }
+        // A test that is skipped while no database answers must run once one does.
+        let is_expected = |port: u16| !UNUSUAL_PORTS.iter().any(|ports| ports.contains(&port.into()));
+        let may_come = matches!(address, Address::Internet(target) if is_expected(target.port()));
+        match self.servers.server_at(endpoint, || self.command.processes()) {
+            Server::Own => None,
+            Server::Nobody => may_come.then_some(Peer::OnThisMachine),
+            Server::Foreign => Some(Peer::OnThisMachine),
+        }
     }
+}
+
+fn test_of(thread: Thread) -> Option<String> {
+    let environment = std::fs::read(format!("/proc/{}/environ", thread.0)).ok()?;
+    let environment = String::from_utf8_lossy(&environment);
+    let test = environment.split('\0').find_map(|pair| pair.strip_prefix(TEST_VARIABLE))?;
+    (!test.is_empty()).then(|| test.to_owned())
 }
 
 /// Node's event loop sets up a ring of this shape only to batch its calls to `epoll_ctl`.

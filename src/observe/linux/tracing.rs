@@ -70,6 +70,7 @@ impl<'a> Tracing<'a> {
     fn forget(&mut self, thread: Thread) {
         self.command.note_end(thread);
         self.substituted.remove(&thread);
+        self.recorder.forget(thread);
     }
 
     fn before_call(&mut self, thread: Thread) {

@@ -58,6 +58,7 @@ impl Maker<'_> {
                 follows_gap,
                 precedes_gap: job.steps[position + 1..].iter().any(ReadStep::leaves_gap),
                 calls: step.mentions.iter().filter_map(|one| one.call.clone()).collect(),
+                is_plain: matches!(step.kind, StepKind::Plain(_)),
                 only_installs: step.only_installs(),
                 excuses_failed_install: installs,
                 lock_files: frozen.map(|(manager, _)| manager.to_owned()).collect(),

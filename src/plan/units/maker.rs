@@ -61,7 +61,11 @@ impl<'a> Maker<'a> {
     pub(super) fn included(&self, tool: &Tool, folder: &str) -> Vec<String> {
         let entries = if self.plan.scope.kind == ScopeKind::Full { &[] } else { &tool.config[..] };
         let mut globs = Vec::new();
-        for file in self.configs.included(folder, entries) {
+        // No glob of the tool's knows a script without an ending, but its configuration may take one in.
+        let is_named =
+            |file: &&String| !paths::name(file).contains('.') && self.configs.names(folder, entries, file);
+        let scripts = self.plan.scope.files.iter().filter(|_| !entries.is_empty()).filter(is_named).cloned();
+        for file in self.configs.included(folder, entries).into_iter().chain(scripts) {
             globs.push(
                 paths::within(folder, &file).map_or_else(|| paths::name(&file).to_owned(), kinds::exactly),
             );

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use super::chain::{Chain, Kept, Lookup};
 use super::open::Opened;
-use super::reads::{Namer, Reads};
+use super::reads::{Looks, Namer, Reads};
 use super::state::Exported;
 use super::{GroupRun, Started, held, obstacle, reuse, runner};
-use crate::observe::{Blind, Touched, Tracer};
-use crate::step::command::{self, Attempt};
+use crate::observe::Peer;
+use crate::step::command::Attempt;
 use crate::step::job::Job;
+use crate::step::observed;
 use crate::text;
 
 /// Of a longer log, the end is kept.
@@ -66,38 +67,46 @@ async fn run(job: &Job, group: &GroupRun, opened: &Opened) -> (Attempt, Exported
         if let Some(sandbox) = &opened.sandbox {
             sandbox.workspace.record_writes(None);
         }
-        let attempt = command::with_retries(job, None).await;
+        let (attempt, ..) = observed::run(job, false).await.close(None).await;
         return (attempt, Exported::take(opened.job_folder()), None);
     };
-    let tracer = crate::process::can_confine().then(Tracer::default);
-    let mut attempt = command::with_retries(job, tracer.clone()).await;
+    let is_observed = crate::process::can_confine();
+    let ran = observed::run(job, is_observed).await;
     let exported = Exported::take(opened.job_folder());
-    let mut trace = tracer.as_ref().map(|tracer| std::mem::take(&mut *tracer.trace())).unwrap_or_default();
-    let (refusals, programs) = (std::mem::take(&mut trace.refusals), std::mem::take(&mut trace.programs));
-    let (blind, hindrance) = (trace.blind.take(), trace.hindrance.take());
-    let touched: Vec<Touched> = trace.finish();
-
-    let is_seen = tracer.is_some() && blind.as_ref().is_none_or(|why| *why == Blind::HandsOff);
-    sandbox.workspace.record_writes(is_seen.then_some(&touched));
-    let calls = runner::calls(job, sandbox.workspace.root(), &programs);
-    runner::read_as_their_output(job, &calls, &mut attempt).await;
+    sandbox.workspace.record_writes((is_observed && ran.seen.blind.is_none()).then_some(&ran.seen.touched));
+    let calls = runner::calls(job, sandbox.workspace.root(), &ran.seen.programs);
 
     let only_installs = unit.in_job.as_ref().is_some_and(|step| step.only_installs);
-    let namer = Namer::new(plan, &plan.groups[group.index], &sandbox.workspace, !only_installs);
+    let looks = if only_installs { Looks::Ignored } else { runner::looks(job, &calls) };
+    let namer = Namer::new(plan, &plan.groups[group.index], &sandbox.workspace, looks);
+    let mut reads = namer.name(&ran.seen.touched);
+    let own_reads = reads.iter().flat_map(|reads| reads.inputs.iter().cloned()).collect();
+    let (mut attempt, seen, reused_reads) = ran.close(Some(own_reads)).await;
+
+    runner::read_as_their_output(job, &calls, &mut attempt).await;
     if !attempt.is_clean() {
-        let seen = obstacle::Seen { refusals: &refusals, hindrance, touched: &touched, namer: &namer };
-        obstacle::find(job, &seen, &mut attempt);
+        let (refusals, hindrance) = (&seen.refusals, seen.hindrance.clone());
+        obstacle::find(
+            job,
+            &obstacle::Seen { refusals, hindrance, touched: &seen.touched, namer: &namer },
+            &mut attempt,
+        );
     }
     obstacle::check_hook(job, &mut attempt);
-    let mut reads = namer.name(&touched);
+    // An installer talks to registries, which read nothing of the repository.
+    let peer = seen.peer.filter(|_| !only_installs);
     if let Some(reads) = &mut reads {
-        // An installer talks to registries, which read nothing of the repository.
-        reads.is_partial |= blind.is_some_and(|why| !only_installs || why != Blind::HandsOff);
+        reads.is_partial |= seen.blind.is_some() || peer.is_some();
+        reads.is_selective = !reused_reads.is_empty();
+        reads.inputs.extend(reused_reads);
     }
     if let Some(installs) = &opened.installs {
         let exported = Some(&exported).filter(|_| attempt.is_clean() && reads.is_some());
-        installs.note(unit, &namer, &touched, &reads.clone().unwrap_or_default(), exported);
+        installs.note(unit, &namer, &seen.touched, &reads.clone().unwrap_or_default(), exported);
     }
+    // Of this machine's servers, only the job's own are part of what its result rests on.
+    let has_servers = !plan.groups[group.index].services.is_empty();
+    let reads = reads.filter(|_| peer.is_none() || peer == Some(Peer::OnThisMachine) && has_servers);
     attempt.runners = runner::of_tests(job, calls);
     runner::measure(job, &mut attempt).await;
     (attempt, exported, reads)

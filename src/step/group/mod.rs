@@ -21,6 +21,7 @@ pub use attempt::first_attempt;
 pub use base::{after_given_up, compare_after_gap, on_base};
 pub use obstacle::judge_exit;
 pub use open::{Opened, open_workspace};
+pub use reads::has_changed_since;
 pub use reuse::why_again;
 pub use runner::observed_runner;
 

@@ -22,6 +22,18 @@ pub struct Reads {
     pub is_partial: bool,
     /// A file outside the workspace changed while it ran.
     pub is_unsettled: bool,
+    /// Some of its tests were reused.
+    pub is_selective: bool,
+}
+
+/// Whether a command depends on the content of a file that it examined and did not open.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Looks {
+    Count,
+    /// But for one look by which it finds the folders.
+    CountUnlessWalking,
+    /// An installer looks at many files only to learn which are there.
+    Ignored,
 }
 
 impl Reads {
@@ -29,6 +41,7 @@ impl Reads {
         self.inputs.extend(other.inputs.iter().cloned());
         self.is_partial |= other.is_partial;
         self.is_unsettled |= other.is_unsettled;
+        self.is_selective |= other.is_selective;
     }
 }
 
@@ -38,8 +51,7 @@ pub struct Namer<'a> {
     root: PathBuf,
     folder: PathBuf,
     workspace: &'a Workspace,
-    /// An installer looks at many files that it does not read, to learn which are there.
-    counts_looks: bool,
+    looks: Looks,
 }
 
 pub fn scratch(plan: &Plan) -> Scratch {
@@ -48,16 +60,9 @@ pub fn scratch(plan: &Plan) -> Scratch {
 }
 
 impl<'a> Namer<'a> {
-    pub fn new(plan: &'a Plan, group: &'a Group, workspace: &'a Workspace, counts_looks: bool) -> Self {
+    pub fn new(plan: &'a Plan, group: &'a Group, workspace: &'a Workspace, looks: Looks) -> Self {
         let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        Self {
-            plan,
-            group,
-            root: real(workspace.root()),
-            folder: real(workspace.folder()),
-            workspace,
-            counts_looks,
-        }
+        Self { plan, group, root: real(workspace.root()), folder: real(workspace.folder()), workspace, looks }
     }
 
     /// A touched path from the workspace's root, if it lies below that.
@@ -121,7 +126,9 @@ impl<'a> Namer<'a> {
 
     fn add_source(&self, files: &[String], inner: &str, one: &Touched, reads: &mut Reads) {
         let is_file = files.binary_search_by(|file| file.as_str().cmp(inner)).is_ok();
-        if is_file && (one.uses.has_read || self.counts_looks || matches!(one.before, Found::Link(_))) {
+        let counts_look =
+            self.looks == Looks::Count || self.looks == Looks::CountUnlessWalking && !one.was_only_walked();
+        if is_file && (one.uses.has_read || counts_look || matches!(one.before, Found::Link(_))) {
             reads.inputs.insert(Input::Source(inner.to_owned()));
             return;
         }

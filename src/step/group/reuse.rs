@@ -91,6 +91,9 @@ fn lists_name(start: &Basis) -> String {
 
 /// The basis that a list of reads has now.
 fn with_reads(plan: &Plan, mut start: Basis, mut reads: cache::Reads, states: &States) -> Option<Basis> {
+    if reads.is_selective && !plan.selects_tests() {
+        return None;
+    }
     if reads.is_partial {
         let base = plan.change().ok().and_then(|change| change.commit.clone());
         let head = plan.repo.head().ok()?.map(|head| (head.commit, head.branch));
@@ -149,6 +152,7 @@ fn keep(runner: &Runner, reuse: &Reuse, chain: Chain) -> Option<()> {
     let reads = cache::Reads {
         inputs: progress.reads.inputs.into_iter().collect(),
         is_partial: progress.reads.is_partial,
+        is_selective: progress.reads.is_selective,
     };
     let basis = with_reads(plan, start.clone(), reads.clone(), &States::new(plan.repo.clone(), None))?;
     if reads::has_changed_since(plan, basis.inputs.iter(), runner.started_at) {

@@ -5,9 +5,10 @@ use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::reads::Looks;
 use crate::formats::Reader;
 use crate::observe::Program;
-use crate::pipeline::Tool;
+use crate::pipeline::{Caching, Tool};
 use crate::plan::observed_unit;
 use crate::record::Level;
 use crate::step::command::{self, Attempt};
@@ -41,6 +42,12 @@ pub(super) fn calls(job: &Job, root: &Path, programs: &[Program]) -> Vec<Call> {
         }
     }
     calls
+}
+
+pub(super) fn looks(job: &Job, calls: &[Call]) -> Looks {
+    let steps = calls.iter().filter_map(|call| job.plan().pipeline.any_step(&call.tool));
+    let mut tables = steps.chain([&job.unit().step]).filter_map(|step| Caching::table(&step.cache));
+    if tables.any(|table| table.walks) { Looks::CountUnlessWalking } else { Looks::Count }
 }
 
 pub(super) fn of_tests(job: &Job, mut calls: Vec<Call>) -> Vec<Call> {

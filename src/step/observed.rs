@@ -1,0 +1,100 @@
+//! Runs a step's own command, and gives what it was seen to do.
+
+use std::path::Path;
+
+use super::command::{self, Attempt};
+use super::job::Job;
+use super::suite::{self, Suite};
+use crate::cache::Input;
+use crate::ecosystem::config;
+use crate::observe::{Observation, Tracer};
+use crate::record::Category;
+use crate::repo::globs::Globs;
+
+pub struct Ran {
+    pub attempt: Attempt,
+    /// Empty if it was not observed.
+    pub seen: Observation,
+    suite: Option<Suite>,
+}
+
+pub async fn run(job: &Job, is_observed: bool) -> Ran {
+    let (plan, unit) = (job.plan(), job.unit());
+    let runs_tests = plan.runs_tests(unit.stage.as_deref()) && job.tag.is_empty();
+    let may_select = unit.tool.as_ref().map_or(is_observed, |tool| tool.selects);
+    let mut suite = None;
+    if runs_tests && may_select {
+        let job = job.clone();
+        suite = tokio::task::spawn_blocking(move || Suite::open(job, is_observed)).await.ok().flatten();
+    }
+    let tracer = is_observed.then(Tracer::default);
+    let mut attempt = run_once(job, &tracer, suite.as_ref()).await;
+    let mut notes = Vec::new();
+    while let Some(why) = suite.as_mut().and_then(|suite| suite.must_repeat(&attempt)) {
+        notes.push(why);
+        attempt = run_once(job, &tracer, suite.as_ref()).await;
+    }
+    attempt.notes.extend(notes);
+
+    let seen = tracer.map(|tracer| std::mem::take(&mut *tracer.trace()).finish()).unwrap_or_default();
+    if is_observed && runs_tests {
+        attempt.reached = suite::reached(job, &seen);
+    }
+    if attempt.is_clean()
+        && seen.blind.is_none()
+        && seen.peer.is_none()
+        && checked_no_source(job, &seen) == Some(true)
+    {
+        let fix = "point it at the sources; with only `references` in tsconfig.json, that is `tsc --build`";
+        attempt.mark_unverified("it read its configuration and no source file", fix);
+    }
+    Ran { attempt, seen, suite }
+}
+
+async fn run_once(job: &Job, tracer: &Option<Tracer>, suite: Option<&Suite>) -> Attempt {
+    let Some(suite) = suite else { return command::with_retries(job, tracer.clone(), None).await };
+    tokio::select! {
+        attempt = command::with_retries(job, tracer.clone(), Some(&suite.folder)) => attempt,
+        never = suite.print_failures() => match never {},
+    }
+}
+
+/// For a type checker.
+fn checked_no_source(job: &Job, seen: &Observation) -> Option<bool> {
+    let (plan, unit) = (job.plan(), job.unit());
+    (unit.category == Some(Category::Type)).then_some(())?;
+    let called =
+        unit.in_job.iter().flat_map(|step| &step.calls).filter_map(|call| plan.pipeline.tool(&call.tool));
+    let entries = unit.tool.as_deref().into_iter().chain(called).flat_map(|tool| tool.config.iter());
+    let configs =
+        Globs::new(&entries.map(|entry| config::file_of(entry).to_owned()).collect::<Vec<_>>()).ok()?;
+    let (sources, files) = (Globs::new(&plan.pipeline.paths.source).ok()?, plan.repo.files().ok()?);
+    let (root, mut has_config) = (job.root().canonicalize().ok()?, false);
+    for one in &seen.touched {
+        let Some(file) = Path::new(&one.path).strip_prefix(&root).ok().and_then(Path::to_str) else {
+            continue;
+        };
+        if files.binary_search_by(|known| known.as_str().cmp(file)).is_ok() {
+            if sources.matches(file) {
+                return Some(false);
+            }
+            has_config |= one.uses.has_read && configs.matches(file);
+        }
+    }
+    Some(has_config)
+}
+
+impl Ran {
+    /// Keeps the recording of its tests, and gives what the tests that were reused had read. `reads` are the step's own, if
+    /// they are named otherwise than for a step in the working tree.
+    pub async fn close(mut self, reads: Option<Vec<Input>>) -> (Attempt, Observation, Vec<Input>) {
+        let Some(suite) = self.suite.take() else { return (self.attempt, self.seen, Vec::new()) };
+        let close = move || {
+            let earlier = suite.close(&mut self.attempt, &self.seen, reads);
+            (self.attempt, self.seen, earlier)
+        };
+        tokio::task::spawn_blocking(close)
+            .await
+            .unwrap_or_else(|error| panic!("the recording failed: {error}"))
+    }
+}
