@@ -23,6 +23,7 @@ SEPARATOR = "\0"
 LOADED, LOADED_LATE, READ, CHILDREN = "<loaded>", "<loaded late>", "*", "&"
 
 MEMOISES = re.compile("cache|memo|lazy|once|singleton|reify", re.IGNORECASE)
+MEMOISERS = {"cache", "lru_cache", "cached", "cached_property", "memoize", "memoise", "once", "SimpleLazyObject"}
 MUTATES = re.compile("(append|extend|insert|add|update|set|put|store|save|register|configure|get_or_|pop|remove|clear|discard)")
 # Modules of the standard library that open a file for their caller and keep nothing of it.
 PASSES_ON = re.compile(r"(pathlib|os|glob|codecs|shutil|configparser|runpy|pkgutil|zipfile|gzip|importlib\.resources)\b")
@@ -159,8 +160,8 @@ class Prober:
                 imported = [getattr(statement, "module", None) or "", *(alias.name for alias in statement.names)]
                 self.recorder.imported.update(name.rpartition(".")[2] for name in imported)
             elif isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call):
-                if any(map(MEMOISES.search, words_in(statement.value.func))):
-                    self.recorder.memoised.update(*map(words_in, statement.value.args))
+                if words_in(statement.value.func) & MEMOISERS:
+                    self.recorder.memoised.update(*map(words_in, statement.value.args[:1]))
 
     def probe_function(self, function: ast.FunctionDef | ast.AsyncFunctionDef, key: str) -> None:
         body, start = function.body, start_of(function.body)
@@ -213,7 +214,7 @@ class Recorder:
         self.modules: set[str] = set()
         self.imported: set[str] = set()
         self.memoised: set[str] = set()
-        self.keys_stored = 0
+        self.test_start = self.last_store = 0
 
     def install(self) -> None:
         vars(builtins).update(
@@ -252,7 +253,9 @@ class Recorder:
         path = os.path.realpath(path)
         self.opened[path] += 1
         self.modules.add(path)
-        self.note(path, LOADED if self.is_collecting else LOADED_LATE)
+        self.note(path, LOADED)
+        if not self.is_collecting:
+            self.note(path, LOADED_LATE)
         Prober(path, tree, self)
 
     def note(self, path: str, mark: str) -> None:
@@ -272,7 +275,7 @@ class Recorder:
             return
         self.used[self.test].update(self.ran.copy())
         self.ran.clear()
-        self.test, self.keys_stored = test, 0
+        self.test = test
         for name in [name for name in linecache.cache if name in self.modules]:
             del linecache.cache[name]
 
@@ -294,10 +297,13 @@ class Recorder:
         self.share_since(self.entry())
 
     def stored(self, path: str) -> None:
-        """A global has changed, and its value may come from anything that the test file has run."""
-        if path != self.test and len(self.ran) != self.keys_stored:
-            self.keys_stored = len(self.ran)
-            self.share_since(0)
+        """A global has changed, and its value may come from anything that the test or its file's import has run."""
+        if path == self.test:
+            return
+        last, self.last_store = self.last_store, self.tick()
+        if self.last_store > last + 1:
+            self.share_since(max(self.test_start, last))
+            self.used[None].update(self.used_at_import.get(self.test or "", ()))
 
     def filled(self, key: str) -> None:
         entry = self.entry()

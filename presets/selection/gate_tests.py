@@ -88,6 +88,17 @@ class Selection:
         self.passes: Counter[str] = Counter()
         self.has_failed = False
 
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_make_collect_report(self, collector: pytest.Collector) -> pytest.CollectReport | None:
+        """A file that is left out is not even imported, unless gate asks for that."""
+        file = file_of(collector)
+        if not isinstance(collector, pytest.File) or file.endswith("__init__.py"):
+            return None
+        report("left_out" if file in self.skip else "ran", test=file)
+        if file not in self.skip or request["imports_all"]:
+            return None
+        return pytest.CollectReport(collector.nodeid, "passed", None, [])
+
     @pytest.hookimpl(hookwrapper=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> Iterator[None]:
         real = {path: os.path.realpath(path) for path in {str(item.fspath) for item in items}}
@@ -97,8 +108,6 @@ class Selection:
         items.sort(key=lambda item: self.files[item.nodeid] not in first)
         yield
         self.files = {item.nodeid: real.get(str(item.fspath), "") for item in items}
-        for file in self.skip.intersection(self.files.values()):
-            report("left_out", test=file)
         items[:] = [item for item in items if self.files[item.nodeid] not in self.skip]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
@@ -151,7 +160,7 @@ class Recording:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Iterator[None]:
-        self.recorder.is_collecting = False
+        self.recorder.is_collecting, self.recorder.test_start = False, self.recorder.tick()
         if not self.recorder.test:
             self.switch_to(file_of(item))
         yield

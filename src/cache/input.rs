@@ -24,6 +24,8 @@ pub enum Input {
     Above(String),
     /// A variable that otherwise does not count, and that the code which the step read names.
     Variable(String),
+    /// The name of the user's branch.
+    Branch,
     /// Where the root lies, for a result that spells that out.
     Root,
     /// Every file that git does not ignore, but for these globs.
@@ -43,6 +45,7 @@ impl Input {
             }
             Self::Above(name) => format!("{name} above the repository"),
             Self::Variable(name) => format!("the variable {name}"),
+            Self::Branch => "the branch".into(),
             Self::Root => "where the repository lies".into(),
             Self::Tree(_) => "a file of the repository".into(),
             Self::Ignored { .. } => "a file that git ignores".into(),

@@ -130,6 +130,9 @@ impl States {
             Input::SourceListing(folder) => self.once(input, || self.source_names(folder, scratch)),
             Input::Above(name) => self.once(input, || Ok(self.above(name))),
             Input::Variable(name) => Ok(digest(format!("{:?}", std::env::var_os(name)))),
+            Input::Branch => {
+                Ok(digest(self.repo.user().head()?.and_then(|head| head.branch).unwrap_or_default()))
+            }
             Input::Root => Ok(digest(self.root.as_os_str().as_encoded_bytes())),
             Input::Tree(except) => Ok(*tree_sums(&*self.survey()?, except)?[0].as_bytes()),
             Input::Ignored { except, installed } => {

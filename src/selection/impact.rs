@@ -26,6 +26,8 @@ pub struct Impact {
     pub files: BTreeMap<String, String>,
     /// By file and qualified name.
     pub functions: BTreeMap<(String, String), String>,
+    /// A statement at the top of a module has changed.
+    pub has_new_definitions: bool,
 }
 
 /// A file as it is now, which is read and parsed on first use.
@@ -237,6 +239,7 @@ impl<'a> Analysis<'a> {
     fn edited(&self, file: &str, statement: &Statement, is_edit: bool, progress: &mut Progress) {
         let Some(known) = Knowledge::of(file) else { return };
         let is_test = self.test_files.matches(file);
+        progress.impact.has_new_definitions |= !is_test || self.is_imported(file);
         let is_hook = statement.binds.iter().any(|name| known.hook.matches(name));
         match (&statement.kind, &statement.class) {
             (Kind::Loads(source), _) if known.quiet.matches(source) => {}

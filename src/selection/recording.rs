@@ -63,6 +63,8 @@ pub struct Choice {
     pub reused: BTreeMap<String, TestFile>,
     /// The files that differ from the recording, with their state when the choice was made.
     pub changed: BTreeMap<String, Digest>,
+    /// A statement at the top of a module has changed, which may keep any other from loading.
+    pub has_new_definitions: bool,
     changed_functions: BTreeSet<(String, String)>,
 }
 
@@ -165,6 +167,7 @@ impl Recording {
             return all(why);
         }
         self.sort_tests(&impact, &mut choice);
+        choice.has_new_definitions = impact.has_new_definitions;
         choice.changed_functions = impact.functions.into_keys().collect();
         Ok(choice)
     }
@@ -185,13 +188,16 @@ impl Recording {
             );
         }
         for module in choice.changed.keys() {
-            // In one process a module is loaded by one test file, or before them all.
+            // With new definitions pytest imports all test files, and so each module that is not first imported by a running test.
             let is_shared = Knowledge::of(module).is_some_and(|known| known.shares_process);
-            let loads = |test: &Test| {
-                test.used.ran.get(module).is_some_and(|ran| !is_shared || ran.contains(LOADED_LATE))
-            };
+            let mark = if impact.has_new_definitions { LOADED_LATE } else { LOADED };
+            let loads =
+                |test: &Test| test.used.ran.get(module).is_some_and(|ran| !is_shared || ran.contains(mark));
             let loaders: Vec<_> = self.tests.iter().filter(|(_, test)| loads(test)).collect();
-            if !loaders.iter().any(|(file, _)| choice.due.contains_key(*file))
+            let is_used = |(file, test): (&String, &Test)| {
+                choice.due.contains_key(file) && test.used.ran.contains_key(module)
+            };
+            if !self.tests.iter().any(is_used)
                 && let Some((file, _)) = loaders.iter().min_by_key(|(_, test)| test.result.duration_ms)
             {
                 choice.due.insert((*file).clone(), format!("it shows that {module} still loads"));
@@ -338,7 +344,9 @@ impl Recording {
     }
 }
 
-/// In place of a function's name: the module was first loaded while a test ran.
+/// In place of a function's name: this test file was the first to load the module.
+const LOADED: &str = "<loaded>";
+/// It did so in a test, and not at its own import.
 const LOADED_LATE: &str = "<loaded late>";
 
 /// The functions that may have run. One did not if V8 says so of all that have its name, or of the function around it.

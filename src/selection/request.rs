@@ -38,6 +38,8 @@ pub struct Request {
     /// The test files to leave out, and those to run first.
     pub skip: Vec<PathBuf>,
     pub first: Vec<PathBuf>,
+    /// Whether pytest imports the files that it leaves out, to show that they still load.
+    pub imports_all: bool,
     pub records: bool,
     /// Whether to stop after the first test file that fails.
     pub stops: bool,

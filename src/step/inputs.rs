@@ -64,6 +64,45 @@ pub fn of(step: &Keyed) -> Result<Basis, Unkeyed> {
     Ok(Basis::new(key, step.scratch()?).with(files, &step.plan.repo, &step.known.states())?)
 }
 
+/// For the variables that otherwise do not count, such as `GITHUB_SHA`, and that the code among a step's inputs names.
+pub fn named_variables<'i>(
+    plan: &Plan,
+    unit: &Unit,
+    inputs: impl IntoIterator<Item = &'i Input>,
+) -> Vec<Input> {
+    if unit.tool.as_ref().is_some_and(|tool| tool.is_given_files(&unit.step)) {
+        return Vec::new();
+    }
+    let ignored = tables(plan, unit).into_iter().flat_map(|table| table.ignore_env.iter());
+    // Others, such as TERM, are ordinary words too.
+    let names: Vec<&String> = ignored.filter(|name| name.len() > 1 && name.contains('_')).collect();
+    let Ok(finder) = aho_corasick::AhoCorasick::new(&names) else { return Vec::new() };
+    let (tree, mut files) = (plan.repo.files().unwrap_or_default(), Vec::new());
+    for input in inputs {
+        match input {
+            Input::Path(file) | Input::Source(file) => {
+                files.extend(tree.binary_search(file).ok().map(|at| &tree[at]))
+            }
+            Input::Tree(_) => files.extend(tree.iter().filter(|file| !file.starts_with('.'))),
+            _ => {}
+        }
+    }
+    let named_in = |file: &String| {
+        let source = text::read(&plan.repo.root.join(file), text::MIB).unwrap_or_default();
+        finder
+            .find_overlapping_iter(&source)
+            .map(|found| names[found.pattern().as_usize()])
+            .collect::<Vec<_>>()
+    };
+    let found: BTreeSet<&String> = files.into_par_iter().flat_map_iter(named_in).collect();
+    // Of those that gate gives a job, only the branch's name changes.
+    let input = |name: &String| match unit.in_job.is_some() && unit.step.env.contains_key(name) {
+        true => Input::Branch,
+        false => Input::Variable(name.clone()),
+    };
+    found.into_iter().map(input).collect()
+}
+
 /// The tables that hold for a step: the pipeline's, its kind of project's and its own.
 pub fn tables<'a>(plan: &'a Plan, unit: &'a Unit) -> Vec<&'a Dependencies> {
     let of_project = unit.project.as_ref().map(|project| &plan.pipeline.projects[&project.kind].cache);
@@ -160,40 +199,17 @@ impl<'a> Keyed<'a> {
         // A command that reads a variable by name shows that it matters. Its folder is in the key already.
         let read = re!(r"\$\{?([A-Za-z]\w*)").captures_iter(self.asked);
         wanted.extend(read.map(|found| found[1].to_owned()).filter(|name| name != "PWD"));
-        let inherited = std::env::vars_os()
-            .map(|(name, value)| (name.to_string_lossy().into_owned(), value))
-            .filter(|(name, _)| !names.contains(name) && !patterns.matches(name) || wanted.contains(name));
-        for (name, value) in inherited.chain(self.launch.env.iter().cloned()).collect::<BTreeMap<_, _>>() {
+        let counts =
+            |name: &String| !names.contains(name) && !patterns.matches(name) || wanted.contains(name);
+        let inherited = std::env::vars_os().map(|(name, value)| (name.to_string_lossy().into_owned(), value));
+        let inherited = inherited.filter(|(name, _)| counts(name));
+        // gate gives a job the variables of its CI system.
+        let own =
+            self.launch.env.iter().filter(|(name, _)| self.unit().in_job.is_none() || counts(name)).cloned();
+        for (name, value) in inherited.chain(own).collect::<BTreeMap<_, _>>() {
             key.add(format!("the variable {name}"), self.portable(&value.to_string_lossy()));
         }
         Ok(())
-    }
-
-    /// The variables that otherwise do not count, such as `GITHUB_SHA`, and that the code among these inputs names.
-    pub fn named_variables(&self, inputs: &[Input]) -> Vec<Input> {
-        let (unit, repo) = (self.unit(), &self.plan.repo);
-        if unit.tool.as_ref().is_some_and(|tool| tool.is_given_files(&unit.step)) {
-            return Vec::new();
-        }
-        let mut names = self.listed(|table| &table.ignore_env).unwrap_or_default();
-        // Others, such as TERM, are ordinary words too.
-        names.retain(|name| name.len() > 1 && name.contains('_'));
-        let Ok(finder) = aho_corasick::AhoCorasick::new(&names) else { return Vec::new() };
-        let tree = repo.files().unwrap_or_default();
-        let mut files: Vec<&String> = Vec::new();
-        for input in inputs {
-            match input {
-                Input::Path(file) if tree.binary_search(file).is_ok() => files.push(file),
-                Input::Tree(_) => files.extend(tree.iter().filter(|file| !file.starts_with('.'))),
-                _ => {}
-            }
-        }
-        let named_in = |file: &String| {
-            let source = text::read(&repo.root.join(file), text::MIB).unwrap_or_default();
-            finder.find_overlapping_iter(&source).map(|found| found.pattern().as_usize()).collect::<Vec<_>>()
-        };
-        let found: BTreeSet<usize> = files.into_par_iter().flat_map_iter(named_in).collect();
-        found.into_iter().map(|index| Input::Variable(names[index].clone())).collect()
     }
 
     /// Adds what some commands print, and gives that.

@@ -233,7 +233,11 @@ impl Lookup {
             self.refuse_unobserved(caches, self.seen.blind.as_ref().unwrap_or(&Blind::Mounts))?;
         }
         let whole_tree = seen.reads.is_partial.then(|| vec![Input::Tree(Vec::new())]);
-        let variables = step.named_variables(whole_tree.as_ref().unwrap_or(&seen.reads.inputs));
+        let variables = inputs::named_variables(
+            caches.plan,
+            step.unit(),
+            whole_tree.as_ref().unwrap_or(&seen.reads.inputs),
+        );
         let all: indexmap::IndexSet<&Input> =
             seen.reads.inputs.iter().chain(&variables).chain(&self.reused_reads).collect();
         seen.reads.inputs = all.into_iter().cloned().collect();

@@ -72,6 +72,7 @@ impl Suite {
             root: job.root().canonicalize().ok()?,
             skip: Vec::new(),
             first: Vec::new(),
+            imports_all: false,
             records: false,
             stops: plan.pipeline.mode == Mode::FailFast
                 && is_blocking
@@ -122,6 +123,7 @@ impl Suite {
 
         let parts = Handle::current().block_on(reuse.cache.get(&name))?;
         (self.earlier, self.choice) = choose(plan, &parts, &*self.states()?)?;
+        self.request.imports_all = self.choice.has_new_definitions;
         self.request.skip = self.choice.reused.keys().map(|file| self.request.root.join(file)).collect();
         Some(())
     }
@@ -261,7 +263,7 @@ impl Suite {
             .ok()
             .filter(|sorted| !sorted.reads.is_partial)?;
         let mut inputs = sorted.reads.inputs.clone();
-        inputs.extend(step.named_variables(&inputs).into_iter().filter(|_| workspace.is_none()));
+        inputs.extend(super::inputs::named_variables(step.plan, step.unit(), &inputs));
 
         let mut step_reads: IndexSet<Input> = self.earlier.step_reads.clone();
         step_reads.extend(reads.unwrap_or_else(|| inputs.clone()));

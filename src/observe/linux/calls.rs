@@ -33,6 +33,8 @@ pub enum Effect {
     /// Asks whether it may be written.
     AskToWrite,
     Read,
+    /// Opens it if it is a folder.
+    OpenFolder,
     List,
     /// Opens it for writing with these flags.
     Write(c_int),
@@ -57,6 +59,8 @@ impl Effect {
             Self::MakeUnnamed
         } else if flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL {
             Self::Make
+        } else if only_reads && flags & O_DIRECTORY != 0 {
+            Self::OpenFolder
         } else if only_reads {
             Self::Read
         } else {
@@ -65,13 +69,13 @@ impl Effect {
     }
 
     pub fn changes_nothing(self) -> bool {
-        matches!(self, Self::Look | Self::AskToWrite | Self::Read | Self::List)
+        matches!(self, Self::Look | Self::AskToWrite | Self::Read | Self::OpenFolder | Self::List)
     }
 
     /// How a trace notes it.
     pub fn accesses(self) -> &'static [Access] {
         match self {
-            Self::Look | Self::AskToWrite | Self::MakeUnnamed => &[Access::Look],
+            Self::Look | Self::AskToWrite | Self::OpenFolder | Self::MakeUnnamed => &[Access::Look],
             Self::Read | Self::LinkFrom => &[Access::Read],
             Self::List => &[Access::List],
             Self::Write(flags) if flags & O_TRUNC != 0 => &[Access::Replace],

@@ -10,7 +10,7 @@ use super::{GroupRun, Started, held, obstacle, reuse, runner};
 use crate::observe::Peer;
 use crate::step::command::Attempt;
 use crate::step::job::Job;
-use crate::step::observed;
+use crate::step::{inputs, observed};
 use crate::text;
 
 /// Of a longer log, the end is kept.
@@ -80,6 +80,9 @@ async fn run(job: &Job, group: &GroupRun, opened: &Opened) -> (Attempt, Exported
     let looks = if only_installs { Looks::Ignored } else { runner::looks(job, &calls) };
     let namer = Namer::new(plan, &plan.groups[group.index], &sandbox.workspace, looks);
     let mut reads = namer.name(&ran.seen.touched);
+    if let Some(reads) = reads.as_mut().filter(|_| !only_installs) {
+        reads.inputs.extend(inputs::named_variables(plan, unit, &reads.inputs));
+    }
     let own_reads = reads.iter().flat_map(|reads| reads.inputs.iter().cloned()).collect();
     let (mut attempt, seen, reused_reads) = ran.close(Some(own_reads)).await;
 
