@@ -40,9 +40,9 @@ impl Source<'_> {
                 }
                 let line = String::from_utf8_lossy(&bytes);
                 // A progress display redraws its line; what stands last is what the user saw.
-                take(&text::plain(
-                    line.trim_end_matches(['\n', '\r']).rsplit('\r').next().unwrap_or_default(),
-                ));
+                let line =
+                    text::plain(line.trim_end_matches(['\n', '\r']).rsplit('\r').next().unwrap_or_default());
+                take(without_annotation(&line));
                 bytes.clear();
             }
             Ok(())
@@ -126,4 +126,15 @@ impl Source<'_> {
         })?;
         Ok(count)
     }
+}
+
+/// A tool that writes for GitHub Actions puts its usual line after a command such as `::error file=a.py::`.
+fn without_annotation(line: &str) -> &str {
+    if !line.starts_with("::") {
+        return line;
+    }
+    text::re!(r"^::(error|warning|notice) .*?::(?<said>\S+:\d+.*)")
+        .captures(line)
+        .and_then(|found| found.name("said"))
+        .map_or(line, |said| said.as_str())
 }

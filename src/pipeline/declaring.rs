@@ -62,6 +62,8 @@ pub struct Declaring {
     pub missing: Option<String>,
     /// A regular expression for what a program prints when it cannot reach the network.
     pub offline: Option<String>,
+    /// A regular expression for an import that fails, with the package's `name`.
+    pub missing_import: Option<String>,
     /// A regular expression for all that a task runner prints when it has run no command.
     pub did_nothing: Option<String>,
     /// Flags that suggest a write. A call with one that its tool does not list in `writes` or `drops` is not plain.

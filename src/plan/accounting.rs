@@ -21,6 +21,8 @@ pub struct CiJob {
     gaps: Vec<Gap>,
     /// The units that do its work.
     units: Vec<usize>,
+    /// It runs hooks that gate cannot, which are listed by themselves.
+    lacks_hooks: bool,
 }
 
 /// A step of a job that gate does not run.
@@ -73,8 +75,14 @@ pub(super) fn of_jobs(
             continue;
         }
         let left = if let Shape::LeftToCi(reason) = &job.shape { Some(reason.clone()) } else { None };
-        let mut account =
-            CiJob { name: job.id.clone(), origin: job.origin(), left, gaps: Vec::new(), units: Vec::new() };
+        let mut account = CiJob {
+            name: job.id.clone(),
+            origin: job.origin(),
+            left,
+            gaps: Vec::new(),
+            units: Vec::new(),
+            lacks_hooks: false,
+        };
         for image in reader.unknown_services(job) {
             let reason = "gate has no service for this image".to_owned();
             account.gaps.push(Gap { what: image, reason, duty: None });
@@ -97,7 +105,13 @@ pub(super) fn of_jobs(
                 account.add(check, decision, &by_check);
             }
         }
-        let runs_hooks = job.steps.iter().any(ReadStep::is_omitted);
+        let runs_hooks = job.steps.iter().any(|step| step.is_omitted() && !step.only_prints(plan));
+        let left_hooks = plan
+            .pipeline
+            .hooks
+            .iter()
+            .filter(|(name, hook)| hook.in_ci && hook.left_to_ci.is_some() && !plan.is_waived(name));
+        account.lacks_hooks = runs_hooks && left_hooks.count() > 0;
         let has_checks = !account.units.is_empty() || job.steps.iter().any(ReadStep::calls_tools);
         if account.left.is_none() && !has_checks && !runs_hooks {
             // A job that only installs checks nothing, and one that only has gaps is CI's alone.
@@ -144,7 +158,7 @@ pub fn tally(plan: &Plan, outcomes: &[Outcome]) -> Accounts {
     let mut entries = Vec::new();
     for job in &plan.ci_jobs {
         let mut gaps = job.gaps.clone();
-        let (mut any_ran, mut is_complete) = (job.units.is_empty(), true);
+        let (mut any_ran, mut is_complete) = (job.units.is_empty(), !job.lacks_hooks);
         for unit in job.units.iter().map(|index| &plan.units[*index]) {
             let outcome = by_id.get(unit.id.as_str());
             is_complete &= !unit.left_out && outcome.is_none_or(|it| it.step.status != Status::Unverified);

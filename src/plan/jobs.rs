@@ -95,6 +95,12 @@ impl ReadStep<'_> {
         !self.parts().is_empty() && self.parts().iter().all(|part| matches!(part, Plain::Omitted))
     }
 
+    /// Whether it only prints something, or sets a variable for later steps.
+    pub fn only_prints(&self, plan: &Plan) -> bool {
+        let is_idle = |one: &Mention| patterns::matches(&plan.pipeline.declared.idle, &one.words);
+        self.step.origin.is_some() && !self.mentions.is_empty() && self.mentions.iter().all(is_idle)
+    }
+
     /// Whether gate skips it although later steps may depend on it.
     pub fn leaves_gap(&self) -> bool {
         matches!(self.kind, StepKind::Waived | StepKind::Gap(Obstacle { may_prepare: true, .. }))

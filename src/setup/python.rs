@@ -1,6 +1,6 @@
 //! A Python project's environment: its own packages, what its CI installs, and the tools of the plan.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -8,6 +8,7 @@ use super::job::{self, Job};
 use crate::ecosystem::{Files, files, python};
 use crate::plan::{Plan, Project, Supply, Unit};
 use crate::repo::paths;
+use crate::sandbox::toolchain;
 use crate::text::wildcard;
 
 const FOR_DEVELOPMENT: [&str; 7] = ["dev", "test", "tests", "testing", "lint", "typing", "types"];
@@ -21,8 +22,8 @@ pub struct Environment<'a> {
     existing: Option<&'static str>,
     /// The program and the package of each tool that must be in it.
     tools: Vec<(&'a str, &'a str)>,
-    /// The interpreter that CI or a version file asks for.
-    python: Option<&'a Path>,
+    /// The interpreter that CI, a version file or `requires-python` asks for.
+    python: Option<PathBuf>,
     /// What CI installs, each with its folder.
     declared: Vec<(&'a str, &'a [String])>,
 }
@@ -39,6 +40,12 @@ fn arguments_of(words: &[String]) -> Option<&[String]> {
     };
     let end = (0..rest.len()).find(is_command).unwrap_or(rest.len());
     (is_manager && words[at - 1] != "python").then(|| &rest[..end])
+}
+
+/// An installed Python that the project allows, where the one on PATH will not do.
+fn allowed_python(plan: &Plan, project: &Project) -> Option<PathBuf> {
+    let picked = toolchain::pick("python", &toolchain::required_python(&plan.repo, &project.dir)?, "");
+    picked.program.filter(|_| picked.bin.is_some() && picked.note.is_none())
 }
 
 impl<'a> Environment<'a> {
@@ -65,7 +72,9 @@ impl<'a> Environment<'a> {
         let mut served = due.iter().filter(|unit| is_served(unit.folder()));
         Self {
             existing: [".venv", "venv"].into_iter().find(|name| files.at(&folder).has(name)),
-            python: served.find_map(|unit| unit.toolchain.python.as_deref()),
+            python: served
+                .find_map(|unit| unit.toolchain.python.clone())
+                .or_else(|| allowed_python(plan, project)),
             tools: tools.collect(),
             declared: declared.collect(),
             plan,
@@ -93,6 +102,13 @@ impl<'a> Environment<'a> {
         flags
     }
 
+    /// Those that CI asks for as in `pip install -e ".[dev]"`.
+    fn own_extras(&self) -> IndexSet<String> {
+        let words = self.declared.iter().flat_map(|(_, arguments)| *arguments);
+        let lists = words.filter_map(|word| word.strip_prefix(".[")?.strip_suffix(']'));
+        lists.flat_map(|list| list.split(',')).map(|extra| extra.trim().to_owned()).collect()
+    }
+
     /// What follows the command that installs from the lock file.
     pub fn flags(&self) -> Vec<String> {
         let manager = self.project.manifest.install.as_ref().map(|install| install.command[0].as_str());
@@ -100,6 +116,11 @@ impl<'a> Environment<'a> {
             Some("uv") => self.asked(&["--group", "--extra", "--all-groups", "--all-extras"]),
             _ => self.asked(&["--with", "--extras", "--all-groups", "--all-extras"]),
         };
+        let (extra, is_uv) = if manager == Some("uv") { ("--extra", true) } else { ("--extras", false) };
+        flags.extend(self.own_extras().iter().map(|name| format!("{extra}={name}")));
+        flags.extend(
+            self.python.iter().filter(|_| is_uv).map(|python| format!("--python={}", python.display())),
+        );
         if flags.contains("--all-extras") {
             flags.retain(|flag| !flag.starts_with("--extra"));
         }
@@ -164,15 +185,14 @@ impl<'a> Environment<'a> {
             return Vec::new();
         }
         let mut named: IndexMap<String, String> = IndexMap::new();
-        let (mut listed, mut extras) = (IndexSet::new(), IndexSet::new());
+        let (mut listed, mut extras) = (IndexSet::new(), self.own_extras());
         for (folder, arguments) in self.declared.iter().filter(|_| self.existing.is_none()) {
             for (index, word) in arguments.iter().enumerate() {
                 let before = index.checked_sub(1).map_or("", |at| arguments[at].as_str());
                 if before == "-r" || before == "--requirement" {
                     listed.insert(paths::relative(&self.folder, &paths::join(folder, word)));
-                } else if let Some(own) = word.strip_prefix(".[") {
-                    extras.extend(own.trim_end_matches(']').split(',').map(|extra| extra.trim().to_owned()));
                 } else if !word.contains(['/', '@'])
+                    && !word.starts_with(".[")
                     && (!before.starts_with('-')
                         || before.contains('=')
                         || ["-U", "--upgrade", "-q", "--with", "--system"].contains(&before))
@@ -218,7 +238,8 @@ impl<'a> Environment<'a> {
             return Vec::new();
         }
         let is_uvs = manifest.install.as_ref().is_some_and(|install| install.command[0] == "uv");
-        let jobs = job::pip(name, self.existing.is_some() || is_locked, is_uvs, self.python, arguments);
+        let jobs =
+            job::pip(name, self.existing.is_some() || is_locked, is_uvs, self.python.as_deref(), arguments);
         let path: Vec<_> = Supply::of_manager(manifest).iter().flat_map(Supply::bins).collect();
         jobs.into_iter()
             .map(|job| Job { folder: self.folder.clone(), fills: Some(".venv"), path: path.clone(), ..job })

@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use super::Job;
 use super::batches::{self, Leftover};
+use super::environment;
 use super::job::Invocation;
 use super::reading::{self, Reading, Wanted};
 use super::setup::{self, Setup};
@@ -52,6 +53,9 @@ pub struct Attempt {
     /// What kept a sandboxed command from showing anything about the change.
     #[serde(skip)]
     pub obstacle: Option<Unverified>,
+    /// Why only CI can run a sandboxed command that failed.
+    #[serde(skip)]
+    pub left_to_ci: Option<String>,
     /// The test runners that a sandboxed command was seen to start.
     #[serde(skip)]
     pub runners: Vec<Call>,
@@ -312,21 +316,11 @@ impl Attempt {
             reading::read(job, wanted, reading::Streams { passed: code == Some(0), ..streams }).await;
         let marks = job.unit().tool.as_ref().map_or(&[][..], |tool| &tool.focus);
         own.parsed.findings.extend(super::focus::findings(&own.parsed, marks, &root));
-        let may_be_offline = code != Some(0) && own.parsed.tests.is_none_or(|tests| tests.passed == 0);
-        let offline = job
-            .plan()
-            .pipeline
-            .declared
-            .offline
-            .as_ref()
-            .filter(|_| may_be_offline)
-            .and_then(|sign| regex::Regex::new(sign).ok());
-        let is_offline =
-            |finding: &Finding| offline.as_ref().is_some_and(|sign| sign.is_match(&finding.message));
-        if let Some(first) =
-            own.parsed.findings.first().filter(|_| own.parsed.findings.iter().all(is_offline))
+        if code != Some(0)
+            && let Some(cause) = environment::cause_of_failure(job, &own.parsed, &output)
         {
-            return Err(format!("it could not reach the network: {}", text::clip(&first.message, 200)));
+            self.fix = cause.fix;
+            return Err(cause.reason);
         }
         let explained = own
             .parsed
@@ -343,14 +337,7 @@ impl Attempt {
         self.reading.absorb(own);
         parts.into_iter().for_each(|(stage, part)| self.parts.entry(stage).or_default().absorb(part));
 
-        let idle = job
-            .plan()
-            .pipeline
-            .declared
-            .did_nothing
-            .as_ref()
-            .filter(|_| code == Some(0) && job.unit().needs_work());
-        if idle.and_then(|sign| regex::Regex::new(sign).ok()).is_some_and(|sign| sign.is_match(&output)) {
+        if code == Some(0) && environment::did_nothing(job, &output) {
             self.mark_unverified(
                 &format!("it did nothing: {}", text::clip(&output, 200)),
                 "declare the target under `.PHONY`",

@@ -7,6 +7,7 @@ mod check;
 mod command;
 mod debt;
 mod derive;
+mod environment;
 pub mod fix;
 mod focus;
 pub mod group;
@@ -191,7 +192,10 @@ impl Job {
         self.guard_excuses(&mut attempt, &mut outcome);
         let mut outcome = self.conclude(outcome);
         if let Some(group) = self.group.as_ref().filter(|_| self.unit().is_sandboxed()) {
-            group::compare_after_gap(self, group, &mut outcome).await;
+            match &attempt.left_to_ci {
+                Some(reason) => group::leave_to_ci(&mut outcome, reason),
+                None => group::compare_after_gap(self, group, &mut outcome).await,
+            }
             if outcome.left_to_ci.is_some() {
                 return Done { outcome, parts: Vec::new() };
             }
@@ -246,8 +250,7 @@ impl Job {
                 && repo.files().is_ok_and(|all| all.binary_search(file).is_err())
                 && repo.root.join(file).is_file()
         };
-        let is_leftover = unit.tool.is_some()
-            && unit.stage.as_deref() == Some("lint")
+        let is_leftover = unit.tool.as_ref().is_some_and(|tool| tool.is_given_files(&unit.step))
             && unit.needs.is_empty()
             && finding.file.as_ref().is_some_and(is_ignored);
         match unit.enforcement {

@@ -4,6 +4,8 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::maker::{Maker, id_in, usage};
+use crate::expr::Escape;
+use crate::expr::inspect::{Form, inspect};
 use crate::pipeline::{Diagnostics, Many, Step, Tool};
 use crate::plan::check::{Action, Check, LOCK_FILE, Owner, SCRIPT, Source, Whole, step_for, tool_for};
 use crate::plan::command::Commands;
@@ -150,8 +152,8 @@ impl<'a> Maker<'a> {
             measures: self.plan.measures_coverage() && !check.is_suite && !is_advice,
             ..usage(self.plan, &base, tool, project, &supply)
         };
-        let spares_nested =
-            !tool.leave_out.is_empty() || tool.whole.iter().flatten().any(|word| word.contains("nested"));
+        let reads_nested = |word: &String| inspect(word, Form::Template(Escape::None)).names("nested");
+        let spares_nested = !tool.leave_out.is_empty() || tool.whole.iter().flatten().any(reads_nested);
         let can_narrow = tool.is_given_files(&base) || !tool.related.is_empty() || spares_nested;
         let is_narrowed = usage.is_plain() && can_narrow && !call.takes_files;
 

@@ -13,7 +13,7 @@ use crate::sandbox::services;
 use crate::shapes::Short;
 use crate::text::any_wildcard;
 use crate::tools::Mention;
-use crate::tools::patterns::{self};
+
 
 impl Maker<'_> {
     /// `index` is the job's place among those that were read.
@@ -106,7 +106,7 @@ impl Maker<'_> {
         if job.is_ci() {
             step.cache.get_or_insert(Caching::Switch(true));
         }
-        if read.only_installs() || !read.mentions.is_empty() && self.only_prints(read) {
+        if read.only_installs() || read.only_prints(self.plan) {
             step.check.get_or_insert(false);
         }
         if self.plan.runs_tests(step.stage.as_deref())
@@ -121,11 +121,6 @@ impl Maker<'_> {
 
     fn is_late(&self, job: &crate::pipeline::Job) -> bool {
         crate::plan::Reads::of_condition(&job.when).waits_for_steps()
-    }
-
-    fn only_prints(&self, step: &ReadStep) -> bool {
-        let is_idle = |one: &Mention| patterns::matches(&self.plan.pipeline.declared.idle, &one.words);
-        step.step.origin.is_some() && step.mentions.iter().all(is_idle)
     }
 
     /// The tool that an action or a hook's manager would have installed for a command.

@@ -91,7 +91,13 @@ async fn run(job: &Job, group: &GroupRun, opened: &Opened) -> (Attempt, Exported
         let (refusals, hindrance) = (&seen.refusals, seen.hindrance.clone());
         obstacle::find(
             job,
-            &obstacle::Seen { refusals, hindrance, touched: &seen.touched, namer: &namer },
+            &obstacle::Seen {
+                refusals,
+                hindrance,
+                touched: &seen.touched,
+                programs: &seen.programs,
+                namer: &namer,
+            },
             &mut attempt,
         );
     }

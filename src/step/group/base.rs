@@ -173,7 +173,7 @@ fn memo_name(job: &Job, commit: &str) -> Option<String> {
     Some(format!("base-{}", text::digest([commit, &job.id, &basis.key.name()])))
 }
 
-fn leave_to_ci(outcome: &mut Outcome, reason: &str) {
+pub fn leave_to_ci(outcome: &mut Outcome, reason: &str) {
     let said = |finding: &Finding| {
         let mut lines = finding.message.lines();
         if finding.category == Category::Crash { lines.next_back() } else { lines.next() }.map(str::to_owned)

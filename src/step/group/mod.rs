@@ -18,7 +18,7 @@ use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 
 pub use attempt::first_attempt;
-pub use base::{after_given_up, compare_after_gap, on_base};
+pub use base::{after_given_up, compare_after_gap, leave_to_ci, on_base};
 pub use obstacle::judge_exit;
 pub use open::{Opened, open_workspace};
 pub use reads::has_changed_since;

@@ -3,16 +3,18 @@
 use regex::Regex;
 
 use super::reads::{self, Namer};
-use crate::observe::{Hindrance, Refusal, Touched};
+use crate::observe::{Hindrance, Program, Refusal, Touched};
 use crate::plan::{Action, Source, Unit};
 use crate::process::Launch;
 use crate::record::{Category, Finding, Level, Outcome, Severity};
 use crate::repo::globs::Globs;
 use crate::repo::paths;
+use crate::shell::Word;
 use crate::step::command::Attempt;
 use crate::step::job::{Invocation, Job};
 use crate::step::setup::Setup;
 use crate::text;
+use crate::tools::patterns;
 use crate::unverified::Unverified;
 
 /// How much of a log's end is searched for a known message.
@@ -25,6 +27,7 @@ pub struct Seen<'a> {
     pub refusals: &'a [Refusal],
     pub hindrance: Option<Hindrance>,
     pub touched: &'a [Touched],
+    pub programs: &'a [Program],
     pub namer: &'a Namer<'a>,
 }
 
@@ -36,6 +39,7 @@ pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
     if let Some(finding) = stale_lock_file(job, &log) {
         return attempt.explain(finding);
     }
+    attempt.left_to_ci = only_for_ci(job, seen).filter(|_| !attempt.has_errors());
     let refusal = seen.refusals.iter().min_by_key(|refusal| matches!(refusal, Refusal::Read(_)));
     let hindered = |why: &Hindrance| {
         Unverified::new(format!("it cannot work in the sandbox: {why}"), "give it a step of your own")
@@ -46,6 +50,15 @@ pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
         .or_else(|| offline(job, &log))
         .or_else(|| failed_install(job.unit(), &log))
         .or_else(|| ignored_file(job, seen));
+}
+
+/// Why gate would have skipped a step of CI, had its text shown the last program that it started, as `docker` behind `make`.
+fn only_for_ci(job: &Job, seen: &Seen) -> Option<String> {
+    let (plan, unit) = (job.plan(), job.unit());
+    unit.in_job.as_ref().and(unit.placement).filter(|placement| plan.groups[placement.group].is_found)?;
+    let words = Word::literals(&seen.programs.last()?.argv);
+    let mut reasons = plan.pipeline.declared.elsewhere.iter();
+    reasons.find(|(_, commands)| patterns::matches(commands, &words)).map(|(reason, _)| reason.clone())
 }
 
 fn matches(pattern: &str, log: &str) -> bool {

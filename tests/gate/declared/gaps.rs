@@ -132,3 +132,38 @@ fn beside_an_unread_ci_file_a_linter_that_no_job_runs_judges_only_new_findings()
     repo.write("a.py", "import os\nx = 1\n").run("").is("PASS");
     repo.write("b.py", "import re\n").run("").is("FAIL");
 }
+
+#[test]
+fn a_step_that_fails_at_a_container_engine_behind_a_script_is_left_to_ci() {
+    let repo = with(&workflow(&["sh other.sh", "sh images.sh"]));
+    repo.tool("docker", "echo no daemon; exit 1").write("other.sh", "true");
+    let run = repo.write("images.sh", "docker build .").commit().run("").is("PASS");
+    has!(run.record["not_checked"], "it needs a container engine");
+    repo.write("images.sh", "docker --version; env false").run("").is("FAIL");
+}
+
+#[test]
+fn a_job_is_only_partly_reproduced_without_a_hook_that_it_runs() {
+    let hooks = "\n--- .pre-commit-config.yaml
+repos:
+  - { repo: 'https://example.com/hooks', rev: v1, hooks: [{ id: unheard-of }] }
+  - { repo: local, hooks: [{ id: own, name: own, entry: 'true', language: system }] }";
+    let repo = with(&(workflow(&["pre-commit run --all-files"]) + hooks));
+    repo.commit().run("");
+    assert_eq!(repo.ci_jobs(), ["ci partly_reproduced"]);
+}
+
+#[test]
+fn a_finding_behind_a_github_annotation_has_its_file() {
+    let repo = with(&(workflow(&["sh lint.sh"]) + PYTHON));
+    let line = "::error title=ruff (F401),file=a.py,line=1,col=8::a.py:1:8: F401 `os` imported but unused";
+    repo.write("lint.sh", format!("echo '{line}'; exit 1")).commit();
+    assert_eq!(repo.run("").is("FAIL").findings(), ["high ci:sh-lint.sh a.py:1 F401"]);
+}
+
+#[test]
+fn a_make_target_that_does_nothing_is_unverified() {
+    let repo = with(&(workflow(&["make test"]) + "\n--- test/a.txt"));
+    repo.tool("make", "echo \"make: 'test' is up to date.\"").commit();
+    has!(repo.run("").is("BLOCKED").reasons(), "it did nothing", ".PHONY");
+}

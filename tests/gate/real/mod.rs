@@ -20,6 +20,7 @@ mod python;
 mod release;
 mod runners;
 mod rust;
+mod selection;
 mod servers;
 mod shortcuts;
 mod stand_ins;

@@ -274,3 +274,16 @@ commands:
     repo.write("a.py", "\nimport os\n").write("test_a.py", "def test_a():\n    assert 1 == 2\n");
     repo.trial("check").finds(&["high paqad-lint a.py:2 F401", "critical paqad-test test_a.py:2"]);
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_listed_package_that_is_not_installed_is_unverified_and_any_other_import_fails() {
+    let repo = project(
+        "\n--- pyproject.toml\n[project]\nname = 'shop'\ndependencies = ['Left-Out']\n--- test_a.py\nimport left_out",
+    );
+    has!(
+        repo.trial("quick").is("BLOCKED").reasons(),
+        "the package left-out is in the manifest, and is not installed"
+    );
+    repo.write("test_a.py", "import never_listed\n").trial("quick").is("FAIL");
+}

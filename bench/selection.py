@@ -1,0 +1,181 @@
+"""Measures test selection in a checkout whose packages are installed, and whose tests pass under `gate run`.
+
+    selection.py replay CHECKOUT SOURCES 'TEST COMMAND' [--commits 30] [--testmon]
+    selection.py faults CHECKOUT SOURCES 'TEST COMMAND' [--edits 100] [--seed 1]
+    selection.py shards CHECKOUT SOURCES 'TEST COMMAND'
+
+SOURCES is the folder of the project's code. The checkout is edited and moved between commits, so make one for this.
+"""
+
+import argparse
+import json
+import os
+import random
+import re
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+GATE = ["gate", "run", "quick", "--only", "tests", "--rerun_count=0", "--format", "json"]
+SOURCE = re.compile(r"\.(py|[jt]s)$")
+# Each is a pattern for a part of a line, and what takes its place.
+EDITS = [
+    (r" == ", " != "),
+    (r" != ", " == "),
+    (r" === ", " !== "),
+    (r" !== ", " === "),
+    (r" and ", " or "),
+    (r" && ", " || "),
+    (r"\bTrue\b", "False"),
+    (r"\bFalse\b", "True"),
+    (r"\btrue\b", "false"),
+    (r"\bif (?=\w)(?!not)", "if not "),
+    (r"\bif \((?!!)", "if (!"),
+    (r"(?<![\w.\"'])(\d+)\b(?![.\"'])", r"\1 + 1"),
+    (r'(?<!")"([\w/ -]+)"(?!")', r'"\1x"'),
+    (r"= None\b", "= 0"),
+    (r"^(\s*)return \w.*[^,(\[{]$", r"\1return"),
+    (r"^(\s*)[\w.]+ = .*[^,(\[{]$", r"\1"),
+    (r"^(\s*)@\w.*[^(]$", r"\1"),
+    (r"\b(def|function|class) (\w+)", r"\1 \2x"),
+    (r"^from \S+ import .*[^(]$", ""),
+]
+
+
+@dataclass
+class Done:
+    passed: bool
+    cpu: float
+    seconds: float
+    output: str
+
+    def reused(self) -> int:
+        return sum(step.get("reused_tests", 0) for step in json.loads(self.output)["steps"])
+
+
+def run(command: list[str] | str, limit: int = 600) -> Done:
+    start = time.perf_counter()
+    words = ["bash", "-c", command] if isinstance(command, str) else command
+    with tempfile.TemporaryFile("w+") as output:
+        child = subprocess.Popen(["timeout", str(limit), *words], stdout=output, stderr=subprocess.DEVNULL)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        seconds = time.perf_counter() - start
+        return Done(child.returncode == 0, usage.ru_utime + usage.ru_stime, seconds, output.read())
+
+
+def git(*words: str) -> str:
+    return subprocess.run(["git", *words], check=True, capture_output=True, text=True).stdout
+
+
+def shares(name: str, values: list[float]) -> str:
+    return f"{name}: median {statistics.median(values):.0%}, mean {statistics.mean(values):.0%} of the whole suite's CPU"
+
+
+def replay(options: argparse.Namespace) -> None:
+    commits = git("log", "--first-parent", "--format=%H", f"-{options.commits}", "--", options.sources).split()
+    gate: list[float] = []
+    testmon: list[float] = []
+    for number, commit in enumerate(reversed(commits)):
+        # The commits between two that touch code are brought in unmeasured.
+        git("checkout", "-q", "--detach", f"{commit}~")
+        before = run([*GATE, "--base", "HEAD~"])
+        if options.testmon:
+            run(f"{options.command} --testmon")
+        git("checkout", "-q", "--detach", commit)
+        if number % 10 == 0:
+            whole = run(options.command)
+        if number == 0:
+            print(f"recording: {before.cpu / whole.cpu:.2f} × a plain run ({whole.cpu:.1f} s of CPU)", flush=True)
+        selected = run([*GATE, "--base", "HEAD~"])
+        if before.passed and selected.passed:
+            gate.append(selected.cpu / whole.cpu)
+            testmon += [run(f"{options.command} --testmon").cpu / whole.cpu] if options.testmon else []
+        print(commit[:8], f"{selected.cpu / whole.cpu:.0%}", selected.passed, selected.reused(), flush=True)
+    print(f"{len(gate)} commits that pass", shares("gate", gate), sep="\n")
+    if testmon:
+        print(shares("pytest-testmon", testmon))
+
+
+def edit_at_random(files: list[Path], chance: random.Random) -> tuple[Path, str, bool]:
+    """Changes one line, a third of the time at the top level. Says whether it is there."""
+    wants_top = chance.random() < 1 / 3
+    while True:
+        file = chance.choice(files)
+        lines = file.read_text().split("\n")
+        at = chance.randrange(len(lines))
+        pattern, replacement = chance.choice(EDITS)
+        edited = re.sub(pattern, replacement, lines[at], count=1)
+        is_top = re.match(r"\S|    (def |@|\w+(: .*)? = )", lines[at]) is not None
+        if edited != lines[at] and is_top == wants_top and not lines[at].lstrip().startswith(("#", "//", "*")):
+            lines[at] = edited
+            file.write_text("\n".join(lines))
+            return file, f"{file}:{at + 1}: {edited.strip()}", is_top
+
+
+def runs_all_tests() -> bool:
+    steps: list[dict[str, Any]] = json.loads(run(["gate", "plan", "quick", "--format", "json"]).output)["steps"]
+    return not any(step.get("tests", {}).get("reused") for step in steps)
+
+
+def faults(options: argparse.Namespace) -> None:
+    files = [Path(name) for name in git("ls-files", options.sources).split() if SOURCE.search(name)]
+    cache, chance = Path(os.environ["GATE_CACHE_DIR"]), random.Random(options.seed)
+    first = run([*GATE, "--scope", "full"])
+    assert first.passed, "the tests must pass"
+    limit = int(first.seconds * 3) + 20
+    shutil.copytree(cache, f"{cache}.clean")
+    counts = dict.fromkeys(["caught", "caught at the top level", "missed", "harmless", "all tests chosen"], 0)
+    while counts["caught"] + counts["missed"] < options.edits:
+        file, edit, is_top = edit_at_random(files, chance)
+        if runs_all_tests():
+            result = "all tests chosen"
+        elif not run(GATE, limit).passed:
+            result = "caught"
+            counts["caught at the top level"] += is_top
+        else:
+            result = "harmless" if run(options.command, limit).passed else "missed"
+            shutil.rmtree(cache)
+            shutil.copytree(f"{cache}.clean", cache)
+        counts[result] += 1
+        git("checkout", "-q", "--", str(file))
+        print(result, edit, counts, sep="\t", flush=True)
+
+
+def shards(options: argparse.Namespace) -> None:
+    run([*GATE, "--scope", "full"])
+    whole = run(options.command)
+    each = [run([*GATE, "--scope", "full", f"--shard={number}/4"]) for number in range(1, 5)]
+    assert all(shard.passed for shard in each), "the tests must pass"
+    slowest = max(shard.seconds for shard in each)
+    print(f"the slowest of four shards: {slowest / whole.seconds:.0%} of the whole suite ({whole.seconds:.1f} s)")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("what", choices=["replay", "faults", "shards"])
+    for name in ("checkout", "sources", "command"):
+        parser.add_argument(name)
+    for name, default in (("commits", 30), ("edits", 100), ("seed", 1)):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--testmon", action="store_true")
+    options = parser.parse_args()
+    os.chdir(options.checkout)
+    assert not git("status", "--porcelain", "--untracked-files=no"), "the checkout has uncommitted edits"
+    start = git("rev-parse", "--abbrev-ref", "HEAD").strip()
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["GATE_CACHE_DIR"] = f"{folder}/cache"
+        try:
+            {"replay": replay, "faults": faults, "shards": shards}[options.what](options)
+        finally:
+            git("checkout", "-q", "--force", start)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+//! Tells a failure that this machine caused from one that the change did.
+
+use regex::Regex;
+
+use super::job::Job;
+use crate::formats::Parsed;
+use crate::record::Level;
+use crate::text;
+use crate::unverified::Unverified;
+
+fn pattern(source: &Option<String>) -> Option<Regex> {
+    Regex::new(source.as_ref()?).ok()
+}
+
+/// For a command that failed, with the end of its output.
+pub(super) fn cause_of_failure(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverified> {
+    offline(job, parsed).or_else(|| missing_package(job, parsed, output))
+}
+
+fn offline(job: &Job, parsed: &Parsed) -> Option<Unverified> {
+    let sign = pattern(&job.plan().pipeline.declared.offline)?;
+    let first = parsed.findings.first().filter(|_| parsed.tests.is_none_or(|tests| tests.passed == 0))?;
+    let reason = format!("it could not reach the network: {}", text::clip(&first.message, 200));
+    parsed.findings.iter().all(|finding| sign.is_match(&finding.message)).then(|| reason.into())
+}
+
+/// All errors are imports of packages that a manifest lists, as after an install that did not finish. A job installs its own.
+fn missing_package(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverified> {
+    let (plan, unit) = (job.plan(), job.unit());
+    let sign = pattern(&plan.pipeline.declared.missing_import)
+        .filter(|_| unit.in_job.is_none() && unit.project.is_some())?;
+    let plain = |name: &str| name.to_lowercase().replace('_', "-");
+    let listed_in = |said: &str| {
+        let name = plain(&sign.captures(said)?["name"]);
+        let is_own = plan.projects.iter().any(|project| plain(&project.name()) == name);
+        let mut around = plan.projects.iter().filter(|project| project.holds(unit.folder()));
+        let is_listed =
+            around.any(|project| project.manifest.packages.iter().any(|package| plain(package) == name));
+        let is_installed =
+            |folder: &String| plan.repo.root.join(unit.folder()).join(folder).join(&name).exists();
+        (is_listed && !is_own && !plan.pipeline.checkout.packages.iter().any(is_installed)).then_some(name)
+    };
+    let errors = parsed.findings.iter().filter(|finding| finding.level == Level::Error);
+    let mut said: Vec<String> = errors
+        .map(|error| format!("{}\n{}", error.message, error.detail.as_deref().unwrap_or_default()))
+        .collect();
+    said.extend(said.is_empty().then(|| output.to_owned()));
+    let names = said.iter().map(|said| listed_in(said)).collect::<Option<Vec<_>>>()?;
+    let reason = format!("the package {} is in the manifest, and is not installed", names[0]);
+    Some(Unverified::new(reason, "install the project's packages again"))
+}
+
+/// For a command that passed: a task runner says that it ran nothing.
+pub(super) fn did_nothing(job: &Job, output: &str) -> bool {
+    let is_short = (1..1024).contains(&output.len());
+    is_short
+        && job.unit().needs_work()
+        && pattern(&job.plan().pipeline.declared.did_nothing).is_some_and(|sign| sign.is_match(output))
+}
