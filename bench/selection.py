@@ -132,7 +132,7 @@ def faults(options: argparse.Namespace) -> None:
     limit = int(first.seconds * 3) + 20
     shutil.copytree(cache, f"{cache}.clean")
     counts = dict.fromkeys(["caught", "caught at the top level", "missed", "harmless", "all tests chosen"], 0)
-    while counts["caught"] + counts["missed"] < options.edits:
+    for _ in range(options.edits):
         file, edit, is_top = edit_at_random(files, chance)
         if runs_all_tests():
             result = "all tests chosen"

@@ -67,6 +67,7 @@ mod engine;
 
 mod setup;
 
+mod attest;
 mod report;
 
 mod cli;

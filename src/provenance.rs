@@ -29,6 +29,7 @@ pub fn of_tree(plan: &Plan) -> Result<Provenance, RepoError> {
         repository: repo.name()?,
         clean: head.as_ref().map(|_| is_clean),
         branch: head.as_ref().and_then(|head| head.branch.clone()),
+        tree: head.as_ref().map(|head| head.tree.clone()),
         commit: head.map(|head| head.commit),
         gate: Some(env!("CARGO_PKG_VERSION").to_owned()),
         packs: plan.packs.clone(),

@@ -1,9 +1,12 @@
+use std::collections::BTreeMap;
 use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
 
 use super::{Exit, print};
 use crate::expr::{self, Context};
 use crate::import;
+use crate::packs::{Lock, PackError};
 use crate::plan::{Gate, Plan, Project, Request, Unit};
 use crate::record::{NotChecked, ScopeKind, store};
 use crate::repo::paths;
@@ -87,6 +90,21 @@ fn default_branch(plan: &Plan) -> String {
     base.map_or("main".to_owned(), |base| base.trim_start_matches("origin/").to_owned())
 }
 
+/// For `stack`, `quick` and `release`: the file of that name in the first pinned pack that has one, as `PACK:NAME`.
+fn from_packs(root: &Path) -> Result<BTreeMap<&'static str, String>, PackError> {
+    let mut files = BTreeMap::new();
+    for (pack, pin) in &Lock::read(root)?.packs {
+        let folder = pin.open(pack, root)?;
+        for name in ["stack", "quick", "release"]
+            .into_iter()
+            .filter(|name| folder.join(format!("{name}.toml")).is_file())
+        {
+            files.entry(name).or_insert_with(|| format!("{pack}:{name}"));
+        }
+    }
+    Ok(files)
+}
+
 pub fn run(args: Args) -> Exit {
     let repo = super::repo()?;
     let request = Request { pipeline: "stack".into(), scope: Some(ScopeKind::Full), ..Request::default() };
@@ -98,7 +116,9 @@ pub fn run(args: Args) -> Exit {
         let what = serde_json::Value::from(entry.what.as_str()).to_string();
         serde_json::json!({ "what": what, "origin": text::inert(&entry.origin), "reason": text::inert(&entry.reason) })
     };
+    let packs = from_packs(&repo.root).map_err(|error| error.to_string())?;
     let context = Context::default().with([
+        ("packs", expr::value_of(&packs)),
         ("found", expr::value_of(&found)),
         ("kinds", expr::value_of(&kinds)),
         ("not_checked", expr::value_of(&plan.not_checked.iter().map(comment).collect::<Vec<_>>())),
@@ -136,6 +156,7 @@ pub fn run(args: Args) -> Exit {
     lines.extend(
         found.is_empty().then(|| "found no project; name your checks in .gate/stack.toml".to_owned()),
     );
+    lines.extend(packs.values().map(|file| format!("took  {file} from the pinned pack")));
     lines.extend(adopted);
     lines.extend(
         plan.not_checked

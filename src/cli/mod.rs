@@ -1,5 +1,6 @@
 //! The command line: one file for each command.
 
+mod attest;
 mod child;
 mod console;
 pub mod environment;
@@ -90,6 +91,9 @@ enum Command {
     Mcp,
     /// Commit what the newest run let through, and print the commands that open its pull request
     Ship(ship::Args),
+    /// Sign that a commit passed a policy, and verify that
+    #[command(subcommand)]
+    Attest(attest::Command),
     /// List, decide and clear flaky tests
     #[command(subcommand)]
     Flaky(flaky::Command),
@@ -158,6 +162,7 @@ fn dispatch(cli: Cli) -> Exit {
         Command::MeasureBase => measure_base::run(),
         Command::Mcp => mcp::run(),
         Command::Ship(args) => ship::run(args),
+        Command::Attest(command) => attest::run(command),
         Command::Flaky(command) => flaky::run(command),
         Command::Schema(args) => schema::run(args),
         Command::Completions { shell } => {

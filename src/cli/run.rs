@@ -46,7 +46,7 @@ pub struct Output {
     /// Read the shared cache, and write only to this machine's
     #[arg(long)]
     cache_read_only: bool,
-    /// The report for stdout: text, json, markdown, html, sarif, junit, gitlab, github, or one that the pipeline defines
+    /// The report for stdout: text, json, markdown, html, sarif, junit, gitlab, github, in-toto, or one that the pipeline defines
     #[arg(long, value_name = "NAME", default_value = "text")]
     format: String,
     /// Also write a report to a file
@@ -174,7 +174,12 @@ pub fn carry_out(plan: Plan, mut loaded: Loaded, output: &Output, folder: Option
     exit
 }
 
-/// In GitHub Actions: annotations, and the step's summary.
+/// One of the files through which a step talks to GitHub Actions.
+fn github_file(variable: &str) -> Option<std::fs::File> {
+    std::fs::File::options().create(true).append(true).open(std::env::var_os(variable)?).ok()
+}
+
+/// In GitHub Actions: annotations, and the step's outputs and summary.
 fn tell_github(output: &Output, run: &Run) {
     if output.format != "github" {
         // The runner reads both streams, and stdout may be a file of JSON.
@@ -185,8 +190,12 @@ fn tell_github(output: &Output, run: &Run) {
             std::io::stderr().write_all(annotations.as_bytes())
         };
     }
-    let file = std::env::var_os("GITHUB_STEP_SUMMARY")
-        .and_then(|path| std::fs::File::options().create(true).append(true).open(path).ok());
+    if let Some(mut file) = github_file("GITHUB_OUTPUT") {
+        let record = run.root.join(&run.folder).join("run.json");
+        let [verdict, record] = [run.verdict.name.as_str(), &record.to_string_lossy()].map(text::inert);
+        writeln!(file, "verdict={verdict}\nrecord={record}").ok();
+    }
+    let file = github_file("GITHUB_STEP_SUMMARY");
     if let Some((mut file, summary)) = file.zip(report::render("markdown", run, audience()).ok()) {
         let used = file.metadata().map_or(0, |facts| facts.len() as usize);
         writeln!(file, "{}", report::github::summary(&summary, used)).ok();
@@ -225,7 +234,11 @@ pub fn conclude(
         complain(&Diagnostics(faults.into_iter().map(Diagnostic::new).collect()));
     }
     let printed = print(&shown.unwrap_or_default()).map_err(|fault| complain(&fault));
-    let exit = if printed.is_err() && run.verdict.exit == 0 { 3 } else { run.verdict.exit };
+    let exit = match run.verdict.exit {
+        1 | 3 | 0 if run.policy.warn_only => 0,
+        0 if printed.is_err() => 3,
+        exit => exit,
+    };
     if is_set("GITHUB_ACTIONS") {
         tell_github(output, &run);
     }

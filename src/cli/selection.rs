@@ -49,8 +49,11 @@ pub struct Selection {
     /// Also report what the change does to dodge the checks
     #[arg(long)]
     integrity: bool,
-    /// Merge this file last, even where the repository does not extend it
-    #[arg(long, value_name = "PACK:NAME")]
+    /// Give the true verdict, and exit with 0
+    #[arg(long)]
+    warn_only: bool,
+    /// Merge this file last, even where the repository does not extend it: PACK:NAME, or URL#REV:NAME for a pack that is not pinned
+    #[arg(long, value_name = "POLICY")]
     policy: Vec<String>,
     /// Read .gate/ as this commit has it
     #[arg(long, value_name = "REF")]
@@ -81,6 +84,7 @@ impl From<Selection> for Request {
             set: selection.set,
             strict: selection.strict,
             new_only: selection.new_only,
+            warn_only: selection.warn_only,
             keep_going: selection.keep_going,
             integrity: selection.integrity,
             policy: selection.policy,
@@ -123,6 +127,7 @@ fn flags(request: &Request) -> Vec<String> {
     let switches = [
         ("--strict", request.strict),
         ("--new-only", request.new_only),
+        ("--warn-only", request.warn_only),
         ("--keep-going", request.keep_going),
         ("--integrity", request.integrity),
     ];

@@ -21,6 +21,9 @@ pub struct Args {
     /// The pipeline whose tools to install
     #[arg(default_value = "stack")]
     pipeline: String,
+    /// Also install what this policy needs, as `gate run --policy` names it
+    #[arg(long, value_name = "POLICY")]
+    policy: Vec<String>,
     /// Install without asking
     #[arg(short, long)]
     yes: bool,
@@ -78,10 +81,16 @@ fn carry_out(job: &Job, repo: &Repo) -> Result<Vec<String>, Diagnostics> {
     Ok(failures)
 }
 
-fn plan(pipeline: &str) -> Result<Plan, Diagnostics> {
+fn plan(args: &Args) -> Result<Plan, Diagnostics> {
     let repo = super::repo()?;
     let (scope, purpose) = (Some(ScopeKind::Full), Purpose::Installing);
-    let request = Request { pipeline: pipeline.to_owned(), scope, purpose, ..Request::default() };
+    let request = Request {
+        pipeline: args.pipeline.clone(),
+        policy: args.policy.clone(),
+        scope,
+        purpose,
+        ..Request::default()
+    };
     Plan::new(&request.load(&repo)?, repo, request)
 }
 
@@ -115,7 +124,7 @@ pub fn run(args: Args) -> Exit {
     let (mut tried, mut failures) = (HashSet::new(), Vec::new());
     // What is installed may show that more is needed, such as a browser for a test runner.
     let (plan, by_hand) = loop {
-        let plan = plan(&args.pipeline)?;
+        let plan = plan(&args)?;
         let Lacking { mut jobs, by_hand } = setup::lacking(&plan);
         jobs.retain(|job| tried.insert((job.folder.clone(), job.command.clone())));
         if jobs.is_empty() || !failures.is_empty() {

@@ -48,6 +48,11 @@ fn objection(
     let verdict = &run.verdict.name;
     let (message, help) = if run.partial {
         ("the newest run was partial".to_owned(), again + " in full")
+    } else if !run.policy.loosened.is_empty() {
+        (
+            format!("the newest run was loosened by {}", text::inert(&run.policy.loosening_flags())),
+            again + " without that; a threshold that is to change belongs in the pipeline's file",
+        )
     } else if run.verdict.exit != 0 {
         (format!("the newest run said {verdict}"), format!("deal with its reasons, then {again}"))
     } else if !args.allow_conditional && pipeline.verdicts.last().is_some_and(|best| best.name != *verdict) {

@@ -123,7 +123,11 @@ fn place(digest: &str) -> Result<PathBuf, PackError> {
     Ok(os::cache_folder()?.join("packs").join(store::file_name(digest.trim_start_matches("blake3:"))))
 }
 
-fn fetch(url: &str, rev: Option<&str>, root: &Path) -> Result<(Option<String>, Content), ContentError> {
+fn fetch(
+    url: &str,
+    rev: Option<&str>,
+    root: &Path,
+) -> Result<(Option<remote::Commit>, Content), ContentError> {
     let local = root.join(url);
     if rev.is_none() && local.is_dir() && !local.join(".git").exists() && !local.join("objects").is_dir() {
         return Ok((None, Content::of_folder(&local)?));
@@ -138,10 +142,16 @@ impl Pin {
     pub fn new(name: &str, url: &str, rev: Option<&str>, root: &Path) -> Result<Self, PackError> {
         let (commit, content) =
             fetch(url, rev, root).map_err(|cause| PackError::Fetch(name.to_owned(), cause))?;
-        let pin = Self { url: url.to_owned(), rev: rev.map(str::to_owned), commit, digest: content.digest() };
+        let id = commit.as_ref().map(|commit| commit.id.clone());
+        let pin =
+            Self { url: url.to_owned(), rev: rev.map(str::to_owned), commit: id, digest: content.digest() };
         let folder = place(&pin.digest)?;
         if pin.cached().is_none() {
             content.put(&folder).map_err(|error| PackError::Write(folder.display().to_string(), error))?;
+        }
+        if let Some((commit, file)) = commit.zip(pin.time_file()) {
+            // Without it, only the overview's mark for an old pin is lost.
+            store::write_atomically(&file, |file| file.write_all(commit.time.as_bytes())).ok();
         }
         Manifest::of(name, &folder).map(|_| pin)
     }
@@ -155,9 +165,17 @@ impl Pin {
             .map_err(|cause| PackError::Fetch(name.to_owned(), cause.into()))
     }
 
+    /// Where the cache keeps the time of the commit, which the lock file does not hold.
+    fn time_file(&self) -> Option<PathBuf> {
+        Some(os::cache_folder().ok()?.join("pack-times").join(store::file_name(self.commit.as_ref()?)))
+    }
+
     pub fn version(&self, name: &str) -> PackVersion {
+        let committed_at =
+            self.time_file().and_then(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok());
         let Self { url, rev, commit, digest } = self.clone();
-        PackVersion { name: name.to_owned(), url, rev, commit, digest }
+        let url = text::re!("^(https?://)[^/]*@").replace(&url, "$1").into_owned();
+        PackVersion { name: name.to_owned(), url, rev, commit, digest, committed_at }
     }
 
     /// The cache's copy, if it still holds just what was pinned.

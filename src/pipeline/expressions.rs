@@ -46,6 +46,9 @@ const RECORD: &[&str] = &[
     "findings_shown",
     "digests",
     "provenance",
+    "policy",
+    "qualifier",
+    "caveats",
     "about",
     "waivers",
 ];

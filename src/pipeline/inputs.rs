@@ -23,6 +23,34 @@ pub struct Input {
     /// The values that it, or each item of a list, may have.
     #[serde(default)]
     pub choices: Vec<Value>,
+    /// Which way a flag may move it without loosening the run. Unless the default is empty, any change loosens it by default.
+    pub stricter: Option<Stricter>,
+}
+
+/// `true` is higher than `false`, a list than a part of it, and any text than none.
+#[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Stricter {
+    Higher,
+    Lower,
+    /// The input is no threshold.
+    Neither,
+}
+
+fn is_empty(value: &Value) -> bool {
+    value.is_null()
+        || *value == ""
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(|table| table.is_empty())
+}
+
+fn is_at_most(low: &Value, high: &Value) -> bool {
+    match (low, high) {
+        (Value::Number(low), Value::Number(high)) => low.as_f64() <= high.as_f64(),
+        (Value::Bool(low), Value::Bool(high)) => low <= high,
+        (Value::Array(part), Value::Array(whole)) => part.iter().all(|item| whole.contains(item)),
+        _ => is_empty(low) || low == high,
+    }
 }
 
 fn shown(value: &Value) -> String {
@@ -52,6 +80,16 @@ fn parse_like(sample: &Value, text: &str) -> Result<Value, String> {
 }
 
 impl Input {
+    /// Whether a value from the command line may make a run easier to pass than the usual one does.
+    pub fn is_loosened(&self, usual: &Value, given: &Value) -> bool {
+        match self.stricter {
+            Some(Stricter::Higher) => !is_at_most(usual, given),
+            Some(Stricter::Lower) => !is_at_most(given, usual),
+            Some(Stricter::Neither) => false,
+            None => !is_empty(usual) && !(is_at_most(usual, given) && is_at_most(given, usual)),
+        }
+    }
+
     /// Reads a value from the command line.
     pub fn parse(&self, text: &str) -> Result<Value, String> {
         let value = parse_like(&self.default, text)?;

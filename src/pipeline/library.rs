@@ -2,14 +2,17 @@
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
 use indexmap::IndexMap;
 
-use crate::packs::Lock;
+use crate::packs::{Lock, Pin};
 use crate::record::PackVersion;
-use crate::repo::{Repo, RepoError, paths};
+use crate::repo::{Repo, RepoError, paths, plain_name};
 use crate::text;
+
+/// The policies that this process has fetched, by URL and revision, so that a branch which moves cannot change one within a run.
+static FETCHED: LazyLock<Mutex<IndexMap<String, Pin>>> = LazyLock::new(Mutex::default);
 
 #[derive(Clone, Debug)]
 pub struct Library {
@@ -23,6 +26,8 @@ pub struct Library {
     /// Merged before the pipeline, as if that extended it first.
     pub(super) first: Option<&'static str>,
     pub(super) copy: Option<Arc<tempfile::TempDir>>,
+    /// A file that breaks a lock blocks the run, and does not keep it from starting.
+    pub reports_broken_lock: bool,
 }
 
 /// Whether a file may declare checks.
@@ -53,6 +58,7 @@ impl Library {
             opened: RefCell::default(),
             first: None,
             copy: None,
+            reports_broken_lock: false,
         }
     }
 
@@ -107,15 +113,52 @@ impl Library {
             .map_or_else(|| path.into(), |inner| self.root.join(inner))
     }
 
+    fn read_lock(&self, root: &Path) -> Result<Lock, Miss> {
+        self.lock.clone().map_or_else(|| Lock::read(root), Ok).map_err(|fault| (fault.to_string(), None))
+    }
+
+    /// Fetches a policy that is written as `URL#REV:NAME`, and gives it as `PACK:NAME`. Any other stays as it is.
+    /// It takes the place of the repository's own pin of that URL.
+    pub(super) fn fetch_policy(&self, given: &str) -> Result<String, Miss> {
+        let form = || {
+            let help = "write it as URL#REV:NAME, such as https://example.com/acme/pack.git#main:release";
+            ("a policy's URL needs a revision and a file's name".to_owned(), Some(help.to_owned()))
+        };
+        let Some((url, rest)) = given.rsplit_once('#') else {
+            return if given.contains("://") || given.starts_with("git@") {
+                Err(form())
+            } else {
+                Ok(given.to_owned())
+            };
+        };
+        let (rev, file) =
+            rest.split_once(':').filter(|(rev, file)| ![url, rev, file].contains(&"")).ok_or_else(form)?;
+        let name = name_for(url, &self.read_lock(&self.root)?);
+
+        let miss = |fault: crate::packs::PackError| {
+            (crate::record::redact::mask(&fault.to_string()).into_owned(), None)
+        };
+        let mut fetched = FETCHED.lock().unwrap_or_else(PoisonError::into_inner);
+        let pin = match fetched.entry(format!("{url}#{rev}")) {
+            indexmap::map::Entry::Occupied(known) => known.into_mut(),
+            indexmap::map::Entry::Vacant(new) => {
+                new.insert(Pin::new(&name, url, Some(rev), &self.working_tree).map_err(miss)?)
+            }
+        };
+        let folder = pin.open(&name, &self.working_tree).map_err(miss)?;
+        self.opened.borrow_mut().insert(name.clone(), (folder, pin.version(&name)));
+        Ok(format!("{name}:{file}"))
+    }
+
     pub(super) fn pack(&self, name: &str) -> Result<PathBuf, Miss> {
         if let Some((folder, _)) = self.opened.borrow().get(name) {
             return Ok(folder.clone());
         }
-        let lock = self
-            .lock
-            .clone()
-            .map_or_else(|| Lock::read(&self.root), Ok)
-            .map_err(|fault| (fault.to_string(), None))?;
+        let mut lock = self.read_lock(&self.root)?;
+        // The change that adds a pack has no base that pins it.
+        if !lock.packs.contains_key(name) && self.copy.is_some() {
+            lock = self.read_lock(&self.working_tree)?;
+        }
         let help = if lock.packs.is_empty() {
             format!("add it with `gate pack add {name} URL`; `gate:NAME` names a built-in pipeline")
         } else {
@@ -127,6 +170,19 @@ impl Library {
         self.opened.borrow_mut().insert(name.to_owned(), (folder.clone(), pin.version(name)));
         Ok(folder)
     }
+}
+
+/// The name that the lock file has for a URL, or else the URL's last part.
+fn name_for(url: &str, lock: &Lock) -> String {
+    let place = plain_name(url);
+    if let Some((name, _)) = lock.packs.iter().find(|(_, pin)| plain_name(&pin.url) == place) {
+        return name.clone();
+    }
+    let mut name = paths::name(&place).replace(['.', ':'], "-");
+    while name.is_empty() || name == "gate" || lock.packs.contains_key(&name) {
+        name += "-policy";
+    }
+    name
 }
 
 /// What went wrong, and what to do.

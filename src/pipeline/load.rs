@@ -2,6 +2,9 @@
 
 mod imports;
 mod misread;
+mod policy;
+
+pub use policy::identify_policy;
 
 use std::ops::Range;
 use std::path::Path;
@@ -38,6 +41,8 @@ struct Loader<'a> {
     said: Vec<(Origin, Arc<Table>)>,
     /// What each file says in the tables that an import fills, with its `extend-` keys still open.
     over_import: Vec<Table>,
+    /// Each file with one that it extends.
+    edges: Vec<(Origin, Origin)>,
     /// What lies beneath every pipeline.
     base: Table,
     /// Every entry of `locked` so far.
@@ -64,27 +69,18 @@ pub fn load_importing(
     let find = |name: &str| {
         Origin::find(name, None, library).map_err(|(message, help)| Diagnostic::new(message).help(help))
     };
-    let origin = find(name)?;
-    let mut loader = Loader {
-        library,
-        sources: Sources::default(),
-        merged: Table::new(),
-        open: vec![],
-        done: vec![],
-        said: vec![],
-        over_import: vec![],
-        base: Table::new(),
-        locked: vec![],
-        exceptions: Granted::default(),
+    let fetch = |name: &str| {
+        library.fetch_policy(name).map_err(|(message, help)| Diagnostic::new(message).help(help))
     };
-    loader.base = loader.parse(&Origin::BuiltIn("defaults/base.toml".into()), None)?;
+    let policies = policies.iter().map(|policy| find(&fetch(policy)?)).collect::<Result<Vec<_>, _>>()?;
+    let origin = find(name)?;
+    let mut loader = Loader::new(library)?;
     if let Some(first) = library.first {
         loader.include(find(first)?, None)?;
     }
     loader.include(origin.clone(), None)?;
     let mut policy_starts = loader.done.len();
-    for policy in policies {
-        let policy = find(policy)?;
+    for policy in policies.iter().cloned() {
         // Where the repository extends it too, it merges again, with the files of its pack that it extends.
         let is_its = |file: &Origin| {
             *file == policy
@@ -148,9 +144,13 @@ pub fn load_importing(
     loader.drop_stages(&mut pipeline)?;
     let mut definition = tree::deserialize(loader.merged.clone()).map_err(|error| loader.misread(&error))?;
     without_examples(&mut definition);
+    loader.exceptions.in_force.extend(super::grace::apply(&mut pipeline));
+    let policy = loader.policy(policies.last().unwrap_or(&origin));
     let (tree, sources) = (loader.merged, loader.sources);
     let mut loaded = Loaded {
         import,
+        policy,
+        broken_lock: None,
         locks: Locks::default(),
         exceptions: loader.exceptions,
         packs: library.packs(),
@@ -170,7 +170,14 @@ pub fn load_importing(
         let data = |table: &Table| tree::deserialize(table.clone()).unwrap_or_default();
         let files: Vec<_> =
             loaded.written.iter().filter_map(|(origin, table)| Some((file(origin)?, data(table)))).collect();
-        let (locks, overridden) = (locks::check(&loaded, &files)?, locks::overridden(&files, policy_starts));
+        let overridden = locks::overridden(&files, policy_starts);
+        let locks = match locks::check(&loaded, &files) {
+            Err(refusal) if library.reports_broken_lock => {
+                loaded.broken_lock = Some(refusal.message);
+                Locks::default()
+            }
+            checked => checked?,
+        };
         if let Some(pipeline) = Arc::get_mut(&mut loaded.pipeline) {
             locks.required.iter().for_each(|stage| {
                 pipeline
@@ -195,7 +202,25 @@ fn without_examples(definition: &mut serde_json::Value) {
     }
 }
 
-impl Loader<'_> {
+impl<'a> Loader<'a> {
+    fn new(library: &'a Library) -> Result<Self, Diagnostic> {
+        let mut loader = Self {
+            library,
+            sources: Sources::default(),
+            merged: Table::new(),
+            open: vec![],
+            done: vec![],
+            said: vec![],
+            over_import: vec![],
+            edges: vec![],
+            base: Table::new(),
+            locked: vec![],
+            exceptions: Granted::default(),
+        };
+        loader.base = loader.parse(&Origin::BuiltIn("defaults/base.toml".into()), None)?;
+        Ok(loader)
+    }
+
     fn fault(&self, message: String, span: Option<Range<usize>>) -> Diagnostic {
         span.into_iter().fold(Diagnostic::new(message), |fault, span| fault.at(&self.sources, span))
     }
@@ -240,6 +265,7 @@ impl Loader<'_> {
     }
 
     fn include(&mut self, origin: Origin, named_at: Option<Range<usize>>) -> Result<(), Diagnostic> {
+        self.edges.extend(self.open.last().map(|child| (child.clone(), origin.clone())));
         if self.done.contains(&origin) {
             return Ok(());
         }

@@ -22,7 +22,11 @@ pub struct Loaded {
     /// The merged files as data, for the record.
     pub definition: serde_json::Value,
     pub import: Import,
+    /// Its name and digest. The plan adds the rest.
+    pub policy: crate::record::Policy,
     pub locks: Locks,
+    /// What a file does against a lock, where that does not keep the run from starting.
+    pub broken_lock: Option<String>,
     pub exceptions: Granted,
     /// Those that it reads.
     pub packs: Vec<PackVersion>,

@@ -141,6 +141,11 @@ impl Guard<'_> {
         self.leniency(&["stages", stage.unwrap_or_default(), "unverified"])?;
         let in_stage =
             |name: &str| stage.is_some_and(|stage| self.now["steps"][step_name(name)]["stage"] == stage);
+        for (id, _) in entries(&self.now["steps"])
+            .filter(|(id, _)| in_stage(id) && !self.meant["steps"][step_name(id)].is_null())
+        {
+            ["advisory", "warn_until"].iter().try_for_each(|key| self.same(&["steps", id, key]))?;
+        }
         for (name, rule) in entries(&self.now["severity"]) {
             let could_match = |rule: &Value| {
                 let (steps, stages) = (words(&rule["match"]["step"]), words(&rule["match"]["stage"]));
@@ -284,7 +289,9 @@ impl Guard<'_> {
 
     fn rule(&mut self, name: &str, by_name: bool) -> Result<(), Attempt> {
         let rule = &self.meant["rules"][name];
-        ["when", "verdict", "stage"].iter().try_for_each(|key| self.hold(&["rules", name, key], by_name))?;
+        ["when", "verdict", "stage", "warn_until"]
+            .iter()
+            .try_for_each(|key| self.hold(&["rules", name, key], by_name))?;
         let listed = |definition: &Value| {
             definition["verdicts"]
                 .as_array()

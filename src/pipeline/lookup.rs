@@ -214,6 +214,11 @@ impl Origin {
         matches!(self, Self::BuiltIn(path) if PIPELINES.contains(path))
     }
 
+    /// The name of the pack that holds it.
+    pub(super) fn pack(&self) -> Option<&str> {
+        if let Self::Pack { name, .. } = self { Some(name) } else { None }
+    }
+
     /// Where it is on disk, unless it is built in.
     pub fn path(&self) -> Option<PathBuf> {
         match self {

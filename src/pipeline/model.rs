@@ -316,6 +316,8 @@ pub struct Rule {
     pub because: Option<String>,
     /// A template that says what to do.
     pub fix: Option<String>,
+    /// The last day, in UTC, on which it only warns, as `2027-03-31`.
+    pub warn_until: Option<String>,
     /// A word for its stage when it trips.
     pub label: Option<String>,
 }

@@ -34,6 +34,8 @@ pub struct Step {
     pub always: bool,
     /// Its failures are reported and never block.
     pub advisory: bool,
+    /// The last day, in UTC, on which it is advisory, as `2027-03-31`.
+    pub warn_until: Option<String>,
     /// In a job: its name in reports, and in `job.steps.NAME`.
     pub name: Option<String>,
     /// In a job: where it was imported from, as `FILE:LINE`.

@@ -223,11 +223,18 @@ impl Validator<'_> {
         self.fault(&[table, &first, key], format!("these form a cycle: {}", names.join(" → ")), help);
     }
 
+    pub(super) fn date(&mut self, path: &[&str], day: &Option<String>) {
+        if day.as_ref().is_some_and(|day| day.parse::<jiff::civil::Date>().is_err()) {
+            self.fault(path, "expected a date such as 2027-03-31", None);
+        }
+    }
+
     pub(super) fn rules(&mut self) {
         let pipeline = self.pipeline;
         for (name, rule) in
             pipeline.rules.iter().filter(|(_, rule)| !Condition::is_off(&rule.when) || rule.verdict.is_none())
         {
+            self.date(&["rules", name, "warn_until"], &rule.warn_until);
             rule.stage.iter().for_each(|stage| self.stage_name(&["rules", name, "stage"], stage));
             rule.verdict.iter().for_each(|verdict| self.verdict_name(&["rules", name, "verdict"], verdict));
             if rule.when.is_none() || rule.verdict.is_none() && (rule.label.is_none() || rule.stage.is_none())
@@ -252,9 +259,7 @@ impl Validator<'_> {
             if rule.set.is_none() {
                 self.fault(&["severity", name], format!("the severity rule `{name}` needs `set`"), None);
             }
-            if rule.until.as_ref().is_some_and(|day| day.parse::<jiff::civil::Date>().is_err()) {
-                self.fault(&["severity", name, "until"], "expected a date such as 2027-03-31", None);
-            }
+            self.date(&["severity", name, "until"], &rule.until);
         }
     }
 

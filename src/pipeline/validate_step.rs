@@ -56,6 +56,7 @@ impl<'a> Validator<'a> {
         let tool = self.tool_at(path);
         self.action(path, id, step);
         let has_command = step.run.is_some() || step.is_composed(tool) || step.left_to_ci.is_some();
+        self.date(&[path, &["warn_until"]].concat(), &step.warn_until);
         for (key, is_given) in [("shell", !step.shell.is_empty()), ("retries", step.retries > 0)] {
             if is_given && !has_command {
                 self.fault(&at(key), format!("`{key}` has an effect only on a step with `run`"), None);

@@ -24,6 +24,7 @@ mod matrix;
 mod mentions;
 mod model;
 mod partial;
+mod policy;
 mod policy_change;
 mod projects;
 mod reach;
@@ -81,6 +82,7 @@ impl Plan {
         settings::limit_time(&mut plan);
         partial::leave_out(&mut plan)?;
         locked::check(loaded, &plan)?;
+        plan.policy = policy::describe(loaded, &plan);
         shards::leave_out(&mut plan);
         Ok(plan)
     }
@@ -121,6 +123,8 @@ impl Plan {
             missing_toolchains: Vec::new(),
             change: decided.change.map_or_else(OnceLock::new, |change| Ok(change).into()),
             lines: OnceLock::new(),
+            policy: Default::default(),
+            broken_lock: loaded.broken_lock.clone(),
             policy_root: loaded.root.clone(),
             locked: [&loaded.locks.steps, &loaded.locks.stages].map(|locks| locks.keys().cloned().collect()),
             exceptions: loaded.exceptions.in_force.clone(),

@@ -37,6 +37,8 @@ pub struct Request {
     pub set: Vec<String>,
     pub strict: bool,
     pub new_only: bool,
+    /// The process exits with 0 whatever the verdict.
+    pub warn_only: bool,
     /// Files that are merged last.
     pub policy: Vec<String>,
     /// The commit whose `.gate/` holds.
@@ -84,7 +86,8 @@ impl Request {
             .policy_from
             .as_ref()
             .map_or_else(|| Ok(Library::of(repo)), |commit| Library::of_commit(repo, commit))?;
-        let library = if self.integrity { library.beneath("gate:integrity") } else { library };
+        let mut library = if self.integrity { library.beneath("gate:integrity") } else { library };
+        library.reports_broken_lock = self.warn_only;
         let translate = |pipeline: &Pipeline| Some(crate::import::translate(repo, pipeline));
         let mut loaded = pipeline::load_importing(&self.pipeline, &library, &self.policy, Some(&translate))?;
         if let Some(pipeline) = Arc::get_mut(&mut loaded.pipeline).filter(|_| self.keep_going) {
@@ -126,11 +129,14 @@ pub struct Plan {
     pub stages: Vec<Gate>,
     pub units: Vec<Unit>,
     pub dag: Dag,
+    pub policy: crate::record::Policy,
+    /// What a file does against a lock, in a run that only warns.
+    pub broken_lock: Option<String>,
     /// The folder whose `.gate/` holds.
     pub policy_root: std::path::PathBuf,
     /// The steps and stages that are locked, by name.
     pub locked: [Vec<String>; 2],
-    /// The exceptions to locks that are in force.
+    /// The exceptions to locks that are in force, and the rules and steps that still only warn.
     pub exceptions: Vec<Waiver>,
     pub packs: Vec<PackVersion>,
     /// Lines for the run's notes.

@@ -92,19 +92,21 @@ pub(super) fn inputs(
     }
     let mut values = IndexMap::new();
     for (name, input) in declared {
-        let computed = |source: &str| -> Result<Json, String> {
-            let value = Some(expr::to_json(&expr::eval(source, context)?)?).filter(|value| !value.is_null());
-            value.map_or(Ok(input.default.clone()), |value| input.check(&value).map(|()| value))
-        };
-        let value = match (set.swap_remove(name), &input.default_from) {
-            (Some(value), _) => value,
-            (None, Some(source)) => computed(source)
+        let value = match set.swap_remove(name) {
+            Some(value) => value,
+            None => without_flag(input, context)
                 .map_err(|mistake| loaded.fault(&["inputs", name, "default_from"], mistake))?,
-            (None, None) => input.default.clone(),
         };
         values.insert(name.clone(), value);
     }
     Ok(values)
+}
+
+/// The value of an input that no flag sets.
+pub(super) fn without_flag(input: &crate::pipeline::Input, context: &Context) -> Result<Json, String> {
+    let Some(source) = &input.default_from else { return Ok(input.default.clone()) };
+    let value = Some(expr::to_json(&expr::eval(source, context)?)?).filter(|value| !value.is_null());
+    value.map_or(Ok(input.default.clone()), |value| input.check(&value).map(|()| value))
 }
 
 /// Gives `--timeout` to each step with no `timeout` of its own. It wins over a stage's.

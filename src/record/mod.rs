@@ -2,6 +2,7 @@
 
 mod coverage;
 mod finding;
+mod policy;
 mod provenance;
 pub mod redact;
 mod run;
@@ -11,6 +12,7 @@ pub mod store;
 
 pub use coverage::Coverage;
 pub use finding::{Category, Finding, Level, Severity, TestInfo};
+pub use policy::{Loosening, Policy, PolicyLock, Threshold};
 pub use provenance::{PackVersion, Provenance, Waiver, today};
 pub use run::*;
 pub use step::*;

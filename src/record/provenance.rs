@@ -14,6 +14,8 @@ pub struct Provenance {
     /// As CI or the remote names it, such as `github.com/acme/shop`.
     pub repository: Option<String>,
     pub commit: Option<String>,
+    /// git's id for the tree of that commit.
+    pub tree: Option<String>,
     pub branch: Option<String>,
     /// Whether the files were just those of the commit when the run began. Null without a commit.
     pub clean: Option<bool>,
@@ -35,9 +37,23 @@ pub struct PackVersion {
     /// Null for a plain folder.
     pub commit: Option<String>,
     pub digest: String,
+    /// When that commit was made, in seconds since 1970.
+    pub committed_at: Option<i64>,
 }
 
 impl PackVersion {
+    /// Whether the other is a later version of the same pack: by their tags, or else by the times of their commits.
+    pub fn is_older_than(&self, other: &Self) -> bool {
+        let release = |pack: &Self| {
+            semver::Comparator::parse(pack.rev.as_ref()?.strip_prefix('v')?)
+                .ok()
+                .map(|tag| (tag.major, tag.minor, tag.patch))
+        };
+        let tags = release(self).zip(release(other)).filter(|(own, theirs)| own != theirs);
+        let by_time = || self.committed_at.zip(other.committed_at).is_some_and(|(own, theirs)| own < theirs);
+        self.digest != other.digest && tags.map_or_else(by_time, |(own, theirs)| own < theirs)
+    }
+
     /// As `acme v2 (5c1f0e9)`.
     pub fn short(&self) -> String {
         let id = self.commit.as_deref().unwrap_or(self.digest.trim_start_matches("blake3:"));

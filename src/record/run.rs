@@ -23,6 +23,7 @@ pub struct Run {
     pub folder: String,
     pub digests: Digests,
     pub provenance: Provenance,
+    pub policy: super::Policy,
     pub scope: Scope,
     pub verdict: Verdict,
     pub stages: Vec<StageResult>,

@@ -48,14 +48,16 @@ impl Repo {
 
     fn find_head(&self) -> Result<Option<Head>, RepoError> {
         let Some(git) = &self.git else { return Ok(None) };
-        let said = match git.text(&["rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--"]) {
+        let said = match git.text(&["rev-parse", "HEAD", "HEAD^{tree}", "--symbolic-full-name", "HEAD", "--"])
+        {
             Ok(said) => said,
             Err(_) if git.commit("HEAD")?.is_none() => return Ok(None),
             Err(error) => return Err(error),
         };
         let mut lines = said.lines();
         let commit = lines.next().unwrap_or_default().to_owned();
+        let tree = lines.next().unwrap_or_default().to_owned();
         let checked_out = lines.next().and_then(|name| name.strip_prefix("refs/heads/")).map(str::to_owned);
-        Ok(Some(Head { commit, branch: checked_out.or_else(|| self.job().and_then(|_| ci::branch())) }))
+        Ok(Some(Head { commit, tree, branch: checked_out.or_else(|| self.job().and_then(|_| ci::branch())) }))
     }
 }

@@ -63,8 +63,14 @@ fn scratch() -> Result<TempDir, RepoError> {
         .map_err(|error| RepoError::Files(format!("cannot make a folder: {error}")))
 }
 
+pub struct Commit {
+    pub id: String,
+    /// In seconds since 1970.
+    pub time: String,
+}
+
 /// The commit that `rev` names there, and its files. git brings the user's own credentials.
-pub fn fetch(url: &str, rev: &str, largest: u64) -> Result<(String, Vec<Entry>), RepoError> {
+pub fn fetch(url: &str, rev: &str, largest: u64) -> Result<(Commit, Vec<Entry>), RepoError> {
     let folder = scratch()?;
     let git = Git::at(folder.path()).as_user();
     git.text(&["init", "--quiet", "--template="])?;
@@ -77,7 +83,8 @@ pub fn fetch(url: &str, rev: &str, largest: u64) -> Result<(String, Vec<Entry>),
         Err(error) => return Err(error),
     };
     let commit = commit.ok_or_else(|| RepoError::Files(format!("it has no commit `{rev}`")))?;
-    Ok((commit.clone(), entries(&git, &commit, |_| true, largest)?))
+    let time = git.text(&["log", "-1", "--no-show-signature", "--format=%ct", &commit])?;
+    Ok((Commit { id: commit.clone(), time }, entries(&git, &commit, |_| true, largest)?))
 }
 
 /// Each tag there, with its commit.

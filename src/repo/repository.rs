@@ -18,6 +18,7 @@ use crate::record::store;
 
 #[derive(Clone, Debug)]
 pub struct Head {
+    pub tree: String,
     pub commit: String,
     pub branch: Option<String>,
 }

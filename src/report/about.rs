@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::record::Provenance;
+use crate::record::{Run, Threshold};
 
 #[derive(Serialize)]
 pub struct Fact {
@@ -10,7 +10,8 @@ pub struct Fact {
     text: String,
 }
 
-pub fn facts(provenance: &Provenance) -> Vec<Fact> {
+pub fn facts(run: &Run) -> Vec<Fact> {
+    let (provenance, policy) = (&run.provenance, &run.policy);
     let mut facts = Vec::new();
     let mut add = |label, text: Option<String>| facts.extend(text.map(|text| Fact { label, text }));
     add("Repository", provenance.repository.clone());
@@ -21,6 +22,14 @@ pub fn facts(provenance: &Provenance) -> Vec<Fact> {
         provenance.clean.map(|is_clean| if is_clean { "clean" } else { "has uncommitted changes" }.into()),
     );
     add("gate", provenance.gate.clone());
+    add("Policy", (!policy.name.is_empty()).then(|| policy.summary()));
+    let threshold = |one: &Threshold| {
+        let lock = if one.locked_by.is_some() { ", locked" } else { "" };
+        format!("{} = {} ({}{lock})", one.name, one.value, one.origin)
+    };
+    let thresholds: Vec<String> =
+        policy.thresholds.iter().filter(|one| one.in_rule && one.value.is_number()).map(threshold).collect();
+    add("Thresholds", (!thresholds.is_empty()).then(|| thresholds.join("; ")));
     for pack in &provenance.packs {
         let rev = pack.rev.as_ref().map(|rev| format!(" {rev}")).unwrap_or_default();
         add("Pack", Some(format!("{}{rev} at {}", pack.name, pack.commit.as_ref().unwrap_or(&pack.digest))));

@@ -20,7 +20,7 @@ pub(super) fn reasons_as_findings(run: &Run) -> Vec<Finding> {
         .collect()
 }
 
-/// What was not checked, for reports that know only findings. An entry that blocks is among the reasons.
+/// What was loosened or not checked, for reports that know only findings. An entry that blocks is among the reasons.
 pub(super) fn unchecked_as_findings(run: &Run) -> Vec<Finding> {
     let finding = |entry: &NotChecked| {
         let (file, line) = entry
@@ -35,5 +35,11 @@ pub(super) fn unchecked_as_findings(run: &Run) -> Vec<Finding> {
             ..said.rule(Some("not-checked"))
         }
     };
-    run.not_checked.iter().filter(|entry| !entry.blocks).map(finding).collect()
+    let caveat = |said: String| Finding {
+        step: "verdict".into(),
+        fingerprint: crate::text::digest(["policy", &said]),
+        ..Finding::new(Level::Note, said).rule(Some("policy"))
+    };
+    let unchecked = run.not_checked.iter().filter(|entry| !entry.blocks).map(finding);
+    run.policy.caveats().into_iter().map(caveat).chain(unchecked).collect()
 }

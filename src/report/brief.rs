@@ -59,8 +59,8 @@ fn findings(run: &Run) -> Vec<String> {
 }
 
 pub fn render(run: &Run) -> String {
-    let partial = if run.partial { " (partial)" } else { "" };
-    let mut lines = vec![format!("`gate run {}` says {}{partial}", run.pipeline, run.verdict.name)];
+    let qualifier = run.policy.qualifier(run.partial);
+    let mut lines = vec![format!("`gate run {}` says {}{qualifier}", run.pipeline, run.verdict.name)];
     let findings = findings(run);
     let reasons =
         run.verdict.reasons.iter().filter(|reason| reason.rule != "floor.failed" || findings.is_empty());

@@ -76,6 +76,9 @@ pub(super) fn render(run: &Run) -> Result<String, String> {
         },
     );
     verdict.set_classname(run.pipeline.as_str());
+    if let caveats @ [_, ..] = &run.policy.caveats()[..] {
+        verdict.set_system_out(caveats.join("\n"));
+    }
     suite.add_test_case(verdict);
     let mut report = Report::new("gate");
     report.set_time(Duration::from_millis(run.duration_ms)).add_test_suite(suite);

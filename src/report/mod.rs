@@ -38,6 +38,7 @@ const BUILT_IN: &[(&str, Renderer)] = &[
     ("junit", |run, _| junit::render(run)),
     ("gitlab", |run, _| Ok(gitlab::render(run))),
     ("github", |run, _| Ok(github::render(run))),
+    ("in-toto", |run, _| Ok(format!("{:#}\n", serde_json::json!(crate::attest::Statement::of(run)?)))),
 ];
 
 fn markdown(run: &Run, _: Audience) -> Result<String, String> {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use indexmap::IndexSet;
+use indexmap::IndexMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
@@ -54,11 +54,24 @@ fn fitting<'a>(unverified: &'a [Finding], found: &'a [Finding]) -> Vec<&'a Findi
     kept
 }
 
+/// Code scanning requires all three texts. gate knows a tool's rule only by its name, so they say where it comes from.
+fn rule(run: &Run, finding: &Finding) -> Value {
+    let name = text::clip(&finding.check_name(), 255);
+    let step = text::clip(&finding.step, 255);
+    let again = text::command_line(&["gate", "run", &run.pipeline, "--only", &step].map(str::to_owned));
+    json!({
+    "id": finding.check_name(),
+    "shortDescription": { "text": name },
+    "fullDescription": { "text": format!("The step {step} reports {name}.") },
+    "help": { "text": format!("To see it on your machine, run: {again}") },
+    })
+}
+
 pub(super) fn render(run: &Run) -> String {
     let unverified = unverified(run);
     let shown = fitting(&unverified, &run.findings);
     let left_out = run.findings.len() + unverified.len() - shown.len();
-    let mut rules = IndexSet::new();
+    let mut rules = IndexMap::new();
     let mut result = |finding: &Finding| {
         let level = match finding.severity {
             Severity::Critical | Severity::High => "error",
@@ -70,12 +83,15 @@ pub(super) fn render(run: &Run) -> String {
             .replace('{', "{{")
             .replace('}', "}}")
             .replace("](", "\\](");
+        let known = rules.entry(finding.check_name());
+        let index = known.index();
+        known.or_insert_with(|| rule(run, finding));
         let mut result = json!({
             "ruleId": finding.check_name(),
-            "ruleIndex": rules.insert_full(finding.check_name()).0,
+            "ruleIndex": index,
             "level": level,
             "message": { "text": said },
-            "partialFingerprints": { "gate/v1": finding.fingerprint },
+            "partialFingerprints": { "gate/v1": finding.fingerprint, "primaryLocationLineHash": finding.fingerprint },
             "properties": { "severity": finding.severity, "step": finding.step },
         });
         // Code scanning refuses a file in which a result has no place.
@@ -84,9 +100,9 @@ pub(super) fn render(run: &Run) -> String {
             .as_deref()
             .map_or(".".into(), |file| utf8_percent_encode(file, RESERVED).to_string());
         let mut place = json!({ "artifactLocation": { "uri": if uri.starts_with('/') { format!("file://{uri}") } else { uri } } });
-        finding.line.into_iter().for_each(|line| {
-            place["region"] = json!({ "startLine": line, "startColumn": finding.column.unwrap_or(1) })
-        });
+        let (line, column) = (finding.line.unwrap_or(1), finding.column.unwrap_or(1));
+        place["region"] =
+            json!({ "startLine": line, "startColumn": column, "endLine": line, "endColumn": column + 1 });
         result["locations"] = json!([{ "physicalLocation": place }]);
         result
     };
@@ -94,16 +110,17 @@ pub(super) fn render(run: &Run) -> String {
     let notices = run.verdict.reasons.iter().map(|reason| json!({ "level": if run.verdict.exit == 0 { "warning" } else { "error" }, "message": { "text": reason.because } }));
     let cut =
         format!("code scanning takes no more, so the {left_out} least severe are only in the run's record");
+    let warnings = run.policy.caveats().into_iter().chain((left_out > 0).then_some(cut));
     let notices =
-        notices.chain((left_out > 0).then(|| json!({ "level": "warning", "message": { "text": cut } })));
+        notices.chain(warnings.map(|said| json!({ "level": "warning", "message": { "text": said } })));
     let report = json!({
         "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
         "version": "2.1.0",
         "runs": [{
-            "tool": { "driver": { "name": "gate", "version": env!("CARGO_PKG_VERSION"), "rules": rules.iter().map(|id| json!({ "id": id })).collect::<Vec<_>>() } },
+            "tool": { "driver": { "name": "gate", "version": env!("CARGO_PKG_VERSION"), "rules": rules.into_values().collect::<Vec<_>>() } },
             "invocations": [{ "executionSuccessful": run.verdict.exit < 2, "exitCode": run.verdict.exit, "toolExecutionNotifications": notices.collect::<Vec<_>>() }],
             "results": results,
-            "properties": { "pipeline": run.pipeline, "verdict": run.verdict.name, "partial": run.partial, "notChecked": run.not_checked },
+            "properties": { "pipeline": run.pipeline, "verdict": run.verdict.name, "partial": run.partial, "policy": run.policy, "notChecked": run.not_checked },
         }],
     });
     format!("{report:#}\n")

@@ -165,6 +165,12 @@ fn notes(run: &Run) -> Vec<String> {
     let labelled = |label: &str, line: &str| format!("{} {}", paint(CYAN, label), inert(line));
     let mut lines: Vec<String> =
         run.scope.widened.iter().map(|why| labelled("scope:", &format!("full, because {why}"))).collect();
+    let policy = &run.policy;
+    let pack = run.provenance.packs.iter().find(|pack| Some(&pack.name) == policy.pack.as_ref());
+    lines.extend(pack.map(|pack| labelled("policy:", &format!("{}, from {}", policy.name, pack.short()))));
+    lines.extend(
+        policy.loosened.iter().map(|one| labelled("loosened:", &format!("{}; {}", one.flag, one.effect))),
+    );
     lines.extend(run.notes.iter().map(|note| labelled("note:", note)));
     lines.extend(run.waivers.iter().map(|waiver| labelled("waiver:", &waiver.summary())));
     lines.extend(run.flaky.iter().map(|test| labelled("flaky:", &test.message)));
@@ -256,10 +262,10 @@ fn verdict(run: &Run) -> Vec<String> {
     });
     facts.extend(run.scope.commit.iter().map(|id| format!("commit {id:.12}")));
     facts.push(text::duration(Duration::from_millis(run.duration_ms)));
-    let partial = if run.partial { " (partial)" } else { "" };
+    let qualifier = run.policy.qualifier(run.partial);
     let mut lines = vec![format!(
         "{}  {}",
-        paint(colour, format!("{}{partial}", run.verdict.name)),
+        paint(colour, format!("{}{qualifier}", run.verdict.name)),
         paint(DIM, format!("{}: {}", run.pipeline, facts.join(", ")))
     )];
     for reason in run.verdict.reasons.iter().take(LISTED_REASONS) {

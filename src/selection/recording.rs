@@ -156,7 +156,9 @@ impl Recording {
         outlines.extend(
             self.files.iter().filter_map(|(file, tracked)| Some((file.as_str(), tracked.outline.as_ref()?))),
         );
-        let is_module = |file: &&str| outlines.contains_key(file) || self.is_loaded(file);
+        // Code that only a child process runs is data to the tests that start it.
+        let is_module =
+            |file: &&str| self.is_loaded(file) || outlines.contains_key(file) && test_files.matches(file);
         let modules = choice.changed.keys().map(String::as_str).filter(is_module).collect();
         let impact = Analysis::new(states.root(), &outlines, test_files).impact_of(&modules);
         // A module's loading is no use of it where all test files share it, and that case is in `all_tests`.

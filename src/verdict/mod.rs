@@ -99,6 +99,8 @@ pub fn judge(plan: &Plan, finished: Finished, base: Value) -> Judgement {
         }
         reasons.push(floor);
     }
+    let fix = "take the setting out, or ask the policy's owner for an exception";
+    reasons.extend(plan.broken_lock.clone().map(|refusal| reason::blocked("floor.locks", refusal, fix)));
     // A phase's rules judge what its steps measured, so they stand below those steps' own failures.
     if stages.iter().any(|stage| stage.phase.is_some()) {
         reasons.rotate_left(ruled);

@@ -54,6 +54,24 @@ fn tripped(name: &str, rule: &Rule, verdict: &str, context: &Context) -> Reason 
     }
 }
 
+/// For a rule that does not block yet. `holds` is `None` if it cannot be evaluated.
+fn warning(
+    plan: &Plan,
+    name: &str,
+    holds: Option<bool>,
+    last_day: &str,
+    context: &Context,
+) -> Option<Reason> {
+    let (rule, best) = (&plan.pipeline.rules[name], plan.pipeline.verdicts.last()?);
+    let later = rule.verdict.as_ref().filter(|_| holds != Some(false))?;
+    let mut reason = tripped(name, rule, &best.name, context);
+    reason.because = match holds {
+        Some(_) => format!("{} (a warning until {last_day}, then {later})", reason.because),
+        None => format!("the rule `{name}` cannot be evaluated (a warning until {last_day})"),
+    };
+    Some(reason)
+}
+
 /// Gives a reason for each rule that trips, and marks the stages that the rules judge.
 pub(super) fn apply(
     plan: &Plan,
@@ -72,7 +90,12 @@ pub(super) fn apply(
         {
             continue;
         }
-        let status = match Condition::holds(&rule.when, false, context) {
+        let holds = Condition::holds(&rule.when, false, context);
+        if let Some(last_day) = rule.warns_until() {
+            reasons.extend(warning(plan, name, holds.ok(), last_day, context));
+            continue;
+        }
+        let status = match holds {
             Ok(false) => Status::Passed,
             Ok(true) => {
                 at.into_iter().filter(|_| rule.label.is_some()).for_each(|at| {

@@ -87,7 +87,7 @@ impl Agent {
     }
 }
 
-/// Those that are named, else those that the repository uses, else all. Gives their files.
+/// Those that are named, else those that the repository uses, else all. Gives a line for each.
 pub fn add(
     root: &Path,
     named: &[String],
@@ -108,17 +108,18 @@ pub fn add(
     }
     // Nothing is written unless every file can be read.
     let mut changed = Vec::new();
-    for agent in agents.values() {
+    for (name, agent) in &agents {
+        let command = format!("{command} --for {name}");
         let mut settings = agent.read(root)?;
         if let Some(version) = agent.version {
             settings.entry("version").or_insert(version.into());
         }
         let entries = agent.entries(&mut settings)?;
         take_out(entries);
-        entries.push(filled(&agent.entry, command, timeout + MARGIN));
-        changed.push((agent, settings));
+        entries.push(filled(&agent.entry, &command, timeout + MARGIN));
+        changed.push((agent, settings, format!("{} runs `{command}`\n", agent.file)));
     }
-    changed.iter().map(|(agent, settings)| agent.write(root, settings).map(|()| agent.file.clone())).collect()
+    changed.into_iter().map(|(agent, settings, line)| agent.write(root, &settings).map(|()| line)).collect()
 }
 
 /// Gives the files that gate was in.

@@ -83,12 +83,15 @@ fn home(repo: &Repo, hook: Hook) -> Result<Home, Diagnostics> {
     script(if is_frameworks { path.with_extension("legacy") } else { path }, false)
 }
 
+/// Git starts its hooks in the root. An agent starts them in any folder.
+const IN_VENV: &str = ".venv/bin/gate";
+
 /// How a file that is committed calls gate.
 fn portable_program(root: &Path) -> &'static str {
     let own = std::env::current_exe().unwrap_or_default();
     match own.strip_prefix(root) {
         Ok(inner) if inner.starts_with("node_modules") => "npx --no -- gate",
-        Ok(inner) if inner.starts_with(".venv") => ".venv/bin/gate",
+        Ok(inner) if inner.starts_with(".venv") => IN_VENV,
         _ => "gate",
     }
 }
@@ -146,8 +149,9 @@ pub fn add(args: Args) -> Exit {
     let command = format!("{} {arguments}", portable_program(&repo.root));
 
     if hook == Hook::Agent {
-        let files = agents::add(&repo.root, &args.agents, &command, args.timeout.unwrap_or(stop::TIMEOUT))?;
-        return print(&files.iter().map(|file| format!("{file} runs `{command}`\n")).collect::<String>());
+        let command = command.replace(IN_VENV, &format!(r#""$(git rev-parse --show-toplevel)"/{IN_VENV}"#));
+        let lines = agents::add(&repo.root, &args.agents, &command, args.timeout.unwrap_or(stop::TIMEOUT))?;
+        return print(&lines.concat());
     }
     match home(&repo, hook)? {
         Home::Lefthook(file) => {

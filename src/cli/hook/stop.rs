@@ -30,6 +30,9 @@ pub struct Args {
     /// How long the checks may take [default: 9m]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
+    /// The agent whose settings hold this hook. One stop may start several hooks, and each counts its own rounds
+    #[arg(long = "for", value_name = "AGENT")]
+    agent: Option<String>,
 }
 
 /// What is kept of one session. The agents' own `stop_hook_active` says only that some hook has blocked.
@@ -77,6 +80,13 @@ pub fn run(args: Args) -> Exit {
         Answer::SendBack(reason) if event["hook_event_name"] == "AfterAgent" => {
             json!({ "decision": "deny", "reason": reason })
         }
+        // VS Code reads only the inner form and Copilot's CLI only the outer. Their events alone have a time.
+        Answer::SendBack(reason)
+            if event["hook_event_name"] == "Stop" && event.get("timestamp").is_some() =>
+        {
+            let inner = json!({ "hookEventName": "Stop", "decision": "block", "reason": reason });
+            json!({ "decision": "block", "reason": reason, "hookSpecificOutput": inner })
+        }
         Answer::SendBack(reason) => json!({ "decision": "block", "reason": reason }),
         Answer::Tell(message) => {
             // Not every agent shows `systemMessage`.
@@ -87,14 +97,17 @@ pub fn run(args: Args) -> Exit {
     print(&format!("{reply}\n"))
 }
 
-fn session_file(repo: &Repo, event: &Value) -> PathBuf {
+fn session_file(repo: &Repo, event: &Value, agent: Option<&str>) -> PathBuf {
     let id = ["session_id", "conversation_id", "sessionId"].iter().find_map(|key| event[key].as_str());
-    repo.root.join(store::OUT).join("rounds").join(text::digest([id.unwrap_or_default()]))
+    repo.root.join(store::OUT).join("rounds").join(text::digest([id, agent].map(Option::unwrap_or_default)))
 }
 
 fn answer(args: Args, event: &Value) -> Result<Answer, Diagnostics> {
     let repo = cli::repo()?;
-    let file = session_file(&repo, event);
+    // An agent starts its hooks in whatever folder it is in, and the arguments were written for the root.
+    std::env::set_current_dir(&repo.root)
+        .map_err(|error| format!("cannot go to {}: {error}", repo.root.display()))?;
+    let file = session_file(&repo, event, args.agent.as_deref());
     let mut session: Session =
         serde_json::from_slice(&fs::read(&file).unwrap_or_default()).unwrap_or_default();
     let request = under_the_base(&repo, args.selection.into(), &mut session)?;

@@ -14,7 +14,6 @@ use crate::shapes::Short;
 use crate::text::any_wildcard;
 use crate::tools::Mention;
 
-
 impl Maker<'_> {
     /// `index` is the job's place among those that were read.
     pub(super) fn job_units(

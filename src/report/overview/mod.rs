@@ -1,5 +1,6 @@
 //! One report for the records of many runs and repositories.
 
+mod forecast;
 mod page;
 mod plot;
 mod records;

@@ -18,7 +18,9 @@ fn row(standing: &Standing) -> Value {
         "commit": provenance.commit.as_ref().map(|commit| commit.chars().take(10).collect::<String>()),
         "branch": provenance.branch,
         "is_dirty": provenance.clean == Some(false),
-        "packs": standing.packs(),
+        "policy": standing.policy.summary(),
+    "loosened": standing.policy.loosening_flags(),
+    "packs": standing.packs(),
         "gate": provenance.gate,
     })
 }
@@ -35,6 +37,8 @@ pub fn render(overview: &Overview) -> Result<String, ExprError> {
         ("today", overview.today.as_str().into()),
         ("soon", SOON_DAYS.into()),
         ("tally", expr::value_of(&overview.tally())),
+        ("assumed", overview.assumed.join(", ").into()),
+        ("forecasts", expr::value_of(&overview.forecasts())),
         ("rows", expr::value_of(&rows)),
         ("waivers", expr::value_of(&waivers)),
         ("quarantined", expr::value_of(&quarantined)),

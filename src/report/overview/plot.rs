@@ -87,7 +87,7 @@ fn plots(metric: &str, series: &[(&Standing, &Vec<Point>)]) -> Option<Plots> {
     })
 }
 
-/// The metrics that most repositories have come first.
+/// The metrics that rules read come first, and then those that most repositories have.
 pub fn all(overview: &Overview) -> Vec<Plots> {
     let mut by_metric: BTreeMap<&str, Vec<_>> = BTreeMap::new();
     for standing in &overview.repositories {
@@ -96,6 +96,9 @@ pub fn all(overview: &Overview) -> Vec<Plots> {
         }
     }
     let mut all: Vec<Plots> = by_metric.iter().filter_map(|(name, series)| plots(name, series)).collect();
-    all.sort_by_key(|plots| std::cmp::Reverse(plots.lines.len()));
+    let is_read = |plots: &Plots| {
+        by_metric[plots.metric.as_str()].iter().any(|(one, _)| one.policy.metrics.contains(&plots.metric))
+    };
+    all.sort_by_cached_key(|plots| std::cmp::Reverse((is_read(plots), plots.lines.len())));
     all
 }

@@ -77,6 +77,7 @@ struct Whose {
 pub struct Details {
     pub verdict: Verdict,
     pub provenance: Provenance,
+    pub policy: crate::record::Policy,
     pub steps: Vec<Step>,
     pub flaky: Vec<FlakyTest>,
     pub not_checked: Vec<NotChecked>,

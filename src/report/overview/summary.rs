@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use jiff::civil::Date;
 use serde::Serialize;
 
+use super::forecast::{self, Forecast};
 use super::records::{self, Damage, Details, Record};
 use crate::record::{self, FlakyState, Metric, NotChecked, Provenance, Status, Verdict, Waiver};
 
@@ -18,6 +19,8 @@ pub struct Overview {
     pub schema_version: u32,
     /// The day from which the waivers' days are counted.
     pub today: String,
+    /// The inputs that each `forecast` assumes, as `NAME=VALUE`.
+    pub assumed: Vec<String>,
     /// How many were read.
     pub records: usize,
     /// One for each repository and pipeline, worst first.
@@ -43,6 +46,10 @@ pub struct Standing {
     pub runs: usize,
     pub verdict: Verdict,
     pub provenance: Provenance,
+    pub policy: record::Policy,
+    /// For each pack of which another record has a later version, that version.
+    pub newer_packs: Vec<record::PackVersion>,
+    pub forecast: Option<Forecast>,
     pub waivers: Vec<DatedWaiver>,
     pub quarantined: Vec<Quarantined>,
     /// With the steps that were unverified.
@@ -126,6 +133,9 @@ impl Standing {
             runs: all.len(),
             verdict: details.verdict,
             provenance: details.provenance,
+            policy: details.policy,
+            newer_packs: Vec::new(),
+            forecast: None,
             waivers,
             quarantined: quarantined.collect(),
             not_checked: unverified.chain(details.not_checked).collect(),
@@ -136,18 +146,35 @@ impl Standing {
     /// As the status of a step that looks the same.
     pub fn tone(&self) -> Status {
         match self.verdict.exit {
-            0 if self.verdict.reasons.is_empty() && !self.partial => Status::Passed,
+            0 if self.verdict.reasons.is_empty() && !self.partial && self.policy.loosened.is_empty() => {
+                Status::Passed
+            }
             1 | 2 => Status::Failed,
             _ => Status::Unverified,
         }
     }
 
     pub fn packs(&self) -> String {
-        self.provenance.packs.iter().map(record::PackVersion::short).collect::<Vec<_>>().join(", ")
+        let shown = |pack: &record::PackVersion| match self
+            .newer_packs
+            .iter()
+            .find(|newer| is_same_pack(newer, pack))
+        {
+            Some(newer) => format!("{}, an old pin: {} is newer", pack.short(), newer.short()),
+            None => pack.short(),
+        };
+        self.provenance.packs.iter().map(shown).collect::<Vec<_>>().join("; ")
+    }
+
+    /// Those that its rules read come first.
+    pub fn metrics_in_order(&self) -> Vec<(&String, &Vec<Point>)> {
+        let mut all: Vec<_> = self.metrics.iter().collect();
+        all.sort_by_key(|(name, _)| !self.policy.metrics.contains(name));
+        all
     }
 
     pub fn shown_verdict(&self) -> String {
-        format!("{}{}", self.verdict.name, if self.partial { " (partial)" } else { "" })
+        format!("{}{}", self.verdict.name, self.policy.qualifier(self.partial))
     }
 }
 
@@ -165,7 +192,47 @@ fn standing(mut runs: Vec<Record>, today: Date, damaged: &mut Vec<(PathBuf, Dama
     }
 }
 
+fn is_same_pack(one: &record::PackVersion, other: &record::PackVersion) -> bool {
+    crate::repo::plain_name(&one.url) == crate::repo::plain_name(&other.url)
+}
+
+fn mark_old_pins(all: &mut [Standing]) {
+    let mut newest: BTreeMap<String, record::PackVersion> = BTreeMap::new();
+    for pack in all.iter().flat_map(|standing| &standing.provenance.packs) {
+        let known = newest.entry(crate::repo::plain_name(&pack.url)).or_insert_with(|| pack.clone());
+        if known.is_older_than(pack) {
+            *known = pack.clone();
+        }
+    }
+    for standing in all {
+        for pack in &standing.provenance.packs {
+            let newest = &newest[&crate::repo::plain_name(&pack.url)];
+            standing.newer_packs.extend(pack.is_older_than(newest).then(|| newest.clone()));
+        }
+    }
+}
+
 impl Overview {
+    /// Judges each newest run's rules again, with other values for some inputs.
+    pub fn assume(&mut self, settings: &[(String, String)]) -> Result<(), record::store::LoadError> {
+        self.assumed = settings.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        for standing in &mut self.repositories {
+            standing.forecast = Some(forecast::of(record::store::load(standing.file.as_ref())?, settings));
+        }
+        Ok(())
+    }
+
+    /// Those that would block come first.
+    pub fn forecasts(&self) -> Vec<[String; 4]> {
+        let mut all: Vec<_> =
+            self.repositories.iter().filter_map(|one| Some((one, one.forecast.as_ref()?))).collect();
+        all.sort_by_key(|(_, forecast)| forecast.effect);
+        let row = |(one, forecast): (&Standing, &Forecast)| {
+            [forecast.effect.words(), &one.repository, &one.pipeline, &forecast.because].map(str::to_owned)
+        };
+        all.into_iter().map(row).collect()
+    }
+
     /// Each path is a record, or a folder with records at any depth.
     pub fn of(paths: &[PathBuf]) -> Self {
         let (today, mut damaged) = (record::today(), Vec::new());
@@ -179,6 +246,7 @@ impl Overview {
         }
         let mut repositories: Vec<Standing> =
             groups.into_values().filter_map(|runs| standing(runs, today, &mut damaged)).collect();
+        mark_old_pins(&mut repositories);
         repositories.sort_by_key(|standing| (standing.verdict.exit == 0, std::cmp::Reverse(standing.tone())));
         let named = |(path, damage): (PathBuf, Damage)| Damaged {
             file: path.display().to_string(),
@@ -187,6 +255,7 @@ impl Overview {
         Self {
             schema_version: 1,
             today: today.to_string(),
+            assumed: Vec::new(),
             records: repositories.iter().map(|standing| standing.runs).sum(),
             repositories,
             damaged: damaged.into_iter().map(named).collect(),
@@ -216,6 +285,11 @@ impl Overview {
             all.extend(list(standing).iter().map(|item| ((repository, key(item)), (repository, item))));
         }
         all.into_values().collect()
+    }
+
+    /// By repository: each flag that loosened its run, with what that did.
+    pub fn loosened(&self) -> Vec<(&str, &record::Loosening)> {
+        self.of_each(|standing| &standing.policy.loosened, |one| one.flag.clone())
     }
 
     /// As `3 repositories, 120 records`.

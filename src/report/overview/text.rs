@@ -33,6 +33,7 @@ fn verdicts(overview: &Overview) -> String {
             one.repository.clone(),
             one.pipeline.clone(),
             day(&one.started_at).into(),
+            one.policy.summary(),
             one.packs(),
         ]
     };
@@ -41,8 +42,13 @@ fn verdicts(overview: &Overview) -> String {
     lines.iter().zip(&overview.repositories).map(coloured).collect()
 }
 
+fn first_reason(standing: &Standing) -> Option<[String; 2]> {
+    let reason = standing.verdict.reasons.first().filter(|_| standing.verdict.exit != 0)?;
+    Some([standing.repository.clone(), reason.because.clone()])
+}
+
 fn metrics(standing: &Standing) -> impl Iterator<Item = [String; 4]> {
-    standing.metrics.iter().filter_map(|(name, points)| {
+    standing.metrics_in_order().into_iter().filter_map(|(name, points)| {
         let (first, last) = (points.first()?, points.last()?);
         let earlier = format!(", from {} on {}", number(first.value.0), first.at.strftime("%F"));
         let course = number(last.value.0) + if first.value == last.value { "" } else { &earlier };
@@ -53,6 +59,10 @@ fn metrics(standing: &Standing) -> impl Iterator<Item = [String; 4]> {
 pub fn render(overview: &Overview) -> String {
     let waivers = overview.waivers();
     let waivers = waivers.iter().map(|(whose, dated)| [(*whose).into(), dated.end(), dated.waiver.summary()]);
+    let loosened = overview
+        .loosened()
+        .into_iter()
+        .map(|(whose, one)| [whose.into(), one.flag.clone(), one.effect.clone()]);
     let quarantined = overview.quarantined();
     let quarantined = quarantined
         .iter()
@@ -65,6 +75,12 @@ pub fn render(overview: &Overview) -> String {
         overview.tally().iter().map(|(name, _, count)| format!("{count} {name}")).collect();
     [
         verdicts(overview),
+        section("why they do not pass:", aligned(overview.repositories.iter().filter_map(first_reason))),
+        section(
+            &format!("with {}:", inert(&overview.assumed.join(", "))),
+            aligned(overview.forecasts().into_iter()),
+        ),
+        section("loosened:", aligned(loosened)),
         section("waivers:", aligned(waivers)),
         section("quarantined:", aligned(quarantined)),
         section("not checked:", aligned(unchecked)),

@@ -3,10 +3,9 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::expr::inspect::{Form, inspect};
 use crate::pipeline::{Condition, Loaded, Rule};
 use crate::plan::Plan;
-use crate::record::Severity;
+use crate::record::{self, Severity};
 use crate::report::style::{BOLD, DIM, paint};
 use crate::text;
 
@@ -15,21 +14,21 @@ const SHORT_CONDITION: usize = 100;
 
 #[derive(Serialize)]
 pub(super) struct Policy<'a> {
+    name: &'a str,
+    digest: &'a str,
+    loosened: &'a [record::Loosening],
     /// The least severity that fails a step.
     fail_on: Severity,
     inputs: Vec<Threshold<'a>>,
     rules: Vec<RuleEntry<'a>>,
     severity: Vec<SeverityEntry<'a>>,
-    locks: Vec<LockEntry<'a>>,
+    locks: &'a [record::PolicyLock],
 }
 
 #[derive(Serialize)]
 struct Threshold<'a> {
-    name: &'a str,
-    value: &'a Value,
-    origin: String,
-    /// The file that locks it.
-    locked_by: Option<&'a str>,
+    #[serde(flatten)]
+    input: &'a record::Threshold,
     /// A rule reads it, or someone other than gate has set it.
     #[serde(skip)]
     is_notable: bool,
@@ -54,12 +53,6 @@ struct SeverityEntry<'a> {
     is_built_in: bool,
 }
 
-#[derive(Serialize)]
-struct LockEntry<'a> {
-    entry: &'a str,
-    origin: &'a str,
-}
-
 /// Whether the rule can give a verdict in this run.
 fn can_trip(plan: &Plan, rule: &Rule) -> bool {
     let stage = rule.stage.as_ref().and_then(|name| plan.pipeline.stages.get_index_of(name));
@@ -74,31 +67,24 @@ fn rules<'a>(loaded: &Loaded, plan: &'a Plan) -> Vec<RuleEntry<'a>> {
         let Some(verdict) = rule.verdict.as_deref().filter(|_| can_trip(plan, rule)) else { continue };
         let source = rule.when.as_ref().and_then(Condition::source).unwrap_or("true");
         let when = source.split_whitespace().collect::<Vec<_>>().join(" ");
+        let when = match rule.warns_until() {
+            Some(day) => format!("it is after {day} and {when}"),
+            None => when,
+        };
         let origin = loaded.place_of(&["rules", name, "when"]).unwrap_or_default();
         entries.push(RuleEntry { name, verdict, when, origin });
     }
     entries
 }
 
-fn thresholds<'a>(loaded: &'a Loaded, plan: &'a Plan, rules: &[RuleEntry]) -> Vec<Threshold<'a>> {
-    let mut read = Vec::new();
-    for rule in rules {
-        read.extend(inspect(&rule.when, Form::Expression).references.into_iter().map(|found| found.path));
-    }
-    let mut entries = Vec::new();
-    for (name, value) in &plan.inputs {
-        let is_flag = plan.request.sets_input(name);
-        let key = if *value == plan.pipeline.inputs[name].default { "default" } else { "default_from" };
-        let path = ["inputs", name, key];
-        let origin =
-            if is_flag { "the command line".to_owned() } else { loaded.place_of(&path).unwrap_or_default() };
-        let locked_by = loaded.locks.inputs.get(name).map(|lock| lock.file.as_str());
-        let is_read = read.iter().any(|path| path.starts_with(&["inputs".to_owned(), name.clone()]));
-        let is_notable =
-            is_read || is_flag || value.is_number() || locked_by.is_some() || !loaded.is_built_in(&path);
-        entries.push(Threshold { name, value, origin, locked_by, is_notable });
-    }
-    entries
+fn thresholds(plan: &Plan) -> Vec<Threshold<'_>> {
+    let is_notable = |input: &record::Threshold| {
+        input.in_rule
+            || input.value.is_number()
+            || input.locked_by.is_some()
+            || !input.origin.starts_with("gate:")
+    };
+    plan.policy.thresholds.iter().map(|input| Threshold { input, is_notable: is_notable(input) }).collect()
 }
 
 fn severities<'a>(loaded: &'a Loaded, plan: &'a Plan) -> Vec<SeverityEntry<'a>> {
@@ -136,21 +122,23 @@ fn section(heading: &str, rows: Vec<(String, String)>) -> String {
 
 impl<'a> Policy<'a> {
     pub fn of(loaded: &'a Loaded, plan: &'a Plan) -> Self {
-        let rules = rules(loaded, plan);
-        let locks = loaded.locks.all.iter().map(|lock| LockEntry { entry: &lock.entry, origin: &lock.file });
+        let policy = &plan.policy;
         Self {
+            name: &policy.name,
+            digest: &policy.digest,
+            loosened: &policy.loosened,
             fail_on: plan.pipeline.fail_on,
-            inputs: thresholds(loaded, plan, &rules),
-            rules,
+            inputs: thresholds(plan),
+            rules: rules(loaded, plan),
             severity: severities(loaded, plan),
-            locks: locks.collect(),
+            locks: &policy.locks,
         }
     }
 
     pub fn listing(&self, verbose: bool) -> String {
         let mut inputs = Vec::new();
-        for input in self.inputs.iter().filter(|input| verbose || input.is_notable) {
-            let lock = input.locked_by.map(|file| format!(", locked by {file}")).unwrap_or_default();
+        for Threshold { input, .. } in self.inputs.iter().filter(|input| verbose || input.is_notable) {
+            let lock = input.locked_by.as_ref().map(|file| format!(", locked by {file}")).unwrap_or_default();
             let row = format!("{} = {}", input.name, text::clip(&input.value.to_string(), 200));
             inputs.push((row, format!("{}{lock}", input.origin)));
         }

@@ -314,7 +314,9 @@ fn a_type_check_of_no_file_and_a_test_file_that_nothing_ran_are_unverified() {
 --- package.json
 {"scripts": {"typecheck": "tsc --noEmit", "test": "node --test tests/**/*.test.js"}}
 --- tsconfig.json
-{"files": [], "references": []}
+{"files": [], "references": [{"path": "tsconfig.app.json"}]}
+--- tsconfig.app.json
+{"compilerOptions": {"composite": true}, "include": ["*.ts"]}
 --- tests/unit/a.test.js
 require("node:test")("fine", () => {});"#,
     );
