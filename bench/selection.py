@@ -79,7 +79,9 @@ def shares(name: str, values: list[float]) -> str:
 
 
 def replay(options: argparse.Namespace) -> None:
-    commits = git("log", "--first-parent", "--format=%H", f"-{options.commits}", "--", options.sources).split()
+    commits = git(
+        "log", "--first-parent", "--format=%H", f"-{options.commits}", "--", options.sources
+    ).split()
     gate: list[float] = []
     testmon: list[float] = []
     for number, commit in enumerate(reversed(commits)):
@@ -92,7 +94,10 @@ def replay(options: argparse.Namespace) -> None:
         if number % 10 == 0:
             whole = run(options.command)
         if number == 0:
-            print(f"recording: {before.cpu / whole.cpu:.2f} × a plain run ({whole.cpu:.1f} s of CPU)", flush=True)
+            print(
+                f"recording: {before.cpu / whole.cpu:.2f} × a plain run ({whole.cpu:.1f} s of CPU)",
+                flush=True,
+            )
         selected = run([*GATE, "--base", "HEAD~"])
         if before.passed and selected.passed:
             gate.append(selected.cpu / whole.cpu)
@@ -113,14 +118,18 @@ def edit_at_random(files: list[Path], chance: random.Random) -> tuple[Path, str,
         pattern, replacement = chance.choice(EDITS)
         edited = re.sub(pattern, replacement, lines[at], count=1)
         is_top = re.match(r"\S|    (def |@|\w+(: .*)? = )", lines[at]) is not None
-        if edited != lines[at] and is_top == wants_top and not lines[at].lstrip().startswith(("#", "//", "*")):
+        if (
+            edited != lines[at]
+            and is_top == wants_top
+            and not lines[at].lstrip().startswith(("#", "//", "*"))
+        ):
             lines[at] = edited
             file.write_text("\n".join(lines))
             return file, f"{file}:{at + 1}: {edited.strip()}", is_top
 
 
 def runs_all_tests() -> bool:
-    steps: list[dict[str, Any]] = json.loads(run(["gate", "plan", "quick", "--format", "json"]).output)["steps"]
+    steps: list[dict[str, Any]] = json.loads(run(["gate", "plan", *GATE[2:]]).output)["steps"]
     return not any(step.get("tests", {}).get("reused") for step in steps)
 
 
@@ -154,11 +163,15 @@ def shards(options: argparse.Namespace) -> None:
     each = [run([*GATE, "--scope", "full", f"--shard={number}/4"]) for number in range(1, 5)]
     assert all(shard.passed for shard in each), "the tests must pass"
     slowest = max(shard.seconds for shard in each)
-    print(f"the slowest of four shards: {slowest / whole.seconds:.0%} of the whole suite ({whole.seconds:.1f} s)")
+    print(
+        f"the slowest of four shards: {slowest / whole.seconds:.0%} of the whole suite ({whole.seconds:.1f} s)"
+    )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("what", choices=["replay", "faults", "shards"])
     for name in ("checkout", "sources", "command"):
         parser.add_argument(name)

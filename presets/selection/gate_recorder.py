@@ -1,35 +1,46 @@
 """Records which functions of the repository each test file runs, and which of its files it reads.
 
-Each module of the repository is compiled with a probe at the start of every function. All test files share one process, so a value
-that one of them computes may serve another. Further probes therefore follow each statement that may keep a value.
+Each module of the repository is compiled with a probe at the start of every function. All test files share one
+process, so a value that one of them computes may serve another. Further probes therefore follow each statement that may
+keep a value.
 """
 
 from __future__ import annotations
 
 import ast
 import builtins
-import itertools
+import contextlib
+import hashlib
 import linecache
+import marshal
 import os
 import re
 import sys
 from collections import Counter, defaultdict
 from importlib.machinery import SourceFileLoader
 from types import CodeType, FrameType
-from typing import Any, Iterator
+from typing import Any, Callable, Iterator, Set, Tuple
 
 # A key is a path, this separator, and a function's qualified name or one of the marks below.
 SEPARATOR = "\0"
 LOADED, LOADED_LATE, READ, CHILDREN = "<loaded>", "<loaded late>", "*", "&"
+# Moments, beside those that the id of a frame or a fixture stands for. The second is also the start of a test.
+NEVER, LAST_STORE = 0, 1
 
 MEMOISES = re.compile("cache|memo|lazy|once|singleton|reify", re.IGNORECASE)
 MEMOISERS = {"cache", "lru_cache", "cached", "cached_property", "memoize", "memoise", "once", "SimpleLazyObject"}
-MUTATES = re.compile("(append|extend|insert|add|update|set|put|store|save|register|configure|get_or_|pop|remove|clear|discard)")
+MUTATES = re.compile(
+    "append|extend|insert|add|update|set|put|store|save|register|configure|get_or_|pop|remove|clear|discard"
+)
 # Modules of the standard library that open a file for their caller and keep nothing of it.
-PASSES_ON = re.compile(r"(pathlib|os|glob|codecs|shutil|configparser|runpy|pkgutil|zipfile|gzip|importlib\.resources)\b")
+PASSES_ON = re.compile(
+    r"(pathlib|os|glob|codecs|shutil|configparser|runpy|pkgutil|zipfile|gzip|importlib\.resources)\b"
+)
 READS = {"open", "os.listdir", "os.scandir"}
 STARTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.spawn"}
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+# A module's code, the modules that it imports, and the functions that it memoises by a call.
+Compiled = Tuple[CodeType, Set[str], Set[str]]
 
 
 def blocks_of(statement: ast.AST) -> Iterator[list[ast.stmt]]:
@@ -141,9 +152,10 @@ def names_bound_by(statement: ast.stmt) -> list[str]:
 class Prober:
     """Puts the probes into one module."""
 
-    def __init__(self, path: str, tree: ast.Module, recorder: Recorder) -> None:
+    def __init__(self, path: str, tree: ast.Module) -> None:
         self.path = path
-        self.recorder = recorder
+        self.imported: set[str] = set()
+        self.memoised: set[str] = set()
         self.module_names = {name for one in statements_of(tree.body) for name in names_bound_by(one)}
         self.probe_scope(tree.body, "")
         if tree.body:
@@ -158,10 +170,10 @@ class Prober:
                 self.probe_function(statement, f"{self.path}{SEPARATOR}{prefix}{statement.name}")
             elif isinstance(statement, (ast.Import, ast.ImportFrom)):
                 imported = [getattr(statement, "module", None) or "", *(alias.name for alias in statement.names)]
-                self.recorder.imported.update(name.rpartition(".")[2] for name in imported)
+                self.imported.update(name.rpartition(".")[2] for name in imported)
             elif isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call):
                 if words_in(statement.value.func) & MEMOISERS:
-                    self.recorder.memoised.update(*map(words_in, statement.value.args[:1]))
+                    self.memoised.update(*map(words_in, statement.value.args[:1]))
 
     def probe_function(self, function: ast.FunctionDef | ast.AsyncFunctionDef, key: str) -> None:
         body, start = function.body, start_of(function.body)
@@ -171,8 +183,10 @@ class Prober:
             isinstance(one, (ast.Global, ast.Nonlocal)) for one in statements_of(body)
         ):
             keeps = self.probe_stores(body, Scope(function, self.module_names), key)
-        slot = ast.Subscript(ast.Name("__gate_ran__", ast.Load()), ast.Constant(key), ast.Store())
-        body.insert(start, placed(ast.Assign([slot], ast.Call(ast.Name("__gate_tick__", ast.Load()), [], [])), first))
+        # `ran[key] = ran.pop(key, 0)` moves the key to the end.
+        ran, name = ast.Name("__gate_ran__", ast.Load()), ast.Constant(key)
+        taken = ast.Call(ast.Attribute(ran, "pop", ast.Load()), [name, ast.Constant(0)], [])
+        body.insert(start, placed(ast.Assign([ast.Subscript(ran, name, ast.Store())], taken), first))
         decorators = [getattr(one, "func", one) for one in function.decorator_list]
         if any(MEMOISES.search(word) for one in decorators for word in words_in(one)):
             body[start:] = [followed_by(body[start:], call("__gate_memoised__"))]
@@ -185,9 +199,10 @@ class Prober:
         is_lazy = False
         for at, statement in enumerate(block):
             targets = targets_of(statement)
+            may_fill = not key.endswith("__init__") and not isinstance(statement, ast.AugAssign)
             if any(map(scope.is_global, targets)):
                 block[at] = followed_by([statement], call("__gate_stored__", self.path))
-            elif not key.endswith("__init__") and not isinstance(statement, ast.AugAssign) and any(map(scope.is_lazy, targets)):
+            elif may_fill and any(map(scope.is_lazy, targets)):
                 block[at] = followed_by([statement], call("__gate_filled__", key))
                 is_lazy = True
             elif not isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
@@ -196,15 +211,32 @@ class Prober:
         return is_lazy
 
 
+def read_bytecode(place: str, digest: bytes) -> Compiled | None:
+    try:
+        with open(place, "rb") as file:
+            return marshal.loads(file.read()) if file.read(len(digest)) == digest else None
+    except (OSError, EOFError, ValueError):
+        return None
+
+
+def write_bytecode(place: str, digest: bytes, compiled: Compiled) -> None:
+    draft = f"{place}.{os.getpid()}"
+    with contextlib.suppress(OSError):
+        with open(draft, "wb") as file:
+            file.write(digest + marshal.dumps(compiled))
+        os.replace(draft, place)
+
+
 class Recorder:
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, bytecode: str | None) -> None:
         self.root = root + os.sep
+        self.bytecode = bytecode
+        with open(__file__, "rb") as file:
+            self.version = f"{sys.version} {sys.flags.optimize}".encode() + file.read()
         self.test: str | None = None
         self.is_collecting = True
-        self.tick = itertools.count(1).__next__
-        # For each key that the present test file has used, when it last did so.
-        self.ran: dict[str, int] = {}
-        self.entered: dict[int, int] = {}
+        # The keys that the present test file has used, the latest last. A number among them marks a moment.
+        self.ran: dict[str | int, int] = {}
         # By test file. What runs for none of them, or may serve any, is under `None`.
         self.used: dict[str | None, set[str]] = defaultdict(set)
         self.used_at_import: dict[str, set[str]] = {}
@@ -214,12 +246,10 @@ class Recorder:
         self.modules: set[str] = set()
         self.imported: set[str] = set()
         self.memoised: set[str] = set()
-        self.test_start = self.last_store = 0
 
     def install(self) -> None:
         vars(builtins).update(
             __gate_ran__=self.ran,
-            __gate_tick__=self.tick,
             __gate_enter__=self.enter,
             __gate_loaded__=self.loaded,
             __gate_memoised__=self.share_since_entry,
@@ -231,12 +261,9 @@ class Recorder:
         def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
             if type(loader) is not SourceFileLoader or not self.own(loader.path):
                 return usual(loader, name)
-            with open(loader.path, "rb") as file:
-                tree = ast.parse(file.read(), loader.path)
-            self.probe(tree, loader.path)
-            return compile(tree, loader.path, "exec", dont_inherit=True)
+            return self.load(loader.path)
 
-        setattr(SourceFileLoader, "get_code", get_code)
+        SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
         sys.addaudithook(self.audit)
         os.register_at_fork(before=self.forking)
 
@@ -248,24 +275,53 @@ class Recorder:
         path = os.path.realpath(path)
         return path if (path + os.sep).startswith(self.root) else None
 
-    def probe(self, tree: ast.Module, path: str) -> None:
-        """To be called once each time that the file was opened to be loaded."""
-        path = os.path.realpath(path)
+    def load(self, given: str, rewriter: str = "", rewrite: Callable[..., None] | None = None) -> CodeType:
+        """A module's code with its probes. `rewriter` names what `rewrite` does to it after that."""
+        path = os.path.realpath(given)
+        with open(path, "rb") as file:
+            source = file.read()
         self.opened[path] += 1
         self.modules.add(path)
         self.note(path, LOADED)
         if not self.is_collecting:
             self.note(path, LOADED_LATE)
-        Prober(path, tree, self)
+
+        digest = hashlib.sha256(self.version + os.fsencode(given + rewriter) + source).digest()
+        place = self.bytecode and os.path.join(self.bytecode, hashlib.sha256(os.fsencode(path)).hexdigest())
+        compiled = read_bytecode(place, digest) if place else None
+        if not compiled:
+            tree = ast.parse(source, given)
+            prober = Prober(path, tree)
+            if rewrite:
+                rewrite(tree, source)
+            compiled = (compile(tree, given, "exec", dont_inherit=True), prober.imported, prober.memoised)
+            if place:
+                write_bytecode(place, digest, compiled)
+        self.imported.update(compiled[1])
+        self.memoised.update(compiled[2])
+        return compiled[0]
 
     def note(self, path: str, mark: str) -> None:
-        self.ran[path + SEPARATOR + mark] = self.tick()
+        self.mark(path + SEPARATOR + mark)
+
+    def mark(self, key: str | int) -> None:
+        self.ran[key] = self.ran.pop(key, 0)
 
     def since(self, moment: int) -> list[str]:
-        return [key for key, last in self.ran.copy().items() if last > moment]
+        """It takes time only for the keys that it gives."""
+        try:
+            later = list(iter(reversed(self.ran).__next__, moment))
+        except RuntimeError:
+            # Another thread has just run a function.
+            later = list(iter(reversed(self.ran.copy()).__next__, moment))
+        return [key for key in later if isinstance(key, str)]
 
     def share_since(self, moment: int) -> None:
         self.used[None].update(self.since(moment))
+
+    def start_test(self) -> None:
+        self.is_collecting = False
+        self.mark(LAST_STORE)
 
     def share_children(self) -> None:
         self.used[None].add((self.test or "") + SEPARATOR + CHILDREN)
@@ -273,18 +329,18 @@ class Recorder:
     def switch_to(self, test: str | None) -> None:
         if test == self.test:
             return
-        self.used[self.test].update(self.ran.copy())
+        self.used[self.test].update(self.since(NEVER))
         self.ran.clear()
         self.test = test
         for name in [name for name in linecache.cache if name in self.modules]:
             del linecache.cache[name]
 
     def enter(self) -> None:
-        self.entered[id(sys._getframe(1))] = self.tick()
+        self.mark(id(sys._getframe(1)))
 
     def entry(self) -> int:
-        """When the function that calls a probe was entered."""
-        return self.entered.get(id(sys._getframe(2)), 0)
+        """The moment at which the function that calls a probe was entered."""
+        return id(sys._getframe(2))
 
     def loaded(self, path: str) -> None:
         if path == self.test:
@@ -300,15 +356,13 @@ class Recorder:
         """A global has changed, and its value may come from anything that the test or its file's import has run."""
         if path == self.test:
             return
-        last, self.last_store = self.last_store, self.tick()
-        if self.last_store > last + 1:
-            self.share_since(max(self.test_start, last))
-            self.used[None].update(self.used_at_import.get(self.test or "", ()))
+        keys = self.since(LAST_STORE)
+        self.mark(LAST_STORE)
+        if keys:
+            self.used[None].update(keys, self.used_at_import.get(self.test or "", ()))
 
     def filled(self, key: str) -> None:
-        entry = self.entry()
-        if self.tick() > entry + 2:
-            self.fills[key].update(self.since(entry))
+        self.fills[key].update(self.since(self.entry()))
 
     def forking(self) -> None:
         """No probe is heard from a fork, so it may have run anything."""

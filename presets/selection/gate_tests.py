@@ -24,7 +24,7 @@ def report(event: str, **facts: Any) -> None:
 
 
 def file_of(node: Any) -> str:
-    return os.path.realpath(getattr(node, "path", None) or node.fspath)
+    return os.path.realpath(str(getattr(node, "path", None) or node.fspath))
 
 
 def needs_all_tests(options: Any) -> bool:
@@ -49,23 +49,26 @@ def start_recorder() -> Any:
     from _pytest.assertion import rewrite
     from gate_recorder import Recorder
 
-    recorder = Recorder(request["root"])
-    usual = {name: getattr(rewrite, name) for name in ("rewrite_asserts", "_read_pyc", "_write_pyc")}
-    probed = set()
+    recorder = Recorder(request["root"], request["bytecode"])
+    usual = {name: getattr(rewrite, name) for name in ("_rewrite_test", "_read_pyc", "_write_pyc")}
 
-    def rewrite_asserts(tree: Any, source: bytes, path: str, *rest: Any) -> None:
-        if recorder.own(path):
-            recorder.probe(tree, path)
-            probed.add(path)
-        usual["rewrite_asserts"](tree, source, path, *rest)
+    def rewrite_test(file: Any, config: Any) -> Any:
+        if not recorder.own(file):
+            return usual["_rewrite_test"](file, config)
+
+        def rewrite_asserts(tree: Any, source: bytes) -> None:
+            rewrite.rewrite_asserts(tree, source, str(file), config)
+
+        rewriter = f"pytest {pytest.__version__} {config.getini('enable_assertion_pass_hook')}"
+        return os.stat(file), recorder.load(str(file), rewriter, rewrite_asserts)
 
     def read_pyc(source: Any, *rest: Any) -> Any:
         return None if recorder.own(source) else usual["_read_pyc"](source, *rest)
 
     def write_pyc(state: Any, code: Any, *rest: Any) -> Any:
-        return code.co_filename not in probed and usual["_write_pyc"](state, code, *rest)
+        return not recorder.own(code.co_filename) and usual["_write_pyc"](state, code, *rest)
 
-    vars(rewrite).update(rewrite_asserts=rewrite_asserts, _read_pyc=read_pyc, _write_pyc=write_pyc)
+    vars(rewrite).update(_rewrite_test=rewrite_test, _read_pyc=read_pyc, _write_pyc=write_pyc)
     recorder.install()
     return recorder
 
@@ -140,7 +143,7 @@ class Recording:
 
     def __init__(self) -> None:
         self.recorder = start_recorder()
-        self.teardowns: dict[int, int] = {}
+        self.teardowns: set[int] = set()
 
     def switch_to(self, test: str | None) -> None:
         if test == self.recorder.test:
@@ -160,24 +163,29 @@ class Recording:
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: pytest.Item, nextitem: pytest.Item | None) -> Iterator[None]:
-        self.recorder.is_collecting, self.recorder.test_start = False, self.recorder.tick()
         if not self.recorder.test:
             self.switch_to(file_of(item))
+        self.recorder.start_test()
         yield
         if not nextitem or nextitem.fspath != item.fspath:
             self.switch_to(None)
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any) -> Iterator[None]:
-        start = self.recorder.tick()
+        self.recorder.mark(id(fixturedef))
         yield
         if fixturedef.scope in ("session", "package"):
-            self.recorder.share_since(start)
-            fixturedef.addfinalizer(lambda: self.teardowns.update({id(fixturedef): self.recorder.tick()}))
+            self.recorder.share_since(id(fixturedef))
+            fixturedef.addfinalizer(lambda: self.begin_teardown(id(fixturedef)))
+
+    def begin_teardown(self, fixture: int) -> None:
+        self.teardowns.add(fixture)
+        self.recorder.mark(fixture)
 
     def pytest_fixture_post_finalizer(self, fixturedef: Any) -> None:
         if id(fixturedef) in self.teardowns:
-            self.recorder.share_since(self.teardowns.pop(id(fixturedef)))
+            self.teardowns.remove(id(fixturedef))
+            self.recorder.share_since(id(fixturedef))
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:

@@ -63,6 +63,7 @@ pub enum Access {
     Replace,
     /// Changes it in place.
     Amend,
+    SetTimes,
     /// Creates it, which fails if it is there.
     Make,
     Remove,
@@ -78,6 +79,8 @@ pub struct Uses {
     /// It opened the content that was there before.
     pub has_read: bool,
     pub has_written: bool,
+    /// It wrote more than the times.
+    pub has_altered: bool,
     /// It created or replaced the whole of it.
     pub has_made: bool,
     pub has_moved: bool,
@@ -136,6 +139,14 @@ impl Touched {
     pub fn was_only_walked(&self) -> bool {
         let Uses { has_tried_as_folder, looks, has_read, .. } = self.uses;
         has_tried_as_folder && looks <= 1 && !has_read && matches!(self.before, Found::File(_))
+    }
+
+    /// It is a file of which only the times changed, as in a test of a cache.
+    pub fn has_only_new_times(&self) -> bool {
+        self.is_sole_author
+            && !self.uses.has_altered
+            && !self.is_in_own
+            && matches!(self.before, Found::File(_))
     }
 
     /// The command looked for it and found nothing. Of a longer path, this is the first part that is missing.
@@ -250,8 +261,8 @@ impl Trace {
             (Access::Make | Access::Amend, Found::Absent) => Access::Make,
             // These fail, or leave what it holds as it is.
             (Access::Make, _)
-            | (Access::Remove | Access::MoveAway, Found::Absent)
-            | (Access::Replace | Access::Amend, Found::Folder) => Access::Look,
+            | (Access::Remove | Access::MoveAway | Access::SetTimes, Found::Absent)
+            | (Access::Replace | Access::Amend | Access::SetTimes, Found::Folder) => Access::Look,
             (access, _) => access,
         };
         if access == Access::List && node.listing.is_none() {
@@ -262,6 +273,7 @@ impl Trace {
             self.authorship.expect_write(&node.path, &node.before, &now);
         }
         let uses = &mut node.uses;
+        uses.has_altered |= is_write && access != Access::SetTimes;
         let is_untouched = !uses.has_made;
         uses.looks += usize::from(access == Access::Look);
         match test {
@@ -277,7 +289,7 @@ impl Trace {
                 uses.has_read |= is_untouched && matches!(now, Found::File(_));
             }
             Access::Replace | Access::Make => (uses.has_written, uses.has_made) = (true, true),
-            Access::Amend | Access::Remove => uses.has_written = true,
+            Access::Amend | Access::SetTimes | Access::Remove => uses.has_written = true,
             Access::MoveAway => {
                 uses.has_written = true;
                 uses.has_moved |= is_untouched;

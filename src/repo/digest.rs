@@ -31,6 +31,12 @@ pub type Digest = [u8; 32];
 /// The last bytes of a file's digest are its whole mode. A survey does without them, since they differ with the umask.
 const MODE: std::ops::RangeFrom<usize> = 30..;
 
+/// A file's digest as a survey has it.
+pub fn without_mode(mut digest: Digest) -> Digest {
+    digest[MODE].fill(0);
+    digest
+}
+
 fn as_stamp(written: [i64; 4]) -> Stamp {
     written.map(i64::to_le_bytes).as_flattened().try_into().unwrap_or_default()
 }
@@ -261,10 +267,12 @@ impl Digests {
                 .as_ref()
                 .and_then(|folder| folder.write_stamp(paths::name(&file)).map(as_stamp))
                 .and_then(|stamp| Some((*self.stored_digests().get(&stamp)?, stamp)));
-            let (mut digest, stamp) =
-                known.unwrap_or_else(|| self.digest_and_stamp(&self.root.join(&file), 0));
-            digest[MODE].fill(0);
-            (stamp != Stamp::default() || file.contains('\u{fffd}')).then_some((file, digest, stamp))
+            let (digest, stamp) = known.unwrap_or_else(|| self.digest_and_stamp(&self.root.join(&file), 0));
+            (stamp != Stamp::default() || file.contains('\u{fffd}')).then_some((
+                file,
+                without_mode(digest),
+                stamp,
+            ))
         };
         let files = if files.len() < MANY_FILES {
             let mut open = None;

@@ -24,7 +24,7 @@ mod repository;
 mod status;
 
 pub use change::Change;
-pub use digest::{Difference, Digest, Survey};
+pub use digest::{Difference, Digest, Survey, without_mode};
 pub use edits::Edit;
 pub use error::RepoError;
 pub use git::{Git, HOOK_VARIABLES};

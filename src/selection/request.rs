@@ -41,6 +41,8 @@ pub struct Request {
     /// Whether pytest imports the files that it leaves out, to show that they still load.
     pub imports_all: bool,
     pub records: bool,
+    /// Where Python's code is kept with its probes, from one run to the next.
+    pub bytecode: Option<PathBuf>,
     /// Whether to stop after the first test file that fails.
     pub stops: bool,
     pub coverage: CoverageUse,
@@ -55,6 +57,7 @@ impl Request {
     pub fn write(&self, folder: &Path) -> io::Result<()> {
         fs::remove_dir_all(folder).ok();
         fs::create_dir_all(folder.join("site"))?;
+        self.bytecode.iter().try_for_each(fs::create_dir_all)?;
         for (name, source) in HELPERS {
             fs::write(folder.join(name), source)?;
         }

@@ -47,7 +47,7 @@ fn missing_package(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverifie
     said.extend(said.is_empty().then(|| output.to_owned()));
     let names = said.iter().map(|said| listed_in(said)).collect::<Option<Vec<_>>>()?;
     let reason = format!("the package {} is in the manifest, and is not installed", names[0]);
-    Some(Unverified::new(reason, "install the project's packages again"))
+    Some(Unverified::new(reason, "run `gate setup`, or install the project's packages again"))
 }
 
 /// For a command that passed: a task runner says that it ran nothing.

@@ -250,7 +250,8 @@ impl Job {
                 && repo.files().is_ok_and(|all| all.binary_search(file).is_err())
                 && repo.root.join(file).is_file()
         };
-        let is_leftover = unit.tool.as_ref().is_some_and(|tool| tool.is_given_files(&unit.step))
+        let is_leftover = unit.tool.is_some()
+            && unit.stage.as_deref() == Some("lint")
             && unit.needs.is_empty()
             && finding.file.as_ref().is_some_and(is_ignored);
         match unit.enforcement {

@@ -69,10 +69,10 @@ pub fn sort(
     let mut sorter = Sorter { walks, ..Sorter::new(step, states, &scratch, &root)? };
     let named = touched.iter().map(|one| (states.name(Path::new(&one.path)), one));
     let named: Vec<(String, &Touched)> = named.filter(|(name, _)| !scratch.matches(name)).collect();
-    for (name, one) in &named {
+    for (name, one) in named.iter().filter(|(_, one)| !one.has_only_new_times()) {
         sorter.add_write(name, one)?;
     }
-    for (name, one) in named.iter().filter(|(_, one)| one.left.is_none()) {
+    for (name, one) in named.iter().filter(|(_, one)| one.left.is_none() || one.has_only_new_times()) {
         sorter.add_read(name, one)?;
     }
     sorter.add_output_folders()?;

@@ -74,6 +74,10 @@ impl Suite {
             first: Vec::new(),
             imports_all: false,
             records: false,
+            bytecode: job
+                .opened()
+                .is_none()
+                .then(|| plan.repo.root.join(crate::record::store::STATE).join("bytecode")),
             stops: plan.pipeline.mode == Mode::FailFast
                 && is_blocking
                 && !unit.is_split

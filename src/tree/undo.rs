@@ -9,7 +9,7 @@ use std::sync::{Mutex, PoisonError};
 use super::originals::Originals;
 use crate::observe::{Found, Touched};
 use crate::record::store;
-use crate::repo::{Repo, Survey};
+use crate::repo::{Repo, Survey, without_mode};
 use crate::{os, text};
 
 const LONGEST_DIFF: usize = 4096;
@@ -71,7 +71,9 @@ impl Rewrites {
         let mut undone = BTreeMap::new();
         for (file, rewrite) in due {
             let is_original = |copy: &PathBuf| match Found::at(copy) {
-                Found::File(stamp) => before.digest(file) == Some(&repo.digest_of_file(copy, stamp)),
+                Found::File(stamp) => {
+                    before.digest(file) == Some(&without_mode(repo.digest_of_file(copy, stamp)))
+                }
                 _ => false,
             };
             let copies = [repo.root.join(originals.copy_of(file)), indexed.path().join(file)];

@@ -42,8 +42,9 @@ pub enum Effect {
     MakeUnnamed,
     Make,
     Remove,
-    /// Changes its mode, owner, times or extended attributes.
+    /// Changes its mode, owner or extended attributes.
     SetAttributes,
+    SetTimes,
     MoveAway,
     MoveOnto,
     /// Gives it a second name.
@@ -84,6 +85,7 @@ impl Effect {
             Self::Make => &[Access::Make],
             Self::Remove => &[Access::Remove],
             Self::SetAttributes => &[Access::Amend],
+            Self::SetTimes => &[Access::SetTimes],
             Self::MoveAway => &[Access::Read, Access::MoveAway],
             Self::MoveOnto => &[Access::Replace],
         }
@@ -176,7 +178,7 @@ const COMMON: &[(c_long, Meaning)] = &[
     (FCHMODAT2, Touch(At(0), ByFlag(3), SetAttributes)),
     (SYS_fchown, Touch(Descriptor(0), Kept, SetAttributes)),
     (SYS_fchownat, Touch(At(0), ByFlag(4), SetAttributes)),
-    (SYS_utimensat, Touch(At(0), ByFlag(3), SetAttributes)),
+    (SYS_utimensat, Touch(At(0), ByFlag(3), SetTimes)),
     (SYS_setxattr, Touch(Plain(0), Followed, SetAttributes)),
     (SYS_lsetxattr, Touch(Plain(0), Kept, SetAttributes)),
     (SYS_fsetxattr, Touch(Descriptor(0), Kept, SetAttributes)),
@@ -227,9 +229,9 @@ const OLDER: &[(c_long, Meaning)] = &[
     (SYS_chmod, Touch(Plain(0), Followed, SetAttributes)),
     (SYS_chown, Touch(Plain(0), Followed, SetAttributes)),
     (SYS_lchown, Touch(Plain(0), Kept, SetAttributes)),
-    (SYS_utime, Touch(Plain(0), Followed, SetAttributes)),
-    (SYS_utimes, Touch(Plain(0), Followed, SetAttributes)),
-    (SYS_futimesat, Touch(At(0), Followed, SetAttributes)),
+    (SYS_utime, Touch(Plain(0), Followed, SetTimes)),
+    (SYS_utimes, Touch(Plain(0), Followed, SetTimes)),
+    (SYS_futimesat, Touch(At(0), Followed, SetTimes)),
     (SYS_rename, Rename(Plain(0), Plain(1))),
     (SYS_link, HardLink(Plain(0), Kept, Plain(1))),
 ];

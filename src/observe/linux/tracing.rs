@@ -154,7 +154,7 @@ impl<'a> Tracing<'a> {
         self.recorder.lose_sight(Blind::Unavailable);
         let needs_guard = matches!(
             meaning,
-            Meaning::Touch(_, _, Effect::SetAttributes)
+            Meaning::Touch(_, _, Effect::SetAttributes | Effect::SetTimes)
                 | Meaning::Control
                 | Meaning::Connect
                 | Meaning::SendTo

@@ -117,18 +117,19 @@ fn the_hook_does_not_start_itself_and_steps_see_no_agent() {
 fn each_agents_settings_get_the_hook_once_and_keep_the_rest() {
     let repo = with_quick(WORDS);
     repo.sh("gate hook install agent");
-    let command = "gate hook agent";
-    let group = json!([{ "hooks": [{ "type": "command", "command": command, "timeout": 600 }] }]);
-    assert_eq!(repo.json(".claude/settings.json"), json!({ "hooks": { "Stop": group } }));
-    assert_eq!(repo.json(".codex/hooks.json"), json!({ "hooks": { "Stop": group } }));
+    let command = |agent: &str| format!("gate hook agent --for {agent}");
+    let group =
+        |agent| json!([{ "hooks": [{ "type": "command", "command": command(agent), "timeout": 600 }] }]);
+    assert_eq!(repo.json(".claude/settings.json"), json!({ "hooks": { "Stop": group("claude") } }));
+    assert_eq!(repo.json(".codex/hooks.json"), json!({ "hooks": { "Stop": group("codex") } }));
     assert_eq!(
         repo.json(".cursor/hooks.json"),
-        json!({ "version": 1, "hooks": { "stop": [{ "command": command, "timeout": 600 }] } })
+        json!({ "version": 1, "hooks": { "stop": [{ "command": command("cursor"), "timeout": 600 }] } })
     );
     assert_eq!(repo.json(".gemini/settings.json")["hooks"]["AfterAgent"][0]["hooks"][0]["timeout"], 600_000);
     assert_eq!(
         repo.json(".github/hooks/gate.json")["hooks"]["agentStop"],
-        json!([{ "type": "command", "bash": command, "timeoutSec": 600 }])
+        json!([{ "type": "command", "bash": command("copilot"), "timeoutSec": 600 }])
     );
     repo.sh("gate hook uninstall agent");
     assert_eq!(repo.status(), "");
@@ -139,7 +140,7 @@ fn each_agents_settings_get_the_hook_once_and_keep_the_rest() {
     let hooks = repo.json(".claude/settings.json")["hooks"]["Stop"].clone();
     assert_eq!(
         hooks[1]["hooks"],
-        json!([{ "type": "command", "command": "gate hook agent --only words --timeout=60s", "timeout": 120 }])
+        json!([{ "type": "command", "command": "gate hook agent --only words --timeout=60s --for claude", "timeout": 120 }])
     );
     assert!(hooks[2].is_null());
     repo.sh("gate hook uninstall agent");
@@ -148,4 +149,25 @@ fn each_agents_settings_get_the_hook_once_and_keep_the_rest() {
         repo.write(".claude/settings.json", "{\n// mine\n}").refused("hook install agent"),
         ".claude/settings.json:2"
     );
+}
+
+#[test]
+fn vs_code_is_answered_in_its_own_form_and_two_hooks_give_up_at_the_same_stop() {
+    let repo = with_quick(WORDS);
+    let event = json!({ "hook_event_name": "Stop", "session_id": "a", "timestamp": "2027-01-01T00:00:00Z" });
+    repo.write("a.txt", "bad\n");
+    let decisions = || {
+        ["claude", "copilot"].map(|agent| stop_with(&repo, &format!("--rounds 1 --for {agent}"), &event)["hookSpecificOutput"]["decision"].clone())
+    };
+    assert_eq!(decisions(), ["block", "block"]);
+    assert_eq!(decisions(), [Value::Null, Value::Null]);
+}
+
+#[test]
+fn a_hook_that_a_virtual_environment_installed_works_in_any_folder() {
+    let repo = with_quick(WORDS);
+    repo.write(".gitignore", ".venv").write("docs/b.txt", "").commit();
+    repo.sh("mkdir -p .venv/bin; cp $GATE .venv/bin; .venv/bin/gate hook install agent --for claude");
+    let command = text(&repo.json(".claude/settings.json")["hooks"]["Stop"][0]["hooks"][0]["command"]);
+    has!(repo.write("a.txt", "bad\n").sh(&format!("cd docs; echo {{}} | {command}")), "a.txt:1");
 }

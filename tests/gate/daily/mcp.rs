@@ -105,3 +105,41 @@ fn a_cancelled_run_ends_and_gets_no_answer() {
     client.send(json!({ "method": "notifications/cancelled", "params": { "requestId": "slow" } }));
     has!(client.call("findings", json!({})), "false 0 findings");
 }
+
+#[test]
+fn the_stateless_revision_needs_no_handshake() {
+    let repo = with_quick(WORDS);
+    let mut client = Client::of(&repo);
+    let meta = |version: &str| json!({ "io.modelcontextprotocol/protocolVersion": version, "io.modelcontextprotocol/clientCapabilities": {} });
+    let found = client.ask("server/discover", json!({ "_meta": meta("2026-07-28") }))["result"].clone();
+    assert_eq!(
+        [&found["supportedVersions"][0], &found["resultType"], &found["cacheScope"]],
+        ["2026-07-28", "complete", "public"]
+    );
+    assert_eq!(found["_meta"]["io.modelcontextprotocol/serverInfo"]["name"], "gate");
+    assert!(client.ask("tools/list", json!({ "_meta": meta("2026-07-28") }))["result"]["ttlMs"].is_number());
+    let called = client.ask("tools/call", json!({ "name": "plan", "_meta": meta("2026-07-28") }));
+    assert_eq!(
+        (&called["result"]["resultType"], &called["result"]["isError"]),
+        (&json!("complete"), &json!(false))
+    );
+
+    let refusal = client.ask("tools/list", json!({ "_meta": meta("1900-01-01") }))["error"].clone();
+    assert_eq!(refusal["code"], -32022);
+    assert_eq!(refusal["data"], json!({ "supported": ["2026-07-28"], "requested": "1900-01-01" }));
+    let bare = json!({ "_meta": { "io.modelcontextprotocol/protocolVersion": "2026-07-28" } });
+    assert_eq!(client.ask("tools/list", bare)["error"]["code"], -32602);
+}
+
+#[test]
+fn a_batch_gets_one_answer() {
+    let repo = with_quick(WORDS);
+    let mut client = Client::of(&repo);
+    client.send(json!([
+    { "jsonrpc": "2.0", "method": "notifications/initialized" },
+    { "jsonrpc": "2.0", "id": 1, "method": "ping" },
+    { "jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": { "name": "plan" } },
+    ]));
+    let ids: Vec<Value> = client.reply().as_array().unwrap().iter().map(|one| one["id"].clone()).collect();
+    assert_eq!(ids, [1, 2]);
+}

@@ -40,7 +40,8 @@ fn a_script_that_lacks_its_packages_is_unverified() {
     let repo = with(&format!("\n--- package.json\n{manifest}\n--- t.js"));
     repo.tool("npm", "echo \"Error: Cannot find module 'tape'\"; exit 1");
     has!(repo.run("").is("BLOCKED").reasons(), "gate setup");
-    repo.write("node_modules/a/b.js", "").run("").is("FAIL");
+    has!(repo.write("node_modules/a/b.js", "").run("").is("BLOCKED").reasons(), "tape is in the manifest");
+    repo.write("node_modules/tape/index.js", "").run("").is("FAIL");
 }
 
 #[test]

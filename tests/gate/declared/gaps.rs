@@ -136,7 +136,9 @@ fn beside_an_unread_ci_file_a_linter_that_no_job_runs_judges_only_new_findings()
 #[test]
 fn a_step_that_fails_at_a_container_engine_behind_a_script_is_left_to_ci() {
     let repo = with(&workflow(&["sh other.sh", "sh images.sh"]));
-    repo.tool("docker", "echo no daemon; exit 1").write("other.sh", "true");
+    repo.tool("docker", "")
+        .write("../bin/docker", "#!/bin/sh\necho no daemon; exit 1")
+        .write("other.sh", "true");
     let run = repo.write("images.sh", "docker build .").commit().run("").is("PASS");
     has!(run.record["not_checked"], "it needs a container engine");
     repo.write("images.sh", "docker --version; env false").run("").is("FAIL");

@@ -95,7 +95,7 @@ fn a_root_that_fans_out_leaves_the_checks_to_the_members() {
 fn a_lint_script_is_concerned_by_documents() {
     let repo = package(r#""lint": "prettier --check README.md", "test": "vitest""#);
     repo.write("README.md", "").branch().write("README.md", "# A\n");
-    assert_eq!(repo.planned(""), ["node-lint <- package.json:1: prettier --check README.md"]);
+    assert_eq!(repo.planned("--only lint"), ["node-lint <- package.json:1: prettier --check README.md"]);
 }
 
 #[test]

@@ -137,7 +137,7 @@ fn worktrees_and_runs_at_once_share_it_and_a_damaged_entry_is_a_miss() {
     let repo = repo.at(other);
     assert!(reuses(&repo, ""));
     for damage in ["sed -i.old s/one/two/ $entry", ": >$entry"] {
-        repo.sh(&format!("for entry in ../cache/results-2/*; do LC_ALL=C {damage}; done"));
+        repo.sh(&format!("for entry in ../cache/results-3/*; do LC_ALL=C {damage}; done"));
         assert!(!reuses(&repo, "") && reuses(&repo, ""));
     }
 }
@@ -148,7 +148,7 @@ fn it_stays_within_its_size() {
         Repo::with("steps.a = { run = 'cat input; head -c 300000 /dev/zero >out', cache.outputs = 'out' }")
             .env("GATE_CACHE_MB", "1");
     (0..6).for_each(|n| _ = repo.write("input", n.to_string()).run("p"));
-    assert!(repo.sh("cat ../cache/results-2/* | wc -c").trim().parse::<usize>().unwrap() < 1 << 20);
+    assert!(repo.sh("cat ../cache/results-3/* | wc -c").trim().parse::<usize>().unwrap() < 1 << 20);
     assert_eq!(repo.run("p").step("a")["cached"], true);
 }
 

@@ -172,7 +172,8 @@ fn work_that_cannot_be_seen_makes_every_file_count() {
     std::thread::spawn(move || {
         server.incoming().for_each(|asker| asker.unwrap().write_all(b"fine").unwrap())
     });
-    for repo in [asking, trick("ring"), trick("listener"), step_with("cache.observe = false", "true")] {
+    assert_eq!([reuses(&asking, ""), reuses(&asking, "")], [false, false]);
+    for repo in [trick("ring"), trick("listener"), step_with("cache.observe = false", "true")] {
         assert_eq!([reuses(&repo, ""), reuses(&repo, "")], [false, true]);
         assert!(!reuses(repo.write("unread", "two"), "") && !reuses(repo.write("lib/ignored", ""), ""));
     }
@@ -303,4 +304,11 @@ fn an_edit_that_gate_did_not_see_a_step_make_stays() {
     );
     repo.write("a.js", "old\n").commit().run("p").is("FAIL");
     assert_eq!(repo.read("a.js"), "fixed\nmine\n");
+}
+
+#[test]
+fn a_file_of_which_a_step_only_sets_the_times_is_an_input() {
+    let repo = step("cat data; touch -c data");
+    assert_eq!([reuses(&repo, ""), reuses(&repo, "")], [false, true]);
+    assert!(!reuses(repo.write("data", "two"), ""));
 }

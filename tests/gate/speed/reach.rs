@@ -19,7 +19,7 @@ fn planned(files: &[(&str, &str)], changed: &str) -> impl Fn(&str) -> Value + us
 }
 
 #[test]
-fn a_member_is_tested_for_a_change_to_what_it_imports_links_or_names() {
+fn a_member_is_built_for_a_change_to_what_it_imports_links_or_names() {
     let alias = r#"{"compilerOptions": {"paths": {"@org/*": ["./p/*/index.js"]}}}"#;
     for (own, changed, is_run) in [
         (&[][..], "p/a/index.js", false),
@@ -55,28 +55,41 @@ fn a_member_is_tested_for_a_change_to_what_it_imports_links_or_names() {
         let workspace = [
             ("package.json", r#"{"workspaces": ["p/*"]}"#),
             ("p/a/package.json", r#"{"name": "a"}"#),
-            ("p/b/package.json", r#"{"name": "b", "scripts": {"test": "./test"}}"#),
+            ("p/b/package.json", r#"{"name": "b", "scripts": {"build": "./build"}}"#),
             ("p/a/index.js", ""),
             ("shared/n.js", ""),
         ];
-        let step = planned(&[&workspace, own].concat(), changed)("node-test[p/b]");
+        let step = planned(&[&workspace, own].concat(), changed)("node-build[p/b]");
         assert_eq!(step["action"] == "run", is_run, "{own:?}, {changed}");
     }
 }
 
 #[test]
-fn a_python_project_is_tested_for_a_module_that_it_imports_and_a_file_of_no_project() {
+fn a_python_project_is_type_checked_for_a_module_that_it_imports_and_tested_until_its_reads_are_known() {
     let files = [
-        ("api/pyproject.toml", ""),
+        ("api/pyproject.toml", "[tool.mypy]"),
         ("api/test_a.py", "from rates import vat"),
         ("lib/pyproject.toml", ""),
         ("lib/src/rates/__init__.py", ""),
         ("other/pyproject.toml", ""),
     ];
-    for (changed, action) in [("lib/src/rates/vat.py", "run"), ("rates.md", "run"), ("other/a.py", "skip")] {
-        assert_eq!(planned(&files, changed)("pytest[api]")["action"], action, "{changed}");
+    for (changed, action) in [("lib/src/rates/vat.py", "run"), ("rates.md", "skip"), ("other/a.py", "skip")] {
+        let step = planned(&files, changed);
+        assert_eq!(
+            [&step("mypy[api]")["action"], &step("pytest[api]")["action"]],
+            [action, "run"],
+            "{changed}"
+        );
     }
 }
+
+const RELATED: &str = r#"
+extends = ["gate:stack"]
+[tools.jest]
+imports = "js"
+related = ["--findRelatedTests", "{{ (files + related) | unique }}"]
+widen = ["{{ vars.anything }}", "!@javascript"]
+"#;
 
 #[test]
 fn related_tests_take_in_setup_files_and_all_that_gate_cannot_follow() {
@@ -110,6 +123,7 @@ fn related_tests_take_in_setup_files_and_all_that_gate_cannot_follow() {
     ] {
         let files = [
             ("package.json", r#"{"scripts": {"test": "jest"}}"#),
+            (".gate/stack.toml", RELATED),
             ("add.js", ""),
             ("a.test.js", "require('./add')"),
         ];

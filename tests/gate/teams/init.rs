@@ -19,7 +19,7 @@ fn init_says_what_it_found_writes_valid_files_and_overwrites_nothing() {
     assert_eq!(repo.read(".gate/quick.toml"), "extends = ['gate:check']");
     has!(
         repo.read(".github/workflows/gate.yml"),
-        r#"gate run quick ${GITHUB_BASE_REF:+--policy-from "origin/$GITHUB_BASE_REF"}"#,
+        r#"gate run quick ${POLICY_FROM:+--policy-from "$POLICY_FROM"}"#,
         "gate run release"
     );
     assert!(!repo.sh("$GATE validate >&2; $GATE init --ci github").contains("wrote"));
@@ -45,5 +45,5 @@ fn a_gitlab_file_that_is_there_stays_and_shards_get_a_merge() {
         (&jobs["gate-quick-shard"]["parallel"], repo.read(".gitlab-ci.yml")),
         (&3.into(), "mine: {}".into())
     );
-    has!(jobs["gate-release"]["script"][0], "gate merge");
+    has!(jobs["gate-release"]["script"][1], "gate merge");
 }

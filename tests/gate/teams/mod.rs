@@ -1,5 +1,6 @@
 //! Packs, policy, hooks and the reports for CI.
 
+mod attest;
 mod exceptions;
 mod init;
 mod integrity;
@@ -8,6 +9,7 @@ pub mod overview;
 mod packs;
 mod provenance;
 mod reports;
+mod rollout;
 
 use crate::support::Repo;
 

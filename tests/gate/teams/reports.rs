@@ -47,7 +47,7 @@ fn each_report_has_every_finding_as_text() {
 #[test]
 fn every_entry_for_gitlab_has_the_fields_that_it_requires() {
     let repo = faulty();
-    for (only, count) in [("lint", 2), ("gone", 1)] {
+    for (only, count) in [("lint", 3), ("gone", 2)] {
         let entries = repo.gate(&format!("run p --only {only} --format gitlab")).json();
         assert_eq!(entries.as_array().unwrap().len(), count, "{entries}");
         for entry in entries.as_array().unwrap() {
@@ -74,7 +74,7 @@ fn five_thousand_findings_fit_githubs_limits_worst_first_with_no_token() {
         .map(|n| format!("a.c:{n}: {}: {}\n", if n > 4990 { "error" } else { "warning" }, "x".repeat(900)));
     let output = repo.write("faults", lines.collect::<String>()).gate("run p --skip gone");
     let commands: Vec<&str> = output.stdout.lines().filter(|line| line.starts_with("::")).collect();
-    assert_eq!((output.code, commands.len()), (1, 20));
+    assert_eq!((output.code, commands.len()), (1, 21));
     has!(commands[0], "::error file=a.c,line=4991,");
     let summary = repo.read("../summary");
     assert!(summary.len() < 1 << 20 && summary.find("a.c:4991 ") < summary.find("a.c:1 "));

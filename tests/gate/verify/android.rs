@@ -62,7 +62,7 @@ fn a_unit_test_runs_its_module_and_each_worker_has_a_gradle_home() {
     assert_eq!(
         ["gradle-test[app]", "gradle-test[core]", "android-test[app]", "mutate-gradle[app]"]
             .map(|step| run.status(step)),
-        ["passed", "out_of_scope", "not_applicable", "passed"]
+        ["passed", "passed", "not_applicable", "passed"]
     );
     has!(repo.read("../tasks"), "testDebugUnitTest --fail-fast");
     assert_eq!(repo.sh("grep -o '[^ ]*/tmp/gradle$' ../tasks | sort -u | wc -l").trim(), "2");

@@ -38,6 +38,45 @@ fn the_action_runs_a_pull_request_under_its_bases_policy() {
 
 #[test]
 #[ignore = "needs real tools"]
+fn the_action_finds_the_merge_base_in_a_checkout_of_depth_one() {
+    let origin = Repo::with("scope = 'changed'\nsteps.a.run = 'true'");
+    origin.branch().sh("for n in 1 2 3; do echo $n >mine; git add .; git commit -qm $n; done
+git checkout -q main; for n in 1 2 3; do echo $n >theirs; git add .; git commit -qm $n; done");
+    let base = origin.sh("git rev-parse main~3");
+    for (at, event) in
+        ["GITHUB_BASE_REF=main".to_owned(), format!("GATE_QUEUE_BASE={}", base.trim())].iter().enumerate()
+    {
+        let said = origin.sh(&format!(
+"mkdir -p ../gate/bin; ln -sf $GATE ../gate/bin/gate; export RUNNER_TEMP=$PWD/.. GITHUB_OUTPUT=$PWD/../output{at}
+git clone -q --depth=1 --branch=change file://$PWD ../clone{at}; cd ../clone{at}
+env {event} GITHUB_ACTIONS=true GATE_PIPELINE=p GATE_ARGS='{}' GATE_POLICY_FROM_BASE=true '{}/scripts/action' run >/dev/null
+. $GITHUB_OUTPUT; test $verdict = PASS; cat $record",
+if at == 1 { format!("--base {}", base.trim()) } else { String::new() },
+env!("CARGO_MANIFEST_DIR")
+));
+        let record: serde_json::Value = serde_json::from_str(&said).unwrap();
+        assert_eq!(record["scope"]["files"], serde_json::json!(["mine"]), "{event}");
+    }
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn cosign_verifies_an_attestation() {
+    let repo = Repo::with("steps.a.run = 'true'");
+    repo.commit().sh("for key in ours theirs; do
+openssl ecparam -name prime256v1 -genkey -out ../$key.pem; openssl pkey -in ../$key.pem -pubout -out ../$key.pub; done
+$GATE run p; $GATE attest sign --key ../ours.pem >../signed.json");
+    let verify = format!(
+        "'{}/cosign/bin/cosign' verify-blob-attestation --offline --insecure-ignore-tlog --signature ../signed.json --check-claims=false \
+--type https://slsa.dev/verification_summary/v1 --key",
+        tools()
+    );
+    has!(repo.sh(&format!("{verify} ../ours.pub /dev/null 2>&1")), "Verified OK");
+    has!(repo.sh(&format!("! {verify} ../theirs.pub /dev/null 2>&1")), "accepted signatures do not match");
+}
+
+#[test]
+#[ignore = "needs real tools"]
 fn taplo_takes_the_schema_and_flags_a_misspelt_key() {
     let repo = Repo::new();
     repo.sh("$GATE init; taplo lint .gate/*.toml");
