@@ -77,7 +77,7 @@ impl Suite {
             bytecode: job
                 .opened()
                 .is_none()
-                .then(|| plan.repo.root.join(crate::record::store::STATE).join("bytecode")),
+                .then(|| plan.repo.root.join(crate::record::store::OUT).join("bytecode")),
             stops: plan.pipeline.mode == Mode::FailFast
                 && is_blocking
                 && !unit.is_split
