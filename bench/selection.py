@@ -184,6 +184,7 @@ def main() -> None:
     start = git("rev-parse", "--abbrev-ref", "HEAD").strip()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["GATE_CACHE_DIR"] = f"{folder}/cache"
+        os.environ["TESTMON_DATAFILE"] = f"{folder}/testmon"
         try:
             {"replay": replay, "faults": faults, "shards": shards}[options.what](options)
         finally:

@@ -213,7 +213,13 @@ fn shard(plan: &Plan, outcomes: &[Outcome]) -> Option<Shard> {
         |outcome: &&Outcome| plan.units.iter().any(|unit| unit.is_split && unit.id == outcome.step.id);
     let split =
         outcomes.iter().filter(is_split).map(|outcome| (outcome.step.id.clone(), outcome.test_files.clone()));
-    Some(Shard { number, count, request: serde_json::json!(plan.request), coverage, split: split.collect() })
+    Some(Shard {
+        number,
+        count,
+        request: serde_json::json!(plan.request.without_credentials()),
+        coverage,
+        split: split.collect(),
+    })
 }
 
 fn since_last(plan: &Plan, run: &Run) -> Option<Since> {

@@ -5,6 +5,7 @@ use std::net::{IpAddr, SocketAddr, TcpStream, ToSocketAddrs};
 use std::time::{Duration, Instant};
 
 use regex::Regex;
+use ureq::tls::{RootCerts, TlsConfig};
 use url::Url;
 
 use crate::text;
@@ -22,9 +23,11 @@ pub enum AddressError {
 }
 
 /// A client that follows no redirect, takes any status as an answer, and reaches this machine without a proxy.
+/// It trusts the system's certificates, or those of `SSL_CERT_FILE`.
 pub fn client(url: &Url, timeout: Duration) -> ureq::Agent {
     let is_local = Port::of(url).is_some_and(|port| port.is_local());
     let config = ureq::Agent::config_builder()
+        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
         .max_redirects(0)
         .http_status_as_error(false)
         .timeout_global(Some(timeout));

@@ -37,10 +37,14 @@ pub fn of_tree(plan: &Plan) -> Result<Provenance, RepoError> {
     })
 }
 
-/// gate's own reports are no part of the tree.
+/// Reports are no part of the tree. An edit to a tracked file counts all the same, unless a shipped pipeline writes that file.
 fn is_clean(plan: &Plan) -> Result<bool, RepoError> {
     let reports = Globs::new(&[&plan.pipeline.paths.reports[..], &plan.request.written].concat())?;
-    Ok(plan.repo.status()?.uncommitted().all(|file| reports.matches(file)))
+    let shipped = Globs::new(if plan.names_own_reports { &[] } else { &plan.pipeline.paths.reports })?;
+    let status = plan.repo.status()?;
+    Ok(status
+        .uncommitted()
+        .all(|file| shipped.matches(file) || reports.matches(file) && status.untracked.contains(file)))
 }
 
 fn launch(plan: &Plan, unit: &Unit) -> Launch {

@@ -36,6 +36,8 @@ MUTATES = re.compile(
 PASSES_ON = re.compile(
     r"(pathlib|os|glob|codecs|shutil|configparser|runpy|pkgutil|zipfile|gzip|importlib\.resources)\b"
 )
+IS_MISSING = re.compile(r"(self|cls)\.\w+ is None|(.* )?not (in |hasattr\()?(self|cls)(\.\w+|, .*)")
+CALLS_OWN = re.compile(r"(await )?((self|cls)\.\w+\(|\w+\((self|cls)[,)])")
 READS = {"open", "os.listdir", "os.scandir"}
 STARTS = {"subprocess.Popen", "os.system", "os.posix_spawn", "os.exec", "os.spawn"}
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
@@ -74,6 +76,20 @@ def targets_of(statement: ast.stmt) -> list[ast.expr]:
     if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and MUTATES.match(call.func.attr):
         targets.append(call.func)
     return [part for target in targets for part in getattr(target, "elts", [target])]
+
+
+def fills_by_call(statement: ast.stmt) -> bool:
+    """As in `if self.prices is None: self.load()`."""
+    if not isinstance(statement, ast.If):
+        return False
+    calls = (ast.unparse(one) for one in statement.body if isinstance(one, ast.Expr))
+    return any(map(CALLS_OWN.match, calls)) and bool(IS_MISSING.fullmatch(ast.unparse(statement.test)))
+
+
+def may_store(statement: ast.stmt) -> bool:
+    is_declaration = isinstance(statement, (ast.Global, ast.Nonlocal))
+    stores_in_object = not all(isinstance(one, ast.Name) for one in targets_of(statement))
+    return is_declaration or stores_in_object or fills_by_call(statement)
 
 
 def root_of(target: ast.expr) -> str:
@@ -179,9 +195,7 @@ class Prober:
         body, start = function.body, start_of(function.body)
         first = body[min(start, len(body) - 1)]
         keeps = False
-        if any(not isinstance(target, ast.Name) for one in statements_of(body) for target in targets_of(one)) or any(
-            isinstance(one, (ast.Global, ast.Nonlocal)) for one in statements_of(body)
-        ):
+        if any(map(may_store, statements_of(body))):
             keeps = self.probe_stores(body, Scope(function, self.module_names), key)
         # `ran[key] = ran.pop(key, 0)` moves the key to the end.
         ran, name = ast.Name("__gate_ran__", ast.Load()), ast.Constant(key)
@@ -206,8 +220,12 @@ class Prober:
                 block[at] = followed_by([statement], call("__gate_filled__", key))
                 is_lazy = True
             elif not isinstance(statement, (*FUNCTIONS, ast.ClassDef)):
+                calls_filler = fills_by_call(statement)
                 for inner in blocks_of(statement):
                     is_lazy |= self.probe_stores(inner, scope, key)
+                if calls_filler and isinstance(statement, ast.If):
+                    statement.body = [followed_by(statement.body, call("__gate_filled__", key))]
+                    is_lazy = True
         return is_lazy
 
 

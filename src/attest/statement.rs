@@ -55,6 +55,9 @@ struct Details {
     verdict: String,
     /// Why the result is `FAILED`.
     objections: Vec<String>,
+    /// Policies that were merged before the one that is named, and may have changed what that does not lock.
+    earlier_policies: Vec<String>,
+    /// Those that a rule reads or a flag has set.
     thresholds: Vec<Threshold>,
     waivers: Vec<Waiver>,
     not_checked: Vec<String>,
@@ -120,7 +123,14 @@ impl Statement {
                 pipeline: run.pipeline.clone(),
                 verdict: run.verdict.name.clone(),
                 objections,
-                thresholds: run.policy.thresholds.iter().filter(|one| one.in_rule).cloned().collect(),
+                earlier_policies: run.policy.earlier.clone(),
+                thresholds: run
+                    .policy
+                    .thresholds
+                    .iter()
+                    .filter(|one| one.in_rule || one.origin == Threshold::FROM_FLAG)
+                    .cloned()
+                    .collect(),
                 waivers: run.waivers.clone(),
                 not_checked: run.not_checked.iter().map(|entry| entry.what.clone()).collect(),
             },
@@ -148,9 +158,9 @@ impl Statement {
         }
         let digest = format!("sha256:{}", summary.policy.digest.get("sha256").map_or("", String::as_str));
         if digest != policy_digest {
-            let name = &summary.policy.name;
+            let (name, place) = (&summary.policy.name, summary.policy.uri.as_deref().unwrap_or_default());
             all.push(format!(
-                "its policy is {name} ({digest:.19}), and the one asked for is {policy_digest:.19}"
+                "its policy is {name} ({digest}, from {place}), and the one asked for is {policy_digest}"
             ));
         }
         all.extend(summary.run.objections.iter().cloned());
@@ -165,6 +175,10 @@ impl Statement {
         let (summary, run) = (&self.predicate, &self.predicate.run);
         let mut lines =
             vec![format!("{} under {}, at {}", run.verdict, summary.policy.name, summary.time_verified)];
+        lines.push(format!("pipeline: {}", run.pipeline));
+        lines.extend(run.earlier_policies.iter().map(|name| format!("merged before it: {name}")));
+        let by_flag = run.thresholds.iter().filter(|one| one.origin == Threshold::FROM_FLAG);
+        lines.extend(by_flag.map(|one| format!("set by a flag: {} = {}", one.name, one.value)));
         lines.extend(run.waivers.iter().map(|waiver| format!("waiver: {}", waiver.summary())));
         lines.extend(run.not_checked.iter().map(|what| format!("not checked: {what}")));
         lines

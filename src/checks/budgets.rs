@@ -6,11 +6,11 @@ use serde_json::{Value, json};
 use super::measured::{Checked, Measured};
 use super::options::{Options, given};
 use crate::host::Host;
-use crate::record::{Category, Finding, Level, Metric};
+use crate::record::{Finding, Level, Metric};
 use crate::text;
 use crate::unverified::Unverified;
 
-/// Each measurement over its budget is an error, and a budget with no measurement a warning.
+/// Each measurement over its budget is an error, and a budget in the file with no measurement leaves the step unverified.
 /// Output: each one's `name`, `measured`, `budget` and `over`.
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -106,23 +106,22 @@ impl Options for Budgets {
                 finding.rule(Some(name)).suggestion(Some(&format!("{}, or raise the budget", limit.fix)))
             }));
         }
-        if rows.is_empty() {
-            return Ok(Measured::default().skip("there is no build or API to measure"));
-        } else if self.update {
+        if self.update && !rows.is_empty() {
             host.repo.write_own(&file, |file| writeln!(file, "{written:#}"))?;
         }
+        let mut unmeasured = Vec::new();
         for name in self.limits.keys().filter(|name| !self.measured.contains_key(*name)) {
             if let Some(budget) = entry(&mut written, name) {
                 rows.push(json!({ "name": name, "measured": null, "budget": budget, "over": null }));
-                let finding = Finding::new(
-                    Level::Warning,
-                    format!("{name} was not measured, so its budget was not applied"),
-                );
-                findings.push(
-                    finding.at(&file, None, None).rule(Some("not-measured")).category(Category::Notice),
-                );
+                unmeasured.push(name);
             }
         }
-        Ok(Measured::of(findings).output(rows))
+        if rows.is_empty() {
+            return Ok(Measured::default().skip("there is no build or API to measure"));
+        }
+        let reason = format!("nothing measured {}", text::some_of(&unmeasured));
+        let fix = format!("say where the build or the API is, or take that budget out of {file}");
+        let unverified = (!unmeasured.is_empty()).then(|| Unverified::new(reason, fix));
+        Ok(Measured::of(findings).output(rows).unverified(unverified))
     }
 }

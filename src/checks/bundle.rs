@@ -22,6 +22,8 @@ pub struct Bundle {
     path: String,
     /// Where to look without `path`. If none of these is there, the step does not apply.
     usual: Many<String>,
+    /// The projects in which to look for those. Each one's build is weighed, and the metrics are the greatest.
+    folders: Many<String>,
 }
 
 fn strings(list: &Value) -> impl Iterator<Item = &str> {
@@ -73,80 +75,114 @@ fn vite_entries(manifest: &Value) -> Vec<Vec<String>> {
     entries.map(loaded).collect()
 }
 
+fn is_asset(file: &str) -> bool {
+    re!(r"\.([cm]?js|css)$").is_match(file)
+}
+
+/// The weight of one build's first load, and of each of its files.
+fn weigh_build(host: &Host, path: &str) -> Result<(f64, Vec<(f64, String)>), Unverified> {
+    let on_disk = |file: &str| host.on_disk(&host.full(file).to_string_lossy());
+    let path = host.resolve(path);
+    let (folder, files, pages) = if host.full(&path).is_dir() {
+        let page = host.read(&paths::join(&path, "index.html")).unwrap_or_default();
+        let named = re!(r#"<(?:script|link)\b[^>]*\b(?:src|href)=["']?/?([^"'\s>?#]+)"#)
+            .captures_iter(&page)
+            .map(|found| found[1].to_owned());
+        let named =
+            named.filter(|file| is_asset(file) && host.full(&paths::join(&path, file)).is_file()).collect();
+        (path.as_str(), on_disk(&path)?, vec![named])
+    } else {
+        let (manifest, folder) = (host.data(&path)?, paths::parent(&path).trim_end_matches("/.vite"));
+        let pages = if manifest["pages"].is_object() {
+            next_pages(host, folder, &manifest)?
+        } else {
+            vite_entries(&manifest)
+        };
+        // Beside `static`, Next.js keeps what only the server loads.
+        let served =
+            if manifest["pages"].is_object() { paths::join(folder, "static") } else { folder.to_owned() };
+        (folder, on_disk(&served)?, pages)
+    };
+    let weigh = |file: &str| {
+        let gone = |_| Unverified::new(format!("{path} names {file}, which is not there"), "build again");
+        Ok::<_, Unverified>(host.full(file).metadata().map_err(gone)?.len() as f64 / 1024.0)
+    };
+    let mut weights = files
+        .into_iter()
+        .filter(|file| is_asset(file))
+        .map(|file| Ok((weigh(&file)?, file)))
+        .collect::<Result<Vec<_>, Unverified>>()?;
+    weights.sort_by(|a, b| b.0.total_cmp(&a.0));
+    let (largest, _) = weights.first().ok_or_else(|| {
+        Unverified::new(
+            format!("{path} holds no script or style sheet"),
+            "name the folder that the build writes",
+        )
+    })?;
+    let page = |files: &Vec<String>| {
+        files
+            .iter()
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .map(|file| weigh(&paths::join(folder, file)))
+            .sum::<Result<f64, _>>()
+    };
+    let initial = pages
+        .iter()
+        .filter(|files| !files.is_empty())
+        .map(page)
+        .collect::<Result<Vec<_>, _>>()?
+        .into_iter()
+        .reduce(f64::max);
+    Ok((initial.unwrap_or(*largest), weights))
+}
+
+impl Bundle {
+    /// A folder of scripts with no page or manifest may be a server's, so it counts only where no project has either.
+    fn builds(&self, host: &Host) -> Vec<String> {
+        if !self.path.is_empty() {
+            return vec![self.path.clone()];
+        }
+        let has_build = |path: &String| {
+            host.on_disk(path)
+                .is_ok_and(|files| path.ends_with(".json") || files.iter().any(|file| is_asset(file)))
+        };
+        let folders: BTreeSet<String> =
+            self.folders.iter().map(|folder| paths::join("", folder)).chain([String::new()]).collect();
+        let first_in =
+            |folder: &String| self.usual.iter().map(|usual| paths::join(folder, usual)).find(has_build);
+        let is_for_browsers = |path: &String| {
+            path.ends_with(".json") || host.full(&host.resolve(path)).join("index.html").exists()
+        };
+        let (for_browsers, others): (Vec<_>, Vec<_>) =
+            folders.iter().filter_map(first_in).partition(is_for_browsers);
+        if for_browsers.is_empty() { others } else { for_browsers }
+    }
+}
+
 impl Options for Bundle {
     const NAME: &str = "bundle";
 
     fn run(self, host: &Host) -> Checked {
-        let is_asset = |file: &String| re!(r"\.([cm]?js|css)$").is_match(file);
-        let has_build = |path: &&String| {
-            host.on_disk(path).is_ok_and(|files| path.ends_with(".json") || files.iter().any(is_asset))
-        };
-        let Some(path) =
-            Some(&self.path).filter(|path| !path.is_empty()).or_else(|| self.usual.iter().find(has_build))
-        else {
+        let builds = self.builds(host);
+        if builds.is_empty() {
             return Ok(
                 Measured::default().skip(format!("there is no web build in {}", self.usual.join(", ")))
             );
-        };
-        let on_disk = |file: &str| host.on_disk(&host.full(file).to_string_lossy());
-        let path = host.resolve(path);
-        let (folder, files, pages) = if host.full(&path).is_dir() {
-            let page = host.read(&paths::join(&path, "index.html")).unwrap_or_default();
-            let named = re!(r#"<(?:script|link)\b[^>]*\b(?:src|href)=["']?/?([^"'\s>?#]+)"#)
-                .captures_iter(&page)
-                .map(|found| found[1].to_owned());
-            let named = named
-                .filter(|file| is_asset(file) && host.full(&paths::join(&path, file)).is_file())
-                .collect();
-            (path.as_str(), on_disk(&path)?, vec![named])
-        } else {
-            let (manifest, folder) = (host.data(&path)?, paths::parent(&path).trim_end_matches("/.vite"));
-            let pages = if manifest["pages"].is_object() {
-                next_pages(host, folder, &manifest)?
-            } else {
-                vite_entries(&manifest)
-            };
-            // Beside `static`, Next.js keeps what only the server loads.
-            let served =
-                if manifest["pages"].is_object() { paths::join(folder, "static") } else { folder.to_owned() };
-            (folder, on_disk(&served)?, pages)
-        };
-        let weigh = |file: &str| {
-            let gone = |_| Unverified::new(format!("{path} names {file}, which is not there"), "build again");
-            Ok::<_, Unverified>(host.full(file).metadata().map_err(gone)?.len() as f64 / 1024.0)
-        };
-        let mut weights = files
-            .into_iter()
-            .filter(is_asset)
-            .map(|file| Ok((weigh(&file)?, file)))
-            .collect::<Result<Vec<_>, Unverified>>()?;
-        weights.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let (largest, _) = weights.first().ok_or_else(|| {
-            Unverified::new(
-                format!("{path} holds no script or style sheet"),
-                "name the folder that the build writes",
-            )
-        })?;
-        let page = |files: &Vec<String>| {
-            files
-                .iter()
-                .collect::<BTreeSet<_>>()
-                .into_iter()
-                .map(|file| weigh(&paths::join(folder, file)))
-                .sum::<Result<f64, _>>()
-        };
-        let initial = pages
-            .iter()
-            .filter(|files| !files.is_empty())
-            .map(page)
-            .collect::<Result<Vec<_>, _>>()?
-            .into_iter()
-            .reduce(f64::max);
+        }
+        let (mut total, mut initial, mut files) = (0.0_f64, 0.0_f64, Vec::new());
+        for build in &builds {
+            let (first_load, weights) = weigh_build(host, build)?;
+            total = total.max(weights.iter().map(|(kb, _)| kb).sum());
+            initial = initial.max(first_load);
+            files.extend(weights);
+        }
+        files.sort_by(|a, b| b.0.total_cmp(&a.0));
         let heaviest: Vec<Value> =
-            weights.iter().take(10).map(|(kb, file)| json!({ "file": file, "kb": kb })).collect();
+            files.iter().take(10).map(|(kb, file)| json!({ "file": file, "kb": kb })).collect();
         Ok(Measured::default()
-            .metric("bundle_total_kb", weights.iter().map(|(kb, _)| kb).sum())
-            .metric("initial_chunk_kb", initial.unwrap_or(*largest))
+            .metric("bundle_total_kb", total)
+            .metric("initial_chunk_kb", initial)
             .output(heaviest))
     }
 }

@@ -27,14 +27,16 @@ pub struct Checklist {
 
 /// Whether an item that starts with some other box or sign is ticked. A mark such as `[~]` is not a tick.
 fn drawn_box(item: &str) -> Option<bool> {
-    let mark = re!(r"^(\[?[✅✔✓☑])|^\[[^\]]\]|^[☐⬜◻□🔲❌✗✘⏳🚧⛔🔴⚠]").captures(item)?;
+    let mark = re!(r"^(\[?[✅✔✓☑])|^\[\s*[^\]\s]?\s*\]|^[☐⬜◻□🔲❌✗✘⏳🚧⛔🔴⚠]").captures(item)?;
     Some(mark.get(1).is_some())
 }
 
 /// Whether the block has a box, and whether that is ticked.
 fn box_of(block: &Block) -> Option<bool> {
     let in_cell = |(_, cell): &(String, String)| {
-        re!(r"^(?:- )?(?:(\[[xX]\]|☑)|\[ ?\]|[☐⬜◻□🔲])").captures(cell).map(|mark| mark.get(1).is_some())
+        re!(r"^(?:- )?(?:(\[[xX]\]|☑)|\[\s*[xX]?\s*\]|[☐⬜◻□🔲])")
+            .captures(cell)
+            .map(|mark| mark.get(1).is_some())
     };
     match &block.kind {
         Kind::Item(ticked) => ticked.or_else(|| drawn_box(&block.text)),
@@ -50,7 +52,7 @@ fn stray_box(source: &str, read: &HashSet<u32>) -> Option<u32> {
         let line = re!("`[^`]+`").replace_all(line, "");
         let is_input =
             re!(r#"(?i)<input[^>]*type=["']?checkbox"#).is_match(&line) && !line.contains("checked");
-        is_input || re!(r"(^|[\s|>*_-])\[ \]|^\s*[-*+] ?\[\]|[☐⬜◻□🔲]").is_match(&line)
+        is_input || re!(r"(^|[\s|>*_-])\[\s+\]|^\s*[-*+] ?\[\]|[☐⬜◻□🔲]").is_match(&line)
     };
     markdown::lines(source)
         .find(|(number, line)| !read.contains(number) && has_box(line))

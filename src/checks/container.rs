@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::measured::{Checked, Measured};
-use super::options::Options;
+use super::options::{Options, pattern};
 use crate::host::Host;
 use crate::process::Launch;
 use crate::record::{Category, Finding, Level};
@@ -29,6 +29,8 @@ pub struct Container {
     test: String,
     /// The clients to try, in order.
     engines: Many<String>,
+    /// A pattern for the end of a build that could not reach a registry. That leaves the step unverified.
+    unreachable: String,
 }
 
 impl Container {
@@ -57,6 +59,17 @@ impl Container {
                 .suggestion(Some(&format!("see {}", host.resolve(&host.log.to_string_lossy()))))
         };
         if !built.succeeded() {
+            let sign = pattern(&self.unreachable)?;
+            if let Some(line) =
+                built.ending.lines().rfind(|line| !self.unreachable.is_empty() && sign.is_match(line))
+            {
+                let reason =
+                    format!("the build could not reach a registry: {}", crate::text::clip(line.trim(), 300));
+                return Err(Unverified::new(
+                    reason,
+                    "run it again when the registry answers, or pull the base image first",
+                ));
+            }
             return Ok(Measured::of(vec![failure(
                 "container-build",
                 "the image does not build",

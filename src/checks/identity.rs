@@ -19,6 +19,9 @@ pub struct Identity {
     pub session: IndexMap<String, String>,
     /// What was entered to log in, which no screenshot may show.
     pub entered: Vec<String>,
+    /// The JSON that the app answered to a form.
+    #[serde(skip_serializing)]
+    pub answered: Vec<String>,
     /// The request that logged in, if it was one.
     pub exchange: Option<Exchange>,
 }

@@ -91,7 +91,8 @@ fn default_branch(plan: &Plan) -> String {
 }
 
 /// For `stack`, `quick` and `release`: the file of that name in the first pinned pack that has one, as `PACK:NAME`.
-fn from_packs(root: &Path) -> Result<BTreeMap<&'static str, String>, PackError> {
+/// Adds a line for each pack that has none of them.
+fn from_packs(root: &Path, lines: &mut Vec<String>) -> Result<BTreeMap<&'static str, String>, PackError> {
     let mut files = BTreeMap::new();
     for (pack, pin) in &Lock::read(root)?.packs {
         let folder = pin.open(pack, root)?;
@@ -100,6 +101,11 @@ fn from_packs(root: &Path) -> Result<BTreeMap<&'static str, String>, PackError> 
             .filter(|name| folder.join(format!("{name}.toml")).is_file())
         {
             files.entry(name).or_insert_with(|| format!("{pack}:{name}"));
+        }
+        if !files.values().any(|file| file.starts_with(&format!("{pack}:"))) {
+            let names = crate::pipeline::lookup::stems_in(&folder);
+            let first = names.iter().find(|name| *name != "pack").map_or("NAME", String::as_str);
+            lines.push(text::inert(&format!("warning: nothing applies the pack {pack}, since it has no quick.toml or release.toml; add `--policy {pack}:{first}` to `gate setup` and `gate run` in CI")));
         }
     }
     Ok(files)
@@ -116,7 +122,8 @@ pub fn run(args: Args) -> Exit {
         let what = serde_json::Value::from(entry.what.as_str()).to_string();
         serde_json::json!({ "what": what, "origin": text::inert(&entry.origin), "reason": text::inert(&entry.reason) })
     };
-    let packs = from_packs(&repo.root).map_err(|error| error.to_string())?;
+    let mut unused_packs = Vec::new();
+    let packs = from_packs(&repo.root, &mut unused_packs).map_err(|error| error.to_string())?;
     let context = Context::default().with([
         ("packs", expr::value_of(&packs)),
         ("found", expr::value_of(&found)),
@@ -199,6 +206,7 @@ pub fn run(args: Args) -> Exit {
             .filter(|(path, _)| path.starts_with(".gate"))
             .map(|(path, _)| format!("add `include: {path}` to your .gitlab-ci.yml")),
     );
+    lines.extend(unused_packs);
     if args.ci.is_some() && args.source.is_none() {
         lines.push(
             "set the CI variable GATE_SOURCE to the git URL of gate, or write it in with `--source`".into(),

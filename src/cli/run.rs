@@ -230,12 +230,20 @@ pub fn conclude(
         run.verdict = verdict;
         shown = deliver(&run).0;
     }
-    if !faults.is_empty() {
+    let is_delivered = faults.is_empty();
+    if !is_delivered {
         complain(&Diagnostics(faults.into_iter().map(Diagnostic::new).collect()));
     }
     let printed = print(&shown.unwrap_or_default()).map_err(|fault| complain(&fault));
     let exit = match run.verdict.exit {
-        1 | 3 | 0 if run.policy.warn_only => 0,
+        // A trial whose record is lost would drop out of the overview in silence.
+        ..=3 if run.policy.warn_only => {
+            if is_delivered && printed.is_ok() {
+                0
+            } else {
+                3
+            }
+        }
         0 if printed.is_err() => 3,
         exit => exit,
     };
@@ -298,7 +306,7 @@ fn rerun_command(plan: &Plan, run: &Run, folder: Option<PathBuf>) -> Option<Stri
     let place = folder.into_iter().flat_map(|folder| ["-C".to_owned(), folder.display().to_string()]);
     let words = ["gate".to_owned(), "run".to_owned()]
         .into_iter()
-        .chain(selection::again(&plan.request, &ids))
+        .chain(selection::again(&plan.request.without_credentials(), &ids))
         .chain(place);
     (!ids.is_empty() && run.verdict.exit < 128)
         .then(|| words.map(|word| text::quote(&word)).collect::<Vec<_>>().join(" "))

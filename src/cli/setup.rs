@@ -170,6 +170,15 @@ pub fn run(args: Args) -> Exit {
     if tried.is_empty() && pending.is_empty() && failures.is_empty() {
         return print(if by_hand.is_empty() { "nothing is missing\n" } else { &by_hand });
     }
-    let ending = if failures.is_empty() { "next: `gate run`\n" } else { "" };
+    let pipeline = if args.pipeline == "stack" { super::selection::DEFAULT } else { &args.pipeline };
+    let next = Request { pipeline: pipeline.to_owned(), policy: args.policy.clone(), ..Request::default() };
+    let words =
+        [vec!["gate".to_owned(), "run".to_owned()], super::selection::words(&next.without_credentials())]
+            .concat();
+    let ending = if failures.is_empty() {
+        format!("next: `{}`\n", text::inert(&text::command_line(&words)))
+    } else {
+        String::new()
+    };
     print(&format!("\n{}{by_hand}{ending}", failures.concat())).map(|_| u8::from(!failures.is_empty()))
 }

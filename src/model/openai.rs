@@ -8,6 +8,8 @@ use super::wire::{Wire, reason_in};
 use crate::host::Host;
 use crate::unverified::Unverified;
 
+const LIMIT: &str = "max_completion_tokens";
+
 pub struct Chat {
     wire: Wire,
     request: Value,
@@ -24,7 +26,7 @@ impl Chat {
             model.key()?.map(|key| ("authorization", format!("Bearer {key}"))),
         )?;
         let format = json!({ "type": "json_schema", "json_schema": { "name": "reply", "strict": true, "schema": question.schema } });
-        let mut request = json!({ "model": model.name, "max_completion_tokens": model.max_tokens });
+        let mut request = json!({ "model": model.name, LIMIT: model.max_tokens });
         if model.structured_output {
             request["response_format"] = format;
         }
@@ -41,12 +43,34 @@ impl Chat {
             ],
         })
     }
+
+    /// An older server knows the limit only as `max_tokens`.
+    fn post(&mut self, host: &Host) -> Result<Value, Unverified> {
+        let answer = self.wire.post(host, &self.request);
+        if answer.as_ref().is_err_and(|refusal| refusal.reason.contains(LIMIT))
+            && let Some(limit) = self.request.as_object_mut().and_then(|fields| fields.shift_remove(LIMIT))
+        {
+            self.request["max_tokens"] = limit;
+            return self.wire.post(host, &self.request);
+        }
+        answer
+    }
+}
+
+/// Content is text, or a list of parts of which some are text.
+fn text_of(content: &Value) -> String {
+    match content.as_array() {
+        Some(parts) => {
+            parts.iter().filter(|part| part["type"] == "text").map(|part| string(&part["text"])).collect()
+        }
+        None => string(content),
+    }
 }
 
 impl Conversation for Chat {
     fn next(&mut self, host: &Host) -> Result<(Turn, Tokens), Unverified> {
         self.request["messages"] = self.messages.clone().into();
-        let answer = match self.wire.post(host, &self.request) {
+        let answer = match self.post(host) {
             Err(unverified) if self.messages.len() == 2 && unverified.reason.contains("/responses") => {
                 return Ok((Turn::Moved(unverified), Tokens::default()));
             }
@@ -60,7 +84,7 @@ impl Conversation for Chat {
             input: arguments(&call["function"]["arguments"]),
         };
         let calls: Vec<Call> = message["tool_calls"].as_array().into_iter().flatten().map(call).collect();
-        let (text, refusal) = (string(&message["content"]), string(&message["refusal"]));
+        let (text, refusal) = (text_of(&message["content"]), string(&message["refusal"]));
         let reason = reason_in(choice).or_else(|| reason_in(&answer)).unwrap_or_default();
         let turn = match ending {
             _ if !refusal.is_empty() => Turn::refused(&refusal),

@@ -119,6 +119,10 @@ impl Manifest {
     }
 }
 
+pub fn without_credentials(url: &str) -> String {
+    text::re!("^(https?://)[^/]*@").replace(url, "$1").into_owned()
+}
+
 fn place(digest: &str) -> Result<PathBuf, PackError> {
     Ok(os::cache_folder()?.join("packs").join(store::file_name(digest.trim_start_matches("blake3:"))))
 }
@@ -174,8 +178,14 @@ impl Pin {
         let committed_at =
             self.time_file().and_then(|file| std::fs::read_to_string(file).ok()?.trim().parse().ok());
         let Self { url, rev, commit, digest } = self.clone();
-        let url = text::re!("^(https?://)[^/]*@").replace(&url, "$1").into_owned();
-        PackVersion { name: name.to_owned(), url, rev, commit, digest, committed_at }
+        PackVersion {
+            name: name.to_owned(),
+            url: without_credentials(&url),
+            rev,
+            commit,
+            digest,
+            committed_at,
+        }
     }
 
     /// The cache's copy, if it still holds just what was pinned.

@@ -17,7 +17,7 @@ impl Rule {
 }
 
 fn waiver(name: String, last_day: &Option<String>) -> Waiver {
-    let reason = Some("it blocks after that day".to_owned());
+    let reason = Some("it will block later".to_owned());
     Waiver { name, effect: "only warns".to_owned(), reason, until: last_day.clone() }
 }
 

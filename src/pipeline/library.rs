@@ -136,7 +136,7 @@ impl Library {
         let name = name_for(url, &self.read_lock(&self.root)?);
 
         let miss = |fault: crate::packs::PackError| {
-            (crate::record::redact::mask(&fault.to_string()).into_owned(), None)
+            (fault.to_string().replace(url, &crate::packs::without_credentials(url)), None)
         };
         let mut fetched = FETCHED.lock().unwrap_or_else(PoisonError::into_inner);
         let pin = match fetched.entry(format!("{url}#{rev}")) {

@@ -145,7 +145,10 @@ pub fn load_importing(
     let mut definition = tree::deserialize(loader.merged.clone()).map_err(|error| loader.misread(&error))?;
     without_examples(&mut definition);
     loader.exceptions.in_force.extend(super::grace::apply(&mut pipeline));
-    let policy = loader.policy(policies.last().unwrap_or(&origin));
+    let policy = match policies.split_last() {
+        Some((last, earlier)) => loader.policy(last, earlier),
+        None => loader.policy(&origin, &[]),
+    };
     let (tree, sources) = (loader.merged, loader.sources);
     let mut loaded = Loaded {
         import,

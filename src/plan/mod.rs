@@ -125,6 +125,7 @@ impl Plan {
             lines: OnceLock::new(),
             policy: Default::default(),
             broken_lock: loaded.broken_lock.clone(),
+            names_own_reports: !loaded.is_built_in(&["paths", "reports"]),
             policy_root: loaded.root.clone(),
             locked: [&loaded.locks.steps, &loaded.locks.stages].map(|locks| locks.keys().cloned().collect()),
             exceptions: loaded.exceptions.in_force.clone(),

@@ -81,6 +81,14 @@ pub enum Purpose {
 }
 
 impl Request {
+    /// As a record may hold it.
+    pub fn without_credentials(&self) -> Self {
+        Self {
+            policy: self.policy.iter().map(|policy| crate::packs::without_credentials(policy)).collect(),
+            ..self.clone()
+        }
+    }
+
     pub fn load(&self, repo: &Repo) -> Result<Loaded, Diagnostics> {
         let library = self
             .policy_from
@@ -132,6 +140,8 @@ pub struct Plan {
     pub policy: crate::record::Policy,
     /// What a file does against a lock, in a run that only warns.
     pub broken_lock: Option<String>,
+    /// Whether `paths.reports` is set by a file that is not gate's.
+    pub names_own_reports: bool,
     /// The folder whose `.gate/` holds.
     pub policy_root: std::path::PathBuf,
     /// The steps and stages that are locked, by name.

@@ -51,7 +51,7 @@ fn read_by_rules(plan: &Plan) -> (BTreeSet<String>, BTreeSet<String>) {
 
 fn origin_of(loaded: &Loaded, plan: &Plan, name: &str) -> String {
     if plan.request.sets_input(name) {
-        return "the command line".to_owned();
+        return Threshold::FROM_FLAG.to_owned();
     }
     let key =
         if plan.inputs[name] == plan.pipeline.inputs[name].default { "default" } else { "default_from" };

@@ -16,6 +16,8 @@ pub struct Policy {
     pub pack: Option<String>,
     /// The files of packs that the repository extends. It may override what they do not lock.
     pub extends: Vec<String>,
+    /// The files of earlier `--policy` flags.
+    pub earlier: Vec<String>,
     /// Every input.
     pub thresholds: Vec<Threshold>,
     /// The metrics that its rules read.
@@ -56,6 +58,10 @@ pub struct Loosening {
     pub flag: String,
     /// What it did.
     pub effect: String,
+}
+
+impl Threshold {
+    pub const FROM_FLAG: &str = "the command line";
 }
 
 impl Policy {

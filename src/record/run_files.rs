@@ -1,7 +1,7 @@
 //! The real folder of each run, which lies in gate's cache behind a link in `.gate/out/runs`.
 //!
 //! A run writes JSON, and helpers in Python and JavaScript. Linters that read no nested `.gitignore` would judge those in
-//! the working tree, but they do not follow a link to a folder.
+//! the working tree, but most do not follow a link to a folder.
 
 use std::fs;
 use std::io;
@@ -21,6 +21,12 @@ fn all_trees() -> io::Result<PathBuf> {
 pub fn holds(path: &str) -> bool {
     static REAL: LazyLock<Option<PathBuf>> = LazyLock::new(|| all_trees().ok()?.canonicalize().ok());
     REAL.as_ref().is_some_and(|real| Path::new(path).starts_with(real))
+}
+
+/// A folder to which no link in the working tree leads, for files that a linter which follows links must not meet.
+pub fn unlinked_folder() -> io::Result<tempfile::TempDir> {
+    fs::create_dir_all(all_trees()?)?;
+    tempfile::tempdir_in(all_trees()?.canonicalize()?)
 }
 
 /// Makes the folder for the run that `link` is to name. Where the cache cannot be written, `link` is that folder itself.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::Audience;
-use super::style::{self, DIM, paint};
+use super::style::{self, DIM, YELLOW, paint};
 use crate::record::{Run, SkipKind, StageResult, Status, StepResult};
 use crate::text;
 
@@ -28,7 +28,9 @@ pub(super) fn listing(run: &Run, audience: Audience) -> Option<Vec<String>> {
         )
     };
     let mut lines = Vec::new();
-    for stage in &run.stages {
+    let (idle, applied): (Vec<_>, Vec<_>) =
+        run.stages.iter().partition(|stage| stage.skip_kind == Some(SkipKind::NotApplicable));
+    for stage in applied {
         let own: Vec<&StepResult> =
             run.steps.iter().filter(|step| step.stage.as_ref() == Some(&stage.id)).collect();
         let ran: Vec<&str> = own
@@ -39,6 +41,11 @@ pub(super) fn listing(run: &Run, audience: Audience) -> Option<Vec<String>> {
         // A condition leaves its stage passed, and must not look like a clean pass.
         let ruled = run.verdict.reasons.iter().find(|reason| reason.stage.as_ref() == Some(&stage.id));
         let ruled = ruled.filter(|_| stage.status == Status::Passed).map(|reason| reason.verdict.clone());
+        let mark = match (&ruled, audience) {
+            (None, _) => style::mark(stage.status, audience),
+            (Some(_), Audience::Terminal) => paint(YELLOW, "!"),
+            (Some(_), Audience::Log) => paint(YELLOW, format!("{:10}", "warning")),
+        };
         let remarks = [
             ruled,
             stage.label.clone(),
@@ -46,8 +53,7 @@ pub(super) fn listing(run: &Run, audience: Audience) -> Option<Vec<String>> {
             (!ran.is_empty()).then(|| text::some_of(&ran)),
         ];
         lines.push(format!(
-            "{} {:3} {:width$}  {}",
-            style::mark(stage.status, audience),
+            "{mark} {:3} {:width$}  {}",
             text::inert(stage.phase.as_deref().unwrap_or_default()),
             text::inert(&stage.title),
             paint(DIM, remarks.into_iter().flatten().collect::<Vec<_>>().join("  "))
@@ -60,6 +66,10 @@ pub(super) fn listing(run: &Run, audience: Audience) -> Option<Vec<String>> {
     lines.extend(
         apart.filter(|step| step.status > Status::Passed || step.check && step.status.ran()).map(step_line),
     );
+    let idle: Vec<&str> = idle.iter().map(|stage| stage.title.as_str()).collect();
+    lines.extend((!idle.is_empty()).then(|| {
+        paint(DIM, format!("not applicable: {}; `gate plan {}` says why", idle.join(", "), run.pipeline))
+    }));
     Some(lines)
 }
 

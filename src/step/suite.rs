@@ -19,7 +19,7 @@ use crate::cache::{Input, States};
 use crate::observe::Observation;
 use crate::pipeline::{Caching, Mode};
 use crate::plan::{Enforcement, Plan};
-use crate::record::{Level, TestFiles};
+use crate::record::{Level, TestFiles, run_files};
 use crate::repo::globs::Globs;
 use crate::selection::{self, Choice, CoverageUse, Observed, Recording, Request, Times, Trail};
 use crate::text;
@@ -35,6 +35,8 @@ pub struct Suite {
     request: Request,
     /// Holds the request, the helpers and the trail.
     pub folder: PathBuf,
+    /// Holds that folder, unless it lies in a sandbox.
+    _holder: Option<tempfile::TempDir>,
     /// Names the recording, where one can be kept.
     lookup: Option<Lookup>,
     earlier: Recording,
@@ -84,11 +86,15 @@ impl Suite {
                 && !job.runs_all_tests,
             coverage: coverage_use(&job),
         };
-        let folder = setup.out.with_added_extension("tests");
+        let holder = if unit.is_sandboxed() { None } else { run_files::unlinked_folder().ok() };
+        let folder = holder
+            .as_ref()
+            .map_or_else(|| setup.out.with_added_extension("tests"), |holder| holder.path().join("tests"));
         let mut suite = Self {
             job,
             request,
             folder,
+            _holder: holder,
             lookup: None,
             earlier: Recording::default(),
             choice: Choice::default(),

@@ -62,9 +62,11 @@ fn warning(
     last_day: &str,
     context: &Context,
 ) -> Option<Reason> {
-    let (rule, best) = (&plan.pipeline.rules[name], plan.pipeline.verdicts.last()?);
+    // A verdict with a `when` may be turned into one that blocks.
+    let passing = plan.pipeline.verdicts.iter().find(|spec| spec.exit == 0 && spec.when.is_none())?;
+    let rule = &plan.pipeline.rules[name];
     let later = rule.verdict.as_ref().filter(|_| holds != Some(false))?;
-    let mut reason = tripped(name, rule, &best.name, context);
+    let mut reason = tripped(name, rule, &passing.name, context);
     reason.because = match holds {
         Some(_) => format!("{} (a warning until {last_day}, then {later})", reason.because),
         None => format!("the rule `{name}` cannot be evaluated (a warning until {last_day})"),

@@ -51,17 +51,24 @@ fn completed(all: Vec<Operation>) -> Vec<Operation> {
     full
 }
 
-/// What creates comes before what reads, and a record is deleted after what lies below it.
+/// What creates comes before what reads. A record is deleted after what lies below it, and after what was created later, which may refer to it.
 fn in_order(host: &Host, specs: &[String]) -> Result<Vec<Operation>, Unverified> {
-    let mut all = completed(super::specs::described(host, specs)?);
-    all.sort_by_key(|operation| {
-        let (depth, method) = (
-            operation.path.matches('{').count() as isize,
-            METHODS.iter().position(|method| *method == operation.method),
-        );
-        if operation.method == "DELETE" { (1, -depth, method) } else { (0, depth, method) }
+    let all = completed(super::specs::described(host, specs)?);
+    let (mut deletes, mut others): (Vec<_>, Vec<_>) =
+        all.into_iter().partition(|operation| operation.method == "DELETE");
+    others.sort_by_key(|operation| {
+        (operation.path.matches('{').count(), METHODS.iter().position(|method| *method == operation.method))
     });
-    Ok(all)
+    let creators = others.iter().enumerate().filter(|(_, operation)| operation.method == "POST");
+    let created: HashMap<String, usize> =
+        creators.map(|(at, operation)| (shape(&operation.path), at)).collect();
+    deletes.sort_by_cached_key(|operation| {
+        let path = shape(&operation.path);
+        let creation = created.get(path.trim_end_matches("/{}")).copied();
+        std::cmp::Reverse((path.matches("{}").count(), !path.ends_with("{}"), creation))
+    });
+    others.extend(deletes);
+    Ok(others)
 }
 
 impl Operation {
@@ -70,6 +77,13 @@ impl Operation {
             *status == answer.status.to_string() || *status == format!("{}XX", answer.status / 100)
         })
     }
+}
+
+fn missing_headers<'a>(operation: &'a Operation, answer: &'a Answer) -> impl Iterator<Item = Fault> + 'a {
+    let is_missing =
+        |name: &&String| answer.headers.as_ref().is_some_and(|headers| !headers.contains_key(name.as_str()));
+    let missing = operation.headers_required_for(answer.status).iter().filter(is_missing);
+    missing.map(|name| Fault::new("missing-header", "headers", format!("the header {name}"), "none"))
 }
 
 fn excuse(operation: &Operation, request: &Request, answer: &Answer) -> Option<Unfit> {
@@ -99,7 +113,14 @@ impl Session<'_> {
         let is_same = exchange.method == operation.method
             && exchange.path == self.url_of(operation, &operation.path).path();
         let (status, media, text) = (exchange.status, exchange.media, exchange.text);
-        is_same.then_some(Answer { status, media, text, location: None, time: std::time::Duration::ZERO })
+        is_same.then_some(Answer {
+            status,
+            media,
+            text,
+            location: None,
+            headers: None,
+            time: std::time::Duration::ZERO,
+        })
     }
 
     /// Calls an operation. A page such as the login's sends an account away, so that is asked again as a guest.
@@ -143,6 +164,7 @@ impl Session<'_> {
             self.remember(operation, &answer);
             let faults =
                 operation.faults(answer.status, Some(&answer.media), body.as_ref().ok_or(&answer.text));
+            let faults = faults.map(|faults| missing_headers(operation, &answer).chain(faults).collect());
             return Ok((Some(answer.status), faults.map_err(Unfit::Unclear)));
         }
         if let Some(why) = request.and_then(|request| excuse(operation, &request, &answer)) {

@@ -67,7 +67,7 @@ fn leak<'a, 'b>(error: &'a jsonschema::ValidationError<'b>) -> Option<&'a jsonsc
 
 pub fn against(schema: &Schema, body: &Value) -> Result<Vec<Fault>, Unclear> {
     let schema = &schema.for_value(body)?;
-    let options = jsonschema::draft202012::options().should_validate_formats(false);
+    let options = jsonschema::draft202012::options().should_validate_formats(true);
     let validator =
         options.build(schema).map_err(|error| Unclear::Schema(text::clip(&error.to_string(), 200)))?;
     let fault = |error: jsonschema::ValidationError| {

@@ -84,6 +84,11 @@ impl<'a> SpecParser<'a> {
             let contents = fields(&self.follow(response)?["content"])
                 .map(|(media, holder)| self.content(media, holder, Direction::Response));
             operation.responses.insert(status.to_uppercase(), contents.collect::<Result<_, _>>()?);
+            for (name, header) in fields(&self.follow(response)?["headers"]) {
+                if self.follow(header)?["required"] == true {
+                    operation.required_headers.entry(status.to_uppercase()).or_default().push(name.clone());
+                }
+            }
         }
         for choice in items(written.get("security").unwrap_or(&root["security"])) {
             let scheme = |(name, _): (&String, _)| {

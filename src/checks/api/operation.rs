@@ -26,6 +26,8 @@ pub struct Operation {
     pub body: Option<Content>,
     /// By status, as `200`, `2XX` or `default`. With none, any success will do.
     pub responses: IndexMap<String, Vec<Content>>,
+    /// The headers that a response must have, by the same statuses.
+    pub required_headers: IndexMap<String, Vec<String>>,
     /// Any one of these lists of credentials will do.
     pub security: Vec<Vec<Scheme>>,
     /// Why its description cannot be followed.
@@ -83,10 +85,19 @@ impl Operation {
             .rule(Some(rule))
     }
 
-    pub fn response(&self, status: u16) -> Option<&Vec<Content>> {
+    /// The key of `responses` that describes this status.
+    fn key_for(&self, status: u16) -> Option<String> {
         [status.to_string(), format!("{}XX", status / 100), "DEFAULT".to_owned()]
-            .iter()
-            .find_map(|key| self.responses.get(key))
+            .into_iter()
+            .find(|key| self.responses.contains_key(key))
+    }
+
+    pub fn response(&self, status: u16) -> Option<&Vec<Content>> {
+        self.responses.get(&self.key_for(status)?)
+    }
+
+    pub fn headers_required_for(&self, status: u16) -> &[String] {
+        self.key_for(status).and_then(|key| self.required_headers.get(&key)).map_or(&[], Vec::as_slice)
     }
 }
 

@@ -51,6 +51,8 @@ pub struct Answer {
     pub status: u16,
     pub media: String,
     pub location: Option<String>,
+    /// `None` where they were not kept.
+    pub headers: Option<ureq::http::HeaderMap>,
     pub text: String,
     pub time: Duration,
 }
@@ -324,6 +326,7 @@ impl Session<'_> {
                 time: started.elapsed(),
                 text: text::decode(&bytes),
                 media,
+                headers: Some(answer.headers().clone()),
                 location: answer.headers().get("location").and_then(|to| to.to_str().ok()).map(str::to_owned),
             })
         };

@@ -27,11 +27,15 @@ async function field(name) {
 let status = 0;
 /** @type {string | undefined} */
 let authorization;
+/** The app's answers to POST requests, if they are JSON. @type {Promise<string>[]} */
+const answers = [];
 page.on("response", (response) => {
   const asked = response.request();
   if (new URL(asked.url()).origin !== origin.origin) return;
   authorization = asked.headers().authorization ?? authorization;
-  if (asked.method() === "POST") status ||= response.status();
+  if (asked.method() !== "POST") return;
+  status ||= response.status();
+  if (response.headers()["content-type"]?.includes("json")) answers.push(response.text().catch(() => ""));
 });
 
 await open(page, request.url).catch((error) => fail(`the page ${request.page} cannot be shown: ${firstLine(error)}`, "correct its path"));
@@ -43,7 +47,7 @@ for (const [name, value] of Object.entries(values)) {
   else await (last = found).fill(String(value));
 }
 if (!last) throw new Error("the login has no field to type in");
-status = 0;
+status = answers.length = 0;
 const typedIn = await last.elementHandle();
 const button = last.locator("xpath=ancestor::form[1]").locator("[type=submit], button:not([type])").filter({ visible: true }).first();
 await ((await button.count()) ? button.click() : last.press("Enter"));
@@ -57,7 +61,16 @@ const isAsked = await last.isVisible();
 if (status < 500 && (isAsked || status >= 400)) {
   await fail(`the form at ${request.page} does not let the account in`, "check the credentials, and that the account exists or is seeded");
 }
+const answered = (await Promise.all(answers)).filter((text) => text.length < 48 * 1024);
+// Only a request shows the scheme that goes before a token, and most apps ask who is logged in when a page loads.
+if (!authorization && answered.length > 0 && status < 500) {
+  const reloaded = await page.context().newPage();
+  reloaded.on("request", (asked) => {
+    if (new URL(asked.url()).origin === origin.origin) authorization = asked.headers().authorization ?? authorization;
+  });
+  await reloaded.goto(page.url(), { waitUntil: "networkidle", timeout: 5000 }).catch(() => {});
+}
 const cookies = await page.context().cookies();
 const stored = await page.evaluate(() => ({ local: { ...localStorage }, session: { ...sessionStorage } })).catch(() => ({}));
 await browser.close();
-answer(status >= 500 ? { Err: status } : { Ok: { cookies: cookies.filter(({ domain }) => domain === origin.hostname), authorization, ...stored } });
+answer(status >= 500 ? { Err: status } : { Ok: { cookies: cookies.filter(({ domain }) => domain === origin.hostname), authorization, answered, ...stored } });

@@ -106,6 +106,22 @@ impl How {
         Ok(values)
     }
 
+    fn token_in(&self, answer: &Value) -> Option<String> {
+        let token = match self.token.as_str() {
+            "" => usual_token(answer),
+            named => answer.pointer(&format!("/{}", named.replace('.', "/"))).and_then(Value::as_str),
+        };
+        token.map(|token| token.trim_start_matches("Bearer ").to_owned())
+    }
+
+    /// A page need not have used its token by the time that the browser closes.
+    fn with_answered_token(&self, mut identity: Identity) -> Identity {
+        let mut answers = identity.answered.iter().filter_map(|text| serde_json::from_str(text).ok());
+        let token = answers.find_map(|answer: Value| self.token_in(&answer));
+        identity.authorization = identity.authorization.or(token.map(|token| format!("Bearer {token}")));
+        identity
+    }
+
     fn by_request(
         &self,
         host: &Host,
@@ -154,11 +170,7 @@ impl How {
             _ => {}
         }
         let data: Value = serde_json::from_str(&text).unwrap_or_default();
-        let token = match self.token.as_str() {
-            "" => usual_token(&data),
-            named => data.pointer(&format!("/{}", named.replace('.', "/"))).and_then(Value::as_str),
-        };
-        let token = token.map(|token| token.trim_start_matches("Bearer ").to_owned());
+        let token = self.token_in(&data);
         let headers = answer.headers().get_all("set-cookie").iter();
         let cookies: Vec<Cookie> = headers.filter_map(|header| cookie(header.to_str().ok()?)).collect();
         if token.is_none() && (cookies.is_empty() || !self.token.is_empty()) {
@@ -196,7 +208,8 @@ impl Options for Login {
         let values = how.values(host)?;
         let attempt = match how.page.as_str() {
             "" => how.by_request(host, &base, &values)?,
-            page => browser::log_in(host, &base, &self.allow, page, &values)?,
+            page => browser::log_in(host, &base, &self.allow, page, &values)?
+                .map(|identity| how.with_answered_token(identity)),
         };
         match attempt {
             Ok(identity) => {

@@ -14,7 +14,7 @@ pub fn identify_policy(name: &str, library: &Library) -> Result<Policy, Diagnost
     let origin = Origin::find(&library.fetch_policy(name).map_err(miss)?, None, library).map_err(miss)?;
     let mut loader = Loader::new(library)?;
     loader.include(origin.clone(), None)?;
-    Ok(loader.policy(&origin))
+    Ok(loader.policy(&origin, &[]))
 }
 
 fn name_of(origin: &Origin, library: &Library) -> String {
@@ -30,7 +30,7 @@ fn is_own(origin: &Origin) -> bool {
 }
 
 impl Loader<'_> {
-    pub(super) fn policy(&self, last: &Origin) -> Policy {
+    pub(super) fn policy(&self, last: &Origin, earlier: &[Origin]) -> Policy {
         let from_packs = self.edges.iter().filter(|(child, parent)| is_own(child) && parent.pack().is_some());
         let extends: IndexSet<String> = from_packs.map(|(_, parent)| name_of(parent, self.library)).collect();
         Policy {
@@ -38,6 +38,7 @@ impl Loader<'_> {
             digest: self.digest(last),
             pack: last.pack().map(str::to_owned),
             extends: extends.into_iter().collect(),
+            earlier: earlier.iter().map(|file| name_of(file, self.library)).collect(),
             ..Policy::default()
         }
     }

@@ -83,7 +83,11 @@ fn metrics(run: &Run) -> Vec<Value> {
             .1;
         Some((
             found[1].to_owned(),
-            format!("{} {words} {limit}", rule["verdict"].as_str()?),
+            format!(
+                "{} {words} {limit}{}",
+                rule["verdict"].as_str()?,
+                rule["warn_until"].as_str().map(|day| format!(", after {day}")).unwrap_or_default()
+            ),
             run.verdict.reasons.iter().any(|reason| reason.rule == *name),
         ))
     });

@@ -7,7 +7,7 @@ use serde_json::Value;
 use crate::expr::inspect::{Form, inspect};
 use crate::expr::{self, Escape, is_template};
 use crate::pipeline::{Condition, Input, Rule, VerdictSpec};
-use crate::record::Run;
+use crate::record::{Run, Waiver};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -59,9 +59,18 @@ fn any_reads(data: &Value, inputs: &IndexMap<String, Value>) -> bool {
 
 /// `settings` are `NAME=VALUE`.
 pub fn of(run: Run, settings: &[(String, String)]) -> Forecast {
+    let spares = |waiver: &&Waiver| {
+        let is_about =
+            |lock: &str| settings.iter().any(|(name, _)| lock.strip_prefix("inputs.") == Some(name));
+        waiver.name.starts_with("exceptions.") && waiver.effect.split([' ', ',']).any(is_about)
+    };
+    let exception = run.waivers.iter().find(spares).map(|waiver| format!("after {} ends: ", waiver.name));
     match blocking_reasons(run, settings) {
         Ok(reasons) if reasons.is_empty() => Forecast { effect: Effect::WouldPass, because: String::new() },
-        Ok(reasons) => Forecast { effect: Effect::WouldBlock, because: reasons.join("; ") },
+        Ok(reasons) => Forecast {
+            effect: Effect::WouldBlock,
+            because: exception.unwrap_or_default() + &reasons.join("; "),
+        },
         Err(because) => Forecast { effect: Effect::CannotTell, because },
     }
 }

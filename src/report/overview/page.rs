@@ -21,6 +21,7 @@ fn row(standing: &Standing) -> Value {
         "policy": standing.policy.summary(),
     "loosened": standing.policy.loosening_flags(),
     "packs": standing.packs(),
+    "old_packs": standing.old_packs(),
         "gate": provenance.gate,
     })
 }

@@ -155,15 +155,27 @@ impl Standing {
     }
 
     pub fn packs(&self) -> String {
-        let shown = |pack: &record::PackVersion| match self
-            .newer_packs
-            .iter()
-            .find(|newer| is_same_pack(newer, pack))
-        {
-            Some(newer) => format!("{}, an old pin: {} is newer", pack.short(), newer.short()),
-            None => pack.short(),
+        self.provenance.packs.iter().map(record::PackVersion::short).collect::<Vec<_>>().join(", ")
+    }
+
+    /// A line for each pack of which another record has a later version.
+    pub fn old_packs(&self) -> Vec<String> {
+        let line = |pack: &record::PackVersion| {
+            let newer = self.newer_packs.iter().find(|newer| is_same_pack(newer, pack))?;
+            Some(format!("{} is newer", newer.short()))
         };
-        self.provenance.packs.iter().map(shown).collect::<Vec<_>>().join("; ")
+        self.provenance.packs.iter().filter_map(line).collect()
+    }
+
+    /// The first reason that stops it, and each rule that will.
+    pub fn main_reasons(&self) -> impl Iterator<Item = &String> {
+        let warns = |rule: &str| {
+            self.waivers.iter().any(|dated| dated.waiver.name.strip_prefix("rules.") == Some(rule))
+        };
+        let reasons = self.verdict.reasons.iter().enumerate();
+        reasons
+            .filter(move |(at, reason)| *at == 0 && self.verdict.exit != 0 || warns(&reason.rule))
+            .map(|(_, reason)| &reason.because)
     }
 
     /// Those that its rules read come first.
@@ -214,10 +226,17 @@ fn mark_old_pins(all: &mut [Standing]) {
 
 impl Overview {
     /// Judges each newest run's rules again, with other values for some inputs.
-    pub fn assume(&mut self, settings: &[(String, String)]) -> Result<(), record::store::LoadError> {
+    pub fn assume(&mut self, settings: &[(String, String)]) -> Result<(), String> {
         self.assumed = settings.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let mut inputs = std::collections::BTreeSet::new();
         for standing in &mut self.repositories {
-            standing.forecast = Some(forecast::of(record::store::load(standing.file.as_ref())?, settings));
+            let run: record::Run =
+                record::store::load(standing.file.as_ref()).map_err(|error| error.to_string())?;
+            inputs.extend(run.inputs.keys().cloned());
+            standing.forecast = Some(forecast::of(run, settings));
+        }
+        if let Some((name, _)) = settings.iter().find(|(name, _)| !inputs.contains(name)) {
+            return Err(format!("no record has an input `{name}`; {}", crate::text::suggest(name, &inputs)));
         }
         Ok(())
     }

@@ -33,8 +33,7 @@ fn verdicts(overview: &Overview) -> String {
             one.repository.clone(),
             one.pipeline.clone(),
             day(&one.started_at).into(),
-            one.policy.summary(),
-            one.packs(),
+            commit(one),
         ]
     };
     let lines = aligned(overview.repositories.iter().map(row));
@@ -42,9 +41,18 @@ fn verdicts(overview: &Overview) -> String {
     lines.iter().zip(&overview.repositories).map(coloured).collect()
 }
 
-fn first_reason(standing: &Standing) -> Option<[String; 2]> {
-    let reason = standing.verdict.reasons.first().filter(|_| standing.verdict.exit != 0)?;
-    Some([standing.repository.clone(), reason.because.clone()])
+fn commit(standing: &Standing) -> String {
+    let changes = if standing.provenance.clean == Some(false) { " with changes" } else { "" };
+    format!("{:.7}{changes}", standing.provenance.commit.as_deref().unwrap_or_default())
+}
+
+/// A row for each line that a repository has.
+fn by_repository(overview: &Overview, lines_of: fn(&Standing) -> Vec<String>) -> Vec<String> {
+    let mut rows = indexmap::IndexSet::new();
+    for standing in &overview.repositories {
+        rows.extend(lines_of(standing).into_iter().map(|line| [standing.repository.clone(), line]));
+    }
+    aligned(rows.into_iter())
 }
 
 fn metrics(standing: &Standing) -> impl Iterator<Item = [String; 4]> {
@@ -59,6 +67,7 @@ fn metrics(standing: &Standing) -> impl Iterator<Item = [String; 4]> {
 pub fn render(overview: &Overview) -> String {
     let waivers = overview.waivers();
     let waivers = waivers.iter().map(|(whose, dated)| [(*whose).into(), dated.end(), dated.waiver.summary()]);
+    let policy = |one: &Standing| [one.repository.clone(), one.policy.summary(), one.packs()];
     let loosened = overview
         .loosened()
         .into_iter()
@@ -75,7 +84,9 @@ pub fn render(overview: &Overview) -> String {
         overview.tally().iter().map(|(name, _, count)| format!("{count} {name}")).collect();
     [
         verdicts(overview),
-        section("why they do not pass:", aligned(overview.repositories.iter().filter_map(first_reason))),
+        section("reasons:", by_repository(overview, |one| one.main_reasons().cloned().collect())),
+        section("policies:", aligned(overview.repositories.iter().map(policy))),
+        section("on an old version of a pack:", by_repository(overview, Standing::old_packs)),
         section(
             &format!("with {}:", inert(&overview.assumed.join(", "))),
             aligned(overview.forecasts().into_iter()),

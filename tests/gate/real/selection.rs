@@ -46,6 +46,20 @@ class Prices:
             self._fee = fee()
         return self._fee
 
+    _toll = None
+
+    def toll(self):
+        if self._toll is None:
+            self.load()
+        return self._toll
+
+    def load(self):
+        self._toll = road()
+
+
+def road():
+    return 1
+
 
 def tax():
     return 1
@@ -84,7 +98,7 @@ import shop
 
 
 def test_first(seeded):
-    shop.cached_rate(), shop.PRICES.fee(), shop.table()
+    shop.cached_rate(), shop.PRICES.fee(), shop.PRICES.toll(), shop.table()
     assert shop.cart() == 1
 --- test_b.py
 import shop
@@ -92,7 +106,7 @@ import shop
 
 def test_later(seeded):
     assert [shop.cached_rate(), shop.PRICES.fee(), shop.table(), seeded] == [1] * 4
-    assert shop.LIMIT == shop.START == shop.till() == 1
+    assert shop.LIMIT == shop.START == shop.till() == shop.PRICES.toll() == 1
 --- test_c.py
 import subprocess
 import sys
@@ -146,7 +160,7 @@ fn pytest_runs_the_files_that_an_edit_can_affect() {
 #[ignore = "needs real tools"]
 fn pytest_misses_no_value_that_one_test_file_leaves_for_another() {
     let repo = recorded(project(PYTHON));
-    for function in ["rate", "fee", "tax", "start", "seed"] {
+    for function in ["rate", "fee", "road", "tax", "start", "seed"] {
         repo.undo().edit("shop.py", &body(function, "1"), &body(function, "2"));
         has!(repo.trial("check").is("FAIL").findings().join("\n"), "test_b.py");
     }
@@ -160,11 +174,24 @@ fn pytest_misses_no_value_that_one_test_file_leaves_for_another() {
 
 #[test]
 #[ignore = "needs real tools"]
+fn pytest_runs_all_tests_for_a_new_hook_in_a_conftest_that_a_test_imports() {
+    let repo = project(PYTHON);
+    repo.edit("test_a.py", "import shop", "import conftest\nimport shop");
+    let repo = recorded(repo);
+    repo.write(
+        "conftest.py",
+        repo.read("conftest.py") + "\n\ndef pytest_runtest_setup(item):\n    assert False\n",
+    );
+    repo.trial("check").is("FAIL");
+}
+
+#[test]
+#[ignore = "needs real tools"]
 fn pytest_runs_a_test_that_looks_at_definitions_without_naming_them() {
     let repo = project(PYTHON);
     repo.write(
         "test_d.py",
-        "import shop\n\n\ndef test_names():\n    assert len([n for n in dir(shop) if n.islower()]) < 19\n",
+        "import shop\n\n\ndef test_names():\n    assert len([n for n in dir(shop) if n.islower()]) < 20\n",
     );
     let repo = recorded(repo);
     let more: String = (0..9).map(|at| format!("\n\ndef more{at}():\n    pass\n")).collect();
@@ -325,4 +352,19 @@ require("node:test")("fine", () => {});"#,
         repo.write("tests/b.test.js", "throw new Error();\n").write("a.ts", "").trial("check").is("BLOCKED");
     has!(run.reasons(), "it read its configuration and no source file");
     has!(run.step("new-tests")["reason"], "no test runner read tests/b.test.js");
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn knip_does_not_meet_the_helpers() {
+    let repo = project(
+        r#"
+--- package.json
+{"type": "module", "scripts": {"test": "vitest run", "lint": "knip --include files"}, "devDependencies": {"vitest": "*"}}
+--- a.test.js
+import { test } from "vitest";
+test("fine", () => {});"#,
+    );
+    let repo = recorded(repo.with_node_modules());
+    assert_eq!(repo.trial("check --scope full --no-cache").is("PASS").findings(), [""; 0]);
 }

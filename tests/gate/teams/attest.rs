@@ -109,6 +109,14 @@ fn a_run_that_shows_less_than_a_pass_does_not_verify() {
 }
 
 #[test]
+fn an_edit_to_a_tracked_file_counts_even_where_the_repository_calls_it_a_report() {
+    let repo = shop();
+    repo.write(".gate/p.toml", "paths.reports = ['fault']").write("fault", "").commit().sh("rm fault");
+    sign(&repo, "--policy acme:base");
+    refuses(&repo, USUAL, "uncommitted changes");
+}
+
+#[test]
 fn an_edited_statement_does_not_verify() {
     let repo = shop();
     sign(repo.write("fault", "").commit(), "--policy acme:base");

@@ -38,6 +38,7 @@ fn every_report_says_what_was_loosened_and_that_a_run_only_warns() {
     assert_eq!((&record["verdict"]["name"], &record["verdict"]["exit"]), (&json!("FAIL"), &json!(1)));
     assert_eq!(record["policy"]["loosened"][0]["effect"], ".gate/p.toml:2 sets 60");
     assert_eq!(record["policy"]["thresholds"][0]["origin"], "the command line");
+    assert_eq!(repo.gate("run p --warn-only --report json=covered/run.json").code, 3);
     has!(repo.refused("run p --warn-only --flor=1"), "unknown input");
 }
 
@@ -130,6 +131,20 @@ fn a_policy_from_a_url_needs_no_lock_and_replaces_an_older_pin() {
 }
 
 #[test]
+fn a_password_in_a_policys_url_reaches_no_record() {
+    let repo = covered("1", "steps.own.run = 'false'");
+    publish(&repo, FLOOR, 2020);
+    let url = "https://ci:hunter2pw@example.invalid/central.git";
+    let repo = repo.env("GIT_CONFIG_COUNT", "1").env("GIT_CONFIG_VALUE_0", url);
+    let key = format!("url.{}.insteadOf", repo.outside("central.git").display());
+    let output = repo
+        .env("GIT_CONFIG_KEY_0", key)
+        .gate(&format!("run p --policy '{url}#main:base' --shard 1/1 --format json"));
+    has!(output.json()["rerun"], "https://example.invalid/central.git#main:base");
+    assert!(!output.all().contains("hunter2pw"));
+}
+
+#[test]
 fn the_overview_shows_policies_old_pins_and_what_a_threshold_would_block() {
     let repo = covered("70", "steps.own.run = 'true'");
     let policy = format!("file://{}#main:base", repo.outside("central.git").display());
@@ -154,9 +169,10 @@ fn the_overview_shows_policies_old_pins_and_what_a_threshold_would_block() {
     assert_eq!(facts("old"), json!(["central:base", true, "would_block"]));
     assert_eq!(facts("new"), json!(["central:base", false, "would_pass"]));
     assert_eq!(facts("none"), json!([".gate/p.toml", false, "cannot_tell"]));
+    has!(repo.refused("report ../records --set flor=1"), "did you mean `floor`");
     for format in ["text", "html"] {
         let shown = repo.gate(&format!("report ../records --set floor=80 --format {format}")).stdout;
-        has!(shown, "an old pin", "under 80", "--floor=1", "central:base");
+        has!(shown, "an old version", "under 80", "--floor=1", "central:base");
     }
 }
 
