@@ -18,7 +18,7 @@ fn init_shows_what_it_adopted_and_its_own_workflow_is_not_read_back() {
             repo.read(file),
             "GATE_SOURCE: \"https://example.invalid/gate.git\"",
             "GATE_VERSION: \"v9\"",
-            "gate setup --yes"
+            "gate setup quick --yes"
         );
         has!(
             repo.read(file),

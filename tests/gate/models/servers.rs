@@ -251,3 +251,19 @@ fn an_error_gives_the_servers_own_reason() {
         assert!(!reasons.contains("key") && !reasons.contains("stronger"), "{reasons}");
     }
 }
+
+#[test]
+fn an_older_server_gets_max_tokens_and_may_answer_in_parts() {
+    let server = Server::new(|request| {
+        if request.body.contains("max_completion_tokens") {
+            return server::json(400, r#"{"error": {"message": "unknown field max_completion_tokens"}}"#);
+        }
+        let parts = json!([{ "type": "thinking", "thinking": [] }, { "type": "text", "text": FINE }]);
+        server::json(
+            200,
+            &json!({ "choices": [{ "finish_reason": "stop", "message": { "content": parts } }] }).to_string(),
+        )
+    });
+    asking("openai", &server, "").run("p").is("PASS");
+    assert!(body(&server, 1)["max_tokens"].is_u64());
+}

@@ -304,3 +304,33 @@ fn each_warning_of_a_build_counts_once() {
     let placed = ["low node-build src/index.js:1", "low node-build src/index.js:2"];
     repo.trial("release --only build").finds(&[placed[0], placed[1], unplaced, unplaced, unplaced]);
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn unittest_and_django_are_measured() {
+    const FILES: &str = "
+--- requirements.txt
+--- calc.py
+def one():
+    return 1
+
+
+def two():
+    return 2
+--- test_calc.py
+import unittest
+import calc
+
+
+class One(unittest.TestCase):
+    def test_one(self):
+        self.assertEqual(calc.one(), 1)";
+    let repo = project(FILES);
+    repo.write(".gitlab-ci.yml", "test: { script: python -m unittest discover }").commit();
+    repo.trial(MEASURE).covers("unittest", [3, 4]);
+    let manage = "import django.conf, django.core.management as m\ndjango.conf.settings.configure()\nm.execute_from_command_line()\n";
+    repo.write("manage.py", manage)
+        .write(".gitlab-ci.yml", "test: { script: python manage.py test }")
+        .commit();
+    repo.trial(MEASURE).covers("django", [6, 7]);
+}

@@ -147,3 +147,36 @@ fn a_page_that_hangs_leaves_its_claim_unknown() {
     );
     is_closed(&repo);
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_server_with_a_company_certificate_is_trusted_through_ssl_cert_file() {
+    const SERVER: &str = r#"
+import http.server, json, os, ssl
+class Model(http.server.BaseHTTPRequestHandler):
+    def do_POST(self):
+        self.rfile.read(int(self.headers["content-length"]))
+        body = json.dumps({"choices": [{"finish_reason": "stop", "message": {"content": '{"ok": true}'}}]}).encode()
+        self.send_response(200)
+        self.send_header("content-length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+server = http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Model)
+context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+context.load_cert_chain("../own.pem", "../own.key")
+server.socket = context.wrap_socket(server.socket, server_side=True)
+print("listening", flush=True)
+server.serve_forever()"#;
+    let port = crate::release::server::free_port();
+    let service = format!(
+        "needs = ['model']\n[steps.model]\nrun = 'PORT={port} python3 ../server.py'\nservice.ready = 'listening'"
+    );
+    let repo = Repo::with(&crate::models::step("a", &service))
+        .env("GATE_MODEL_URL", format!("https://127.0.0.1:{port}"));
+    repo.write("../server.py", SERVER).sh("cd ..; new='openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2'
+$new -keyout ca.key -out ca.pem -subj /CN=ca
+$new -keyout own.key -out own.pem -subj /CN=mock -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE");
+    has!(repo.run("p").is("BLOCKED").reasons(), "UnknownIssuer");
+    let authority = repo.outside("ca.pem").display().to_string();
+    repo.env("SSL_CERT_FILE", authority).run("p").is("PASS");
+}

@@ -132,3 +132,32 @@ fn an_endpoint_in_both_files_is_called_as_the_spec_says() {
         &["the field \"id\""],
     );
 }
+
+#[test]
+fn a_record_is_deleted_after_what_lies_below_it_or_was_created_later() {
+    let app = Server::new(|_| server::json(200, r#"{"id": 7}"#));
+    let spec = "openapi: 3.1.0\npaths:\n  /a: { post: {} }\n  /b: { post: {} }\n  /a/{id}: { delete: {} }\n  \
+/a/{id}/star: { delete: {} }\n  /b/{id}: { delete: {} }";
+    calling(&app, "spec.yaml", spec).run("p").is("PASS");
+    assert_eq!(app.lines()[2..], ["DELETE /a/7/star", "DELETE /b/7", "DELETE /a/7"]);
+}
+
+#[test]
+fn a_response_needs_its_required_headers_and_the_formats_of_its_strings() {
+    let spec = "openapi: 3.1.0\npaths:\n  /a: { get: { responses: { 200: {\n    \
+headers: { X-Total: { required: true }, X-Other: {} },\n    \
+content: { application/json: { schema: { items: { type: string, format: date } } } } } } } }";
+    let answering = |header: &'static str, body: &'static str| {
+        let app = Server::new(move |_| server::Reply {
+            header: format!("content-type: application/json\r\n{header}: 1"),
+            ..server::json(200, body)
+        });
+        calling(&app, "spec.yaml", spec).run("p")
+    };
+    answering("x-total", r#"["2027-01-31"]"#).is("PASS");
+    has!(
+        answering("x-other", r#"["31.1.2027"]"#).is("FAIL").messages(),
+        "the header X-Total",
+        "expected format date"
+    );
+}

@@ -161,12 +161,12 @@ fn a_budget_that_cannot_be_judged_is_never_within() {
         repo.write(BUDGET, written).run("release").because("BLOCKED", "performance", &[cause]);
     }
     has!(
-        repo.write(BUDGET, "{\"bundle_total_kb\": 5}").run("release").is("SHIP").messages(),
-        "bundle_total_kb was not measured"
+        repo.write(BUDGET, "{\"bundle_total_kb\": 5}").run("release").is("BLOCKED").reasons(),
+        "nothing measured bundle_total_kb"
     );
     has!(repo.read("artifacts/verification/PERF_REPORT.md"), "| 5 | not measured |");
     let run = repo.write("said/build", "src/app.js:1:1: error: no\n").run(&serving(200, "{}"));
-    assert_eq!(run.label("performance"), "skipped");
+    assert_eq!(run.label("performance"), "unverified");
 }
 
 /// A project with a page, and in place of Node a script that shows `page.png` and finds the violations of `axe.json`.

@@ -72,11 +72,10 @@ fn node_apps_get_a_free_port_where_they_take_one() {
 fn an_app_that_does_not_start_stands_above_what_follows_from_that() {
     let repo = project();
     repo.write("web.py", "app = FastAPI()\n").tool("uvicorn", "echo \"$@\"; exit 1");
-    let run = repo.run("release --rubric_floor=5 --skip python-untested").is("NO-SHIP");
+    let run = repo.run("release --skip python-untested").is("NO-SHIP");
     has!(run.messages(), "web:app --host 127.0.0.1 --port ");
     let reasons = run.reasons();
-    let places =
-        ["app failed", "app-starts failed", "the rubric's mean"].map(|part| reasons.find(part).unwrap());
+    let places = ["app failed", "app-starts failed"].map(|part| reasons.find(part).unwrap());
     assert!(places.is_sorted(), "{reasons}");
 }
 

@@ -290,7 +290,7 @@ fn no_failure_hides_another() {
     let run = repo.run("release --rerun_count=0").is("NO-SHIP");
     let failed = run.list("stages").iter().filter(|stage| stage["status"] == "failed");
     let failed: Vec<String> = failed.map(|stage| text(&stage["id"])).collect();
-    assert_eq!(failed, ["spec", "lint", "tests", "coverage", "build", "security", "rubric"]);
+    assert_eq!(failed, ["spec", "lint", "tests", "coverage", "build", "security"]);
     let report = repo.read("artifacts/verification/VERIFICATION_REPORT.md");
     has!(report, "NO-SHIP", "| 1 Spec |", "| 2 Lint |", "| 3A Coverage |", "| 4 Build |", "| 11 Security |");
 }
@@ -315,12 +315,8 @@ fn a_plain_python_library_ships_and_learns_what_did_not_apply() {
     );
     let output = repo.gate("run release --coverage_file=lcov.info");
     assert_eq!((output.code, repo.status()), (0, String::new()), "{}", output.all());
-    has!(
-        output.stdout,
-        "SHIP",
-        "4 of 16 phases applied",
-        "write feature-spec.md and TASK-GRAPH.md to turn it on"
-    );
+    has!(output.stdout, "SHIP", "4 of 16 phases applied", "not applicable: Spec, Lint,");
+    has!(repo.gate("plan release -v").stdout, "write feature-spec.md and TASK-GRAPH.md to turn it on");
     let run = repo.run("release --coverage_file=lcov.info").is("SHIP");
     for stage in run.list("stages").iter().filter(|stage| stage["status"] == "skipped") {
         has!(stage["reason"], " it on");
@@ -342,4 +338,46 @@ fn the_manual_shows_a_teams_own_policy_in_ten_lines() {
     cover(&repo, 79, 100);
     repo.run("release.toml").because("CONDITIONAL", "coverage", &["under 80%"]);
     repo.script("scripts/check-licences", "false").run("release.toml").because("NO-SHIP", "licences", &[]);
+}
+
+#[test]
+fn the_rubric_follows_the_floor_and_repeats_no_blocker() {
+    let repo = project();
+    super::cover(&repo, 45, 100);
+    let score = |run: &crate::support::Run| run.step("coverage-score")["output"].as_f64();
+    assert_eq!(score(&repo.run("release --coverage_floor=40").is("CONDITIONAL")), Some(3.0));
+    assert!(!repo.run("release --rubric_floor=5").is("NO-SHIP").reasons().contains("rubric-low"));
+}
+
+#[test]
+fn the_bundle_of_each_project_is_weighed_and_not_a_servers_build() {
+    let repo = project();
+    repo.write(".gitignore", "dist").write(".agent/PERF_BUDGET.json", r#"{"bundle_total_kb": 100}"#);
+    has!(repo.run("release --only performance").is("BLOCKED").reasons(), "nothing measured bundle_total_kb");
+    for (folder, kb) in [("web", 120), ("admin", 50), ("server", 900)] {
+        repo.write(&format!("{folder}/package.json"), "{}")
+            .write(&format!("{folder}/dist/a.js"), "x".repeat(kb * 1024));
+    }
+    repo.write("web/dist/index.html", "").write("admin/dist/index.html", "");
+    assert_eq!(
+        repo.run("release --only performance").is("NO-SHIP").record["metrics"]["bundle_total_kb"],
+        120
+    );
+}
+
+#[test]
+fn a_registry_that_cannot_be_reached_leaves_the_image_unverified() {
+    let repo = super::check("container", "test = 'true'");
+    let engine = |said: &str| format!("[ $1 = build ] || exit 0; echo '{said}'; exit 1");
+    repo.write("Dockerfile", "FROM base:1")
+        .tool("docker", &engine("dial tcp: lookup registry.invalid: no such host"));
+    has!(repo.run("p").is("BLOCKED").reasons(), "could not reach a registry");
+    repo.tool("docker", &engine("COPY failed: no such file")).run("p").is("FAIL");
+}
+
+#[test]
+fn a_box_with_stray_spaces_is_open() {
+    let repo = super::check("checklist", "files = 'list.md'");
+    repo.write("list.md", "- [x] one\n- [  ] two\n- [ x] three\n");
+    assert_eq!(repo.run("p").is("FAIL").record["metrics"]["criteria_open"], 2);
 }

@@ -44,7 +44,9 @@ fn each_repository_has_its_newest_whole_verdict_and_its_history() {
         repo.write(&format!("all/{name}.json"), record.to_string());
     }
     repo.resave("all/d.json");
-    insta::assert_snapshot!(repo.sh("$GATE report all"));
+    insta::assert_snapshot!(
+        repo.sh("$GATE report all").replace(&repo.sh("git rev-parse HEAD")[..7], "COMMIT")
+    );
     let shop = &overview(&repo, "all/a.json all/d.json")["repositories"][0];
     assert_eq!(shop["metrics"]["covered"][0], json!({ "at": "2026-01-02T10:00:00Z", "value": 40 }));
     assert_eq!(shop["waivers"][0]["ends_soon"], true);

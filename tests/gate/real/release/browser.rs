@@ -101,3 +101,25 @@ fn a_form_logs_in_and_a_fault_behind_it_is_found() {
     assert_eq!(styles.lines()[0], "GET /theme.css");
     has!(repo.env("WORD", "another").run(&release).is("BLOCKED").reasons(), "does not let the account in");
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_form_login_takes_the_token_from_the_answer() {
+    let app = Server::new(|request| {
+        match request.line.as_str() {
+"POST /session" => server::json(200, r#"{"user": {"token": "made-up-session"}}"#),
+"GET /me" if request.headers.contains(&"authorization: Bearer made-up-session".to_owned()) => server::json(200, "{}"),
+"GET /me" => server::json(401, "{}"),
+_ => server::html("<form><input name=user><button>Go</button></form><script>document.forms[0].onsubmit = async (event) => {
+event.preventDefault(); await fetch('/session', { method: 'POST' }); document.body.innerHTML = 'Welcome'; };</script>"),
+}
+    });
+    let repo = Repo::with(&format!(
+"steps.enter = {{ uses = 'login', with = {{ url = '{0}', how = {{ page = '/', fields.user = 'someone' }} }} }}
+[steps.calls]
+uses = 'api-calls'
+with = {{ url = '{0}', specs = 'api.md', session = '{{{{ steps.enter.output }}}}' }}
+needs = ['enter']", app.url));
+    repo.write("api.md", "- GET /me\n");
+    repo.with_node_modules().trial("p").is("PASS");
+}
