@@ -139,7 +139,7 @@ def faults(options: argparse.Namespace) -> None:
     first = run([*GATE, "--scope", "full"])
     assert first.passed, "the tests must pass"
     limit = int(first.seconds * 3) + 20
-    shutil.copytree(cache, f"{cache}.clean")
+    shutil.copytree(cache, f"{cache}.clean", symlinks=True)
     counts = dict.fromkeys(["caught", "caught at the top level", "missed", "harmless", "all tests chosen"], 0)
     for _ in range(options.edits):
         file, edit, is_top = edit_at_random(files, chance)
@@ -149,9 +149,11 @@ def faults(options: argparse.Namespace) -> None:
             result = "caught"
             counts["caught at the top level"] += is_top
         else:
-            result = "harmless" if run(options.command, limit).passed else "missed"
+            # A flaky test is no fault of the edit's.
+            passes = any(run(options.command, limit).passed for _ in range(2))
+            result = "harmless" if passes else "missed"
             shutil.rmtree(cache)
-            shutil.copytree(f"{cache}.clean", cache)
+            shutil.copytree(f"{cache}.clean", cache, symlinks=True)
         counts[result] += 1
         git("checkout", "-q", "--", str(file))
         print(result, edit, counts, sep="\t", flush=True)

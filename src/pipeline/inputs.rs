@@ -86,7 +86,8 @@ impl Input {
             Some(Stricter::Higher) => !is_at_most(usual, given),
             Some(Stricter::Lower) => !is_at_most(given, usual),
             Some(Stricter::Neither) => false,
-            None => !is_empty(usual) && !(is_at_most(usual, given) && is_at_most(given, usual)),
+            None if is_empty(usual) => false,
+            None => !is_at_most(usual, given) || !is_at_most(given, usual),
         }
     }
 

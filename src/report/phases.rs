@@ -68,7 +68,10 @@ pub(super) fn listing(run: &Run, audience: Audience) -> Option<Vec<String>> {
     );
     let idle: Vec<&str> = idle.iter().map(|stage| stage.title.as_str()).collect();
     lines.extend((!idle.is_empty()).then(|| {
-        paint(DIM, format!("not applicable: {}; `gate plan {} -v` says why", idle.join(", "), run.pipeline))
+        paint(
+            DIM,
+            format!("not applicable: {}; the Markdown report says how to turn each on", idle.join(", ")),
+        )
     }));
     Some(lines)
 }

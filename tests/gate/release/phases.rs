@@ -316,7 +316,10 @@ fn a_plain_python_library_ships_and_learns_what_did_not_apply() {
     let output = repo.gate("run release --coverage_file=lcov.info");
     assert_eq!((output.code, repo.status()), (0, String::new()), "{}", output.all());
     has!(output.stdout, "SHIP", "4 of 16 phases applied", "not applicable: Spec, Lint,");
-    has!(repo.gate("plan release -v").stdout, "write feature-spec.md and TASK-GRAPH.md to turn it on");
+    has!(
+        repo.gate("report --format markdown").stdout,
+        "write feature-spec.md and TASK-GRAPH.md to turn it on"
+    );
     let run = repo.run("release --coverage_file=lcov.info").is("SHIP");
     for stage in run.list("stages").iter().filter(|stage| stage["status"] == "skipped") {
         has!(stage["reason"], " it on");
