@@ -36,8 +36,9 @@ def _join_pytest() -> None:
     given = getattr(sys, "orig_argv", [])
     arguments = getattr(sys, "argv", [""])
     program = given[-len(arguments)] if given and arguments[0] == "-m" else os.path.basename(arguments[0])
-    is_requested = os.path.exists(os.environ.get("GATE_TESTS", "") + "/request.json") and not os.environ.get("GATE_TEST")
-    if program in ("pytest", "py.test") and is_requested and os.environ["GATE_TESTS"] in sys.path and "gate_tests" not in arguments:
+    folder = os.environ.get("GATE_TESTS", "")
+    is_requested = os.path.exists(folder + "/request.json") and not os.environ.get("GATE_TEST")
+    if program in ("pytest", "py.test") and is_requested and folder in sys.path and "gate_tests" not in arguments:
         arguments[1:1] = ["-p", "gate_tests"]
 
 
