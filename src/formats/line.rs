@@ -110,7 +110,8 @@ impl LineFormat {
                     .category(self.category),
             );
         };
-        if self.skips_source {
+        // A pattern for annotations needs them whole.
+        if self.skips_source && !self.pattern.starts_with("^::") {
             source.each_own_line(take)?
         } else {
             source.each_line(take)?

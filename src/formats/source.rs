@@ -42,7 +42,7 @@ impl Source<'_> {
                 // A progress display redraws its line; what stands last is what the user saw.
                 let line =
                     text::plain(line.trim_end_matches(['\n', '\r']).rsplit('\r').next().unwrap_or_default());
-                take(without_annotation(&line));
+                take(&line);
                 bytes.clear();
             }
             Ok(())
@@ -51,7 +51,7 @@ impl Source<'_> {
     }
 
     /// Streams the lines, less the source that the tool quotes: a line behind a numbered margin, or
-    /// above one that only underlines.
+    /// above one that only underlines. A line comes without the annotation for GitHub that may lead it.
     pub(super) fn each_own_line(&self, mut take: impl FnMut(&str)) -> Result<(), Unreadable> {
         let (mut held, mut is_held) = (String::new(), false);
         self.each_line(|line| {
@@ -60,7 +60,7 @@ impl Source<'_> {
                 take(&held);
             }
             is_held = !underlines && !text::re!(r"^[\s>]*[0-9]+ +[|│+]( |$)").is_match(line);
-            line.clone_into(&mut held);
+            without_annotation(line).clone_into(&mut held);
         })?;
         if is_held {
             take(&held);

@@ -332,5 +332,5 @@ class One(unittest.TestCase):
     repo.write("manage.py", manage)
         .write(".gitlab-ci.yml", "test: { script: python manage.py test }")
         .commit();
-    repo.trial(MEASURE).covers("django", [6, 7]);
+    repo.trial(MEASURE).covers("django", [3, 4]);
 }

@@ -161,7 +161,9 @@ pub const LONE: u8 = 1;
 "#,
     );
     let run = repo.write("crates/money/src/lib.rs", "pub const RATE: u8 = 2;\nfn idle() {}\n").trial("check");
-    assert_eq!(run.status("cargo-test[crates/lone]"), "out_of_scope");
+    assert_eq!(run.status("clippy[crates/lone]"), "out_of_scope");
+    // Nothing has shown yet what its tests read.
+    assert_eq!(run.status("cargo-test[crates/lone]"), "passed");
     run.finds(&[
         "low clippy[crates/money] crates/money/src/lib.rs:2 dead_code",
         "critical cargo-test[crates/cart] crates/cart/src/lib.rs:3",

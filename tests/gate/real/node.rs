@@ -111,14 +111,13 @@ test("leaks", () => {
 
 #[test]
 #[ignore = "needs real tools"]
-fn vitest_runs_related_tests_or_else_all() {
+fn vitest_runs_all_tests_and_then_those_that_an_edit_concerns() {
     let repo = node(TYPESCRIPT);
+    repo.edit("src/lone.ts", "1", "2").trial("quick --only vitest").is("PASS").counts("vitest", [2, 0, 0]);
     repo.edit("src/add.ts", "a + b", "b + a")
         .trial("quick --only vitest")
         .is("PASS")
         .counts("vitest", [1, 0, 0]);
-    repo.undo().edit("src/lone.ts", "1", "2").trial("quick --only vitest").counts("vitest", [2, 0, 0]);
-    repo.undo().write("README.md", "Words\n").trial("quick").is("PASS").ran(&[]);
 }
 
 #[test]

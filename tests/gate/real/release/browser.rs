@@ -121,5 +121,5 @@ uses = 'api-calls'
 with = {{ url = '{0}', specs = 'api.md', session = '{{{{ steps.enter.output }}}}' }}
 needs = ['enter']", app.url));
     repo.write("api.md", "- GET /me\n");
-    repo.with_node_modules().trial("p").is("PASS");
+    repo.with_node_modules().run("p").is("PASS");
 }
