@@ -2,7 +2,7 @@
 
 use jiff::civil::Date;
 
-use super::{Pipeline, Rule, Step};
+use super::{Pipeline, Rule};
 use crate::record::{self, Waiver};
 
 fn is_running(last_day: &Option<String>) -> bool {
@@ -21,23 +21,20 @@ fn waiver(name: String, last_day: &Option<String>) -> Waiver {
     Waiver { name, effect: "only warns".to_owned(), reason, until: last_day.clone() }
 }
 
-fn make_advisory(step: &mut Step, name: impl Fn() -> String) -> Option<Waiver> {
-    step.advisory |= is_running(&step.warn_until);
-    is_running(&step.warn_until).then(|| waiver(name(), &step.warn_until))
-}
-
 /// Makes the steps that still warn advisory. Gives a waiver for each of them, and for each such rule.
 pub(super) fn apply(pipeline: &mut Pipeline) -> Vec<Waiver> {
     let mut waivers = Vec::new();
     for (name, rule) in pipeline.rules.iter().filter(|(_, rule)| is_running(&rule.warn_until)) {
         waivers.push(waiver(format!("rules.{name}"), &rule.warn_until));
     }
-    for (name, step) in pipeline.steps.iter_mut().filter(|(_, step)| step.warn_until.is_some()) {
-        waivers.extend(make_advisory(std::sync::Arc::make_mut(step), || format!("steps.{name}")));
+    for (name, step) in pipeline.steps.iter_mut().filter(|(_, step)| is_running(&step.warn_until)) {
+        std::sync::Arc::make_mut(step).advisory = true;
+        waivers.push(waiver(format!("steps.{name}"), &step.warn_until));
     }
     for (name, job) in &mut pipeline.jobs {
-        for (at, step) in job.steps.iter_mut().enumerate().filter(|(_, step)| step.warn_until.is_some()) {
-            waivers.extend(make_advisory(step, || format!("jobs.{name}.steps.{at}")));
+        for (at, step) in job.steps.iter_mut().enumerate().filter(|(_, step)| is_running(&step.warn_until)) {
+            step.advisory = true;
+            waivers.push(waiver(format!("jobs.{name}.steps.{at}"), &step.warn_until));
         }
     }
     waivers

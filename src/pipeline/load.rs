@@ -69,10 +69,7 @@ pub fn load_importing(
     let find = |name: &str| {
         Origin::find(name, None, library).map_err(|(message, help)| Diagnostic::new(message).help(help))
     };
-    let fetch = |name: &str| {
-        library.fetch_policy(name).map_err(|(message, help)| Diagnostic::new(message).help(help))
-    };
-    let policies = policies.iter().map(|policy| find(&fetch(policy)?)).collect::<Result<Vec<_>, _>>()?;
+    let policies = policies.iter().map(|name| policy::find(name, library)).collect::<Result<Vec<_>, _>>()?;
     let origin = find(name)?;
     let mut loader = Loader::new(library)?;
     if let Some(first) = library.first {

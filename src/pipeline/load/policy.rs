@@ -8,10 +8,15 @@ use crate::pipeline::lookup::Origin;
 use crate::pipeline::{Diagnostic, Diagnostics, Library};
 use crate::record::Policy;
 
+/// The file that `--policy` names. One that is named by a URL is fetched first.
+pub(super) fn find(name: &str, library: &Library) -> Result<Origin, Diagnostic> {
+    let found = library.fetch_policy(name).and_then(|name| Origin::find(&name, None, library));
+    found.map_err(|(message, help)| Diagnostic::new(message).help(help))
+}
+
 /// The name and digest that a run with `--policy NAME` would record.
 pub fn identify_policy(name: &str, library: &Library) -> Result<Policy, Diagnostics> {
-    let miss = |(message, help)| Diagnostic::new(message).help(help);
-    let origin = Origin::find(&library.fetch_policy(name).map_err(miss)?, None, library).map_err(miss)?;
+    let origin = find(name, library)?;
     let mut loader = Loader::new(library)?;
     loader.include(origin.clone(), None)?;
     Ok(loader.policy(&origin, &[]))
