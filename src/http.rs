@@ -65,7 +65,10 @@ impl Port {
     }
 
     fn is_local(&self) -> bool {
-        let is_own = |address: IpAddr| address.is_loopback() || address.is_unspecified();
+        let is_link_local =
+            |address: IpAddr| matches!(address, IpAddr::V4(address) if address.is_link_local());
+        let is_own =
+            |address: IpAddr| address.is_loopback() || address.is_unspecified() || is_link_local(address);
         self.host == "localhost" || self.host.parse().is_ok_and(is_own)
     }
 
@@ -116,7 +119,7 @@ pub enum Ready {
 
 impl Ready {
     pub fn new(given: &serde_json::Value) -> Result<Self, AddressError> {
-        let written = given.as_str().map_or_else(|| given.to_string(), str::to_owned);
+        let written = text::of_value(given);
         if written.starts_with("http://") || written.starts_with("https://") {
             url(&written).map(Self::Url)
         } else if !given.is_string() || written.bytes().all(|byte| byte.is_ascii_digit()) {

@@ -199,3 +199,8 @@ pub fn wildcard(pattern: &str, text: &str) -> bool {
 pub fn any_wildcard(patterns: &[String], text: &str) -> bool {
     patterns.iter().any(|pattern| wildcard(pattern, text))
 }
+
+/// A string without its quotes, and any other value as JSON.
+pub fn of_value(value: &serde_json::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}

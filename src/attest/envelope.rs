@@ -1,15 +1,13 @@
 //! DSSE envelopes, signed with ECDSA P-256 or Ed25519.
 
-use aws_lc_rs::rand::SystemRandom;
-use aws_lc_rs::signature::{
-    ECDSA_P256_SHA256_ASN1, ECDSA_P256_SHA256_ASN1_SIGNING, ED25519, EcdsaKeyPair, Ed25519KeyPair,
-    ParsedPublicKey,
-};
 use base64::Engine;
 use base64::engine::general_purpose::{STANDARD, URL_SAFE};
-use rustls_pki_types::pem::PemObject;
-use rustls_pki_types::{PrivateKeyDer, SubjectPublicKeyInfoDer};
+use rustls::SignatureScheme;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{PrivateKeyDer, SubjectPublicKeyInfoDer};
 use serde::{Deserialize, Serialize};
+use webpki::RawPublicKeyEntity;
+use webpki::ring::{ECDSA_P256_SHA256, ED25519};
 
 const PAYLOAD_TYPE: &str = "application/vnd.in-toto+json";
 
@@ -36,14 +34,22 @@ struct Signature {
     sig: String,
 }
 
-pub struct PublicKey(ParsedPublicKey);
+pub struct PublicKey(SubjectPublicKeyInfoDer<'static>);
 
 impl PublicKey {
     pub fn from_pem(pem: &str) -> Result<Self, KeyError> {
-        let der = SubjectPublicKeyInfoDer::from_pem_slice(pem.as_bytes()).map_err(|_| KeyError::Public)?;
-        let key = ParsedPublicKey::new(&ECDSA_P256_SHA256_ASN1, &der)
-            .or_else(|_| ParsedPublicKey::new(&ED25519, &der));
-        key.map(Self).map_err(|_| KeyError::Public)
+        let key =
+            Self(SubjectPublicKeyInfoDer::from_pem_slice(pem.as_bytes()).map_err(|_| KeyError::Public)?);
+        // A key of the right kind gets as far as refusing a signature.
+        let is_usable = key.verify(b"", b"").contains(&Err(webpki::Error::InvalidSignatureForPublicKey));
+        if is_usable { Ok(key) } else { Err(KeyError::Public) }
+    }
+
+    /// The result for each algorithm.
+    fn verify(&self, message: &[u8], signature: &[u8]) -> [Result<(), webpki::Error>; 2] {
+        [ECDSA_P256_SHA256, ED25519].map(|algorithm| {
+            RawPublicKeyEntity::try_from(&self.0)?.verify_signature(algorithm, message, signature)
+        })
     }
 }
 
@@ -60,13 +66,10 @@ fn decode(text: &str) -> Option<Vec<u8>> {
 impl Envelope {
     pub fn sign(payload: &[u8], key_pem: &str) -> Result<Self, KeyError> {
         let der = PrivateKeyDer::from_pem_slice(key_pem.as_bytes()).map_err(|_| KeyError::Private)?;
-        let message = signed_bytes(payload);
-        let signature =
-            match EcdsaKeyPair::from_private_key_der(&ECDSA_P256_SHA256_ASN1_SIGNING, der.secret_der()) {
-                Ok(key) => key.sign(&SystemRandom::new(), &message).ok(),
-                Err(_) => Ed25519KeyPair::from_pkcs8(der.secret_der()).ok().map(|key| key.sign(&message)),
-            };
-        let sig = STANDARD.encode(signature.ok_or(KeyError::Private)?);
+        let key = rustls::crypto::ring::sign::any_supported_type(&der).map_err(|_| KeyError::Private)?;
+        let schemes = [SignatureScheme::ECDSA_NISTP256_SHA256, SignatureScheme::ED25519];
+        let signer = key.choose_scheme(&schemes).ok_or(KeyError::Private)?;
+        let sig = STANDARD.encode(signer.sign(&signed_bytes(payload)).map_err(|_| KeyError::Private)?);
         Ok(Self {
             payload_type: PAYLOAD_TYPE.to_owned(),
             payload: STANDARD.encode(payload),
@@ -79,6 +82,6 @@ impl Envelope {
         let payload = decode(&self.payload).filter(|_| self.payload_type == PAYLOAD_TYPE)?;
         let message = signed_bytes(&payload);
         let mut signatures = self.signatures.iter().filter_map(|signature| decode(&signature.sig));
-        signatures.any(|signature| key.0.verify_sig(&message, &signature).is_ok()).then_some(payload)
+        signatures.any(|signature| key.verify(&message, &signature).contains(&Ok(()))).then_some(payload)
     }
 }

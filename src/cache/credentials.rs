@@ -1,16 +1,16 @@
-//! Who gate is to a bucket, and where that lies: from variables, a profile or a container's role.
+//! Who gate is to a bucket, and where that lies: from variables, a profile or a role.
 
 use std::collections::HashMap;
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Setting};
-use serde::Deserialize;
-use tempfile::NamedTempFile;
+use rusty_s3::Credentials;
 
+use super::roles::{self, Keys, RoleError, variable};
 use crate::record::redact;
 use crate::text;
+
+const USUAL_REGION: &str = "us-east-1";
 
 #[derive(Debug, thiserror::Error)]
 pub enum CredentialsError {
@@ -26,39 +26,26 @@ pub enum CredentialsError {
     #[error("the profile's `credential_process` gives no credentials")]
     Process,
     #[error(transparent)]
+    Role(#[from] RoleError),
+    #[error(transparent)]
     Io(#[from] std::io::Error),
 }
 
 pub struct Configured {
-    pub builder: AmazonS3Builder,
-    /// The client reads a container's token only from a file.
-    pub token: Option<NamedTempFile>,
+    pub endpoint: String,
+    pub region: String,
+    /// Without them, requests are not signed.
+    pub credentials: Option<Credentials>,
 }
 
 type Profile = HashMap<String, String>;
 
-#[derive(Deserialize)]
-#[serde(rename_all = "PascalCase")]
-struct Keys {
-    access_key_id: String,
-    secret_access_key: String,
-    session_token: Option<String>,
-}
-
-/// CI gives a fork its secrets as empty strings, which mean that there are none.
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-fn from_variables() -> AmazonS3Builder {
-    let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    let mut builder = AmazonS3Builder::new();
-    for name in names.filter(|name| name.starts_with("AWS_")) {
-        if let (Ok(setting), Some(value)) = (name.to_ascii_lowercase().parse(), variable(&name)) {
-            builder = builder.with_config(setting, value);
-        }
-    }
-    builder
+fn from_variables() -> Option<Keys> {
+    Some(Keys {
+        access_key_id: variable("AWS_ACCESS_KEY_ID")?,
+        secret_access_key: variable("AWS_SECRET_ACCESS_KEY")?,
+        session_token: variable("AWS_SESSION_TOKEN"),
+    })
 }
 
 fn section(file_variable: &str, usual: &str, names: &[&str]) -> Result<Option<Profile>, CredentialsError> {
@@ -106,53 +93,39 @@ fn keys_of(name: &str, profile: &Profile) -> Result<Option<Keys>, CredentialsErr
 }
 
 /// With the first of these that is there: keys or a web identity in variables, a profile, a container's role, and
-/// the instance's role if that is asked for. With none, requests are not signed.
+/// the instance's role if that is asked for.
 pub fn configure() -> Result<Configured, CredentialsError> {
-    let mut builder = from_variables();
-    let has = |builder: &AmazonS3Builder, setting: Setting| builder.get_config_value(&setting).is_some();
-    let is_given = has(&builder, Setting::AccessKeyId)
-        || has(&builder, Setting::WebIdentityTokenFile) && has(&builder, Setting::RoleArn);
+    let given = from_variables();
     let name = variable("AWS_PROFILE").unwrap_or("default".into());
-    let profile = if is_given { profile(&name).unwrap_or_default() } else { profile(&name)? };
-    for (key, setting) in [("region", Setting::Region), ("endpoint_url", Setting::Endpoint)] {
-        if let Some(value) = profile.get(key).filter(|_| !has(&builder, setting)) {
-            builder = builder.with_config(setting, value);
-        }
-    }
-    if is_given {
-        return Ok(Configured { builder, token: None });
-    }
-    if let Some(keys) = keys_of(&name, &profile)? {
-        redact::add(&keys.secret_access_key);
-        builder =
-            builder.with_access_key_id(keys.access_key_id).with_secret_access_key(keys.secret_access_key);
-        if let Some(token) = keys.session_token {
-            redact::add(&token);
-            builder = builder.with_token(token);
-        }
-        return Ok(Configured { builder, token: None });
-    }
-    by_role(builder)
+    let profile = match profile(&name) {
+        Err(_) if given.is_some() || roles::web_identity().is_some() => Profile::new(),
+        found => found?,
+    };
+    let setting = |variables: &[&str], key: &str| {
+        variables.iter().find_map(|name| variable(name)).or_else(|| profile.get(key).cloned())
+    };
+    let region = setting(&["AWS_REGION", "AWS_DEFAULT_REGION"], "region").unwrap_or(USUAL_REGION.into());
+    let endpoint = setting(&["AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT", "AWS_ENDPOINT_URL"], "endpoint_url")
+        .unwrap_or_else(|| format!("https://s3.{region}.amazonaws.com"));
+
+    let keys = match (given, roles::web_identity()) {
+        (Some(keys), _) => Some(keys),
+        (None, Some(identity)) => Some(identity.assume(&region)?),
+        (None, None) => match keys_of(&name, &profile)? {
+            Some(keys) => Some(keys),
+            None => roles::of_machine()?,
+        },
+    };
+    Ok(Configured { endpoint, region, credentials: keys.map(masked) })
 }
 
-/// Left to itself, the client would end by asking the instance's metadata service.
-fn by_role(builder: AmazonS3Builder) -> Result<Configured, CredentialsError> {
-    let has = |setting: Setting| builder.get_config_value(&setting).is_some();
-    if has(Setting::ContainerCredentialsFullUri) && !has(Setting::ContainerAuthorizationTokenFile) {
-        let mut token = NamedTempFile::new()?;
-        token.write_all(variable("AWS_CONTAINER_AUTHORIZATION_TOKEN").unwrap_or_default().as_bytes())?;
-        let builder =
-            builder.with_config(Setting::ContainerAuthorizationTokenFile, token.path().to_string_lossy());
-        return Ok(Configured { builder, token: Some(token) });
+fn masked(keys: Keys) -> Credentials {
+    redact::add(&keys.secret_access_key);
+    match keys.session_token {
+        Some(token) => {
+            redact::add(&token);
+            Credentials::new_with_token(keys.access_key_id, keys.secret_access_key, token)
+        }
+        None => Credentials::new(keys.access_key_id, keys.secret_access_key),
     }
-    if has(Setting::ContainerCredentialsFullUri) || has(Setting::ContainerCredentialsRelativeUri) {
-        return Ok(Configured { builder, token: None });
-    }
-    let builder = match (variable("GATE_CACHE_INSTANCE_ROLE"), variable("AWS_EC2_METADATA_SERVICE_ENDPOINT"))
-    {
-        (asked, _) if asked.as_deref() != Some("1") => builder.with_skip_signature(true),
-        (_, Some(service)) => builder.with_metadata_endpoint(service.trim_end_matches('/')),
-        (_, None) => builder,
-    };
-    Ok(Configured { builder, token: None })
 }

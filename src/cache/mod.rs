@@ -5,6 +5,7 @@ mod credentials;
 mod input;
 mod key;
 mod remote;
+mod roles;
 mod scratch;
 mod states;
 

@@ -1,22 +1,32 @@
 //! A bucket of any S3-compatible store. One that fails is a warning and a miss, and is not tried again.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use object_store::aws::{AmazonS3, AmazonS3ConfigKey};
-use object_store::path::Path;
-use object_store::{ClientConfigKey, ObjectStoreExt, RetryConfig};
-use tempfile::NamedTempFile;
+use rusty_s3::{Credentials, S3Action, UrlStyle};
+use ureq::http::{Response, StatusCode};
 
 use super::credentials::{self, Configured, CredentialsError};
+use crate::http;
+use crate::text::re;
 
-pub struct Remote {
+/// For one request. Its signature lasts as long.
+const PATIENCE: Duration = Duration::from_secs(120);
+const CONNECTING: Duration = Duration::from_secs(3);
+const ANSWERING: Duration = Duration::from_secs(30);
+/// The errors that are about the caller, and not about one key.
+const NOT_SIGNED_IN: [&str; 5] =
+    ["InvalidAccessKeyId", "SignatureDoesNotMatch", "RequestTimeTooSkewed", "ExpiredToken", "InvalidToken"];
+
+pub struct Remote(Arc<State>);
+
+struct State {
     url: String,
     read_only: bool,
     /// Made on first use.
-    store: OnceLock<Option<Bucket>>,
-    /// Why it could not be read, and why not written.
-    faults: [OnceLock<Fault>; 2],
+    bucket: OnceLock<Option<Bucket>>,
+    read_fault: OnceLock<Fault>,
+    write_fault: OnceLock<Fault>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -24,89 +34,119 @@ enum Fault {
     #[error("expected s3://BUCKET/PREFIX")]
     Address,
     #[error(transparent)]
+    Endpoint(#[from] http::AddressError),
+    #[error(transparent)]
     Credentials(#[from] CredentialsError),
     #[error(transparent)]
-    Store(#[from] object_store::Error),
+    Request(#[from] ureq::Error),
+    #[error("it answers {status} {code}")]
+    Refused { status: StatusCode, code: String },
 }
 
 struct Bucket {
-    store: AmazonS3,
+    address: rusty_s3::Bucket,
     prefix: String,
-    _token: Option<NamedTempFile>,
+    credentials: Option<Credentials>,
+    client: ureq::Agent,
 }
 
-fn connect(url: &str) -> Result<Bucket, Fault> {
-    let place = url.strip_prefix("s3://").ok_or(Fault::Address)?;
-    let (bucket, prefix) = place.split_once('/').unwrap_or((place, ""));
-    let Configured { builder, token } = credentials::configure()?;
-    let retry =
-        RetryConfig { max_retries: 1, retry_timeout: Duration::from_secs(10), ..RetryConfig::default() };
-    let builder = builder
-        .with_bucket_name(bucket)
-        .with_retry(retry)
-        .with_allow_http(true)
-        .with_config(AmazonS3ConfigKey::Client(ClientConfigKey::ConnectTimeout), "3s");
-    Ok(Bucket { store: builder.build()?, prefix: prefix.to_owned(), _token: token })
+impl Bucket {
+    fn connect(url: &str) -> Result<Self, Fault> {
+        let place = url.strip_prefix("s3://").ok_or(Fault::Address)?;
+        let (name, prefix) = place.split_once('/').unwrap_or((place, ""));
+        let Configured { endpoint, region, credentials } = credentials::configure()?;
+        let endpoint = http::url(&format!("{}/", endpoint.trim_end_matches('/')))?;
+        let client = http::client(&endpoint, PATIENCE);
+        let address = rusty_s3::Bucket::new(endpoint, UrlStyle::Path, name.to_owned(), region);
+        Ok(Self {
+            address: address.map_err(|_| Fault::Address)?,
+            prefix: prefix.to_owned(),
+            credentials,
+            client,
+        })
+    }
+
+    fn key(&self, name: &str) -> String {
+        let parts: Vec<&str> = self.prefix.split('/').chain([name]).filter(|part| !part.is_empty()).collect();
+        parts.join("/")
+    }
+
+    fn get(&self, name: &str, most_bytes: u64) -> Result<Option<Vec<u8>>, Fault> {
+        let url = self.address.get_object(self.credentials.as_ref(), &self.key(name)).sign(PATIENCE);
+        let request = self.client.get(url.as_str()).config().timeout_connect(Some(CONNECTING));
+        let mut answer = request.timeout_recv_response(Some(ANSWERING)).build().call()?;
+        if answer.status().is_success() {
+            return Ok(answer.body_mut().with_config().limit(most_bytes).read_to_vec().ok());
+        }
+        // To a caller who may not list the bucket, S3 refuses a missing key as it refuses a forbidden one.
+        let (status, code) = refusal(answer);
+        let is_missing = status == StatusCode::NOT_FOUND
+            || status == StatusCode::FORBIDDEN && !NOT_SIGNED_IN.contains(&code.as_str());
+        if is_missing { Ok(None) } else { Err(Fault::Refused { status, code }) }
+    }
+
+    fn put(&self, name: &str, entry: &[u8]) -> Result<(), Fault> {
+        let url = self.address.put_object(self.credentials.as_ref(), &self.key(name)).sign(PATIENCE);
+        let request = self.client.put(url.as_str()).config().timeout_connect(Some(CONNECTING));
+        let answer = request.timeout_recv_response(Some(ANSWERING)).build().send(entry)?;
+        if answer.status().is_success() {
+            return Ok(());
+        }
+        let (status, code) = refusal(answer);
+        Err(Fault::Refused { status, code })
+    }
 }
 
-/// To a caller who may not list the bucket, S3 refuses a missing key as it refuses a forbidden one.
-fn is_missing(error: &object_store::Error) -> bool {
-    let is_about_the_caller = || {
-        let said = error.to_string();
-        ["InvalidAccessKeyId", "SignatureDoesNotMatch", "RequestTimeTooSkewed"]
-            .iter()
-            .any(|code| said.contains(code))
-    };
-    match error {
-        object_store::Error::NotFound { .. } => true,
-        object_store::Error::PermissionDenied { .. } => !is_about_the_caller(),
-        _ => false,
+/// The status, and S3's name for the error.
+fn refusal(mut answer: Response<ureq::Body>) -> (StatusCode, String) {
+    let said = answer.body_mut().read_to_string().unwrap_or_default();
+    let code = re!(r"<Code>(\w+)</Code>").captures(&said).map(|found| found[1].to_owned());
+    (answer.status(), code.unwrap_or_default())
+}
+
+impl State {
+    fn bucket(&self) -> Option<&Bucket> {
+        let connect = || Bucket::connect(&self.url).map_err(|fault| self.read_fault.set(fault)).ok();
+        self.bucket.get_or_init(connect).as_ref().filter(|_| self.read_fault.get().is_none())
+    }
+
+    fn get(&self, name: &str, most_bytes: u64) -> Option<Vec<u8>> {
+        self.bucket()?.get(name, most_bytes).map_err(|fault| self.read_fault.set(fault)).ok()?
+    }
+
+    fn put(&self, name: &str, entry: &[u8]) {
+        if !self.read_only
+            && self.write_fault.get().is_none()
+            && let Some(Err(fault)) = self.bucket().map(|bucket| bucket.put(name, entry))
+        {
+            self.write_fault.set(fault).ok();
+        }
     }
 }
 
 impl Remote {
     pub fn from_environment(read_only: bool) -> Option<Self> {
         let url = std::env::var("GATE_CACHE_URL").ok().filter(|url| !url.is_empty())?;
-        Some(Self { url, read_only, store: OnceLock::new(), faults: Default::default() })
-    }
-
-    fn place(&self, name: &str) -> Option<(&AmazonS3, Path)> {
-        let Bucket { store, prefix, .. } = self
-            .store
-            .get_or_init(|| connect(&self.url).map_err(|fault| self.faults[0].set(fault)).ok())
-            .as_ref()?;
-        self.faults[0].get().is_none().then(|| (store, Path::from(format!("{prefix}/{name}"))))
+        let (bucket, read_fault, write_fault) = Default::default();
+        Some(Self(Arc::new(State { url, read_only, bucket, read_fault, write_fault })))
     }
 
     pub async fn get(&self, name: &str, most_bytes: u64) -> Option<Vec<u8>> {
-        let (store, path) = self.place(name)?;
-        match store.get(&path).await {
-            Ok(found) if found.meta.size <= most_bytes => found.bytes().await.ok().map(Vec::from),
-            Ok(_) => None,
-            Err(error) if is_missing(&error) => None,
-            Err(error) => self.faults[0].set(error.into()).ok().and(None),
-        }
+        let (state, name) = (self.0.clone(), name.to_owned());
+        tokio::task::spawn_blocking(move || state.get(&name, most_bytes)).await.ok()?
     }
 
     pub async fn put(&self, name: &str, entry: Vec<u8>) {
-        if let Some((store, path)) =
-            self.place(name).filter(|_| !self.read_only && self.faults[1].get().is_none())
-            && let Err(error) = store.put(&path, entry.into()).await
-        {
-            self.faults[1].set(error.into()).ok();
-        }
+        let (state, name) = (self.0.clone(), name.to_owned());
+        tokio::task::spawn_blocking(move || state.put(&name, &entry)).await.ok();
     }
 
     pub fn warning(&self) -> Option<String> {
-        let (fault, verb) = self
-            .faults
-            .iter()
-            .zip(["read", "written"])
-            .find_map(|(fault, verb)| Some((fault.get()?, verb)))?;
-        Some(format!(
-            "warning: the shared cache {} could not be {verb}: {}",
-            self.url,
-            crate::text::clip(&fault.to_string(), 300)
-        ))
+        let (fault, verb) = match (self.0.read_fault.get(), self.0.write_fault.get()) {
+            (Some(fault), _) => (fault, "read"),
+            (None, fault) => (fault?, "written"),
+        };
+        let why = crate::text::clip(&fault.to_string(), 300);
+        Some(format!("warning: the shared cache {} could not be {verb}: {why}", self.0.url))
     }
 }

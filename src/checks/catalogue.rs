@@ -10,8 +10,8 @@ use super::measured::Checked;
 use super::options::Options;
 use super::{
     api, browser, budgets, bundle, change, checklist, claims, container, design, diff_patterns, env_vars,
-    hygiene, integrity, login, mutation, read_report, requirements, rubric, secrets, security_report, spec,
-    syntax, tasks,
+    hygiene, integrity, licenses, login, mutation, read_report, requirements, rubric, secrets,
+    security_report, spec, syntax, tasks,
 };
 use crate::host::Host;
 use crate::text;
@@ -33,6 +33,7 @@ pub static ALL: &[Check] = &[
     Check::of::<hygiene::Hygiene>(),
     Check::of::<integrity::Integrity>(),
     Check::of::<api::Latency>(),
+    Check::of::<licenses::Licenses>(),
     Check::of::<login::Login>(),
     Check::of::<mutation::Mutation>(),
     Check::of::<read_report::ReadReport>(),

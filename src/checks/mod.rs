@@ -15,6 +15,7 @@ mod env_vars;
 mod hygiene;
 mod identity;
 mod integrity;
+mod licenses;
 mod login;
 mod manual;
 mod markdown;

@@ -7,6 +7,9 @@ use crate::pipeline::Diagnostics;
 use crate::repo::Repo;
 use crate::report::Audience;
 
+/// A terminal with fewer columns is left to break lines itself.
+const NARROWEST: usize = 40;
+
 /// The exit code, or why nothing ran.
 pub(super) type Exit = Result<u8, Diagnostics>;
 
@@ -39,4 +42,44 @@ pub(super) fn print(text: &str) -> Exit {
 
 pub(super) fn complain(faults: &Diagnostics) {
     writeln!(anstream::stderr(), "{}", crate::record::redact::mask(&faults.render())).ok();
+}
+
+pub(super) fn print_as(format: &str, text: &str) -> Exit {
+    if format == "text" { print_wrapped(text) } else { print(text) }
+}
+
+/// Writes a report for people. In a terminal, a long line breaks between words and goes on indented.
+pub(super) fn print_wrapped(text: &str) -> Exit {
+    let Ok(size) = rustix::termios::tcgetwinsize(std::io::stdout()) else { return print(text) };
+    let width = usize::from(size.ws_col);
+    if width < NARROWEST {
+        return print(text);
+    }
+    print(&text.lines().map(|line| wrapped(line, width) + "\n").collect::<String>())
+}
+
+fn wrapped(line: &str, width: usize) -> String {
+    let plain = crate::text::plain(line);
+    // A line of source, and a command to copy, stay as they are.
+    if plain.contains('│') || plain.starts_with("  rerun:") {
+        return line.to_owned();
+    }
+    let indent = " ".repeat(plain.len() - plain.trim_start().len() + 4);
+    let options = textwrap::Options::new(width)
+        .subsequent_indent(&indent)
+        .break_words(false)
+        .word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(line, options)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_long_line_breaks_between_words_and_colours_take_no_room() {
+        let line = "  \x1b[1mfix:\x1b[0m pass --allow-conditional to ship";
+        assert_eq!(
+            super::wrapped(line, 27),
+            "  \x1b[1mfix:\x1b[0m pass\n      --allow-conditional\n      to ship"
+        );
+    }
 }

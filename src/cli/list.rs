@@ -93,5 +93,5 @@ pub fn run(args: Args) -> Exit {
     let line = |[name, origin, about]: &[String; 3]| {
         text::inert(format!("{name:first$}  {origin:second$}{about}").trim_end()) + "\n"
     };
-    print(&rows.iter().map(line).collect::<String>())
+    super::print_wrapped(&rows.iter().map(line).collect::<String>())
 }

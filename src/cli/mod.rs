@@ -35,7 +35,7 @@ use std::path::PathBuf;
 use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::repo::Repo;
-use console::{Exit, audience, complain, print, repo};
+use console::{Exit, audience, complain, print, print_as, print_wrapped, repo};
 
 /// May this change go on?
 ///

@@ -87,7 +87,7 @@ fn outcome(mut outcome: Outcome, stated: &Stated, plan: &Plan, severities: &Seve
 fn judge(pipeline: &Path, case: &Case) -> Result<Option<String>, Diagnostics> {
     let empty = tempfile::tempdir().map_err(|error| error.to_string())?;
     let loaded = pipeline::load(&pipeline.to_string_lossy(), empty.path())?;
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    let plain = |value: &Value| text::of_value(value);
     let set = case
         .inputs
         .iter()

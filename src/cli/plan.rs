@@ -1,6 +1,6 @@
 use super::selection::Selection;
 use super::subject::Subject;
-use super::{Exit, print};
+use super::{Exit, print, print_wrapped};
 use crate::plan::{Plan, Request};
 use crate::record::redact;
 use crate::report::plan::{Format, render};
@@ -24,5 +24,7 @@ pub fn run(args: Args) -> Exit {
     let Subject { repo, loaded, checkout: _in_use } = Subject::open(home, &mut request)?;
     let own = repo.clone();
     redact::add_env_files(move || own.env_files());
-    print(&redact::mask(&render(&loaded, &Plan::new(&loaded, repo, request)?, args.format, args.verbose)))
+    let shown = render(&loaded, &Plan::new(&loaded, repo, request)?, args.format, args.verbose);
+    let print = if matches!(args.format, Format::Text) { print_wrapped } else { print };
+    print(&redact::mask(&shown))
 }

@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use super::{Exit, audience, print};
+use super::{Exit, audience, print_as};
 use crate::pipeline::Diagnostic;
 use crate::record::store;
 use crate::report;
@@ -39,7 +39,10 @@ pub fn run(args: Args) -> Exit {
     match &paths[..] {
         [record] if !record.is_dir() && args.set.is_empty() => {
             let run = store::load(record)?;
-            print(&report::render(&args.format, &crate::record::Run { root, ..run }, audience())?)
+            print_as(
+                &args.format,
+                &report::render(&args.format, &crate::record::Run { root, ..run }, audience())?,
+            )
         }
         _ => overview(&paths, &args.format, &args.set),
     }
@@ -59,5 +62,5 @@ fn overview(paths: &[PathBuf], format: &str, settings: &[(String, String)]) -> E
     if !settings.is_empty() {
         overview.assume(settings)?;
     }
-    print(&render(&overview).map_err(|cause| format!("the overview cannot be made: {cause}"))?)
+    print_as(format, &render(&overview).map_err(|cause| format!("the overview cannot be made: {cause}"))?)
 }

@@ -234,7 +234,8 @@ pub fn conclude(
     if !is_delivered {
         complain(&Diagnostics(faults.into_iter().map(Diagnostic::new).collect()));
     }
-    let printed = print(&shown.unwrap_or_default()).map_err(|fault| complain(&fault));
+    let printed =
+        super::print_as(&output.format, &shown.unwrap_or_default()).map_err(|fault| complain(&fault));
     let exit = match run.verdict.exit {
         // A trial whose record is lost would drop out of the overview in silence.
         ..=3 if run.policy.warn_only => {

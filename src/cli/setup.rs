@@ -180,5 +180,6 @@ pub fn run(args: Args) -> Exit {
     } else {
         String::new()
     };
-    print(&format!("\n{}{by_hand}{ending}", failures.concat())).map(|_| u8::from(!failures.is_empty()))
+    super::print_wrapped(&format!("\n{}{by_hand}{ending}", failures.concat()))
+        .map(|_| u8::from(!failures.is_empty()))
 }

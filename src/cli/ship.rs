@@ -160,6 +160,15 @@ pub fn run(args: Args) -> Exit {
     if let Some(obstacle) = committer.obstacle(&pipeline.paths)? {
         return refuse(obstructed(&obstacle, &args.pipeline));
     }
+    let reports = Globs::new(&pipeline.paths.reports)?;
+    if committer.branch == repo.default_branch()?
+        && committer.uncommitted()?.iter().all(|file| reports.matches(file))
+    {
+        let branch = text::inert(&committer.branch);
+        return print(&format!(
+            "Nothing to ship: {branch} is the default branch, and has no change to commit.\n"
+        ));
+    }
     if args.dry_run {
         return show("would commit", &commits(ship, &run, committer.uncommitted()?)?);
     }

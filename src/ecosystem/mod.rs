@@ -22,7 +22,7 @@ pub use files::{Files, Unreadable};
 use manifest::words;
 pub use manifest::{Install, Manifest, Own, Script, Site};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Ecosystem {
     Node,

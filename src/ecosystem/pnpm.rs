@@ -14,7 +14,7 @@ fn by_workflow(files: Files) -> Option<String> {
     let mut steps = files::values(&workflow["jobs"]).filter_map(|job| job["steps"].as_array()).flatten();
     let step = steps.find(|step| step["uses"].as_str().is_some_and(|uses| uses.starts_with(ACTION)))?;
     let version = &step["with"]["version"];
-    let version = version.as_str().map_or_else(|| version.to_string(), str::to_owned);
+    let version = crate::text::of_value(version);
     version.chars().all(|c| c.is_ascii_digit() || c == '.' || c == 'x').then_some(version)
 }
 

@@ -30,6 +30,8 @@ pub enum Unreadable {
 
     #[error("it has no {0}, so the run did not finish")]
     Unfinished(&'static str),
+    #[error("the tool reports an error: {0}")]
+    ToolError(String),
     #[error("the run was interrupted")]
     Interrupted,
     #[error("it plans {planned} tests but reports {reported}")]

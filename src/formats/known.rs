@@ -2,13 +2,16 @@
 
 use super::format::Format;
 use super::{
-    annotated, ava, bandit, biome, bun, cargo_json, cargo_test, checkstyle, collision, coverage, ctest,
-    dart_test, diff, editorconfig, eslint, go_test, go_vet, jest, jest_json, junit, knip, madge, minitest,
-    mocha, mypy, nextest, node_test, oxc, phpunit, playwright, publint, pyright, pytest, rspec, ruff, rustc,
-    sarif, shellcheck, svelte_check, tap, tsc, unittest, vitest,
+    advisories, annotated, ava, bandit, biome, bun, cargo_json, cargo_test, checkstyle, collision, coverage,
+    ctest, dart_test, diff, editorconfig, eslint, go_test, go_vet, jest, jest_json, junit, knip, madge,
+    minitest, mocha, mypy, nextest, node_test, oxc, phpunit, playwright, publint, pyright, pytest, rspec,
+    ruff, rustc, sarif, shellcheck, svelte_check, tap, tsc, unittest, vitest,
 };
 
 pub static KNOWN: &[Format] = &[
+    advisories::NPM,
+    advisories::OSV,
+    advisories::PIP,
     annotated::FORMAT,
     ava::FORMAT,
     bandit::FORMAT,

@@ -1,5 +1,6 @@
 //! Reads tools' output: bytes in, findings, tests and metrics out.
 
+mod advisories;
 mod annotated;
 mod auto;
 mod ava;

@@ -1,11 +1,15 @@
-//! Which files depend on which. Test selection, flaky tests and mutation testing all ask the one [`FileGraph`].
+//! What a change can affect. Test selection, flaky tests and mutation testing ask the [`FileGraph`] of one project, and the
+//! `changed` scope also asks the [`ProjectGraph`]. Both read imports by the same [`ImportRules`].
 
 mod aliases;
 mod graph;
+mod mentions;
 mod names;
+mod projects;
 mod rules;
 
 pub use aliases::Aliases;
 pub use graph::FileGraph;
 pub use names::Sources;
+pub use projects::{ProjectGraph, ProjectNode, Workspace};
 pub use rules::{ImportRules, Patterns, stem};

@@ -64,7 +64,7 @@ impl Chat {
     fn unwrap(&self, printed: &str) -> Result<String, NoReply> {
         let Some(field) = &self.model.reply_field else { return Ok(printed.to_owned()) };
         let envelope = json_in(printed)?;
-        let shown = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let shown = |value: &Value| text::of_value(value);
         if envelope["is_error"] == true || !envelope["error"].is_null() || envelope[field].is_null() {
             let said = [
                 &envelope["error"]["message"],

@@ -4,6 +4,8 @@ use std::net::{IpAddr, SocketAddr};
 
 use super::policy::NetworkPolicy;
 
+const WEB_PORTS: [u16; 2] = [80, 443];
+
 /// An address of this machine, or with a shorter prefix the network of its containers.
 #[derive(Clone, Copy)]
 pub struct LocalNetwork {
@@ -18,6 +20,8 @@ pub enum Route {
     Redirected(u16),
     /// It lies on this machine, so the server there must be the sandbox's own.
     OwnServersOnly,
+    /// It may be a database on another host. UDP is left alone, since resolvers use it to rank addresses.
+    RefusedOverTcp,
     Refused,
 }
 
@@ -43,7 +47,9 @@ pub fn route(target: SocketAddr, policy: &NetworkPolicy, local: &[LocalNetwork])
         return Route::Refused;
     }
     if !is_loopback && !local.iter().any(|network| network.contains(address)) {
-        return Route::Allowed;
+        let is_open =
+            policy.database_ports.is_none() || WEB_PORTS.contains(&port) || policy.ports.contains(&port);
+        return if is_open { Route::Allowed } else { Route::RefusedOverTcp };
     }
     let is_service = is_loopback && policy.redirects.iter().any(|redirect| redirect.to == port);
     if is_service || policy.allows_every_port || policy.ports.contains(&port) {
@@ -110,5 +116,15 @@ mod tests {
         assert_eq!(route_of("127.0.0.1:5432", &policy), Route::Allowed);
         assert_eq!(route_of("198.51.100.2:5432", &policy), Route::Allowed);
         assert_eq!(route_of("169.254.1.1:80", &policy), Route::Refused);
+    }
+
+    #[test]
+    fn an_app_reaches_other_hosts_only_on_the_ports_of_the_web() {
+        let policy =
+            NetworkPolicy { database_ports: Some(Vec::new()), ports: vec![6543], ..NetworkPolicy::default() };
+        assert_eq!(route_of("203.0.113.9:5432", &policy), Route::RefusedOverTcp);
+        assert_eq!(route_of("203.0.113.9:443", &policy), Route::Allowed);
+        assert_eq!(route_of("203.0.113.9:6543", &policy), Route::Allowed);
+        assert_eq!(route_of("203.0.113.9:5432", &NetworkPolicy::default()), Route::Allowed);
     }
 }

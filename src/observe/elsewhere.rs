@@ -3,7 +3,7 @@
 use std::io;
 use std::process::Command;
 
-use super::policy::Policy;
+use super::policy::{Policy, Refusal};
 use super::tracer::Tracer;
 
 pub fn can_trace() -> bool {
@@ -34,6 +34,10 @@ impl Confinement {
     }
 
     pub fn start<T>(&self, _: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        match *self {}
+    }
+
+    pub fn refusals(&self) -> io::Result<Vec<Refusal>> {
         match *self {}
     }
 

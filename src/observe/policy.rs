@@ -41,6 +41,15 @@ pub struct NetworkPolicy {
     /// How the names of the network interfaces start behind which this machine's containers lie.
     pub bridges: Vec<String>,
     pub redirects: Vec<PortRedirect>,
+    /// Set for the sandbox of an app, whose settings may name a real database. Other hosts are then reachable only on the web's
+    /// ports and on `ports`. A connection to one of these ports that nobody answers is reported, since the app lacks that server.
+    pub database_ports: Option<Vec<u16>>,
+}
+
+impl NetworkPolicy {
+    pub fn is_database_port(&self, port: u16) -> bool {
+        self.database_ports.iter().flatten().any(|known| *known == port)
+    }
 }
 
 /// A connection to `port` on loopback goes to `127.0.0.1:to`.

@@ -217,6 +217,7 @@ impl Validator<'_> {
         let first = self.dag.job(name).and_then(|all| self.dag.members(all).into_iter().min());
         let mut sites = Sites::default();
         sites.words(&["files"], &job.files);
+        sites.words(&["pass_env"], &job.pass_env);
         sites.text(&["timeout"], &job.timeout);
         sites.texts(&["toolchain"], &job.toolchain);
         for (index, service) in job.services.iter().enumerate() {
@@ -249,6 +250,7 @@ impl Validator<'_> {
         } else {
             &["state", "no_cache"]
         });
+        let planned = if step.inside.is_some() { planned.and(&["job"]) } else { planned };
         let tool = self.tool_at(path);
         let mut sites = step.sites();
         sites.extend(tool.into_iter().flat_map(super::Tool::sites));

@@ -53,10 +53,6 @@ fn is_at_most(low: &Value, high: &Value) -> bool {
     }
 }
 
-fn shown(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
 fn parse_like(sample: &Value, text: &str) -> Result<Value, String> {
     match sample {
         Value::Bool(_) => match text.to_lowercase().as_str() {
@@ -114,8 +110,11 @@ impl Input {
             (Some(number), Some(min), _) if number < min => format!("is under the least value, {min}"),
             (Some(number), _, Some(max)) if number > max => format!("is over the greatest value, {max}"),
             _ if self.choices.is_empty() || self.choices.contains(value) => return Ok(()),
-            _ => format!("is not a choice; {}", text::suggest(&shown(value), self.choices.iter().map(shown))),
+            _ => format!(
+                "is not a choice; {}",
+                text::suggest(&text::of_value(value), self.choices.iter().map(text::of_value))
+            ),
         };
-        Err(format!("`{}` {fault}", shown(value)))
+        Err(format!("`{}` {fault}", text::of_value(value)))
     }
 }

@@ -33,6 +33,11 @@ pub struct Job {
     pub after: Many<String>,
     /// One job runs for each combination of these values.
     pub matrix: Matrix,
+    /// Globs for the names of CI's jobs. Of those, the one that tests `dir` lends this job its toolchain, its servers, its
+    /// variables and the steps that prepare its tests.
+    pub like: Many<String>,
+    /// Globs for the names of variables that its sandbox gets from your own environment.
+    pub pass_env: Many<String>,
     /// The versions to run with, such as `{ python = "3.12" }`.
     pub toolchain: IndexMap<String, String>,
     /// Throwaway servers that last as long as the job.

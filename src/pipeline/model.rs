@@ -417,6 +417,11 @@ impl Pipeline {
         self.metrics.contains_key(metric) || self.metrics.values().any(is_term)
     }
 
+    /// Whether some step runs `inside` this job.
+    pub fn hosts_steps(&self, job: &str) -> bool {
+        self.steps.values().any(|step| step.inside.as_deref() == Some(job))
+    }
+
     /// The steps, with those of the jobs.
     pub fn steps_with_jobs(&self) -> impl Iterator<Item = &Step> {
         self.steps.values().map(|step| &**step).chain(self.jobs.values().flat_map(|job| &job.steps))

@@ -26,6 +26,8 @@ pub struct Step {
     pub shell: Vec<String>,
     /// Runs in a copy of the tree, with a clean environment, and cannot change anything outside that copy.
     pub sandbox: Option<bool>,
+    /// Names a job. The step runs in that job's sandbox, after its steps, with its servers and variables.
+    pub inside: Option<String>,
     /// One step runs for each combination of these values.
     pub matrix: super::Matrix,
     /// How many more times a command that fails is tried.

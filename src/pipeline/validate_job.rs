@@ -36,7 +36,7 @@ impl Validator<'_> {
         let path = ["jobs", name];
         let is_imported = self.loaded.import.jobs.contains(name);
         self.name(&path, name);
-        if job.steps.is_empty() && job.left_to_ci.is_none() && !is_imported {
+        if job.steps.is_empty() && job.left_to_ci.is_none() && !is_imported && !pipeline.hosts_steps(name) {
             let others = pipeline.jobs.keys().filter(|other| *other != name);
             let help = "give it `steps = [{ run = \"make test\" }]`; `gate import` shows the imported jobs";
             return self.incomplete(&path, format!("the job `{name}` has no steps"), others, help);
@@ -57,6 +57,9 @@ impl Validator<'_> {
         self.timeout(&path, &job.timeout);
         self.variables(&path, job.env.keys());
         self.matrix(&path, &job.matrix);
+        if !job.like.is_empty() && !job.matrix.is_empty() {
+            self.fault(&["jobs", name, "like"], "a job with `like` cannot have a `matrix`", None);
+        }
         // CI may name servers and toolchains that gate does not know. The plan reports those.
         if !is_imported {
             self.surroundings(name, job);
@@ -73,6 +76,21 @@ impl Validator<'_> {
                 let message = format!("two steps of `{name}` have the name `{own}`");
                 self.fault(&[&path[..], &["name"]].concat(), message, "rename one".to_owned());
             }
+        }
+    }
+
+    /// Checks the `inside` of a step.
+    pub(super) fn host_job(&mut self, id: &str, step: &Step, name: &str) {
+        let (jobs, path) = (&self.pipeline.jobs, ["steps", id, "inside"]);
+        let Some(job) = jobs.get(name) else { return self.one_of(&path, "job", name, false, jobs.keys()) };
+        if job.runner.is_some() {
+            let help = format!("write a job with `like = \"{name}\"`, and name that");
+            self.fault(&path, format!("`{name}` is a job of CI, in which no other step can run"), help);
+        } else if !job.matrix.is_empty() {
+            self.fault(&path, format!("`{name}` has a matrix, and so several sandboxes"), None);
+        } else if step.project.is_some() || step.sandbox.is_some() {
+            let help = "use `dir`, and set `sandbox` on the job".to_owned();
+            self.fault(&path, "a step with `inside` cannot have `project` or `sandbox`", help);
         }
     }
 
@@ -137,6 +155,7 @@ impl Validator<'_> {
             ("script", !step.script.is_empty(), "write the command as `run`"),
             ("replaces", !step.replaces.is_empty(), "turn the other step off with `when = false`"),
             ("service", step.service.is_some(), "list servers in the job's `services`"),
+            ("inside", step.inside.is_some(), "move the step into that job"),
         ];
         for (key, _, help) in misplaced.into_iter().filter(|(_, is_given, _)| *is_given) {
             let message = format!("a job's step cannot have `{key}`");

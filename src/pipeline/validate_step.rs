@@ -45,6 +45,9 @@ impl<'a> Validator<'a> {
                 help,
             );
         }
+        if let Some(job) = &step.inside {
+            self.host_job(id, step, job);
+        }
         self.matrix(&path, &step.matrix);
         self.step_keys(&path, id, step);
     }

@@ -4,17 +4,16 @@ use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::sync::OnceLock;
 
-use super::reach::Reach;
 use super::recalled::Recalled;
 use super::{Plan, Unit};
-use crate::impact::{Aliases, FileGraph, ImportRules, Sources};
+use crate::impact::{Aliases, FileGraph, ImportRules, ProjectGraph, ProjectNode, Sources, Workspace};
 use crate::repo::globs::Globs;
 use crate::repo::{RepoError, paths};
 
 pub struct Beyond<'a> {
     plan: &'a Plan,
     aliases: &'a OnceLock<Aliases>,
-    reach: Option<Reach<'a>>,
+    reach: Option<ProjectGraph<'a>>,
     /// By folder and language.
     graphs: HashMap<(&'a str, &'a str), FileGraph<'a>>,
     pub recalled: Option<Recalled<'a>>,
@@ -61,7 +60,7 @@ impl<'a> Beyond<'a> {
         let Some(project) = unit.project.as_ref().filter(|_| has_outside) else { return Ok(Vec::new()) };
         let reach = match self.reach.take() {
             Some(reach) => reach,
-            None => Reach::new(plan, self.aliases()?)?,
+            None => ProjectGraph::new(workspace(plan), self.aliases()?)?,
         };
         let reach = self.reach.insert(reach);
         let mut files = reach.changed_for(&project.dir);
@@ -80,8 +79,14 @@ impl<'a> Beyond<'a> {
         let describe = |file: &'a str| {
             let home = reach.home(file);
             let is_apart = |home: &str| paths::within(home, &project.dir).is_none();
-            let is_stranger = home
-                .is_some_and(|home| is_apart(home) && reach.kinds(home).all(|kind| *kind != project.kind));
+            let is_stranger = home.is_some_and(|home| {
+                is_apart(home)
+                    && reach
+                        .projects_in(home)
+                        .iter()
+                        .map(|index| &plan.projects[*index].kind)
+                        .all(|kind| *kind != project.kind)
+            });
             Outside {
                 inner: home.and_then(|home| paths::within(home, file)).unwrap_or(file),
                 file,
@@ -115,4 +120,19 @@ fn is_package(plan: &Plan, sources: &Sources, imported: &str) -> bool {
             project.manifest.packages.contains(&package)
                 || installed.iter().any(|folder| home.join(folder).join(&package).exists())
         })
+}
+
+fn workspace(plan: &Plan) -> Workspace<'_> {
+    let mut projects = Vec::new();
+    for (project, upstream) in plan.projects.iter().zip(&plan.upstream) {
+        let upstream = upstream.iter().map(|other| plan.projects[*other].dir.as_str()).collect();
+        projects.push(ProjectNode { dir: &project.dir, name: project.name(), upstream });
+    }
+    Workspace {
+        repo: &plan.repo,
+        projects,
+        languages: plan.pipeline.imports.values().collect(),
+        docs: &plan.pipeline.paths.docs,
+        changed: &plan.scope.files,
+    }
 }

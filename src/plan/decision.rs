@@ -11,7 +11,7 @@ use super::{Enforcement, Plan, Project};
 use crate::pipeline::{Condition, Loaded, Step, Tool};
 use crate::record::Category;
 use crate::text;
-use crate::tools::{CommandReader, patterns};
+use crate::tools::{CommandReader, Mention, patterns};
 
 const NOT_IN_CI: &str = "CI does not run it";
 const OLD_AND_UNSEEN: &str = "no job that gate can read runs it, and this finding is not new";
@@ -190,7 +190,7 @@ impl Decider<'_> {
         let sees_jobs = self.plan.request.purpose != Purpose::Fixing && !is_built_anyway;
         if let Candidate::Declared(check) = candidate
             && sees_jobs
-            && self.ci.runs_script(&check.place().scripts)
+            && (self.ci.runs_script(&check.place().scripts) || self.only_repeats_jobs(check))
         {
             return Some(Decision::Skip(SkipReason::CoveredByCi));
         }
@@ -209,6 +209,17 @@ impl Decider<'_> {
         }
         let rival = self.running().find(|other| self.replaces(other, name, step, candidate))?;
         Some(Decision::Skip(SkipReason::Replaced(text::clip(&rival.shown(), 60))))
+    }
+
+    /// Whether a hook that would run whole starts only scripts and tools that CI's jobs run.
+    fn only_repeats_jobs(&self, check: &Check) -> bool {
+        let is_in_job = |one: &Mention| match &one.call {
+            _ if self.ci.runs_script(&one.place.scripts) => true,
+            Some(call) => self.ci.job_calling(&call.tool, &one.place.folder).is_some(),
+            None => false,
+        };
+        let mut commands = check.mentions().iter().filter(|one| !one.is_launcher).peekable();
+        matches!(check.source, Source::Hook { .. }) && commands.peek().is_some() && commands.all(is_in_job)
     }
 
     fn does_work_of(&self, other: &Check, candidate: &Candidate) -> bool {

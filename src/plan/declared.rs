@@ -11,7 +11,7 @@ use super::gather::{Gatherer, Unrun};
 use super::jobs::{JobReader, ReadJob, Shape};
 use super::locate::Locator;
 use super::toolchains::Toolchains;
-use super::{Plan, Project, Unit, accounting, first, groups, unit, units};
+use super::{Plan, Project, Unit, accounting, first, groups, like, unit, units};
 use crate::ecosystem::{Files, Manifest, Site};
 use crate::pipeline::{Diagnostics, Hook, Job, Loaded, Pipeline};
 use crate::repo::Repo;
@@ -79,7 +79,12 @@ pub(super) fn make(loaded: &Loaded, plan: &Plan) -> Result<Declared, Diagnostics
         (homes(&plan.pipeline, &plan.projects), check::owners(&plan.pipeline, &plan.projects));
     let reader = CommandReader::new(&plan.pipeline, &homes);
     let job_reader = JobReader { plan, reader: &reader };
-    let jobs = job_reader.all(loaded)?;
+    let read = job_reader.all(loaded)?;
+    let derived = like::derive_all(plan, &read);
+    let mut jobs = read;
+    for one in &derived {
+        jobs.extend(job_reader.read(one.name, one.name.to_owned(), &one.job, one.context.clone()));
+    }
     let (checks, mut unrun, ci) = gather(loaded, plan, &reader, &owners, &jobs);
 
     let touched = loaded.touched_steps();

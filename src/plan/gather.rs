@@ -113,7 +113,7 @@ impl Gatherer<'_> {
             ..Place::default()
         };
         for (variable, value) in &hook.env {
-            let template = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+            let template = text::of_value(value);
             place.env.insert(variable.clone(), expr::text(&template, &context)?);
         }
         let filter = HookFilter::new(hook, &self.plan.pipeline.import).map_err(|fault| fault.to_string())?;

@@ -8,9 +8,10 @@ use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
 
 use super::check::{Action, Source};
-use super::jobs::{ReadJob, StepKind};
+use super::jobs::{ReadJob, Shape, StepKind};
 use super::toolchains::Toolchains;
-use super::{Plan, Supply, Unit};
+use super::{Plan, Supply, Unit, inside};
+use crate::expr::{self, Escape};
 use crate::pipeline::ServiceUse;
 use crate::pipeline::dag::Edge;
 use crate::tools::Mention;
@@ -41,6 +42,15 @@ pub struct Group {
     pub reuses_installs: bool,
     /// The interpreter from which it gets a virtual environment of its own, if it needs one.
     pub python: Option<PathBuf>,
+    /// Other steps run `inside` its job. Such a sandbox is for an app, and reaches no database but its own.
+    pub hosts_steps: bool,
+    /// For such a job: the commands of its own steps, and why gate skips one of them, if it does.
+    pub commands: Vec<String>,
+    pub gap: Option<String>,
+    /// It has a sandbox, and the pipeline gives that no file, variable or server of the user's.
+    pub is_isolated: bool,
+    /// Globs for the variables that it gets beside those of `sandbox.env`.
+    pub pass_env: Vec<String>,
     /// For each of its units by id, the text that the user approves where gate cannot confine it.
     pub texts: IndexMap<String, String>,
 }
@@ -123,7 +133,34 @@ pub(super) fn assign(
         group.members.push(index);
         units[index].placement = Some(placement);
     }
+    for (index, job) in
+        jobs.iter().enumerate().filter(|(_, job)| job.hosts_steps && job.shape == Shape::Whole)
+    {
+        let key = format!("job {}", job.id);
+        let entry = groups.entry(key.clone());
+        let place = entry.index();
+        let group = entry.or_insert_with(|| of_job(plan, key, job, toolchains));
+        let steps = earlier.remove(&index).unwrap_or_default();
+        for (at, unit) in units.iter_mut().enumerate() {
+            if unit.step.inside.as_deref() == Some(job.name) && unit.part_of.is_none() {
+                admit(plan, group, job, unit);
+                unit.needs.extend(&steps);
+                unit.placement = Some(Placement { group: place, is_confined: group.has_sandbox });
+                group.members.push(at);
+            }
+        }
+    }
     groups.into_values().collect()
+}
+
+fn admit(plan: &Plan, group: &mut Group, job: &ReadJob, unit: &mut Unit) {
+    inside::enter(unit, job);
+    let written = unit.step.run.as_deref().unwrap_or_default();
+    let command = expr::render(written, Escape::Shell, &unit.context).unwrap_or_else(|_| written.to_owned());
+    add_programs(plan, group, command.split_whitespace());
+    if !command.trim().is_empty() {
+        group.texts.insert(unit.id.clone(), command.trim().to_owned());
+    }
 }
 
 fn shared_key(unit: &Unit) -> String {
@@ -172,10 +209,19 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
                 .all(|pair| running[pair[0]..pair[1]].iter().all(|step| step.stage.is_none())),
         python: uses_pip.then(|| picked.python.unwrap_or_else(|| "python3".into())),
         toolchain: picked.bins,
+        hosts_steps: job.hosts_steps,
+        is_isolated: job.job.sandbox != Some(false) && plan.pipeline.sandbox.shares_nothing(),
+        pass_env: expr::words(&job.job.pass_env, &job.context).unwrap_or_default(),
         ..Group::default()
     };
+    for step in job.steps.iter().filter(|_| job.hosts_steps) {
+        match &step.kind {
+            StepKind::Gap(obstacle) => group.gap = Some(format!("{} ({})", step.label, obstacle.reason)),
+            _ => group.commands.push(text_to_approve(&step.text, &step.mentions)),
+        }
+    }
     add_programs(plan, &mut group, mentions().map(|one| one.words[0].text.as_str()));
-    for step in running.iter().filter(|_| job.is_ci()) {
+    for step in running.iter().filter(|step| job.is_ci() || step.step.origin.is_some()) {
         group.texts.insert(format!("{}:{}", job.id, step.label), text_to_approve(&step.text, &step.mentions));
     }
     group

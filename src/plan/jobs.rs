@@ -30,6 +30,8 @@ pub struct ReadJob<'a> {
     pub services: Vec<ServiceUse>,
     pub steps: Vec<ReadStep<'a>>,
     pub shape: Shape,
+    /// Other steps run `inside` it, so its own only prepare.
+    pub hosts_steps: bool,
 }
 
 #[derive(PartialEq)]
@@ -113,9 +115,10 @@ pub struct JobReader<'a> {
 }
 
 impl<'a> JobReader<'a> {
+    /// All but those with `like`, which need the others read first.
     pub fn all(&self, loaded: &Loaded) -> Result<Vec<ReadJob<'a>>, Diagnostics> {
         let mut all = Vec::new();
-        for (name, job) in &self.plan.pipeline.jobs {
+        for (name, job) in self.plan.pipeline.jobs.iter().filter(|(_, job)| job.like.is_empty()) {
             let entries =
                 matrix::entries(&job.matrix).filter(|entries| entries.len() + all.len() <= MOST_STEPS);
             let too_many = format!("the run is over the limit of {MOST_STEPS} jobs");
@@ -129,7 +132,12 @@ impl<'a> JobReader<'a> {
     /// `None` for a job of CI that is none of gate's business.
     pub fn read<'j>(&self, name: &'j str, id: String, job: &'j Job, context: Context) -> Option<ReadJob<'j>> {
         let mut labels = HashSet::new();
-        let steps = job.steps.iter().map(|step| self.read_step(job, step, &context, &mut labels)).collect();
+        let mut steps: Vec<ReadStep> =
+            job.steps.iter().map(|step| self.read_step(job, step, &context, &mut labels)).collect();
+        let hosts_steps = job.runner.is_none() && self.plan.pipeline.hosts_steps(name);
+        for read in steps.iter_mut().filter(|_| hosts_steps) {
+            read.stage = read.step.stage.clone().or(job.stage.clone());
+        }
         let filled = |template: &String| expr::text(template, &context).unwrap_or_else(|_| template.clone());
         let toolchain = job.toolchain.iter().map(|(tool, version)| (tool.clone(), filled(version))).collect();
         let mut services = Vec::new();
@@ -137,7 +145,8 @@ impl<'a> JobReader<'a> {
             let env = service.env.iter().map(|(name, value)| (name.clone(), filled(value))).collect();
             services.push(ServiceUse { image: filled(&service.image), env, ..service.0.clone() });
         }
-        let mut read = ReadJob { name, id, job, context, toolchain, services, steps, shape: Shape::Whole };
+        let mut read =
+            ReadJob { name, id, job, context, toolchain, services, steps, shape: Shape::Whole, hosts_steps };
         let mentions = || read.steps.iter().flat_map(|step| &step.mentions);
         let starts_gate =
             mentions().any(|one| patterns::matches(&self.plan.pipeline.declared.own, &one.words));
@@ -374,7 +383,7 @@ fn known_env(job: &Job, step: &Step, context: &Context, plan: &Plan) -> Option<I
         if any_wildcard(&lists.idle_variables, name) || any_wildcard(&lists.install_variables, name) {
             continue;
         }
-        let template = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+        let template = crate::text::of_value(value);
         env.insert(name.clone(), expr::text(&template, context).ok()?);
     }
     Some(env)

@@ -203,6 +203,8 @@ pub struct Unit {
     /// The group whose workspace it runs in. `None` for the working tree.
     pub placement: Option<Placement>,
     pub in_job: Option<JobStep>,
+    /// Set where it runs `inside` a job.
+    pub guest: Option<super::inside::Guest>,
     pub toolchain: super::toolchains::Picked,
     /// The nested projects that a declared command takes in. `None` where gate chooses its files.
     pub(super) reaches: Option<Vec<String>>,

@@ -59,7 +59,7 @@ fn origin_of(loaded: &Loaded, plan: &Plan, name: &str) -> String {
 }
 
 fn shown(value: &Value) -> String {
-    text::clip(&value.as_str().map_or_else(|| value.to_string(), str::to_owned), 200)
+    text::clip(&text::of_value(value), 200)
 }
 
 fn loosened_inputs(loaded: &Loaded, plan: &Plan) -> Vec<Loosening> {

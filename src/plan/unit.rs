@@ -95,6 +95,7 @@ impl Unit {
             check: None,
             placement: None,
             in_job: None,
+            guest: None,
             toolchain: Default::default(),
             reaches: None,
             extra: false,

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use super::watchdog::Watchdog;
-use crate::observe::Confinement;
+use crate::observe::{Confinement, Refusal};
 use crate::os::Tree;
 
 pub struct Isolation {
@@ -35,6 +35,11 @@ impl Isolation {
 
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
         self.env.get(OsStr::new(name)).map(OsString::as_os_str)
+    }
+
+    /// What its running commands have been refused so far.
+    pub fn refusals(&self) -> Vec<Refusal> {
+        self.confinement.as_ref().and_then(|confinement| confinement.refusals().ok()).unwrap_or_default()
     }
 
     /// Kills what its commands left running.

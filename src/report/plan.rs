@@ -177,7 +177,7 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
 }
 
 pub fn render(loaded: &Loaded, plan: &Plan, format: Format, verbose: bool) -> String {
-    let reuse = crate::step::reuse::Reuse::open(plan);
+    let reuse = crate::step::Reuse::open(plan);
     let again =
         |index| reuse.as_ref().map_or(Some("the cache is off".into()), |reuse| reuse.why_again(plan, index));
     let entries = || {

@@ -38,6 +38,10 @@ pub struct Reach<'a> {
     /// Folders with programs that go on PATH.
     pub programs: &'a [PathBuf],
     pub redirects: Vec<PortRedirect>,
+    /// Globs for further variables.
+    pub pass_env: &'a [String],
+    /// See [`crate::observe::NetworkPolicy::database_ports`].
+    pub database_ports: Option<Vec<u16>>,
 }
 
 impl Sandbox {
@@ -91,7 +95,8 @@ fn boundary_of(workspace: &Workspace, reach: Reach) -> Boundary {
         temp: workspace.temp(),
         prefix: workspace.kept().join(PREFIX),
         writable: reach.settings.writable.iter().map(on_disk).collect(),
-        pass_env: reach.settings.env.to_vec(),
+        pass_env: [&reach.settings.env[..], reach.pass_env].concat(),
+        database_ports: reach.database_ports,
         connect: reach.settings.connect.to_vec(),
         redirects: reach.redirects,
         readable,

@@ -20,3 +20,10 @@ pub struct SandboxSettings {
     /// Globs for files that git ignores and that are copied into the workspace, such as `.env`.
     pub copy: Many<String>,
 }
+
+impl SandboxSettings {
+    /// Whether it gives a command no way to the user's own data.
+    pub fn shares_nothing(&self) -> bool {
+        [&self.env, &self.writable, &self.connect, &self.copy].iter().all(|list| list.is_empty())
+    }
+}

@@ -136,7 +136,7 @@ pub async fn run(
 /// An item as a report names it: a table by its `name` or `id`, if it has one.
 fn in_short(item: &serde_json::Value) -> String {
     let name = item.get("name").or(item.get("id")).unwrap_or(item);
-    let text = name.as_str().map_or_else(|| name.to_string(), str::to_owned);
+    let text = crate::text::of_value(name);
     // Masked first, since a secret that has been cut is no longer recognised.
     crate::text::clip(&crate::record::redact::mask(&text), 60)
 }

@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::Job;
 use super::check::{self, Hosted};
+use super::job::Job;
 use crate::checks::Measured;
 use crate::expr::{self, Context};
 use crate::host::Host;

@@ -1,8 +1,9 @@
 //! Runs a `uses` step, or other work that needs a thread of its own.
 
-use super::reading::Reading;
+use super::attempt::Reading;
+use super::job::Job;
 use super::setup::Setup;
-use super::{Job, debt, derive, label, memory};
+use super::{debt, derive, label, memory};
 use crate::checks::{self, Measured};
 use crate::expr::{self, Context};
 use crate::host::Host;
@@ -36,7 +37,7 @@ async fn measure(
     let host = Host {
         memory: memory::of(job, &setup),
         progress: Box::new(move |said| observer.progressed(&id, said)),
-        repo: job.opened().and_then(super::group::Opened::repo).unwrap_or_else(|| plan.repo.clone()),
+        repo: job.opened().and_then(super::group::run::Opened::repo).unwrap_or_else(|| plan.repo.clone()),
         folder: setup.folder,
         selected: (!unit.step.files.is_empty()).then(|| unit.selection.files.clone()),
         nested: unit.selection.nested.clone(),
@@ -50,7 +51,7 @@ async fn measure(
         out: setup.out,
         log: setup.log.clone(),
         echo: job.echo(),
-        served: job.runner.served.lock().map(|ports| ports.clone()).unwrap_or_default(),
+        served: job.runner.served.ports(),
         limit: unit.timeout.map(|timeout| (tokio::time::Instant::now() + timeout, job.timed_out())),
         stop: job.stop.clone(),
         runtime: tokio::runtime::Handle::current(),
@@ -102,6 +103,7 @@ pub(super) async fn hosted(job: &Job, hosted: Hosted<impl Work>) -> Outcome {
     label::apply(job, &mut outcome);
     debt::mark(job, &mut outcome).await;
     job.weigh(&mut outcome.findings);
+    super::group::blame_service(job, &mut outcome);
     let outcome = job.conclude(outcome);
     let Some(why) = skipped.filter(|_| outcome.step.status == Status::Passed) else { return outcome };
     let mut outcome = outcome;

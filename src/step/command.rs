@@ -1,74 +1,27 @@
 //! Runs a step's command, in batches where its files do not fit one command line.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
 
 use tokio::time::Instant;
 
-use super::Job;
+use super::attempt::{Attempt, Reading, crash};
 use super::batches::{self, Leftover};
 use super::environment;
 use super::job::Invocation;
-use super::reading::{self, Reading, Wanted};
+use super::job::Job;
+use super::reading::{self, Wanted};
 use super::setup::{self, Setup};
-use crate::expr::Context;
 use crate::observe::Tracer;
 use crate::pipeline::Condition;
 use crate::process::{self, Capture, Ending, OUTPUT_BYTES};
-use crate::record::{Category, Finding, Level, Outcome, Severity, TestFiles};
+use crate::record::{Category, Finding, Level, Outcome, Severity};
 use crate::repo::paths;
 use crate::text::{self, re};
-use crate::tools::Call;
 use crate::unverified::Unverified;
 
 /// What the record keeps of output that was parsed, and of a long command.
 const KEPT_BYTES: usize = 4096;
-
-/// What came of an invocation, over all its batches.
-#[derive(Default, serde::Serialize, serde::Deserialize)]
-pub struct Attempt {
-    #[serde(skip)]
-    pub cached: bool,
-    #[serde(skip)]
-    pub context: Context,
-    /// What the report says about how it ran.
-    #[serde(skip)]
-    pub notes: Vec<String>,
-    pub command: Option<String>,
-    pub exit_code: Option<i32>,
-    /// Whether every batch ran to its own end.
-    pub completed: bool,
-    pub reading: Reading,
-    /// What was read for other stages.
-    pub parts: indexmap::IndexMap<String, Reading>,
-    /// A crash to report if the tool's errors are all excused: it exited as it does when it breaks down.
-    pub odd_exit: Option<Finding>,
-    /// Failed exits that no parsed error accounts for.
-    unexplained: Vec<(i32, String)>,
-    stdout: String,
-    cut: bool,
-    log: Option<String>,
-    fix: Option<String>,
-    /// What kept a sandboxed command from showing anything about the change.
-    #[serde(skip)]
-    pub obstacle: Option<Unverified>,
-    /// Why only CI can run a sandboxed command that failed.
-    #[serde(skip)]
-    pub left_to_ci: Option<String>,
-    /// The test runners that a sandboxed command was seen to start.
-    #[serde(skip)]
-    pub runners: Vec<Call>,
-    #[serde(skip)]
-    was_retried: bool,
-    /// Test files were left out after a failure.
-    #[serde(skip)]
-    pub has_stopped: bool,
-    pub reused_tests: u64,
-    pub test_files: TestFiles,
-    /// The test files that it was seen to read.
-    pub reached: Option<BTreeSet<String>>,
-}
 
 /// Runs the step's own command, and again while it fails and `retries` allows.
 pub async fn with_retries(job: &Job, tracer: Option<Tracer>, suite: Option<&Path>) -> Attempt {
@@ -137,32 +90,7 @@ async fn attempt_once(job: &Job, invocation: &Invocation<'_>) -> Attempt {
     attempt
 }
 
-pub fn crash(rule: &str, what: String, output: &str) -> Finding {
-    let message =
-        if output.is_empty() { format!("{what}, and printed nothing") } else { format!("{what}:\n{output}") };
-    Finding {
-        severity: Severity::Critical,
-        ..Finding::new(Level::Error, message).category(Category::Crash).rule(Some(rule)).detail(output)
-    }
-}
-
 impl Attempt {
-    pub fn reused(self, context: Context, log: String) -> Self {
-        Self { cached: true, context, log: Some(log), ..self }
-    }
-
-    pub fn is_clean(&self) -> bool {
-        self.completed && self.exit_code == Some(0)
-    }
-
-    pub fn is_reusable(&self) -> bool {
-        self.is_clean() && !self.was_retried
-    }
-
-    pub fn has_errors(&self) -> bool {
-        self.reading.parsed.findings.iter().any(|finding| finding.level == Level::Error)
-    }
-
     /// For a command that could not be started.
     pub fn unstarted(job: &Job, unverified: Unverified) -> Self {
         let reading = || Reading { unverified: Some(unverified.reason.clone()), ..Reading::default() };
@@ -181,17 +109,6 @@ impl Attempt {
         let command = job.unit().step.run.clone();
         let passed = Self { command, completed: true, exit_code: Some(0), ..Self::default() };
         passed.reused(job.context.clone(), job.runner.folder.empty_log())
-    }
-
-    /// For a command that passed without checking anything.
-    pub fn mark_unverified(&mut self, reason: &str, fix: &str) {
-        (self.reading.unverified, self.fix) = (Some(reason.to_owned()), Some(fix.to_owned()));
-    }
-
-    /// Adds a finding that says why the command failed.
-    pub fn explain(&mut self, finding: Finding) {
-        self.unexplained.clear();
-        self.reading.parsed.findings.push(finding);
     }
 
     async fn batches(&mut self, job: &Job, invocation: &Invocation<'_>) -> Result<(), String> {
@@ -383,23 +300,6 @@ impl Attempt {
             ));
         }
         Ok(())
-    }
-
-    pub fn fill(&mut self, outcome: &mut Outcome) {
-        let step = &mut outcome.step;
-        (step.cached, step.reused_tests, step.stopped_early) =
-            (self.cached, self.reused_tests, self.has_stopped);
-        step.whole &= !self.has_stopped;
-        (outcome.test_files, outcome.reached) = (self.test_files.clone(), self.reached.clone());
-        (step.command, step.exit_code, step.log, step.fix) =
-            (self.command.clone(), self.exit_code, self.log.clone(), self.fix.clone());
-        if self.log.is_some() {
-            (step.output, step.output_cut) = (text::clip(self.stdout.trim(), OUTPUT_BYTES).into(), self.cut);
-        }
-        let passed = std::mem::take(&mut self.reading.parsed.passed);
-        let tests = self.reading.parsed.tests;
-        std::mem::take(&mut self.reading).fill(outcome);
-        (self.reading.parsed.passed, self.reading.parsed.tests) = (passed, tests);
     }
 
     /// Adds what the exit code says beyond the findings, once the step's own expressions have added theirs.

@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use super::command;
 use super::job::Invocation;
-use super::{Job, group, label};
+use super::job::Job;
+use super::{group, label};
 use crate::plan::Enforcement;
 use crate::provenance;
 use crate::record::{Category, Finding, Outcome};

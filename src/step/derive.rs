@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Job;
+use super::job::Job;
 use crate::expr::{self, Context, ExprError};
 use crate::formats::Locator;
 use crate::record::{Category, Finding, Level, Metric, Outcome, Severity, TestInfo};

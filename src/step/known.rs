@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::cache::States;
+use crate::os::locked;
 use crate::plan::Plan;
 use crate::process::Launch;
 use crate::record::{redact, store};
@@ -21,10 +22,6 @@ pub struct Known {
     working_tree: PathBuf,
 }
 
-fn held<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
-    lock.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Known {
     pub fn new(plan: &Plan) -> Self {
         Self {
@@ -37,12 +34,12 @@ impl Known {
     }
 
     pub fn states(&self) -> Arc<States> {
-        held(&self.states).clone()
+        locked(&self.states).clone()
     }
 
     /// Any command may have changed any file. One that is no cached check may also have installed something.
     pub fn forget(&self, may_have_installed: bool) {
-        let mut states = held(&self.states);
+        let mut states = locked(&self.states);
         *states = Arc::new(states.afresh(may_have_installed));
     }
 
@@ -62,7 +59,7 @@ impl Known {
         if !self.may_probe() {
             return fs::read_to_string(file).ok();
         }
-        held(&self.probes).entry(name).or_insert_with(|| run_and_remember(probe, &file)).clone()
+        locked(&self.probes).entry(name).or_insert_with(|| run_and_remember(probe, &file)).clone()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Job;
+use super::job::Job;
 use crate::record::{Category, Finding, Level, Outcome, TestKey};
 use crate::repo::paths;
 use crate::text::{self, re};

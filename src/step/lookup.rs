@@ -20,6 +20,9 @@ use crate::plan::Plan;
 use crate::process::Launch;
 use crate::text;
 
+/// A step that has been looked up and has to run.
+pub type Ticket = Box<Lookup>;
+
 /// Of a longer log, the end is kept.
 const LOG_BYTES: u64 = text::MIB;
 /// How many lists of reads are kept for one command.
@@ -252,7 +255,7 @@ impl Lookup {
             if seen.reads.is_partial { self.settled_wide(caches, &seen)? } else { self.basis.clone() };
         let basis = start.with(seen.reads.inputs.clone(), repo, &states).map_err(Unkeyed::from)?;
         let has_changed = !self.basis.changed(repo, &states, |_| true).map_err(Unkeyed::from)?.is_empty();
-        let was_edited = super::group::has_changed_since(
+        let was_edited = super::group::reads::has_changed_since(
             caches.plan,
             self.reused_reads.iter().filter(|input| is_in_tree(caches.plan, input)),
             self.started,

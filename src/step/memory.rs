@@ -1,8 +1,9 @@
 //! The cache, as a check sees it that keeps parts of its result.
 
 use super::inputs::{self, Keyed};
+use super::job::Job;
 use super::setup::Setup;
-use super::{Job, unseen};
+use super::unseen;
 use crate::host::Memory;
 use crate::pipeline::Caching;
 

@@ -2,6 +2,7 @@
 
 pub mod ask;
 mod asked;
+mod attempt;
 mod batches;
 mod check;
 mod command;
@@ -19,62 +20,35 @@ mod lookup;
 mod memory;
 mod observed;
 mod outputs;
+mod prepare;
 mod reading;
 pub mod rerun;
-pub mod reuse;
+mod reuse;
 mod runner;
 mod seen;
+mod served;
 mod service;
 mod setup;
+mod stores;
 pub mod suite;
 mod unseen;
-
-use std::path::Path;
-use std::sync::Arc;
 
 use tokio::sync::{oneshot, watch};
 use tokio::time::Instant;
 
-use command::Attempt;
+use attempt::Attempt;
 
 use crate::expr;
-use crate::expr::inspect::{Form, inspect};
 use crate::pipeline::Condition;
-use crate::plan::{Enforcement, Plan, Unit};
-use crate::process::{Echo, Stop};
-use crate::record::store::file_name;
+use crate::plan::Enforcement;
+use crate::process::Stop;
 use crate::record::{Finding, Level, Outcome, Severity, Status};
 use crate::unverified::Unverified;
 pub use job::{Done, Job};
 pub use runner::{Observer, Runner};
+pub use stores::Reuse;
 
 impl Job {
-    fn plan(&self) -> &Plan {
-        &self.runner.plan
-    }
-
-    fn unit(&self) -> &Unit {
-        self.stand_in.as_deref().unwrap_or(&self.plan().units[self.unit])
-    }
-
-    fn is_stopping(&self) -> bool {
-        *self.stop.borrow() != Stop::No
-    }
-
-    fn opened(&self) -> Option<&group::Opened> {
-        self.group.as_ref()?.opened()
-    }
-
-    /// The top of the tree that it runs in.
-    fn root(&self) -> &Path {
-        self.opened().and_then(group::Opened::root).unwrap_or(&self.plan().repo.root)
-    }
-
-    /// The path of its log, from the repository's root.
-    fn log_name(&self, tag: &str) -> String {
-        format!("{}/logs/{}{tag}.log", self.runner.folder.relative, file_name(&self.id))
-    }
-
     /// Opens its group's sandbox, if it has one.
     async fn open(&self) -> Result<(), Unverified> {
         match &self.group {
@@ -103,38 +77,6 @@ impl Job {
         label::apply(self, &mut outcome);
         self.weigh(&mut outcome.findings);
         self.conclude(outcome)
-    }
-
-    /// To be called before anything that may write to the tree.
-    fn keep_originals(&self) {
-        if self.root() == self.plan().repo.root {
-            self.runner.originals.keep(&self.runner.tree);
-        }
-    }
-
-    /// Says that a step's time has run out, and how to give it longer.
-    fn timed_out(&self) -> Unverified {
-        let unit = self.unit();
-        let limit = unit.timeout.unwrap_or_default();
-        let longer = format!("{}s", (limit * 2).as_secs().max(1));
-        let of_stage = || self.plan().pipeline.stages.get(unit.stage.as_ref()?)?.timeout.as_ref();
-        let written = unit.step.timeout.as_ref().or_else(of_stage).map_or("", String::as_str);
-        let references = inspect(written, Form::Template(expr::Escape::None)).references;
-        let how = match references.first().map(|reference| &reference.path[..]) {
-            Some([table, input]) if table == "inputs" => format!("pass `--{input}={longer}`"),
-            _ if unit.in_job.is_some() => format!("set `timeout = \"{longer}\"` on the step"),
-            _ => format!("set `timeout = \"{longer}\"` under `[steps.{}]`", unit.name),
-        };
-        Unverified::new(
-            format!("it timed out after {}", humantime::format_duration(limit)),
-            format!("find what makes it slow, or give it longer: {how}"),
-        )
-    }
-
-    /// Passes a command's output on to the observer, if that wants it.
-    fn echo(&self) -> Option<Echo> {
-        let (observer, id) = (self.runner.observer.clone(), self.id.clone());
-        observer.follows_output().then(|| Arc::new(move |lines: &[u8]| observer.printed(&id, lines)) as Echo)
     }
 
     fn clock(&self, outcome: &mut Outcome, started: Instant) {
@@ -190,6 +132,7 @@ impl Job {
         group::judge_exit(self, &mut attempt, &mut outcome);
         rerun::judge(self, &attempt, &mut outcome).await;
         self.guard_excuses(&mut attempt, &mut outcome);
+        group::blame_service(self, &mut outcome);
         let mut outcome = self.conclude(outcome);
         if let Some(group) = self.group.as_ref().filter(|_| self.unit().is_sandboxed()) {
             match &attempt.left_to_ci {
@@ -251,7 +194,11 @@ impl Job {
                 && repo.root.join(file).is_file()
         };
         let is_leftover = unit.tool.is_some()
-            && unit.stage.as_deref() == Some("lint")
+            && unit.category.is_none()
+            && unit
+                .stage
+                .as_ref()
+                .is_some_and(|stage| self.plan().pipeline.declared.advising.contains(stage))
             && unit.needs.is_empty()
             && finding.file.as_ref().is_some_and(is_ignored);
         match unit.enforcement {
@@ -290,7 +237,7 @@ impl Job {
         }
     }
 
-    fn part(&self, whole: &Outcome, stage: String, reading: reading::Reading) -> Outcome {
+    fn part(&self, whole: &Outcome, stage: String, reading: attempt::Reading) -> Outcome {
         let mut part = self.blank();
         part.step.id = format!("{}:{stage}", self.id);
         part.step.stage = Some(stage);

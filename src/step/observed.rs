@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use super::command::{self, Attempt};
+use super::attempt::Attempt;
+use super::command;
 use super::job::Job;
 use super::suite::{self, Suite};
 use crate::cache::Input;

@@ -4,53 +4,15 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::Job;
+use super::attempt::Reading;
+use super::job::Job;
 use crate::expr::{self, Context};
 use crate::formats::coverage::hints;
 use crate::formats::{Locator, Parsed, Reader, Source};
 use crate::os;
 use crate::pipeline::Condition;
-use crate::record::{Coverage, Outcome};
+use crate::record::Coverage;
 use crate::repo::{Repo, globs::Globs, paths};
-
-/// What was read for one stage.
-#[derive(Default, serde::Serialize, serde::Deserialize)]
-pub struct Reading {
-    pub parsed: Parsed,
-    /// Why it is not the whole truth.
-    pub unverified: Option<String>,
-    /// What would let it be verified.
-    pub fix: Option<String>,
-    /// How many entries of `parse` applied.
-    pub asked: usize,
-    pub about_tests: bool,
-}
-
-impl Reading {
-    pub fn absorb(&mut self, other: Self) {
-        self.parsed.absorb(other.parsed);
-        self.unverified = self.unverified.take().or(other.unverified);
-        self.fix = self.fix.take().or(other.fix);
-        self.asked += other.asked;
-    }
-
-    pub fn fill(mut self, outcome: &mut Outcome) {
-        self.parsed.drop_repeats();
-        self.unverified.into_iter().for_each(|why| outcome.mark_unverified(why));
-        outcome.step.fix = self.fix.or(outcome.step.fix.take());
-        outcome.findings = self.parsed.findings;
-        outcome.step.tests = self.parsed.tests.unwrap_or_default();
-        outcome.step.metrics = self.parsed.metrics;
-        if let Some(coverage) = self.parsed.coverage {
-            let metrics = coverage.metrics();
-            if metrics.is_empty() {
-                outcome.mark_unverified("the coverage report has no lines");
-            }
-            outcome.step.metrics.extend(metrics);
-            outcome.coverage = coverage;
-        }
-    }
-}
 
 /// One entry of `parse`, made ready before the command runs.
 pub struct Wanted {

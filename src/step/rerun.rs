@@ -4,9 +4,10 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::Job;
-use super::command::{self, Attempt};
+use super::attempt::Attempt;
+use super::command;
 use super::job::Invocation;
+use super::job::Job;
 use crate::expr::{self, ExprError};
 use crate::flaky::{self, Answer, Quarantine, Reach};
 use crate::process::Stop;

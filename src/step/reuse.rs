@@ -5,32 +5,21 @@
 use serde::de::DeserializeOwned;
 use tokio::runtime::Handle;
 
-use super::Job;
 use super::asked::{self, OUT};
+use super::attempt::Attempt;
 use super::check::{self, Hosted};
-use super::command::Attempt;
 use super::job::Invocation;
-use super::known::Known;
-use super::lookup::{Caches, Lookup};
+use super::job::Job;
+use super::lookup::{Caches, Lookup, Ticket};
 use super::setup::Setup;
+use super::stores::Reuse;
 use super::{observed, suite};
-use crate::cache::Cache;
 use crate::checks::Measured;
 use crate::expr;
 use crate::host::Host;
 use crate::pipeline::Caching;
 use crate::plan::{Plan, Unit};
 use crate::record::{Outcome, Status};
-
-pub struct Reuse {
-    pub cache: Cache,
-    pub(super) known: Known,
-    /// In a watch: names it. Every step then reuses its results, within that watch alone.
-    watch: Option<String>,
-}
-
-/// A step that has been looked up and has to run.
-pub type Ticket = Box<Lookup>;
 
 enum Found<T> {
     Result(T, Box<Setup>),
@@ -39,21 +28,6 @@ enum Found<T> {
 }
 
 impl Reuse {
-    pub fn open(plan: &Plan) -> Option<Self> {
-        let watch = std::env::var("GATE_WATCH").ok();
-        let is_cached = |unit: &Unit| Caching::is_on(&unit.step.cache) || unit.step.ask.is_some();
-        let is_wanted =
-            watch.is_some() || plan.units.iter().any(|unit| is_cached(unit) && unit.gate.may_run());
-        if plan.request.no_cache || !is_wanted {
-            return None;
-        }
-        Some(Self { cache: Cache::open(plan.request.cache_read_only).ok()?, known: Known::new(plan), watch })
-    }
-
-    pub(super) fn caches<'a>(&'a self, plan: &'a Plan) -> Caches<'a> {
-        Caches { plan, cache: &self.cache, known: &self.known }
-    }
-
     fn look_ahead(&self, plan: &Plan, index: usize) -> Result<Lookup, String> {
         let unit = &plan.units[index];
         let context =

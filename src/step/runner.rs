@@ -5,9 +5,10 @@ use std::sync::Arc;
 use tokio::sync::{OnceCell, oneshot, watch};
 use tokio::time::Instant;
 
-use super::command::Attempt;
-use super::group::Groups;
-use super::reuse::{Reuse, Ticket};
+use super::attempt::Attempt;
+use super::group::run::Groups;
+use super::lookup::Ticket;
+use super::stores::Reuse;
 use crate::flaky::Quarantine;
 use crate::plan::Plan;
 use crate::process::Stop;
@@ -51,8 +52,7 @@ pub struct Runner {
     pub ignored_reads: crate::tree::IgnoredReads,
     /// The commands that were started before their turn, by unit.
     pub(super) early: std::sync::Mutex<std::collections::HashMap<usize, oneshot::Receiver<Attempted>>>,
-    /// The ports that were free until a service of this run took them.
-    pub(super) served: std::sync::Mutex<Vec<crate::http::Port>>,
+    pub(super) served: super::served::Served,
     pub(super) asked: crate::model::Shared,
     pub(super) base_copy: OnceCell<Result<Workspace, RepoError>>,
 }
@@ -87,10 +87,6 @@ impl Runner {
             asked: Default::default(),
             base_copy: OnceCell::new(),
         })
-    }
-
-    pub(super) fn served_ports(&self) -> Vec<u16> {
-        self.served.lock().map(|ports| ports.iter().map(|port| port.number).collect()).unwrap_or_default()
     }
 }
 

@@ -1,17 +1,19 @@
 //! Keeps a command alive for the steps that need it.
 
 use std::path::Path;
-use std::sync::{Arc, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::{Notify, oneshot, watch};
 use tokio::time::{Instant, sleep};
 
-use super::command::crash;
+use super::attempt::crash;
+use super::job::{Done, Job};
 use super::setup::Setup;
-use super::{Done, Job, label};
+use super::{group, label, served};
 use crate::expr::{self, Escape};
 use crate::http::{Port, Ready};
+use crate::observe::Tracer;
 use crate::pipeline::Service;
 use crate::process::{self, Capture, Ending, Stop};
 use crate::record::{Outcome, Status};
@@ -51,7 +53,7 @@ impl Job {
     /// Runs until `release` is dropped. `announce` hears when it is ready.
     pub async fn serve(self, release: oneshot::Receiver<()>, announce: impl FnOnce(Outcome)) -> Done {
         let (started, mut outcome) = (Instant::now(), self.blank());
-        if self.group.is_none() {
+        if self.unit().placement.is_none_or(|placement| !self.plan().groups[placement.group].has_sandbox) {
             self.keep_originals();
         }
         if let Some(service) = &self.unit().step.service
@@ -128,11 +130,10 @@ impl Job {
             if was_ready {
                 let mut so_far = outcome.clone();
                 so_far.step.status = Status::Passed;
-                let served = || self.runner.served.lock().unwrap_or_else(PoisonError::into_inner);
-                served().extend(ports.iter().cloned());
+                let isolation = launch.isolation.clone();
+                self.runner.served.add(served::Service { unit: self.unit, ports: ports.clone(), isolation });
                 announce(so_far);
                 release.await.ok();
-                served().retain(|port| !ports.contains(port));
             }
         };
         let supervise = async {
@@ -146,11 +147,14 @@ impl Job {
             stop.send_replace(Stop::Now);
             std::future::pending().await
         };
+        let tracer = (launch.isolation.is_some() && process::can_confine()).then(Tracer::default);
         let ending = tokio::select! {
             biased;
-            ending = process::run(&launch, &mut capture, None, stopping) => ending?,
+            ending = process::run_observed(&launch, &mut capture, None, stopping, tracer.as_ref()) => ending,
             never = supervise => never,
         };
+        self.runner.served.remove(self.unit);
+        let ending = ending?;
         let when = if was_ready { "while steps needed it" } else { "before it was ready" };
         let what = match ending {
             _ if too_slow => format!(
@@ -168,6 +172,10 @@ impl Job {
             _ if was_ready => return Ok(()),
             _ => return Err("the run was interrupted".into()),
         };
+        let seen = tracer.map(|tracer| std::mem::take(&mut *tracer.trace()).finish()).unwrap_or_default();
+        if let Some(obstacle) = group::obstacle_of_service(self, &seen) {
+            return Err(obstacle);
+        }
         outcome.findings.push(crash("service", what, &capture.ending()));
         Ok(())
     }

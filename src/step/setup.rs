@@ -3,13 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use super::Job;
-use super::job::Invocation;
 use crate::expr::{self, Context};
 use crate::pipeline::Condition;
 use crate::plan::{Plan, Unit};
 use crate::process::Launch;
-use crate::record::store::{STATE, file_name};
 use crate::repo::paths;
 use crate::unverified::Unverified;
 
@@ -27,36 +24,6 @@ pub struct Setup {
 }
 
 impl Setup {
-    pub fn new(job: &Job, invocation: &Invocation) -> Result<Self, String> {
-        let (unit, name) = (job.unit(), file_name(&job.id) + &invocation.tag);
-        let workspace =
-            job.opened().and_then(|opened| opened.sandbox.as_ref()).map(|sandbox| &sandbox.workspace);
-        if unit.reads.has("state") {
-            let state =
-                workspace.map_or_else(|| job.plan().repo.root.join(STATE), |it| it.kept().join("state"));
-            std::fs::create_dir_all(state).map_err(|error| format!("gate could not run it: {error}"))?;
-        }
-        let writable = match workspace.filter(|_| unit.is_sandboxed()) {
-            Some(workspace) => workspace.temp(),
-            None => job.runner.folder.path.clone(),
-        };
-        let context = job
-            .group
-            .as_ref()
-            .map_or(invocation.context.clone(), |group| group.enter(unit, &invocation.context));
-        let (out, log) = (writable.join("out").join(&name), job.log_name(&invocation.tag));
-        let mut setup = Self::at(job.plan(), unit, &job.id, &context, invocation.root, out, log)?;
-        if let Some((group, opened)) = job.group.as_ref().zip(job.opened()) {
-            opened
-                .adapt(job, &setup.folder, &group.exported(), &mut setup.launch)
-                .map_err(|unverified| unverified.reason)?;
-        }
-        if let Some(folder) = invocation.suite {
-            crate::selection::Request::add_to(&mut setup.launch, folder);
-        }
-        Ok(setup)
-    }
-
     pub fn at(
         plan: &Plan,
         unit: &Unit,
@@ -89,25 +56,6 @@ impl Setup {
     /// A tool that is known by the output that says it is `missing` cannot be told absent yet.
     pub fn lacks(&self, tool: &str, missing: Option<&str>) -> bool {
         missing.is_none() && self.launch.which(tool).is_none()
-    }
-
-    /// For a step without a command of the usual kind: ready to run, with its `out` folder.
-    pub async fn complete(job: &Job) -> Result<Self, Unverified> {
-        job.open().await?;
-        if let Some(sandbox) = job.opened().and_then(|opened| opened.sandbox.as_ref()) {
-            sandbox.workspace.record_writes(None);
-        }
-        let setup = Self::new(job, &Invocation::first(job))?;
-        if let Some((_, absent)) =
-            absent(job.unit(), &setup.context, |tool, missing| setup.lacks(tool, missing))?.into_iter().next()
-        {
-            return Err(absent);
-        }
-        if !setup.launch.dir.is_dir() {
-            return Err(format!("its folder {} does not exist", paths::shown(&setup.folder)).into());
-        }
-        std::fs::create_dir_all(&setup.out)?;
-        Ok(setup)
     }
 }
 
@@ -155,11 +103,7 @@ fn environment(
         .iter()
         .flat_map(|project| &plan.pipeline.projects[&project.kind].env)
         .map(|(name, text)| (name, text.clone()));
-    let own = unit
-        .step
-        .env
-        .iter()
-        .map(|(name, value)| (name, value.as_str().map_or_else(|| value.to_string(), str::to_owned)));
+    let own = unit.step.env.iter().map(|(name, value)| (name, crate::text::of_value(value)));
     for (name, template) in of_project.chain(own) {
         let value = expr::text(&template, context)
             .map_err(|mistake| format!("`env.{name}` cannot be evaluated: {mistake}"))?;

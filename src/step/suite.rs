@@ -9,11 +9,11 @@ use std::time::Duration;
 use indexmap::IndexSet;
 use tokio::runtime::Handle;
 
-use super::command::Attempt;
+use super::attempt::Attempt;
 use super::job::{Invocation, Job};
 use super::lookup::Lookup;
-use super::reuse::Reuse;
 use super::setup::Setup;
+use super::stores::Reuse;
 use super::{asked, seen};
 use crate::cache::{Input, States};
 use crate::observe::Observation;

@@ -62,10 +62,6 @@ enum Encoding {
 /// The session, or the status with which the app broke.
 type Attempt = Result<Identity, u16>;
 
-fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
 /// The token under a usual name, at the top of the answer or one level down.
 fn usual_token(answer: &Value) -> Option<&str> {
     let objects = [answer].into_iter().chain(answer.as_object().into_iter().flat_map(Map::values));
@@ -92,7 +88,7 @@ impl How {
         let mut values = Map::new();
         for (field, written) in &self.fields {
             if variables::is_password(field) && variables::named_by(written).is_none() {
-                redact::add_password(&plain(written));
+                redact::add_password(&text::of_value(written));
                 return Err(Unverified::new(
                     format!("the login's `{field}` is written out"),
                     "put it in a variable of the environment, and name that as \"$NAME\"",
@@ -133,7 +129,7 @@ impl How {
         let (media, body) = match self.encoding {
             Encoding::Json => ("application/json", serde_json::json!(values).to_string()),
             Encoding::Form => {
-                let pairs = values.iter().map(|(name, value)| (name, plain(value)));
+                let pairs = values.iter().map(|(name, value)| (name, text::of_value(value)));
                 let body = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish();
                 ("application/x-www-form-urlencoded", body)
             }
@@ -214,8 +210,10 @@ impl Options for Login {
         match attempt {
             Ok(identity) => {
                 let is_variable = |field: &String| variables::named_by(&how.fields[field]).is_some();
-                let entered =
-                    values.iter().filter(|(field, _)| is_variable(field)).map(|(_, value)| plain(value));
+                let entered = values
+                    .iter()
+                    .filter(|(field, _)| is_variable(field))
+                    .map(|(_, value)| text::of_value(value));
                 Ok(Measured::default().output(Identity { entered: entered.collect(), ..identity }.seal()))
             }
             Err(status) => {

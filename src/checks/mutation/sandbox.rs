@@ -95,7 +95,13 @@ fn confine(
     let workspace = Workspace::for_sandbox(&host.repo, key, &Tree::Working, None, packages, copy, carrying)?;
     let sandbox = crate::sandbox::Sandbox::new(
         workspace,
-        Reach { settings: &host.sandbox, programs: &[], redirects: Vec::new() },
+        Reach {
+            settings: &host.sandbox,
+            programs: &[],
+            redirects: Vec::new(),
+            pass_env: &[],
+            database_ports: None,
+        },
     )?;
     let tool_folders: Vec<&str> = host.tool_folders.iter().map(String::as_str).collect();
     let mut path = sandbox.project_tools(&host.folder, &tool_folders);

@@ -1,14 +1,16 @@
 //! Shares the mutants out among the workers.
 
 use std::collections::BTreeMap;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use super::choice::Covering;
 use super::fate::Fate;
 use super::mutants::Mutant;
 use super::reach::{Kills, Reach};
 use super::worker::Worker;
+use crate::os::locked;
 use crate::text;
 use crate::unverified::Unverified;
 
@@ -22,10 +24,6 @@ struct Trial<'a> {
     fates: Mutex<BTreeMap<usize, Fate>>,
 }
 
-fn held<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
-    lock.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Trial<'_> {
     /// Each worker starts with the mutant of its own number.
     fn work(&self, worker: &mut Worker) -> Result<(), Unverified> {
@@ -34,7 +32,7 @@ impl Trial<'_> {
             let covering = &self.covering[&mutant.file];
             let mut selection = self.reach.as_ref().map(|reach| reach.select(&mutant.id, covering));
             if let Some(selection) = &mut selection {
-                held(&self.kills).order(&mutant.file, mutant.line, &covering[0], &mut selection.tests);
+                locked(&self.kills).order(&mutant.file, mutant.line, &covering[0], &mut selection.tests);
             }
             let fate = worker.attempt(mutant, covering, selection.as_ref())?;
             self.record(worker, at, fate);
@@ -47,9 +45,9 @@ impl Trial<'_> {
         let Mutant { id, file, line, after, .. } = self.mutants[at];
         worker.note(&format!("{id} {file}:{line} `{}` {fate}", after.replace('\n', " ")));
         if let Some(test) = fate.killer().and_then(|killer| killer.id.as_ref()) {
-            held(&self.kills).add(file, *line, test);
+            locked(&self.kills).add(file, *line, test);
         }
-        let mut fates = held(&self.fates);
+        let mut fates = locked(&self.fates);
         fates.insert(at, fate);
         let survivors = fates.values().filter(|fate| fate.is_survival()).count();
         let all = text::count(self.mutants.len(), "mutant");
@@ -80,10 +78,12 @@ pub fn run(
 ) -> Result<Vec<Fate>, Unverified> {
     let first = &mut workers[0];
     (first.sandbox.host.progress)(&format!("trying {}", text::count(mutants.len(), "mutant")));
+    let started = Instant::now();
     let mut reach = first.survey(mutants)?;
     if reach.is_none() && first.prepare()? {
         reach = first.survey(mutants)?;
     }
+    first.first_run = reach.is_some().then(|| started.elapsed());
     let (setup, minds_probes) = (first.setup.clone(), first.minds_probes);
     for worker in workers.iter_mut() {
         (worker.setup, worker.minds_probes) = (setup.clone(), minds_probes);
@@ -100,7 +100,7 @@ pub fn run(
             thread.join().unwrap_or_else(|_| Err("gate failed while running it".into()))
         })
     })?;
-    let mut fates: Vec<Fate> = held(&trial.fates).values().cloned().collect();
+    let mut fates: Vec<Fate> = locked(&trial.fates).values().cloned().collect();
     trial.mark_unloaded(&mut workers[0], &mut fates)?;
     Ok(fates)
 }

@@ -18,6 +18,7 @@ use crate::unverified::Unverified;
 
 /// A way of running the tests is given up once it has proved unreliable so often.
 const MOST_FAULTS: usize = 2;
+const TIME_OUT_AGAIN: &str = "time out when they run again";
 
 /// A run of some test files in a fresh process, with no mutant.
 #[derive(Clone, Copy)]
@@ -38,11 +39,13 @@ pub struct Worker<'a> {
     pub minds_probes: bool,
     /// How often the loaded runner was unreliable: where runs share their state, and where they do not.
     faults: [usize; 2],
+    /// How long its first run of all the tests took. A later one that takes far longer waits for what that left behind.
+    pub first_run: Option<Duration>,
     baselines: HashMap<Vec<String>, Baseline>,
     /// The killers that have passed in a fresh process after a kill.
     proven: HashSet<String>,
-    /// The test files of a kill after which nothing has run unmutated.
-    unproven: Option<Vec<String>>,
+    /// The test files of a kill after which nothing has run unmutated, and how long they may take.
+    unproven: Option<(Vec<String>, Duration)>,
 }
 
 impl<'a> Worker<'a> {
@@ -55,6 +58,7 @@ impl<'a> Worker<'a> {
             setup: Vec::new(),
             minds_probes: false,
             faults: [0, 0],
+            first_run: None,
             baselines: HashMap::new(),
             proven: HashSet::new(),
             unproven: None,
@@ -216,10 +220,11 @@ impl<'a> Worker<'a> {
             return Ok(*known);
         }
         let started = Instant::now();
-        let counts_tests = match self.run(&[], files, None)? {
+        let patience = self.first_run.map(|time| self.patience_after(time));
+        let counts_tests = match self.run(&[], files, patience)? {
             Ending::Passed { counts_tests } => counts_tests,
             Ending::Failed { said, .. } => return Err(fails_in_a_copy(&said)),
-            Ending::TimedOut => return Err(fails_in_a_copy("they time out")),
+            Ending::TimedOut => return Err(not_repeatable(TIME_OUT_AGAIN)),
         };
         let baseline = Baseline { patience: self.patience_after(started.elapsed()), counts_tests };
         self.baselines.insert(files.to_vec(), baseline);
@@ -230,7 +235,7 @@ impl<'a> Worker<'a> {
         let baseline = self.baseline(covering)?;
         let name = match self.run(edit, files, Some(baseline.patience))? {
             Ending::Passed { .. } => return Ok(Fate::Survived),
-            Ending::TimedOut => return self.prove(files, Some(baseline.patience)).map(|()| Fate::TimedOut),
+            Ending::TimedOut => return self.prove(files, baseline.patience).map(|()| Fate::TimedOut),
             Ending::Failed { is_broken: true, .. } => return Ok(Fate::NotCompiled),
             Ending::Failed { test: Some(test), .. } => test,
             Ending::Failed { .. } if baseline.counts_tests => return Ok(Fate::NoTestFailed),
@@ -242,32 +247,29 @@ impl<'a> Worker<'a> {
             }
             Ending::Failed { .. } => text::some_of(files),
         };
-        self.unproven = Some(files.to_vec());
+        self.unproven = Some((files.to_vec(), baseline.patience));
         // A fresh process is dear, so each killer is proved once, and the state again at the end.
         if self.proven.insert(name.clone()) {
-            self.prove(files, Some(baseline.patience))?;
+            self.prove(files, baseline.patience)?;
         }
         Ok(Fate::Killed(Killer { name, id: None, file: None }))
     }
 
-    fn prove(&mut self, files: &[String], patience: Option<Duration>) -> Result<(), Unverified> {
+    fn prove(&mut self, files: &[String], patience: Duration) -> Result<(), Unverified> {
         self.unproven = None;
-        let how = match self.run(&[], files, patience)? {
+        let how = match self.run(&[], files, Some(patience))? {
             Ending::Passed { .. } => return Ok(()),
             Ending::Failed { test, said, .. } => {
                 format!("fail when they run again: {}", test.unwrap_or(said))
             }
-            Ending::TimedOut => "time out when they run again".to_owned(),
+            Ending::TimedOut => TIME_OUT_AGAIN.to_owned(),
         };
-        Err(Unverified::new(
-            format!("with no mutant, the tests {how}"),
-            "have them clean up what they leave outside the repository; if they cannot run side by side, use one worker",
-        ))
+        Err(not_repeatable(&how))
     }
 
     pub fn finish(&mut self) -> Result<(), Unverified> {
         self.resident = None;
-        self.unproven.take().map_or(Ok(()), |files| self.prove(&files, None))
+        self.unproven.take().map_or(Ok(()), |(files, patience)| self.prove(&files, patience))
     }
 
     /// Tests that load this copy of a file cannot pass once it is no longer code.
@@ -285,5 +287,12 @@ fn fails_in_a_copy(said: &str) -> Unverified {
     Unverified::new(
         format!("with no mutant, the tests fail in a copy of the tree: {said}"),
         "name the ignored files that they need under `with.copy` or `with.installed`; if they cannot run side by side, use one worker",
+    )
+}
+
+fn not_repeatable(how: &str) -> Unverified {
+    Unverified::new(
+        format!("with no mutant, the tests {how}"),
+        "have them clean up what they leave outside the repository; if they cannot run side by side, use one worker",
     )
 }

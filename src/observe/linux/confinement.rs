@@ -16,7 +16,7 @@ use rustix::thread::{CapabilitySet, capabilities, set_capabilities};
 use super::protocol::{self, Request};
 use super::registry::SandboxId;
 use super::session;
-use crate::observe::policy::{FilePolicy, Policy};
+use crate::observe::policy::{FilePolicy, Policy, Refusal};
 
 /// The oldest version that lets a file move between folders. It came with Linux 5.19.
 const OLDEST_LANDLOCK: ABI = ABI::V2;
@@ -71,6 +71,11 @@ impl Confinement {
         // If the thread is gone, so is the sender of the answer.
         self.starter.send(Box::new(move || _ = answer.send(spawn()))).ok();
         spawned.recv().map_err(io::Error::other)?
+    }
+
+    /// What its running commands have been refused so far.
+    pub fn refusals(&self) -> io::Result<Vec<Refusal>> {
+        protocol::receive(&session::ask(&Request::Refusals(self.id))?.0)
     }
 
     /// Kills all its processes, and waits until they are gone. Without a supervisor they are dead already.

@@ -198,10 +198,14 @@ impl<'a> Guard<'a> {
                 .set_loopback_port(target, port)
                 .or_else(|_| self.refuse_connection(shown.to_string())),
             _ if self.is_configured_server(shown) => Ok(()),
-            (Route::Refused, _) => self.refuse_connection(shown.to_string()),
+            (Route::RefusedOverTcp, _) if protocol != Protocol::Tcp => Ok(()),
+            (Route::Refused | Route::RefusedOverTcp, _) => self.refuse_connection(shown.to_string()),
             _ => match self.server_at(Endpoint::Internet(protocol, target)) {
                 Server::Own => Ok(()),
                 Server::Nobody if protocol == Protocol::Udp => Ok(()),
+                Server::Nobody if self.policy.network.is_database_port(target.port()) => {
+                    self.refuse_connection(shown.to_string())
+                }
                 // The kernel would say the same, unless a firewall rule leads the port to a container.
                 Server::Nobody => Err(Denied(libc::ECONNREFUSED)),
                 Server::Foreign => self.refuse_connection(shown.to_string()),
@@ -220,6 +224,11 @@ impl<'a> Guard<'a> {
     }
 
     fn check_socket_file(&self, thread: Thread, path: &Path) -> Result<(), Denied> {
+        // PostgreSQL's socket is named after its port.
+        let port = path.extension().and_then(|ending| ending.to_str()?.parse().ok());
+        if port.is_some_and(|port| self.policy.network.is_database_port(port)) && !path.exists() {
+            self.command.report(Refusal::Connect(path.to_string_lossy().into_owned()));
+        }
         let Some(Resolved { path, kind: Some(kind) }) = resolve(thread, path, true) else { return Ok(()) };
         let is_allowed = !kind.is_socket()
             || path.starts_with(&self.policy.files.own)

@@ -27,6 +27,8 @@ pub enum Request {
     },
     /// Kills a sandbox's processes, and closes the socket when they are gone.
     StopAll(SandboxId),
+    /// Answers with what a sandbox's running commands have been refused so far.
+    Refusals(SandboxId),
 }
 
 pub fn send(mut channel: &UnixStream, message: &impl Serialize) -> io::Result<()> {

@@ -3,12 +3,13 @@
 use std::collections::{HashSet, VecDeque};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use super::ptrace::Thread;
 use crate::observe::policy::Refusal;
 use crate::observe::trace::{Hindrance, Trace};
+use crate::os::locked;
 
 /// How many of the threads that ended last are remembered.
 const LAST_ENDED: usize = 256;
@@ -37,10 +38,6 @@ pub struct Supervised {
     socket_files: Mutex<HashSet<PathBuf>>,
     /// gate still waits for its trace.
     is_running: AtomicBool,
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// To be called by the thread that traces the command.

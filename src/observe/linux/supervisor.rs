@@ -35,6 +35,13 @@ pub fn serve_if_supervisor() {
 fn serve(channel: &UnixStream) -> io::Result<()> {
     match protocol::receive(channel)? {
         Request::Supervise { trace, sandbox } => supervise(channel, trace, sandbox),
+        Request::Refusals(sandbox) => {
+            let mut refusals = Vec::new();
+            for command in registry::in_sandbox(sandbox) {
+                refusals.extend(command.trace().refusals.iter().cloned());
+            }
+            protocol::send(channel, &refusals)
+        }
         Request::StopAll(sandbox) => {
             registry::kill(&registry::in_sandbox(sandbox));
             Ok(())

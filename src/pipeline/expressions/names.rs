@@ -12,8 +12,19 @@ use crate::text::{self, re};
 /// What is wrong, and what to do.
 type Mistake = (String, String);
 
-const JOB_FIELDS: &[&str] =
-    &["name", "failed", "steps", "env", "temp", "env_file", "path_file", "output_file"];
+const JOB_FIELDS: &[&str] = &[
+    "name",
+    "failed",
+    "steps",
+    "env",
+    "temp",
+    "env_file",
+    "path_file",
+    "output_file",
+    "commands",
+    "installs",
+    "isolated",
+];
 const PROJECT_FIELDS: &[&str] = &[
     "kind",
     "dir",

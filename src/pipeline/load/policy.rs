@@ -1,7 +1,7 @@
 //! Names the file that has the last word in a pipeline, and digests what it consists of.
 
-use aws_lc_rs::digest::{Context, SHA256};
 use indexmap::IndexSet;
+use sha2::{Digest, Sha256};
 
 use super::Loader;
 use crate::pipeline::lookup::Origin;
@@ -60,7 +60,7 @@ impl Loader<'_> {
             next += 1;
         }
 
-        let (mut hasher, packs) = (Context::new(&SHA256), self.library.packs());
+        let (mut hasher, packs) = (Sha256::new(), self.library.packs());
         for file in files {
             let parts: [&str; 2] = match file {
                 Origin::Pack { name, path, .. } => {
@@ -78,11 +78,11 @@ impl Loader<'_> {
                 _ => continue,
             };
             for part in parts {
-                hasher.update(&(part.len() as u64).to_be_bytes());
+                hasher.update((part.len() as u64).to_be_bytes());
                 hasher.update(part.as_bytes());
             }
         }
-        let hex: String = hasher.finish().as_ref().iter().map(|byte| format!("{byte:02x}")).collect();
+        let hex: String = hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
         format!("sha256:{hex}")
     }
 }

@@ -28,6 +28,7 @@ impl Maker<'_> {
                 let step = Arc::new(Step { run: Some(String::new()), ..Step::default() });
                 let mut unit = Unit::idle(self.plan, job.name, job.id.clone(), &step, None, gate.clone());
                 unit.origin.clone_from(&job.job.origin);
+                unit.absent = job.hosts_steps && matches!(gate, Gate::Skip(..));
                 units.push(unit);
                 return Ok(());
             }
@@ -47,14 +48,14 @@ impl Maker<'_> {
             let composed = with_shared_env(&self.plan.pipeline, Arc::new(self.job_step(job, step)));
             let id = format!("{}:{}", job.id, step.label);
             let mut unit = Unit::idle(self.plan, job.name, id, &composed, None, Gate::Open);
-            let installs = job.is_ci() && step.only_installs();
+            let installs = (job.is_ci() || job.hosts_steps) && step.only_installs();
             let frozen = step.mentions.iter().flat_map(|one| frozen_installs(self.plan, one));
             unit.in_job = Some(JobStep {
                 job: index,
                 job_id: job.id.clone(),
                 name: step.step.name.clone(),
                 own_env: step.step.env.keys().cloned().collect(),
-                follows_gap,
+                follows_gap: follows_gap && !job.hosts_steps,
                 precedes_gap: job.steps[position + 1..].iter().any(ReadStep::leaves_gap),
                 calls: step.mentions.iter().filter_map(|one| one.call.clone()).collect(),
                 is_plain: matches!(step.kind, StepKind::Plain(_)),
@@ -105,7 +106,7 @@ impl Maker<'_> {
         if job.is_ci() {
             step.cache.get_or_insert(Caching::Switch(true));
         }
-        if read.only_installs() || read.only_prints(self.plan) {
+        if read.only_installs() || read.only_prints(self.plan) || job.hosts_steps && step.stage.is_none() {
             step.check.get_or_insert(false);
         }
         if self.plan.runs_tests(step.stage.as_deref())

@@ -1,12 +1,12 @@
 //! The DAG and the timeline, laid out. A stage is one box, and so is a step without one.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use petgraph::graph::{DiGraph, NodeIndex};
 use serde_json::{Value, json};
 
-use crate::record::{Run, Status, StepResult};
+use crate::record::{Run, SkipKind, Status, StepResult};
 
 const WIDTH: usize = 196;
 const GAP: usize = 32;
@@ -24,14 +24,29 @@ fn earlier<'a>(run: &'a Run, table: &str, name: &str) -> Vec<(&'a str, bool)> {
     names("needs").map(|name| (name, true)).chain(names("after").map(|name| (name, false))).collect()
 }
 
-pub fn layout(run: &Run) -> Value {
+/// The steps of each box. Among phases, those that do not apply and the steps that only prepare are left out, so that the
+/// picture fits the page.
+fn boxes(run: &Run) -> IndexMap<&str, Vec<&StepResult>> {
     let mut boxes: IndexMap<&str, Vec<&StepResult>> =
         run.stages.iter().map(|stage| (stage.id.as_str(), Vec::new())).collect();
-    let shown = run
-        .steps
-        .iter()
-        .filter(|step| step.is_listed() || step.stage.is_none() && step.status.ran() && step.instances == 0);
-    shown.for_each(|step| boxes.entry(step.stage.as_deref().unwrap_or(&step.name)).or_default().push(step));
+    let has_phases = run.stages.iter().any(|stage| stage.phase.is_some());
+    for step in &run.steps {
+        let is_apart = step.stage.is_none() && step.status.ran() && step.instances == 0;
+        let only_prepares = step.stage.is_none() && !step.check && step.status <= Status::Passed;
+        if (step.is_listed() || is_apart) && !(has_phases && only_prepares) {
+            boxes.entry(step.stage.as_deref().unwrap_or(&step.name)).or_default().push(step);
+        }
+    }
+    for stage in
+        run.stages.iter().filter(|stage| has_phases && stage.skip_kind == Some(SkipKind::NotApplicable))
+    {
+        boxes.shift_remove(stage.id.as_str());
+    }
+    boxes
+}
+
+pub fn layout(run: &Run) -> Value {
+    let mut boxes = boxes(run);
     let hidden = boxes.len().saturating_sub(MOST_BOXES);
     boxes.truncate(MOST_BOXES);
     let box_of = |name: &str| {
@@ -117,49 +132,44 @@ pub fn layout(run: &Run) -> Value {
     json!({ "arrows": graph.raw_edges().iter().map(arrow).collect::<Vec<_>>(), "boxes": placed, "box_width": WIDTH, "width": (used * (WIDTH + GAP)).saturating_sub(GAP - 8), "height": heights.iter().max(), "hidden": hidden })
 }
 
-/// The steps that ran. The critical path leads back from the last to end, through whatever each waited for longest.
+fn end(step: &StepResult) -> u64 {
+    step.started_ms + step.duration_ms
+}
+
+/// The ids on the critical path. A step starts when another ends, whether it waited for that one's result or for its job slot,
+/// so the path leads back from the last step to end, each time to the one that ended just before.
+fn critical_path<'a>(run: &Run, ran: &[&'a StepResult]) -> HashSet<&'a str> {
+    // A service ends because its last user has.
+    let is_service = |step: &StepResult| !run.definition["steps"][&step.name]["service"].is_null();
+    let mut by_end: Vec<&StepResult> =
+        ran.iter().copied().filter(|step| !is_service(step) && step.instances == 0).collect();
+    by_end.sort_by_key(|step| end(step));
+    let (mut path, mut before) = (HashSet::new(), u64::MAX);
+    for step in by_end.into_iter().rev() {
+        if end(step) <= before {
+            path.insert(step.id.as_str());
+            // Both times are rounded down to milliseconds.
+            before = step.started_ms + 1;
+        }
+    }
+    path
+}
+
+/// A bar for each step that ran.
 pub fn timeline(run: &Run) -> Vec<Value> {
     let mut ran: Vec<&StepResult> = run.steps.iter().filter(|step| step.command.is_some()).collect();
-    let end = |step: &&StepResult| step.started_ms + step.duration_ms;
-    let mut named: HashMap<&str, Vec<&StepResult>> = HashMap::new();
-    for step in &ran {
-        [Some(&step.name), step.stage.as_ref()]
-            .into_iter()
-            .flatten()
-            .map(String::as_str)
-            .chain(["*"])
-            .for_each(|name| named.entry(name).or_default().push(step));
-    }
-    let (mut critical, mut next) = (indexmap::IndexSet::new(), ran.iter().copied().max_by_key(end));
-    while let Some(step) = next.filter(|step| critical.insert(&step.id)) {
-        let mut names: indexmap::IndexSet<&str> = earlier(run, "steps", &step.name)
-            .into_iter()
-            .chain(earlier(run, "stages", step.stage.as_deref().unwrap_or_default()))
-            .map(|(name, _)| name)
-            .collect();
-        let mut at = 0;
-        // Order holds through a stage in which nothing ran, and through a service, which ends last.
-        while let Some(name) = names.get_index(at).copied() {
-            names.extend(
-                [earlier(run, "stages", name), earlier(run, "steps", name)]
-                    .concat()
-                    .into_iter()
-                    .map(|(name, _)| name),
-            );
-            at += 1;
-        }
-        next = names
-            .iter()
-            .filter_map(|name| named.get(name))
-            .flatten()
-            .copied()
-            .filter(|other| other.id != step.id && end(other) <= step.started_ms + 1)
-            .max_by_key(end);
-    }
-    let whole = ran.iter().map(end).max().unwrap_or(0).max(1) as f64 / 100.0;
-    ran.sort_by_key(|step| (!critical.contains(&step.id), std::cmp::Reverse(step.duration_ms)));
+    let critical = critical_path(run, &ran);
+    let hundredth = ran.iter().map(|step| end(step)).max().unwrap_or(0).max(1) as f64 / 100.0;
+    ran.sort_by_key(|step| (!critical.contains(&*step.id), std::cmp::Reverse(step.duration_ms)));
     ran.truncate(MOST_BARS);
     ran.sort_by_key(|step| step.started_ms);
-    let bar = |step: &&StepResult| json!({ "id": step.id, "status": step.status, "cached": step.cached, "duration_ms": step.duration_ms, "critical": critical.contains(&step.id), "left": step.started_ms as f64 / whole, "width": step.duration_ms as f64 / whole });
-    ran.iter().map(bar).collect()
+    let mut bars = Vec::new();
+    for step in ran {
+        bars.push(json!({
+            "id": step.id, "status": step.status, "cached": step.cached, "duration_ms": step.duration_ms,
+            "critical": critical.contains(&*step.id),
+            "left": step.started_ms as f64 / hundredth, "width": step.duration_ms as f64 / hundredth,
+        }));
+    }
+    bars
 }

@@ -31,6 +31,8 @@ pub struct Boundary {
     /// Ports, or paths of sockets.
     pub connect: Vec<String>,
     pub redirects: Vec<PortRedirect>,
+    /// See [`crate::observe::NetworkPolicy::database_ports`].
+    pub database_ports: Option<Vec<u16>>,
 }
 
 /// Where gate cannot confine, the isolation still gives the environment.

@@ -20,6 +20,7 @@ pub fn policy(boundary: &Boundary, mut servers: Vec<(String, u16)>) -> io::Resul
         servers,
         bridges: PRESET.network.bridges.clone(),
         redirects: boundary.redirects.clone(),
+        database_ports: boundary.database_ports.clone(),
         ..NetworkPolicy::default()
     };
     for entry in &boundary.connect {

@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use super::chain::{Chain, Kept, Lookup};
-use super::open::Opened;
 use super::reads::{Looks, Namer, Reads};
+use super::run::{GroupRun, Opened, Started};
 use super::state::Exported;
-use super::{GroupRun, Started, held, obstacle, reuse, runner};
+use super::{obstacle, reuse, runner};
 use crate::observe::Peer;
-use crate::step::command::Attempt;
+use crate::os::locked;
+use crate::step::attempt::Attempt;
 use crate::step::job::Job;
 use crate::step::{inputs, observed};
 use crate::text;
@@ -17,7 +18,7 @@ use crate::text;
 const LOG_BYTES: u64 = text::MIB;
 
 pub async fn first_attempt(job: &Job, group: &Arc<GroupRun>) -> Attempt {
-    held(&group.started).push(Started { unit: job.unit, id: job.id.clone(), context: job.context.clone() });
+    locked(&group.started).push(Started { unit: job.unit, id: job.id.clone(), context: job.context.clone() });
     let chain = group.chains.holding(job.unit);
     if let Some(chain) = chain
         && let Some(attempt) = recall(job, group, chain).await
@@ -33,8 +34,8 @@ pub async fn first_attempt(job: &Job, group: &Arc<GroupRun>) -> Attempt {
             Some((exported, reads)) => (Attempt::passed_over(job), exported, Some(reads)),
             None => run(job, group, opened).await,
         };
-    held(&group.state).add(job.unit(), &exported);
-    if let Some(earlier) = held(&group.state).unverified.as_ref().filter(|_| !attempt.is_clean()) {
+    locked(&group.state).add(job.unit(), &exported);
+    if let Some(earlier) = locked(&group.state).unverified.as_ref().filter(|_| !attempt.is_clean()) {
         attempt.obstacle = Some(format!("it failed after {earlier}, which could not be checked").into());
     }
     attempt.notes.extend(opened.servers.notes.iter().cloned());
@@ -55,7 +56,7 @@ async fn recall(job: &Job, group: &GroupRun, chain: &Chain) -> Option<Attempt> {
     let attempt: Attempt = serde_json::from_value(kept.attempt.clone()).ok()?;
     let log = if kept.log.is_empty() { job.runner.folder.empty_log() } else { job.log_name("") };
     std::fs::write(job.plan().repo.root.join(&log), &kept.log).ok()?;
-    held(&group.state).add(job.unit(), &kept.exported);
+    locked(&group.state).add(job.unit(), &kept.exported);
     Some(attempt.reused(job.context.clone(), log))
 }
 
@@ -88,18 +89,7 @@ async fn run(job: &Job, group: &GroupRun, opened: &Opened) -> (Attempt, Exported
 
     runner::read_as_their_output(job, &calls, &mut attempt).await;
     if !attempt.is_clean() {
-        let (refusals, hindrance) = (&seen.refusals, seen.hindrance.clone());
-        obstacle::find(
-            job,
-            &obstacle::Seen {
-                refusals,
-                hindrance,
-                touched: &seen.touched,
-                programs: &seen.programs,
-                namer: &namer,
-            },
-            &mut attempt,
-        );
+        obstacle::find(job, &obstacle::Seen { observed: &seen, namer: &namer }, &mut attempt);
     }
     obstacle::check_hook(job, &mut attempt);
     // An installer talks to registries, which read nothing of the repository.
@@ -122,7 +112,7 @@ async fn run(job: &Job, group: &GroupRun, opened: &Opened) -> (Attempt, Exported
 }
 
 fn note(job: &Job, chain: &Chain, attempt: &Attempt, exported: Exported, reads: Option<Reads>) {
-    let mut progress = held(&chain.progress);
+    let mut progress = locked(&chain.progress);
     let Some(reads) = reads.filter(|_| attempt.is_reusable()) else {
         progress.is_spoilt = true;
         return;

@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::obstacle::lower;
-use super::{GroupRun, held, reuse};
+use super::attempt::first_attempt;
+use super::obstacle::{judge_exit, lower};
+use super::reuse;
+use super::run::{BaseRun, GroupRun};
+use crate::os::locked;
 use crate::plan::{Gate, judge_when};
 use crate::record::{Category, Finding, Level, Outcome, SkipKind, Status};
 use crate::sandbox::Tree;
@@ -19,12 +22,6 @@ const TAG: &str = ".base";
 /// How many of the last lines of output stand for a failure that has no findings.
 const COMPARED_LINES: usize = 3;
 
-pub(super) struct BaseRun {
-    group: Arc<GroupRun>,
-    /// By the step's id. `None` for one that does not apply there.
-    outcomes: HashMap<String, Option<Outcome>>,
-}
-
 /// What a step comes to on a commit, after the steps that it relies on. `None` if its turn does not come there.
 pub async fn on_base(job: &Job, group: &GroupRun, commit: &str) -> Option<Outcome> {
     let (plan, mut base) = (job.plan(), group.base.lock().await);
@@ -33,7 +30,7 @@ pub async fn on_base(job: &Job, group: &GroupRun, commit: &str) -> Option<Outcom
         BaseRun { group, outcomes: HashMap::new() }
     });
     let chain = group.chains.holding(job.unit).map_or(&[][..], |chain| &chain.units);
-    let started = held(&group.started).clone();
+    let started = locked(&group.started).clone();
     let own = started.iter().position(|step| step.id == job.id)?;
     for step in started[..=own].iter().filter(|step| chain.contains(&step.unit)) {
         if base.outcomes.contains_key(&step.id) {
@@ -51,9 +48,9 @@ pub async fn on_base(job: &Job, group: &GroupRun, commit: &str) -> Option<Outcom
         };
         let mut outcome = None;
         if unit.gate != Gate::Later || judge_when(&unit.step.when, &None, &there.context) == Gate::Open {
-            let mut attempt = Box::pin(super::first_attempt(&there, &base.group)).await;
+            let mut attempt = Box::pin(first_attempt(&there, &base.group)).await;
             let mut found = there.outcome_of(&mut attempt);
-            super::judge_exit(&there, &mut attempt, &mut found);
+            judge_exit(&there, &mut attempt, &mut found);
             outcome = Some(there.conclude(found));
         }
         // A step that cannot be reproduced does not stop the job, here as with the change.
@@ -61,7 +58,8 @@ pub async fn on_base(job: &Job, group: &GroupRun, commit: &str) -> Option<Outcom
             step: crate::record::StepResult { status: Status::Passed, ..Default::default() },
             ..Outcome::default()
         };
-        held(&base.group.state).note_result(unit, outcome.as_ref().map_or(&Outcome::default(), |_| &passed));
+        locked(&base.group.state)
+            .note_result(unit, outcome.as_ref().map_or(&Outcome::default(), |_| &passed));
         base.outcomes.insert(step.id.clone(), outcome);
     }
     base.outcomes.get(&job.id)?.clone()
@@ -190,7 +188,7 @@ pub fn leave_to_ci(outcome: &mut Outcome, reason: &str) {
 
 /// The outcome of a step whose job's packages could not be installed, so that running it would show nothing.
 pub fn after_given_up(job: &Job) -> Option<Outcome> {
-    let reason = held(&job.group.as_ref()?.state).given_up.clone()?;
+    let reason = locked(&job.group.as_ref()?.state).given_up.clone()?;
     let mut outcome = job.blank();
     leave_to_ci(&mut outcome, &reason);
     Some(outcome)

@@ -12,10 +12,10 @@ use petgraph::graph::NodeIndex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::OnceCell;
 
-use super::held;
 use super::reads::Reads;
 use super::state::Exported;
 use crate::cache::Basis;
+use crate::os::locked;
 use crate::plan::Plan;
 use crate::record::{Outcome, SkipKind, Status};
 
@@ -76,7 +76,7 @@ impl Chains {
         let is_sound = outcome.step.status <= Status::Passed
             && outcome.step.skip_kind != Some(SkipKind::Upstream)
             && outcome.left_to_ci.is_none();
-        held(&chain.progress).is_spoilt |= !is_sound;
+        locked(&chain.progress).is_spoilt |= !is_sound;
     }
 }
 
@@ -88,8 +88,10 @@ pub fn split(plan: &Plan, members: &[usize]) -> Vec<Vec<usize>> {
     let (mut together, mut apart) = (Vec::new(), Vec::new());
     for index in due {
         let unit = &plan.units[index];
-        let is_tied =
-            unit.in_job.is_some() || unit.is_build() || after_builds.contains(&NodeIndex::new(index));
+        let is_tied = unit.in_job.is_some()
+            || unit.guest.is_some()
+            || unit.is_build()
+            || after_builds.contains(&NodeIndex::new(index));
         if is_tied {
             together.push(index);
         } else {

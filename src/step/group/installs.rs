@@ -11,19 +11,19 @@ use std::sync::{Arc, Mutex};
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
-use super::open::VENV;
 use super::reads::{self, Namer, Reads};
 use super::state::Exported;
-use super::{GroupRun, held};
 use crate::cache::{Basis, Input, Key, States};
 use crate::observe::{self, Found, Touched};
-use crate::plan::{Plan, Unit};
+use crate::os::locked;
+use crate::plan::{Group, Plan, Unit};
 use crate::repo::globs::Globs;
 use crate::repo::{files, paths};
 use crate::sandbox::{PREFIX, Tree, Workspace};
-use crate::step::runner::Runner;
 use crate::text;
 
+/// The folder in `Workspace::kept` for the job's own virtual environment.
+pub(super) const VENV: &str = "venv";
 const STAMP: &str = "installs.json";
 const COPIES: &str = "installed-files";
 /// An install that writes more than this beside its packages runs each time.
@@ -66,9 +66,14 @@ fn is_install(unit: &Unit) -> bool {
 }
 
 impl Installs {
-    pub(super) fn open(runner: &Runner, run: &GroupRun, workspace: &Workspace) -> io::Result<Self> {
-        let (plan, kept) = (&runner.plan, workspace.kept());
-        let group = &plan.groups[run.index];
+    pub(super) fn open(
+        plan: &Arc<Plan>,
+        group: &Group,
+        tree: &Tree,
+        workspace: &Workspace,
+        started_at: jiff::Timestamp,
+    ) -> io::Result<Self> {
+        let kept = workspace.kept();
         let members: Vec<&Unit> = group.members.iter().map(|index| &plan.units[*index]).collect();
         let due: Vec<String> = members
             .iter()
@@ -82,7 +87,7 @@ impl Installs {
             let step = &unit.step;
             key.add(&unit.id, format!("{:?}", (&step.run, &step.env, &step.dir, &step.when)));
         }
-        if let Tree::Commit(commit) = &run.tree {
+        if let Tree::Commit(commit) = tree {
             key.add("the commit", commit);
         }
 
@@ -92,7 +97,7 @@ impl Installs {
         files::remove(&kept.join(STAMP))?;
         let may_reuse = group.reuses_installs && !plan.request.no_cache;
         let last = stamp.as_ref().filter(|_| may_reuse).and_then(|stamp| Basis::from_parts(&stamp.basis));
-        let changed = last.filter(|last| last.key == key).and_then(|last| changes(plan, &run.tree, &last));
+        let changed = last.filter(|last| last.key == key).and_then(|last| changes(plan, tree, &last));
         let is_whole =
             |stamp: &Stamp| stamp.packages.iter().all(|folder| workspace.folder().join(folder).exists());
         let stamp = stamp.filter(|stamp| changed.as_ref().is_some_and(Vec::is_empty) && is_whole(stamp));
@@ -107,7 +112,7 @@ impl Installs {
         }
         Ok(Self {
             plan: plan.clone(),
-            started_at: runner.started_at,
+            started_at,
             folder: workspace.folder().to_owned(),
             kept,
             start: Basis::new(key, reads::scratch(plan)),
@@ -119,7 +124,7 @@ impl Installs {
 
     /// If a step need not run, puts back what it wrote. Gives what it exported, and what it had read.
     pub(super) fn reuse(&self, unit: &Unit) -> Option<(Exported, Reads)> {
-        let progress = held(&self.progress);
+        let progress = locked(&self.progress);
         let exported = progress.stamp.exported.get(&unit.id).filter(|_| self.is_reused)?.clone();
         if self.due.first() == Some(&unit.id) {
             for path in &progress.stamp.written {
@@ -139,7 +144,7 @@ impl Installs {
         reads: &Reads,
         exported: Option<&Exported>,
     ) {
-        let mut progress = held(&self.progress);
+        let mut progress = locked(&self.progress);
         let is_pending = !self.is_reused && progress.stamp.exported.len() < self.due.len();
         if is_pending {
             progress.reads.absorb(reads);

@@ -1,16 +1,17 @@
 //! Tells a sandboxed command's own failure from one that the sandbox or this machine caused.
 
+use petgraph::graph::NodeIndex;
 use regex::Regex;
 
-use super::reads::{self, Namer};
-use crate::observe::{Hindrance, Program, Refusal, Touched};
-use crate::plan::{Action, Source, Unit};
+use super::reads::{self, Looks, Namer};
+use crate::observe::{Observation, Refusal};
+use crate::plan::{Action, Plan, Source, Unit};
 use crate::process::Launch;
 use crate::record::{Category, Finding, Level, Outcome, Severity};
 use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::shell::Word;
-use crate::step::command::Attempt;
+use crate::step::attempt::Attempt;
 use crate::step::job::{Invocation, Job};
 use crate::step::setup::Setup;
 use crate::text;
@@ -24,39 +25,84 @@ const SEARCHED_BYTES: u64 = 64 * 1024;
 const LAST_LINES: usize = 20;
 
 pub struct Seen<'a> {
-    pub refusals: &'a [Refusal],
-    pub hindrance: Option<Hindrance>,
-    pub touched: &'a [Touched],
-    pub programs: &'a [Program],
+    pub observed: &'a Observation,
     pub namer: &'a Namer<'a>,
 }
 
 /// For a command that did not pass: notes in the attempt what kept it from showing anything about the change.
 pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
-    let log =
-        text::ending(&job.plan().repo.root.join(job.log_name(&job.tag)), SEARCHED_BYTES).unwrap_or_default();
-    let log = text::plain(&log);
+    let log = end_of_log(job);
     if let Some(finding) = stale_lock_file(job, &log) {
         return attempt.explain(finding);
     }
     attempt.left_to_ci = only_for_ci(job, seen).filter(|_| !attempt.has_errors());
-    let refusal = seen.refusals.iter().min_by_key(|refusal| matches!(refusal, Refusal::Read(_)));
-    let hindered = |why: &Hindrance| {
-        Unverified::new(format!("it cannot work in the sandbox: {why}"), "give it a step of your own")
-    };
-    attempt.obstacle = missing_command(job, &log, attempt)
-        .or_else(|| refusal.map(refused))
-        .or_else(|| seen.hindrance.as_ref().map(hindered))
-        .or_else(|| offline(job, &log))
-        .or_else(|| failed_install(job.unit(), &log))
-        .or_else(|| ignored_file(job, seen));
+    let missing = missing_command(job, &log).filter(|_| !attempt.has_errors());
+    attempt.obstacle = missing.or_else(|| cause(job, seen, &log));
+}
+
+/// For a sandboxed service that ended or never got ready.
+pub fn obstacle_of_service(job: &Job, observed: &Observation) -> Option<Unverified> {
+    let (plan, sandbox) = (job.plan(), job.opened()?.sandbox.as_ref()?);
+    let placement = job.unit().placement.filter(|placement| placement.is_confined)?;
+    let namer = Namer::new(plan, &plan.groups[placement.group], &sandbox.workspace, Looks::Ignored);
+    let log = end_of_log(job);
+    missing_command(job, &log).or_else(|| cause(job, &Seen { observed, namer: &namer }, &log))
+}
+
+/// A step that fails against a service which could not reach its database shows nothing about the change.
+pub fn blame_service(job: &Job, outcome: &mut Outcome) {
+    if !outcome.findings.iter().any(|finding| job.is_blocking(finding)) {
+        return;
+    }
+    let plan = job.plan();
+    let is_needed =
+        |service: usize| plan.dag.graph.contains_edge(NodeIndex::new(service), NodeIndex::new(job.unit));
+    let Some((service, refusal)) = job.runner.served.refused_connection(is_needed) else { return };
+    let service = &plan.units[service];
+    lower(&mut outcome.findings, "the step could not be checked");
+    let reason = format!("it failed after the sandbox refused `{}` {refusal}", service.id);
+    Unverified::new(reason, how_to_allow(plan, service, &refusal)).mark(outcome);
+}
+
+fn end_of_log(job: &Job) -> String {
+    let log = text::ending(&job.plan().repo.root.join(job.log_name(&job.tag)), SEARCHED_BYTES);
+    text::plain(&log.unwrap_or_default()).into_owned()
+}
+
+fn cause(job: &Job, seen: &Seen, log: &str) -> Option<Unverified> {
+    let (plan, unit) = (job.plan(), job.unit());
+    if let Some(refusal) = seen.observed.refusals.iter().min_by_key(|it| matches!(it, Refusal::Read(_))) {
+        let reason = format!("it failed after the sandbox refused {refusal}");
+        return Some(Unverified::new(reason, how_to_allow(plan, unit, refusal)));
+    }
+    if let Some(why) = &seen.observed.hindrance {
+        return Some(Unverified::new(
+            format!("it cannot work in the sandbox: {why}"),
+            "give it a step of your own",
+        ));
+    }
+    offline(job, log)
+        .or_else(|| failed_install(unit, log))
+        .or_else(|| ignored_file(job, seen))
+        .or_else(|| skipped_preparation(plan, unit))
+}
+
+fn skipped_preparation(plan: &Plan, unit: &Unit) -> Option<Unverified> {
+    let group = &plan.groups[unit.placement?.group];
+    Some(Unverified::new(
+        format!("it failed after gate skipped the step {}", group.gap.as_ref()?),
+        format!(
+            "see its log; if that step is needed, set `like = []` and your own `steps` under `[jobs.{}]`",
+            group.name
+        ),
+    ))
 }
 
 /// Why gate would have skipped a step of CI, had its text shown the last program that it started, as `docker` behind `make`.
 fn only_for_ci(job: &Job, seen: &Seen) -> Option<String> {
     let (plan, unit) = (job.plan(), job.unit());
     unit.in_job.as_ref().and(unit.placement).filter(|placement| plan.groups[placement.group].is_found)?;
-    let words = Word::literals(&seen.programs.last()?.argv);
+    let words = Word::literals(&seen.observed.programs.last()?.argv);
     let mut reasons = plan.pipeline.declared.elsewhere.iter();
     reasons.find(|(_, commands)| patterns::matches(commands, &words)).map(|(reason, _)| reason.clone())
 }
@@ -94,9 +140,9 @@ fn stale_lock_file(job: &Job, log: &str) -> Option<Finding> {
     Some(finding)
 }
 
-fn missing_command(job: &Job, log: &str, attempt: &Attempt) -> Option<Unverified> {
+fn missing_command(job: &Job, log: &str) -> Option<Unverified> {
     let sign = Regex::new(job.plan().pipeline.declared.missing.as_ref()?).ok()?;
-    let line = log.lines().rfind(|line| sign.is_match(line)).filter(|_| !attempt.has_errors())?;
+    let line = log.lines().rfind(|line| sign.is_match(line))?;
     Some(Unverified::new(
         format!("a command is missing: {}", text::clip(line.trim(), 200)),
         "run `gate setup`, or install it",
@@ -116,14 +162,28 @@ fn allowing(key: &str, value: &str) -> String {
     format!("if that is safe, allow it in .gate/stack.toml: `sandbox.{key} = [{}]`", toml::Value::from(value))
 }
 
-fn refused(refusal: &Refusal) -> Unverified {
-    let fix = match refusal {
-        Refusal::Write(path) => allowing("writable", &path.parent().unwrap_or(path).to_string_lossy()),
-        Refusal::Read(path) => allowing("readable", &path.to_string_lossy()),
-        Refusal::Connect(address) if address.starts_with(['/', '@']) => allowing("connect", address),
-        Refusal::Connect(address) => allowing("connect", address.rsplit(':').next().unwrap_or(address)),
+fn how_to_allow(plan: &Plan, unit: &Unit, refusal: &Refusal) -> String {
+    let address = match refusal {
+        Refusal::Write(path) => {
+            return allowing("writable", &path.parent().unwrap_or(path).to_string_lossy());
+        }
+        Refusal::Read(path) => return allowing("readable", &path.to_string_lossy()),
+        Refusal::Connect(address) => address,
     };
-    Unverified::new(format!("it failed after the sandbox refused {refusal}"), fix)
+    let port = address.rsplit([':', '.']).next().unwrap_or(address);
+    let server = plan.pipeline.services.iter().find(|(_, spec)| spec.port.to_string() == port);
+    if let Some(((server, _), job)) = server.zip(host_job(plan, unit)) {
+        return format!(
+            "give it a throwaway server with `services = [\"{server}\"]` under `[jobs.{job}]`, and point it to localhost:{port} in `env` there"
+        );
+    }
+    allowing("connect", if address.starts_with(['/', '@']) { address } else { port })
+}
+
+/// The name of its job, if other steps run inside that.
+fn host_job<'a>(plan: &'a Plan, unit: &Unit) -> Option<&'a str> {
+    let group = &plan.groups[unit.placement?.group];
+    group.hosts_steps.then_some(&group.name)
 }
 
 fn failed_install(unit: &Unit, log: &str) -> Option<Unverified> {
@@ -150,7 +210,7 @@ fn ignored_file(job: &Job, seen: &Seen) -> Option<Unverified> {
     .ok()?;
     let scratch = reads::scratch(job.plan());
     let (scratch, files) = (scratch.compile(repo).ok()?, repo.files().ok()?);
-    for one in seen.touched.iter().filter(|one| one.was_missing() && one.left.is_none()) {
+    for one in seen.observed.touched.iter().filter(|one| one.was_missing() && one.left.is_none()) {
         let Some(inner) = seen.namer.inner(one) else { continue };
         let is_of_tree = files.binary_search_by(|file| file.as_str().cmp(inner)).is_ok()
             || !paths::below(files, inner).is_empty();
@@ -168,7 +228,11 @@ fn ignored_file(job: &Job, seen: &Seen) -> Option<Unverified> {
         let glob = format!("/{}{}", globset::escape(inner), if users.is_dir() { "/**" } else { "" });
         let reason =
             format!("it failed after looking for {inner}, which git ignores, so the sandbox has no copy");
-        return Some(Unverified::new(reason, allowing("copy", &glob)));
+        let mut fix = allowing("copy", &glob);
+        if let Some(name) = host_job(job.plan(), job.unit()) {
+            fix = format!("give it what it needs in `env` or `steps` under `[jobs.{name}]`; or, {fix}");
+        }
+        return Some(Unverified::new(reason, fix));
     }
     None
 }

@@ -4,32 +4,19 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::GroupRun;
-use super::installs::Installs;
+use super::installs::{Installs, VENV};
+use super::run::{GroupRun, Opened};
 use super::state::{self, Exported};
-use crate::expr::{Context, Place, Value};
-use crate::plan::{Group, Plan, Unit};
+use crate::plan::{Group, Plan};
 use crate::process::{self, Launch, Stop};
 use crate::record::store::file_name;
-use crate::repo::{Repo, RepoError};
+use crate::repo::RepoError;
 use crate::sandbox::servers::Servers;
 use crate::sandbox::{PREFIX, Packages, Reach, Sandbox, Tree, Workspace};
 use crate::step::job::Job;
 use crate::step::runner::Runner;
 use crate::text;
 use crate::unverified::Unverified;
-
-/// The folder in `Workspace::kept` for the job's own virtual environment.
-pub(super) const VENV: &str = "venv";
-
-/// Its fields are dropped in order, so its processes end before its servers stop.
-pub struct Opened {
-    /// `None` for a job that runs in the working tree.
-    pub sandbox: Option<Sandbox>,
-    pub(super) servers: Servers,
-    pub(super) installs: Option<Installs>,
-    job_folder: PathBuf,
-}
 
 pub fn open_workspace(plan: &Plan, group: &Group, tree: &Tree) -> Result<Workspace, RepoError> {
     let key = if *tree == Tree::Working { group.key.clone() } else { format!("base of {}", group.key) };
@@ -68,47 +55,27 @@ impl Opened {
         }
 
         let workspace = open_workspace(plan, group, &run.tree)?;
-        let installs =
-            group.installs_packages.then(|| Installs::open(runner, run, &workspace)).transpose()?;
+        let installs = group
+            .installs_packages
+            .then(|| Installs::open(&runner.plan, group, &run.tree, &workspace, runner.started_at))
+            .transpose()?;
         let job_folder = workspace.temp().join("job");
         state::make_folder(&job_folder)?;
         let redirects = servers.redirects.clone();
-        let reach = Reach { settings: &plan.pipeline.sandbox, programs: &group.toolchain, redirects };
+        let reach = Reach {
+            settings: &plan.pipeline.sandbox,
+            programs: &group.toolchain,
+            redirects,
+            pass_env: &group.pass_env,
+            database_ports: group
+                .hosts_steps
+                .then(|| plan.pipeline.services.values().map(|it| it.port).collect()),
+        };
         let sandbox = Sandbox::new(workspace, reach)?;
         if let Some(python) = &group.python {
             make_virtual_environment(&sandbox, python)?;
         }
         Ok(Self { sandbox: Some(sandbox), servers, installs, job_folder })
-    }
-
-    pub(super) fn job_folder(&self) -> &Path {
-        &self.job_folder
-    }
-
-    pub fn repo(&self) -> Option<Arc<Repo>> {
-        Some(self.sandbox.as_ref()?.workspace.repo())
-    }
-
-    pub fn root(&self) -> Option<&Path> {
-        Some(self.sandbox.as_ref()?.workspace.root())
-    }
-
-    /// Makes the paths that expressions see lead into the workspace.
-    pub(super) fn enter(&self, unit: &Unit, context: &Context) -> Context {
-        let Some(Sandbox { workspace, .. }) = &self.sandbox else { return context.clone() };
-        let as_value = |path: PathBuf| Value::from(path.to_string_lossy());
-        let mut names = vec![
-            ("root", as_value(workspace.root().to_owned())),
-            ("state", as_value(workspace.kept().join("state"))),
-        ];
-        if let Some(project) = &unit.project {
-            let path = as_value(workspace.root().join(&project.dir).components().collect());
-            names.push(("project", minijinja::context! { path, ..project.facts() }));
-        }
-        let nested = unit.project.as_ref().map(|project| project.nested.clone()).unwrap_or_default();
-        let path = unit.project.as_ref().and_then(|project| project.path.clone());
-        Place { repo: workspace.repo(), folder: unit.folder().to_owned(), path, nested }
-            .enter(&context.with(names))
     }
 
     /// Confines a launch, and gives it the job's variables. `folder` is where it runs, from the root.
@@ -120,8 +87,9 @@ impl Opened {
         launch: &mut Launch,
     ) -> Result<(), Unverified> {
         let unit = job.unit();
-        if let Some(step) = &unit.in_job {
-            let inherited = exported.env.iter().filter(|(name, _)| !step.own_env.contains(name));
+        let own_env = unit.in_job.as_ref().map(|step| &step.own_env);
+        if let Some(own_env) = own_env.or(unit.guest.as_ref().map(|guest| &guest.own_env)) {
+            let inherited = exported.env.iter().filter(|(name, _)| !own_env.contains(name));
             launch.env.extend(inherited.map(|(name, value)| (name.clone(), value.into())));
             launch.env.extend(
                 state::FILES.map(|(variable, name)| (variable.to_owned(), self.job_folder.join(name).into())),
@@ -129,7 +97,11 @@ impl Opened {
         }
         if let Some(sandbox) = self.sandbox.as_ref().filter(|_| unit.is_sandboxed()) {
             // A job's steps share the servers that they leave running, so they share one isolation.
-            let served = if unit.in_job.is_some() { Vec::new() } else { job.runner.served_ports() };
+            let served = if unit.in_job.is_some() {
+                Vec::new()
+            } else {
+                job.runner.served.outside(&sandbox.isolation)
+            };
             let isolation = if served.is_empty() {
                 sandbox.isolation.clone()
             } else {

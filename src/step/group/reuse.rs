@@ -10,9 +10,9 @@ use crate::pipeline::Caching;
 use crate::plan::{Gate, Plan};
 use crate::step::asked::{self, OUT};
 use crate::step::inputs::{self, Keyed};
-use crate::step::reuse::Reuse;
 use crate::step::runner::Runner;
 use crate::step::setup::Setup;
+use crate::step::stores::Reuse;
 use crate::{process, text};
 
 /// How many lists of reads are kept for one chain.

@@ -11,9 +11,10 @@ use crate::observe::Program;
 use crate::pipeline::{Caching, Tool};
 use crate::plan::observed_unit;
 use crate::record::Level;
-use crate::step::command::{self, Attempt};
+use crate::step::attempt::{Attempt, Reading};
+use crate::step::command;
 use crate::step::job::{Invocation, Job};
-use crate::step::reading::{self, Reading};
+use crate::step::reading;
 use crate::tools::{Call, Place};
 
 /// The shell sets these anew.

@@ -67,6 +67,10 @@ struct StepState {
 pub struct JobState {
     name: String,
     has_failed: bool,
+    /// What steps that run `inside` it can ask: its commands, whether it installs packages, and whether it is isolated.
+    commands: String,
+    installs: bool,
+    is_isolated: bool,
     /// The first step that could not be checked.
     pub unverified: Option<String>,
     /// Why the rest of the job is left to CI.
@@ -88,6 +92,9 @@ impl JobState {
         Self {
             name: group.name.clone(),
             has_failed: false,
+            commands: group.commands.join("\n"),
+            installs: group.installs_packages,
+            is_isolated: group.is_isolated,
             unverified: None,
             given_up: None,
             steps,
@@ -128,6 +135,9 @@ impl JobState {
         expr::value_of(&serde_json::json!({
             "name": self.name,
             "failed": self.has_failed,
+            "commands": self.commands,
+            "installs": self.installs,
+            "isolated": self.is_isolated,
             "steps": self.steps,
             "env": self.exported.env,
             "temp": format!("{folder}/temp"),

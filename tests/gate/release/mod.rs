@@ -3,6 +3,7 @@
 mod api;
 mod app;
 mod data;
+mod dependencies;
 mod documents;
 mod finding;
 mod login;
@@ -12,6 +13,7 @@ mod phases;
 mod recording;
 mod records;
 mod routes;
+mod sandboxed;
 mod secrets;
 pub mod server;
 mod services;

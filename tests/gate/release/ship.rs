@@ -168,3 +168,12 @@ fn commits_that_a_hook_spoils_or_cuts_short_are_taken_back() {
         assert_eq!((output.code != 0, state()), (true, before), "{}", output.all());
     }
 }
+
+#[test]
+fn a_clean_default_branch_gets_no_commit_of_reports() {
+    let repo = project();
+    repo.run("release").is("SHIP");
+    let (head, output) = (repo.sh("git rev-parse HEAD"), repo.gate("ship"));
+    has!(output.stdout, "Nothing to ship");
+    assert_eq!((output.code, repo.sh("git rev-parse HEAD")), (0, head));
+}

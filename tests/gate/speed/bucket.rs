@@ -11,7 +11,7 @@ use crate::support::Repo;
 #[derive(Default)]
 struct Store {
     objects: HashMap<String, Vec<u8>>,
-    /// Each request's path and `authorization`.
+    /// Each request's path, and its query, which holds the signature.
     requests: Vec<(String, String)>,
 }
 
@@ -26,14 +26,17 @@ fn answer(store: &Mutex<Store>, mut stream: TcpStream) {
     let mut body = vec![0; header("content-length: ").parse().unwrap_or(0)];
     reader.read_exact(&mut body).unwrap();
     let [method, path, _] = head[0].split(' ').collect::<Vec<_>>()[..] else { panic!("{head:?}") };
+    let (path, signature) = path.split_once('?').unwrap_or((path, ""));
     let mut store = store.lock().unwrap();
-    store.requests.push((path.to_owned(), header("authorization: ")));
+    store.requests.push((path.to_owned(), signature.replace("%2F", "/")));
     let (status, said) = match (method, path) {
         (_, "/latest/api/token" | "/latest/meta-data/iam/security-credentials/") => (200, b"role".to_vec()),
         (_, "/container" | "/latest/meta-data/iam/security-credentials/role") => (200, ROLE.into()),
-        _ if header("authorization: ").contains("UNKNOWN") => {
-            (403, b"<Code>InvalidAccessKeyId</Code>".to_vec())
+        ("POST", "/sts") if body.ends_with(b"WebIdentityToken=signed-by-ci") => {
+            let result = format!(r#"{{"AssumeRoleWithWebIdentityResult": {{"Credentials": {ROLE}}}}}"#);
+            (200, format!(r#"{{"AssumeRoleWithWebIdentityResponse": {result}}}"#).into())
         }
+        _ if signature.contains("UNKNOWN") => (403, b"<Code>InvalidAccessKeyId</Code>".to_vec()),
         ("PUT", _) => (200, store.objects.insert(path.to_owned(), body).map(|_| vec![]).unwrap_or_default()),
         _ => store
             .objects
@@ -85,6 +88,11 @@ fn each_source_of_credentials_signs_and_the_instance_is_asked_only_when_told() {
             "AWS_CONTAINER_CREDENTIALS_FULL_URI=$STORE/container AWS_CONTAINER_AUTHORIZATION_TOKEN=x",
             "OF-ROLE",
             "/container",
+        ),
+        (
+            "echo signed-by-ci > ../token; AWS_ROLE_ARN=r AWS_WEB_IDENTITY_TOKEN_FILE=../token AWS_ENDPOINT_URL_STS=$STORE/sts",
+            "OF-ROLE",
+            "/sts",
         ),
         ("GATE_CACHE_INSTANCE_ROLE=1", "OF-ROLE", "/latest/api/token"),
     ] {

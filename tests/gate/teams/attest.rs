@@ -1,7 +1,6 @@
-use aws_lc_rs::encoding::AsDer;
-use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, Ed25519KeyPair, KeyPair};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use ring::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, Ed25519KeyPair};
 
 use crate::support::{Output, Repo, text};
 
@@ -11,7 +10,10 @@ steps.audit = { run = 'test ! -e fault', metrics = { covered = 50 } }
 steps.other.run = 'true'
 rules.low = { when = 'metrics.covered < inputs.floor', verdict = 'FAIL' }";
 
-fn save_keys(repo: &Repo, name: &str, private: &[u8], public: &[u8]) {
+fn save_keys(repo: &Repo, name: &str, private: &[u8]) {
+    let key = rustls::crypto::ring::sign::any_supported_type(&private.try_into().unwrap()).unwrap();
+    let public = key.public_key().unwrap();
+    let public = public.as_ref();
     for (ending, label, der) in [("pem", "PRIVATE", private), ("pub", "PUBLIC", public)] {
         let pem =
             format!("-----BEGIN {label} KEY-----\n{}\n-----END {label} KEY-----\n", STANDARD.encode(der));
@@ -21,20 +23,13 @@ fn save_keys(repo: &Repo, name: &str, private: &[u8], public: &[u8]) {
 
 fn shop() -> Repo {
     let repo = Repo::with_pack(POLICY);
-    let key = EcdsaKeyPair::generate(&ECDSA_P256_SHA256_ASN1_SIGNING).unwrap();
+    let random = ring::rand::SystemRandom::new();
     save_keys(
         &repo,
         "ecdsa",
-        key.to_pkcs8v1().unwrap().as_ref(),
-        key.public_key().as_der().unwrap().as_ref(),
+        EcdsaKeyPair::generate_pkcs8(&ECDSA_P256_SHA256_ASN1_SIGNING, &random).unwrap().as_ref(),
     );
-    let key = Ed25519KeyPair::generate().unwrap();
-    save_keys(
-        &repo,
-        "edwards",
-        key.to_pkcs8v1().unwrap().as_ref(),
-        key.public_key().as_der().unwrap().as_ref(),
-    );
+    save_keys(&repo, "edwards", Ed25519KeyPair::generate_pkcs8(&random).unwrap().as_ref());
     repo.write(".gate/p.toml", "extends = ['acme:base']").commit();
     repo
 }

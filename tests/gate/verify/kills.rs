@@ -26,7 +26,7 @@ fn the_report_the_log_and_the_progress_name_each_kill() {
     let repo = shop();
     let run = mutate(tests_are(&repo, &format!("if {THOROUGH}; then {PASSES}; else {FAILS}; fi"))).is("PASS");
     assert_eq!(each(&run, "mutate-python", "killed_by"), ["test_shop.py::test_adult"; 3]);
-    has!(report(&repo), "| Killed by |", "adult | M-", " at shop.py:2, M-");
+    has!(report(&repo), "| Killed by |", "adult | 3 |");
     let log = repo.read(&text(&run.step("mutate-python")["log"]));
     has!(log, "shop.py:2 `return age > 18` killed by test_shop.py::test_adult");
     has!(run.stderr, "[mutate-python] trying 3 mutants");
@@ -127,4 +127,13 @@ fn a_formatter_in_a_whole_test_script_kills_no_mutant() {
     let repo = scripted("own-formatter && own-runner", "true");
     repo.tool("own-formatter", "git diff --quiet -- age.js");
     has!(mutate(&repo).is("BLOCKED").reasons(), "no linter or formatter");
+}
+
+#[test]
+fn a_test_that_waits_for_the_lock_file_of_its_last_run_is_unverified() {
+    let repo = shop();
+    let lock = repo.outside("side/lock").display().to_string();
+    let locks = format!("if $in_worktree; then while [ -e {lock} ]; do sleep 1; done; touch {lock}; fi");
+    let run = mutate(tests_are(&repo, &format!("{locks}; {THOROUGH}"))).is("BLOCKED");
+    has!(run.reasons(), "with no mutant, the tests time out when they run again");
 }

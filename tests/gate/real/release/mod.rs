@@ -2,6 +2,8 @@
 
 mod apps;
 mod browser;
+mod database;
+mod dependencies;
 mod frameworks;
 mod webapp;
 

@@ -7,10 +7,9 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
-use super::{Plan, mentions};
-use crate::impact::{Aliases, ImportRules, Patterns, stem};
+use super::{Aliases, ImportRules, Patterns, mentions, stem};
 use crate::repo::globs::Globs;
-use crate::repo::{RepoError, paths};
+use crate::repo::{Repo, RepoError, paths};
 use crate::text;
 
 /// Of a longer file, which a person hardly wrote, only the start is searched.
@@ -24,12 +23,31 @@ enum Part<'a> {
     Path(String),
 }
 
+/// What the graph needs to know of a project.
+pub struct ProjectNode<'a> {
+    pub dir: &'a str,
+    /// The name under which others import it.
+    pub name: String,
+    /// The folders of the projects that its manifest names.
+    pub upstream: Vec<&'a str>,
+}
+
+/// What a [`ProjectGraph`] is made from.
+pub struct Workspace<'a> {
+    pub repo: &'a Repo,
+    pub projects: Vec<ProjectNode<'a>>,
+    pub languages: Vec<&'a ImportRules>,
+    /// Globs for documents, which are not searched.
+    pub docs: &'a [String],
+    pub changed: &'a [String],
+}
+
 /// Reads what files lead to.
 struct Finder<'a> {
-    plan: &'a Plan,
+    workspace: Workspace<'a>,
     files: &'a [String],
     aliases: &'a Aliases,
-    /// By folder, the places of its projects in the plan.
+    /// By folder, the places of its projects in the workspace.
     homes: HashMap<&'a str, Vec<usize>>,
     /// By the name under which it is imported, the folders of a project.
     importable: HashMap<String, Vec<&'a str>>,
@@ -38,7 +56,8 @@ struct Finder<'a> {
     settings: Arc<Globs>,
 }
 
-pub struct Reach<'a> {
+/// It reads a project's files only when asked about that project.
+pub struct ProjectGraph<'a> {
     finder: Finder<'a>,
     next: HashMap<Part<'a>, Vec<Part<'a>>>,
     /// By a project's folder, the changed files that it may be built from.
@@ -46,22 +65,22 @@ pub struct Reach<'a> {
 }
 
 impl<'a> Finder<'a> {
-    fn new(plan: &'a Plan, aliases: &'a Aliases) -> Result<Self, RepoError> {
+    fn new(workspace: Workspace<'a>, aliases: &'a Aliases) -> Result<Self, RepoError> {
         let language = |rules: &'a ImportRules| Ok((Globs::new(&rules.files)?, Patterns::new(rules)?));
         let locks = ["*.{lock,lockb,sum,map,svg}", "*-lock.*", "/.gate/**"].map(String::from);
         let mut finder = Self {
-            plan,
-            files: plan.repo.files()?,
+            files: workspace.repo.files()?,
             aliases,
             homes: HashMap::new(),
             importable: HashMap::new(),
-            languages: plan.pipeline.imports.values().map(language).collect::<Result<_, RepoError>>()?,
-            unsearched: Globs::new(&[&locks[..], &plan.pipeline.paths.docs].concat())?,
+            languages: workspace.languages.iter().copied().map(language).collect::<Result<_, RepoError>>()?,
+            unsearched: Globs::new(&[&locks[..], workspace.docs].concat())?,
             settings: Globs::new(&["{.*,*.{json,toml,yaml,yml,xml}}".to_owned()])?,
+            workspace,
         };
-        for (index, project) in plan.projects.iter().enumerate() {
-            finder.homes.entry(&project.dir).or_default().push(index);
-            finder.importable.entry(project.name()).or_default().push(&project.dir);
+        for (index, project) in finder.workspace.projects.iter().enumerate() {
+            finder.homes.entry(project.dir).or_default().push(index);
+            finder.importable.entry(project.name.clone()).or_default().push(project.dir);
         }
         finder.add_top_modules();
         Ok(finder)
@@ -70,7 +89,7 @@ impl<'a> Finder<'a> {
     /// Where imports name modules, a project is also known by those at its top.
     fn add_top_modules(&mut self) {
         let rules =
-            self.plan.pipeline.imports.values().filter(|rules| rules.separator.as_deref() == Some("."));
+            self.workspace.languages.iter().copied().filter(|rules| rules.separator.as_deref() == Some("."));
         let indexes: Vec<&str> = rules.flat_map(|rules| &rules.index).map(String::as_str).collect();
         for file in self.files.iter().filter(|file| indexes.contains(&stem(paths::name(file)))) {
             let (module, above) = (paths::parent(file), paths::parent(paths::parent(file)));
@@ -125,7 +144,7 @@ impl<'a> Finder<'a> {
     }
 
     fn text(&self, file: &str) -> Option<String> {
-        let (path, mut bytes) = (self.plan.repo.root.join(file), Vec::new());
+        let (path, mut bytes) = (self.workspace.repo.root.join(file), Vec::new());
         if self.unsearched.matches(file) || !path.is_file() {
             return None;
         }
@@ -154,7 +173,7 @@ impl<'a> Finder<'a> {
     }
 
     fn leads_to(&self, file: &str) -> Vec<Part<'a>> {
-        let (root, home) = (&self.plan.repo.root, self.home(file));
+        let (root, home) = (&self.workspace.repo.root, self.home(file));
         let source = self.text(file).unwrap_or_default();
         let (mut named, mut parts) = (self.named_by(file, &source), Vec::new());
         if let Ok(target) = std::fs::read_link(root.join(file)) {
@@ -193,8 +212,8 @@ impl<'a> Finder<'a> {
             Part::Path(path) => paths::within(path, folder).is_some(),
         };
         let needed = self.homes.keys().filter(is_in).flat_map(|folder| &self.homes[folder]);
-        let needed = needed.flat_map(|project| &self.plan.upstream[*project]);
-        next.extend(needed.map(|other| Part::Project(&self.plan.projects[*other].dir)));
+        let needed = needed.flat_map(|project| &self.workspace.projects[*project].upstream);
+        next.extend(needed.map(|folder| Part::Project(folder)));
         if let Part::Project(own) = part {
             // Its own folders hold nothing new, but for the projects within them, which count where they are named.
             next.retain(|other| !matches!(other, Part::Path(path) if self.home(path) == Some(own)));
@@ -207,9 +226,9 @@ fn is_alike(path: &str, file: &str) -> bool {
     file == path || !path.is_empty() && [path, stem(path)].contains(&stem(file))
 }
 
-impl<'a> Reach<'a> {
-    pub fn new(plan: &'a Plan, aliases: &'a Aliases) -> Result<Self, RepoError> {
-        Ok(Self { finder: Finder::new(plan, aliases)?, next: HashMap::new(), changed: HashMap::new() })
+impl<'a> ProjectGraph<'a> {
+    pub fn new(workspace: Workspace<'a>, aliases: &'a Aliases) -> Result<Self, RepoError> {
+        Ok(Self { finder: Finder::new(workspace, aliases)?, next: HashMap::new(), changed: HashMap::new() })
     }
 
     /// The folder of the innermost project that holds a file.
@@ -217,10 +236,9 @@ impl<'a> Reach<'a> {
         self.finder.home(file)
     }
 
-    /// The kinds of the projects in a folder.
-    pub fn kinds(&self, folder: &str) -> impl Iterator<Item = &'a String> {
-        let projects = &self.finder.plan.projects;
-        self.finder.homes.get(folder).into_iter().flatten().map(move |index| &projects[*index].kind)
+    /// The places in the workspace of the projects in a folder.
+    pub fn projects_in(&self, folder: &str) -> &[usize] {
+        self.finder.homes.get(folder).map_or(&[], Vec::as_slice)
     }
 
     /// The changed files of other folders that the projects in a folder may be built from.
@@ -228,7 +246,7 @@ impl<'a> Reach<'a> {
         if let Some(known) = self.changed.get(folder) {
             return known.clone();
         }
-        let changed = self.finder.plan.scope.files.iter().map(String::as_str);
+        let changed = self.finder.workspace.changed.iter().map(String::as_str);
         let mut changed: Vec<&str> = changed.filter(|file| self.home(file) != Some(folder)).collect();
         if !changed.is_empty() {
             let parts = self.all_after(Part::Project(folder));

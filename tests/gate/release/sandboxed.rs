@@ -1,0 +1,129 @@
+//! The app runs in a sandbox, as CI's job runs its tests.
+
+use super::server::{self, Server};
+use super::{Judged, project};
+use crate::support::{Repo, Run};
+
+const WORKFLOW: &str = "on: pull_request
+env: { FROM_WORKFLOW: w }
+jobs:
+  lint:
+    runs-on: ubuntu-latest
+    steps: [{ run: ./lint-it }]
+  test:
+    runs-on: ubuntu-latest
+    strategy: { matrix: { db: [shop] } }
+    env: { DATABASE: '${{ matrix.db }}' }
+    steps:
+      - run: cp env.example .env
+      - run: echo EXPORTED=e >> $GITHUB_ENV
+      - run: ./lint-it
+      - { name: Run the tests, run: ./suite, env: { OF_TESTS: t } }
+      - run: touch after-tests
+";
+
+/// A Django project whose `python3` logs what it is asked to do, and whose server runs `body`.
+fn django(body: &str) -> Repo {
+    let repo = project().env("DATABASE", "the-developers");
+    repo.write("manage.py", "DJANGO_SETTINGS_MODULE").tool("django-admin", "true");
+    repo.tool("python3", &format!("echo \"$2\" >> $SIDE/calls; if [ \"$2\" = runserver ]; then {body}; fi"));
+    repo.commit();
+    repo
+}
+
+fn start(repo: &Repo) -> Run {
+    repo.run("release --only api")
+}
+
+fn own_job(repo: &Repo, keys: &str) {
+    repo.write(".gate/release.toml", format!("extends = ['gate:release']\n{keys}"));
+}
+
+#[test]
+fn it_gets_the_variables_and_the_preparing_steps_of_the_job_that_tests_it() {
+    let repo = django(
+        "echo $FROM_WORKFLOW $DATABASE $EXPORTED $OF_TESTS $OWN $(cat .env) $(ls | grep -c -e linted -e after-); touch served; exit 1",
+    );
+    repo.write(".github/workflows/ci.yml", WORKFLOW).write("env.example", "copied");
+    repo.script("lint-it", "touch linted").script("suite", "true");
+    own_job(&repo, "jobs.app-setup.env.OWN = 'o'");
+    repo.commit();
+    has!(start(&repo).is("NO-SHIP").messages(), "w shop e t o copied 0");
+    assert!(!repo.exists("served") && !repo.exists(".env"));
+}
+
+#[test]
+fn it_does_not_reach_the_developers_database_unless_the_team_says_so() {
+    let database = Server::new(|_| server::json(200, "{}"));
+    let port = database.port;
+    let repo = django(&format!(
+        "printf 'GET /drop HTTP/1.1\\r\\n\\r\\n' > /dev/tcp/127.0.0.1/{port}; sleep 0.2; exit 1"
+    ));
+    has!(start(&repo).is("BLOCKED").reasons(), "refused a connection to 127.0.0.1", "sandbox.connect");
+    assert_eq!((database.lines().len(), repo.read("../side/calls")), (0, "migrate\nrunserver\n".into()));
+
+    // gate migrates no database that may be the developer's.
+    own_job(&repo, &format!("sandbox.connect = ['{port}']"));
+    repo.write("../side/calls", "");
+    start(&repo).is("NO-SHIP");
+    assert_eq!(
+        (database.lines(), repo.read("../side/calls")),
+        (vec!["GET /drop".into()], "runserver\n".into())
+    );
+}
+
+#[test]
+fn a_missing_database_is_no_fault_of_the_app() {
+    let port = server::free_port();
+    let repo = django(&format!("exec 3<> /dev/tcp/127.0.0.1/{port}; exit 1"));
+    own_job(&repo, &format!("services.postgres.port = {port}"));
+    has!(start(&repo).is("BLOCKED").reasons(), "`services = [\"postgres\"]` under `[jobs.app-setup]`");
+}
+
+#[test]
+fn the_teams_own_migration_takes_the_place_of_gates_and_blocks_when_it_fails() {
+    let repo = django("exit 0");
+    own_job(&repo, "jobs.app-setup.steps = [{ name = 'schema', run = 'echo cannot migrate; exit 1' }]");
+    let run = start(&repo).is("NO-SHIP");
+    assert_eq!([run.status("app-setup:schema"), run.status("app")], ["failed", "upstream"]);
+    assert!(!repo.exists("../side/calls"));
+}
+
+#[test]
+fn a_run_that_needs_no_app_prepares_none() {
+    let repo = django("exit 0");
+    let off = "stages.api.when = false\nstages.visual.when = false\nstages.accessibility.when = false";
+    own_job(&repo, &format!("{off}\njobs.app-setup.steps = [{{ run = 'touch $SIDE/calls' }}]"));
+    repo.run("release --skip python-untested");
+    assert!(!repo.exists("../side/calls"));
+}
+
+#[test]
+fn a_front_end_and_a_back_end_are_one_app() {
+    let repo = project();
+    repo.write(
+        "api/package.json",
+        r#"{"dependencies": {"express": "*"}, "scripts": {"start": "node a.js"}}"#,
+    )
+    .write("api/a.js", "app.listen(process.env.PORT || 4100)")
+    .write(
+        "web/package.json",
+        r#"{"devDependencies": {"vite": "*"}, "scripts": {"preview": "vite preview"}}"#,
+    )
+    .write("web/vite.config.js", "{ server: { port: 4200, proxy: { '/api': 'http://localhost:4300' } } }");
+    let vars = repo.run("release --only lint").record["vars"].clone();
+    let found = ["app_dir", "app_port", "front_url", "other_apps"].map(|name| vars[name].to_string());
+    assert_eq!(found, ["\"api\"", "4300", "\"http://localhost:4200\"", "[]"]);
+}
+
+#[test]
+fn any_step_can_run_inside_a_job() {
+    let repo = Repo::with(
+        "jobs.j = { env.A = 'a', steps = [{ run = 'echo b > made' }] }
+        steps.s = { inside = 'j', run = 'echo $A $(cat made)' }",
+    );
+    assert_eq!(repo.commit().run("p --only s").is("PASS").step("s")["output"], "a b");
+    assert!(!repo.exists("made"));
+    repo.edit(".gate/p.toml", "inside = 'j'", "inside = 'k'");
+    has!(repo.refused("run p"), "unknown job `k`");
+}
