@@ -156,13 +156,9 @@ pub fn run(args: Args) -> Exit {
             approval::approve(&plan, text).map_err(|error| format!("cannot keep the approval: {error}"))?;
         }
     }
-    if failures.is_empty() {
-        let progress = Arc::new(Progress::new("", 0, false));
-        failures.extend(
-            setup::warm::workspaces(plan, progress)?
-                .iter()
-                .map(|line| format!("failed: {}\n", text::inert(line))),
-        );
+    // The jobs install their own packages, so a failure above does not concern them.
+    for line in setup::warm::workspaces(plan, Arc::new(Progress::new("", 0, false)))? {
+        failures.push(format!("failed: {}\n", text::inert(&line)));
     }
 
     let by_hand: String =

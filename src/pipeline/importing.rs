@@ -27,6 +27,8 @@ pub struct Importing {
     pub idle_variables: Many<String>,
     /// What GitHub's expressions read in an ordinary pull request, such as `"github.actor"`.
     pub contexts: IndexMap<String, Value>,
+    /// Those that only an `if` may read. A command that reads one is left to CI.
+    pub only_in_conditions: IndexMap<String, Value>,
     /// GitLab's predefined variables in an ordinary merge request.
     pub variables: IndexMap<String, String>,
     /// The command for each `shell` of GitHub Actions.

@@ -109,6 +109,17 @@ impl<'a> Environment<'a> {
         lists.flat_map(|list| list.split(',')).map(|extra| extra.trim().to_owned()).collect()
     }
 
+    /// Whether a file shows Poetry a package: it has the project's name, or is a manifest that lists `packages`.
+    fn is_own_module(&self, file: &str) -> bool {
+        if file == "pyproject.toml" {
+            let manifest =
+                Files { repo: &self.plan.repo, folder: &self.project.dir }.toml(file).unwrap_or_default();
+            return !manifest["tool"]["poetry"]["packages"].is_null();
+        }
+        let top = file.trim_start_matches("src/").split(['/', '.']).next().unwrap_or_default();
+        top.to_lowercase().replace('_', "-") == self.project.name()
+    }
+
     /// What follows the command that installs from the lock file.
     pub fn flags(&self) -> Vec<String> {
         let manager = self.project.manifest.install.as_ref().map(|install| install.command[0].as_str());
@@ -121,6 +132,13 @@ impl<'a> Environment<'a> {
         flags.extend(
             self.python.iter().filter(|_| is_uv).map(|python| format!("--python={}", python.display())),
         );
+        // An application often has no package of its own, which Poetry would then fail to install.
+        let is_package = Files { repo: &self.plan.repo, folder: &self.project.dir }
+            .listed()
+            .any(|file| self.is_own_module(file));
+        if manager == Some("poetry") && !is_package {
+            flags.insert("--no-root".to_owned());
+        }
         if flags.contains("--all-extras") {
             flags.retain(|flag| !flag.starts_with("--extra"));
         }

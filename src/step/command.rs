@@ -198,7 +198,7 @@ impl Attempt {
         self.cut |= capture.cut || capture.head.len() > room;
         self.stdout += &text::decode(&capture.head[..room.min(capture.head.len())]);
         let (output, commands) = (capture.ending(), &job.unit().commands);
-        let is_advice = matches!(ending, Ending::Exited(code) if commands.only_advises && commands.exit_codes.contains(&code));
+        let is_advice = matches!(ending, Ending::Exited(code) | Ending::Killed { code: Some(code), .. } if commands.only_advises && commands.exit_codes.contains(&code));
         let ending = if is_advice { Ending::Exited(0) } else { ending };
         let code = match ending {
             Ending::Exited(code) => Some(code),

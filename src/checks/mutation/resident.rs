@@ -130,6 +130,7 @@ impl<'a> Resident<'a> {
         sandbox: &Sandbox<'a>,
         tests: &[String],
         files: &[String],
+        patience: Option<Duration>,
     ) -> Result<Result<Self, Silence>, Unverified> {
         let (host, address) = (sandbox.host, sandbox.own.join("s"));
         std::fs::remove_file(&address).ok();
@@ -146,13 +147,13 @@ impl<'a> Resident<'a> {
             process::run(&launch, &mut capture, None, stopped).await.ok();
         });
         let process = Process { host, stop, task };
-        let channel = match process.wait_for(listener.accept(), None)? {
+        let channel = match process.wait_for(listener.accept(), patience)? {
             Ok((stream, _)) => BufReader::new(stream),
             Err(silence) => return Ok(Err(silence)),
         };
         let mut resident = Self { channel, process, nature: Nature::default() };
         let files: Vec<_> = files.iter().map(|file| sandbox.tree.join(file)).collect();
-        let nature = resident.exchange(&json!({ "files": files }), None)?;
+        let nature = resident.exchange(&json!({ "files": files }), patience)?;
         Ok(nature.map(|nature| Self { nature, ..resident }))
     }
 

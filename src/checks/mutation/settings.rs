@@ -58,6 +58,8 @@ pub struct Mutation {
     pub(super) cap: usize,
     /// A mutant times out once the tests take three times as long as without it, and so many seconds more.
     pub(super) grace_seconds: u64,
+    /// How long the tests took outside the copy, or 0 if that is not known. Tests that take far longer in it are unverified.
+    pub(super) usual_seconds: f64,
     /// For each language, by name: a `description`; the `kind` of node, the kind that it lies `within` and its `field` there; and
     /// either a table to `swap` its text by, or a pattern for its `text` and what that turns `to`. Those of `all` hold for each.
     pub(super) operators: IndexMap<String, IndexMap<String, Operator>>,

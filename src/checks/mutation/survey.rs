@@ -9,11 +9,11 @@ use super::fresh::{self, Ending};
 use super::mutants::Mutant;
 use super::probes::Probe;
 use super::reach::{Reach, Test};
-use super::resident::{Answer, Request, Resident};
+use super::resident::{Answer, Request, Resident, Silence};
 use super::sandbox::{Edit, Sandbox};
 use super::settings::for_language;
 use super::targets::Source;
-use super::worker::Worker;
+use super::worker::{TIME_OUT_AGAIN, Worker, not_repeatable};
 use crate::repo::paths;
 use crate::unverified::Unverified;
 
@@ -76,10 +76,13 @@ impl Worker<'_> {
         (reach.tests, reach.early, reach.shared, reach.reloads) = Default::default();
         self.sandbox.take_trail()?;
         for files in self.test_files.chunks(group) {
-            let started = Instant::now();
-            let ending = self.sandbox.with(edits, |sandbox| fresh::run(sandbox, &self.setup, files, None))?;
-            if !matches!(ending, Ending::Passed { .. }) {
-                return Ok(false);
+            let (started, patience) = (Instant::now(), self.patience_unmutated());
+            let ending =
+                self.sandbox.with(edits, |sandbox| fresh::run(sandbox, &self.setup, files, patience))?;
+            match ending {
+                Ending::Passed { .. } => {}
+                Ending::TimedOut => return Err(not_repeatable(TIME_OUT_AGAIN)),
+                Ending::Failed { .. } => return Ok(false),
             }
             let (test, ran) = whole_file(&self.sandbox, &files[0], started)?;
             reach
@@ -90,11 +93,12 @@ impl Worker<'_> {
     }
 
     fn survey_by_resident(&mut self, edits: &[Edit], reach: &mut Reach) -> Result<bool, Unverified> {
-        let (tests, files) = (self.test_files, self.files);
+        let (tests, files, patience) = (self.test_files, self.files, self.patience_unmutated());
         self.sandbox.take_trail()?;
-        let started = self.sandbox.with(edits, |sandbox| Resident::start(sandbox, tests, files))?;
+        let started = self.sandbox.with(edits, |sandbox| Resident::start(sandbox, tests, files, patience))?;
         let mut resident = match started {
             Ok(resident) => resident,
+            Err(Silence::TimedOut) => return Err(not_repeatable(TIME_OUT_AGAIN)),
             Err(silence) => {
                 self.note(&format!("the runner cannot be kept loaded: {silence}"));
                 return Ok(false);
@@ -130,10 +134,12 @@ impl Worker<'_> {
         request: Request,
     ) -> Result<Option<Answer>, Unverified> {
         let request = Request { edited: self.sandbox.paths_of(edits), ..request };
-        let why = match self.sandbox.with(edits, |_| resident.ask(&request, None))? {
+        let patience = self.patience_unmutated();
+        let why = match self.sandbox.with(edits, |_| resident.ask(&request, patience))? {
             Ok(Answer { failure: Some(failure), .. }) => format!("{} fails", failure.name),
             Ok(Answer { declined: Some(why), .. }) => why,
             Ok(answer) => return Ok(Some(answer)),
+            Err(Silence::TimedOut) => return Err(not_repeatable(TIME_OUT_AGAIN)),
             Err(silence) => silence.to_string(),
         };
         self.note(&format!("the loaded runner cannot tell which tests reach the mutants: {why}"));

@@ -83,7 +83,7 @@ pub fn run(
     if reach.is_none() && first.prepare()? {
         reach = first.survey(mutants)?;
     }
-    first.first_run = reach.is_some().then(|| started.elapsed());
+    first.first_run = reach.as_ref().map(|_| started.elapsed()).or(first.first_run);
     let (setup, minds_probes) = (first.setup.clone(), first.minds_probes);
     for worker in workers.iter_mut() {
         (worker.setup, worker.minds_probes) = (setup.clone(), minds_probes);

@@ -18,7 +18,7 @@ use crate::unverified::Unverified;
 
 /// A way of running the tests is given up once it has proved unreliable so often.
 const MOST_FAULTS: usize = 2;
-const TIME_OUT_AGAIN: &str = "time out when they run again";
+pub const TIME_OUT_AGAIN: &str = "time out when they run again";
 
 /// A run of some test files in a fresh process, with no mutant.
 #[derive(Clone, Copy)]
@@ -50,6 +50,11 @@ pub struct Worker<'a> {
 
 impl<'a> Worker<'a> {
     pub fn new(sandbox: Sandbox<'a>, test_files: &'a [String], files: &'a [String]) -> Self {
+        // A copy has cold caches.
+        let (usual, grace) =
+            (sandbox.options.usual_seconds, Duration::from_secs(sandbox.options.grace_seconds));
+        let first_run =
+            Duration::try_from_secs_f64(usual).ok().filter(|time| !time.is_zero()).map(|time| time + grace);
         Self {
             resident: None,
             sandbox,
@@ -58,7 +63,7 @@ impl<'a> Worker<'a> {
             setup: Vec::new(),
             minds_probes: false,
             faults: [0, 0],
-            first_run: None,
+            first_run,
             baselines: HashMap::new(),
             proven: HashSet::new(),
             unproven: None,
@@ -98,6 +103,10 @@ impl<'a> Worker<'a> {
 
     fn patience_after(&self, time: Duration) -> Duration {
         3 * time + Duration::from_secs(self.sandbox.options.grace_seconds)
+    }
+
+    pub fn patience_unmutated(&self) -> Option<Duration> {
+        self.first_run.map(|time| self.patience_after(time))
     }
 
     /// `covering` are all the test files of the mutant's file, and `selection` what is known of the tests that reach it.
@@ -147,7 +156,7 @@ impl<'a> Worker<'a> {
         if !self.may_reside() {
             self.resident = None;
         } else if self.resident.is_none() {
-            match Resident::start(&self.sandbox, self.test_files, self.files)? {
+            match Resident::start(&self.sandbox, self.test_files, self.files, self.patience_unmutated())? {
                 Ok(resident) => self.resident = Some(resident),
                 Err(silence) => {
                     self.note(&format!("the runner cannot be kept loaded: {silence}"));
@@ -220,8 +229,7 @@ impl<'a> Worker<'a> {
             return Ok(*known);
         }
         let started = Instant::now();
-        let patience = self.first_run.map(|time| self.patience_after(time));
-        let counts_tests = match self.run(&[], files, patience)? {
+        let counts_tests = match self.run(&[], files, self.patience_unmutated())? {
             Ending::Passed { counts_tests } => counts_tests,
             Ending::Failed { said, .. } => return Err(fails_in_a_copy(&said)),
             Ending::TimedOut => return Err(not_repeatable(TIME_OUT_AGAIN)),
@@ -290,7 +298,7 @@ fn fails_in_a_copy(said: &str) -> Unverified {
     )
 }
 
-fn not_repeatable(how: &str) -> Unverified {
+pub fn not_repeatable(how: &str) -> Unverified {
     Unverified::new(
         format!("with no mutant, the tests {how}"),
         "have them clean up what they leave outside the repository; if they cannot run side by side, use one worker",

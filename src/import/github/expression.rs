@@ -70,7 +70,7 @@ impl<'a> Scope<'a> {
 
     /// An `if` for one event, in a job that has or has not failed so far.
     pub fn condition(&self, source: &Node, event: &Event, has_failed: bool) -> Condition {
-        let evaluator = Evaluator { scope: self, event, has_failed };
+        let evaluator = Evaluator { scope: self, event, has_failed, is_condition: true };
         match source.text() {
             None => ALWAYS,
             Some(source) if source.contains("${{") => evaluator.interpolated(source).condition(),
@@ -79,7 +79,7 @@ impl<'a> Scope<'a> {
     }
 
     fn evaluator(&self) -> Evaluator<'_> {
-        Evaluator { scope: self, event: &self.events[0], has_failed: false }
+        Evaluator { scope: self, event: &self.events[0], has_failed: false, is_condition: false }
     }
 
     /// A value that is one `${{ }}` keeps its type.
@@ -108,6 +108,7 @@ struct Evaluator<'a> {
     scope: &'a Scope<'a>,
     event: &'a Event,
     has_failed: bool,
+    is_condition: bool,
 }
 
 impl Evaluator<'_> {
@@ -172,9 +173,11 @@ impl Evaluator<'_> {
         }
         for length in (1..=keys.len()).rev() {
             let path = keys[..length].join(".").to_lowercase();
+            let settings = self.scope.settings;
+            let invented = settings.only_in_conditions.get(&path).filter(|_| self.is_condition);
             let value = self.scope.values.get(&path).cloned().or_else(|| self.event.context(&path));
             if let Some(value) =
-                value.or_else(|| self.scope.settings.contexts.get(&path).cloned().map(Value::Known))
+                value.or_else(|| settings.contexts.get(&path).or(invented).cloned().map(Value::Known))
             {
                 return descend(value, &keys[length..]);
             }

@@ -9,13 +9,14 @@ use std::path::{Path, PathBuf};
 
 use super::{Tree, fault};
 use crate::record::run_files::copy_all;
-use crate::repo::{Git, RepoError, files};
+use crate::repo::{Git, RepoError, files, paths, plain_name};
 use crate::{os, text};
 
 /// The user's settings that say how git reads the files.
 const FILE_SETTINGS: &str = r"core\.(autocrlf|eol|filemode|symlinks|ignorecase|precomposeunicode)";
 /// And those that a team's own steps, and gate itself, may ask for.
 const IDENTITY_SETTINGS: &str = r"user\.(name|email)|remote\..*\.url";
+const ORIGIN: &str = "remote.origin.url";
 const IDENTITY: [(&str, &str); 2] = [("user.name", "gate"), ("user.email", "gate@localhost")];
 /// Names what the index was built from, then the commit at HEAD.
 const BUILT: &str = "gate-built";
@@ -85,6 +86,16 @@ fn config_entry(key: &str, value: &str) -> String {
         None => section.to_owned(),
     };
     format!("[{header}]\n\t{name} = {}\n", quoted(value))
+}
+
+/// Tools read the repository's name from `origin`. As in CI's checkout it is an HTTPS address with no credentials, so that ssh
+/// and its keys are not used. A folder of this machine gets a host that does not exist. Nothing can be pushed to it.
+fn origin_as_in_ci(url: &str) -> String {
+    let name = plain_name(url);
+    let is_folder = name.starts_with(['/', '.']) || !url.contains(':');
+    let name = if is_folder { format!("origin.invalid/{}", paths::name(&name)) } else { name };
+    config_entry(ORIGIN, &format!("https://{name}"))
+        + &config_entry("remote.origin.pushurl", "/dev/null/no-push")
 }
 
 /// The branch that a base such as `origin/main` stands for. `HEAD~2` or a commit's id stands for none.
@@ -228,12 +239,15 @@ impl History {
         }
         let pattern = match view {
             View::AsUser => format!("^({FILE_SETTINGS}|{IDENTITY_SETTINGS})$"),
-            View::AsCi { .. } => format!("^{FILE_SETTINGS}$"),
+            View::AsCi { .. } => format!("^({FILE_SETTINGS}|{ORIGIN})$"),
         };
         let found = self.source.ask(&["config", "-z", "--get-regexp", &pattern])?.unwrap_or_default();
         for entry in found.split_terminator('\0') {
             let (key, value) = entry.split_once('\n').unwrap_or((entry, "true"));
-            config += &config_entry(key, value);
+            config += &match view {
+                View::AsCi { .. } if key == ORIGIN => origin_as_in_ci(value),
+                _ => config_entry(key, value),
+            };
         }
         Ok(config)
     }

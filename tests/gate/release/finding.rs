@@ -107,9 +107,10 @@ fn setup_puts_the_browser_packages_outside_the_project() {
 #[test]
 fn the_app_may_need_a_step_of_the_repository_and_takes_none_of_its_names() {
     let repo = project();
-    let own = "[steps]\nseed.run = 'touch ../seeded'\napp.needs = ['seed']\ne2e = { stage = 'tests', run = 'true' }";
+    let own = "[steps]\nseed.run = 'touch $SIDE/seeded'\napp.needs = ['seed']\ne2e = { stage = 'tests', run = 'true' }";
     repo.write(".gate/release.toml", format!("extends = ['gate:release']\n{own}"));
-    let run = repo.run("release --only api,tests --app='ls ../seeded; echo on $PORT; exit 1'").is("NO-SHIP");
-    has!(run.messages(), "../seeded\non ");
+    let run =
+        repo.run("release --only api,tests --app='ls $SIDE/seeded; echo on $PORT; exit 1'").is("NO-SHIP");
+    has!(run.messages(), "/seeded\non ");
     assert_eq!([run.status("seed"), run.status("e2e")], ["passed"; 2]);
 }

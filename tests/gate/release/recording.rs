@@ -28,12 +28,12 @@ fn the_responses_of_the_tests_are_held_to_the_spec_with_no_fixture() {
     ] {
         let (repo, port) = (project(), free_port());
         repo.write("openapi.yaml", SPEC).script("client", CLIENT);
-        let started = repo.outside("started");
+        let started = repo.outside("side/started");
         std::thread::spawn(move || {
             eventually("the app's start", || started.exists());
             Server::on(port, |request| answer(&request.line))
         });
-        let app = format!("--app='touch ../started; sleep 300' --app_url=http://127.0.0.1:{port}");
+        let app = format!("--app='touch $SIDE/started; sleep 300' --app_url=http://127.0.0.1:{port}");
         let run =
             repo.run(&format!("release --only tests,contracts {app} --e2e='./client {paths}'")).is(verdict);
         assert_eq!(run.findings(), findings, "{}", run.messages());

@@ -170,3 +170,31 @@ fn a_script_that_walks_the_tree_does_not_meet_the_users_environment() {
     let repo = crate::declared::with(&[files, &crate::declared::workflow(&["sh lint.sh"])].concat());
     repo.write(".venv/lib/other.py", "").run("--scope full").is("PASS");
 }
+
+#[test]
+fn origin_names_the_repository_and_takes_no_push() {
+    let repo =
+        job("", &["{ name = 'git', run = 'git remote get-url origin; ! git push --quiet origin HEAD' }"]);
+    repo.commit().sh("git remote add origin ssh://deploy:hunter2@git.invalid/acme/shop.git");
+    assert_eq!(repo.run("p").is("PASS").step("j:git")["output"], "https://git.invalid/acme/shop");
+}
+
+#[test]
+fn a_job_that_judges_the_title_is_left_to_ci_and_a_condition_on_the_title_is_not() {
+    let repo = Repo::new();
+    let workflow = "on: pull_request
+jobs:
+  title:
+    runs-on: ubuntu-latest
+    steps: [{ run: ./check-title, env: { TITLE: '${{ github.event.pull_request.title }}' } }]
+  tests:
+    if: ${{ !contains(github.event.pull_request.title, 'WIP') }}
+    runs-on: ubuntu-latest
+    steps: [{ name: suite, run: ./suite }]
+";
+    repo.write(".github/workflows/ci.yml", workflow).script("check-title", "[[ $TITLE == feat:* ]]");
+    let run =
+        repo.script("suite", "test $GITHUB_ACTIONS = true").commit().run("check --scope full").is("PASS");
+    assert_eq!(run.status("tests:suite"), "passed", "{:?}", run.statuses());
+    has!(run.record["not_checked"].to_string(), "title");
+}
