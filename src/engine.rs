@@ -129,13 +129,13 @@ fn opening_record(runner: &Runner, definition: serde_json::Value) -> Result<Run,
 }
 
 fn waivers(runner: &Runner) -> Vec<Waiver> {
-    let settled = runner.plan.pipeline.settled.iter().map(|(name, settled)| Waiver {
+    let waived = runner.plan.pipeline.waivers.iter().map(|(name, waiver)| Waiver {
         name: format!("settled.{name}"),
-        effect: format!("leaves {} unchecked", text::some_of(&settled.what)),
-        reason: Some(settled.reason.clone()),
+        effect: format!("leaves {} unchecked", text::some_of(&waiver.what)),
+        reason: Some(waiver.reason.clone()),
         until: None,
     });
-    runner.plan.exceptions.iter().cloned().chain(runner.severities.waivers()).chain(settled).collect()
+    runner.plan.exceptions.iter().cloned().chain(runner.severities.waivers()).chain(waived).collect()
 }
 
 fn run_steps(runner: &Arc<Runner>, jobs: usize, durations: &Durations) -> Result<Finished, EngineError> {

@@ -73,8 +73,17 @@ async fn ask(launch: &Launch, log: PathBuf) -> Option<String> {
     if !matches!(ending, Ok(Ending::Exited(0))) {
         return None;
     }
-    let said = text::decode(&capture.head);
-    re!(r"\d+(\.\d+)+(-[\w.]+)?").find(&said).map(|version| version.as_str().to_owned())
+    version_in(&text::decode(&capture.head), launch.command.split(' ').next()?)
+}
+
+/// The first version in a program's answer. One that is joined to another program's name, as in `go1.26`, is not its own.
+fn version_in(answer: &str, program: &str) -> Option<String> {
+    for found in re!(r"([A-Za-z]*)(\d+(\.\d+)+(-[\w.]+)?)").captures_iter(answer) {
+        if ["", "v", program].contains(&&found[1]) {
+            return Some(found[2].to_owned());
+        }
+    }
+    None
 }
 
 /// The answers so far, by the command and the program that it starts.
@@ -115,4 +124,16 @@ pub async fn of_tools(plan: &Plan, steps: &[StepResult], log: PathBuf) -> IndexM
         known.extend(version.filter(|version| !known.contains(version)));
     }
     versions
+}
+
+#[cfg(test)]
+mod tests {
+    use super::version_in;
+
+    #[test]
+    fn a_compilers_version_is_not_the_tools() {
+        assert_eq!(version_in("go version go1.26.2 linux/amd64", "go").as_deref(), Some("1.26.2"));
+        assert_eq!(version_in("lint v2.1.0 built with go1.26.2", "lint").as_deref(), Some("2.1.0"));
+        assert_eq!(version_in("lint has version (devel) built with go1.26.2", "lint"), None);
+    }
 }

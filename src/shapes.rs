@@ -60,10 +60,6 @@ impl<T: JsonSchema> JsonSchema for Many<T> {
         format!("OneOrMany{}", T::schema_name()).into()
     }
 
-    fn inline_schema() -> bool {
-        true
-    }
-
     fn json_schema(generator: &mut SchemaGenerator) -> Schema {
         let one = generator.subschema_for::<T>();
         json_schema!({ "anyOf": [one, { "type": "array", "items": one }] })

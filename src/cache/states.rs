@@ -109,8 +109,8 @@ impl States {
     pub fn of(&self, input: &Input, scratch: &ScratchTest) -> Result<Digest, StateError> {
         match input {
             Input::Path(path) => {
-                let settled = self.first.as_ref().and_then(|first| self.repo.settled_digest(first, path));
-                settled.map_or_else(|| self.once(input, || Ok(self.at(&self.root.join(path)))), Ok)
+                let stable = self.first.as_ref().and_then(|first| self.repo.stable_digest(first, path));
+                stable.map_or_else(|| self.once(input, || Ok(self.at(&self.root.join(path)))), Ok)
             }
             Input::Kind(path) => Ok(match Found::at(&self.root.join(path)) {
                 Found::File(_) => [3; 32],

@@ -22,7 +22,7 @@ fn or_template(mut value: Value) -> Value {
         return value;
     }
     let description = value.as_object_mut().and_then(|keys| keys.shift_remove("description"));
-    let mut either = json!({ "anyOf": [value, { "type": "string", "pattern": "\\{[{%]" }] });
+    let mut either = json!({ "anyOf": [value, { "$ref": "#/definitions/Template" }] });
     description.into_iter().for_each(|description| either["description"] = description);
     either
 }
@@ -55,7 +55,7 @@ fn kind(option: &Value) -> &'static str {
 
 pub fn manual() -> String {
     let mut page = "# Built-in checks\n\nA step names one with `uses`, and gives its options under `with`. Paths are relative to the step's \
-        folder.\nTables merge over the defaults in [`presets/check-options.toml`](../presets/check-options.toml).\n\
+        folder.\nTables merge over the defaults in [`presets/check-options.toml`](../../presets/check-options.toml).\n\
         `gate list --checks` prints this page.\n"
         .to_owned();
     let mut checks: Vec<&Check> = ALL.iter().collect();

@@ -96,7 +96,7 @@ fn repaired(source: &str) -> Vec<(u32, String, bool)> {
             lines.push((number, if is_markdown { String::new() } else { line.clone() }, !is_markdown));
         } else {
             lines.extend(
-                mended_line(&line, &mut has_summary).split('\n').map(|part| (number, part.to_owned(), false)),
+                fixed_line(&line, &mut has_summary).split('\n').map(|part| (number, part.to_owned(), false)),
             );
         }
     }
@@ -104,7 +104,7 @@ fn repaired(source: &str) -> Vec<(u32, String, bool)> {
 }
 
 /// One line outside code, which may become several. `has_summary` is whether a `<details>` with a heading is open.
-fn mended_line(line: &str, has_summary: &mut bool) -> String {
+fn fixed_line(line: &str, has_summary: &mut bool) -> String {
     // Bullets from a word processor, a heading without its space and a box without its list are meant well.
     let line = re!(r"^([ \t>]*)[•●◦▪‣–][ \t]+").replace(line, "$1- ");
     let line = re!(r"^(#{2,6})([^#\s])").replace(&line, "$1 $2");

@@ -25,7 +25,7 @@ pub struct Args {
     selection: Selection,
     #[command(flatten)]
     output: Output,
-    /// Print the fixes as a diff, and neither change nor judge anything
+    /// Print the fixes as a diff, and change nothing
     #[arg(long)]
     dry_run: bool,
 }

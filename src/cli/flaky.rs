@@ -20,7 +20,7 @@ pub enum Command {
         #[arg(long, default_value = "text", value_parser = ["text", "json"])]
         format: String,
     },
-    /// Settle a test that a run left undecided. The answer serves later cases with the same likely cause
+    /// Decide whether a test that a run left undecided is flaky. The answer serves later cases with the same likely cause
     Decide { test: String, answer: Answer },
     /// Take a test out of quarantine, if it passes in every one of several runs of its whole suite
     Clear {

@@ -20,7 +20,7 @@ pub struct Args {
     /// Also write a workflow for this system
     #[arg(long, value_enum)]
     ci: Option<Ci>,
-    /// Spread the workflow's runs over so many machines
+    /// Split the workflow's runs over this many machines
     #[arg(long, value_name = "N", requires = "ci", value_parser = clap::value_parser!(u8).range(1..=100))]
     shards: Option<u8>,
     /// The git URL that the workflow installs gate from [default: the CI variable GATE_SOURCE]

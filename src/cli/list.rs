@@ -5,16 +5,23 @@ use crate::pipeline::{self, Condition, lookup};
 use crate::text;
 
 #[derive(clap::Args)]
+#[group(multiple = false)]
 pub struct Args {
     /// List the formats that `parse` can name
     #[arg(long)]
     formats: bool,
     /// Describe the checks that `uses` can name, in Markdown
-    #[arg(long, conflicts_with = "formats")]
+    #[arg(long)]
     checks: bool,
     /// List the tools, in Markdown
-    #[arg(long, conflicts_with_all = ["formats", "checks"])]
+    #[arg(long)]
     tools: bool,
+    /// Describe every key of a pipeline file, in Markdown
+    #[arg(long)]
+    keys: bool,
+    /// Describe every command and flag, in Markdown
+    #[arg(long)]
+    commands: bool,
 }
 
 /// Those of the repository's `stack`, which takes in its own and its packs'.
@@ -66,6 +73,12 @@ pub fn run(args: Args) -> Exit {
     }
     if args.checks {
         return print(&crate::checks::manual());
+    }
+    if args.keys {
+        return print(&super::reference::keys());
+    }
+    if args.commands {
+        return print(&super::reference::commands(<super::Cli as clap::CommandFactory>::command()));
     }
     let mut rows: Vec<[String; 3]> = Vec::new();
     if args.formats {

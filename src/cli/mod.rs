@@ -18,6 +18,7 @@ mod pack;
 mod pack_test;
 mod parse;
 mod plan;
+mod reference;
 mod report;
 mod run;
 mod schema;
@@ -67,7 +68,7 @@ enum Command {
     Setup(setup::Args),
     /// Find the mistakes in pipelines without running them
     Validate(validate::Args),
-    /// List the pipelines, tools, formats or checks
+    /// List the pipelines, or the tools, formats, checks, keys or commands
     List(list::Args),
     /// Print the settings and rules of a pipeline, with the origin of each value
     Show(show::Args),
@@ -87,9 +88,9 @@ enum Command {
     /// Run gate from git's hooks, or a coding agent's
     #[command(subcommand)]
     Hook(hook::Command),
-    /// Serve runs, fixes and findings to a coding agent, by the Model Context Protocol on stdio
+    /// Start a Model Context Protocol server on stdio, for a coding agent
     Mcp,
-    /// Commit what the newest run let through, and print the commands that open its pull request
+    /// Commit the work that the latest run passed, and print the commands that open its pull request
     Ship(ship::Args),
     /// Sign that a commit passed a policy, and verify that
     #[command(subcommand)]

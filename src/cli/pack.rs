@@ -32,7 +32,7 @@ pub enum Command {
     },
     /// List the pinned packs
     List,
-    /// Hold a pack's rules to the cases in its tests/ folder, with no tool run
+    /// Test a pack's rules with the cases in its tests/ folder, and its tools with their examples
     Test {
         #[arg(default_value = ".", value_name = "FOLDER")]
         pack: PathBuf,

@@ -15,7 +15,7 @@ pub struct Args {
     /// text, json, markdown, html, sarif, junit, gitlab, github, in-toto, or a report that the pipeline defines. An overview: text, json or html
     #[arg(long, value_name = "NAME", default_value = "text")]
     format: String,
-    /// Give an overview that says which runs this value of an input would block
+    /// Show which of the runs would be blocked if an input had this value
     #[arg(long, value_name = "NAME=VALUE", value_parser = setting)]
     set: Vec<(String, String)>,
 }

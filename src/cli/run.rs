@@ -29,7 +29,7 @@ pub struct Args {
     /// Start later stages on idle cores, and drop their results if an earlier one fails
     #[arg(long)]
     speculate: bool,
-    /// Run again, after each change, the steps that it concerns
+    /// After each change to a file, run the affected steps again
     #[arg(long, conflicts_with = "no_cache")]
     watch: bool,
 }
@@ -40,7 +40,7 @@ pub struct Output {
     /// How many steps run at once [default: the number of cores]
     #[arg(short, long, value_name = "N")]
     jobs: Option<NonZeroUsize>,
-    /// Neither reuse results nor keep them
+    /// Do not read or write the cache
     #[arg(long)]
     no_cache: bool,
     /// Read the shared cache, and write only to this machine's
@@ -212,16 +212,13 @@ pub fn conclude(
 ) -> Exit {
     run.root = root.to_owned();
     let deliver = |run: &Run| {
-        let due = standing.iter().map(|(name, path)| {
-            let is_due =
-                report::defined(run)?.get(name).map_or(Ok(false), |report| report::is_due(report, run))?;
-            if is_due { report::write(name, path, run) } else { Ok(()) }
-        });
-        let mut faults: Vec<String> = due
-            .chain(output.report.iter().map(|(name, path)| report::write(name, path, run)))
-            .filter_map(Result::err)
-            .collect();
-        let shown = report::render(&output.format, run, audience()).map_err(|fault| faults.push(fault)).ok();
+        let due = standing.iter().map(|(name, path)| report::write_if_due(name, path, run));
+        let asked = output.report.iter().map(|(name, path)| report::write(name, path, run));
+        let mut faults: Vec<String> =
+            due.chain(asked).filter_map(Result::err).map(|fault| fault.to_string()).collect();
+        let shown = report::render(&output.format, run, audience())
+            .map_err(|fault| faults.push(fault.to_string()))
+            .ok();
         faults.extend(save(run).err().map(|error| format!("cannot write the record: {error}")));
         (shown, faults)
     };

@@ -19,13 +19,13 @@ pub struct Selection {
     /// Refused as an unknown input is, so that a pipeline's verdict for a bad argument holds.
     #[arg(hide = true)]
     stray: Vec<String>,
-    /// Which files the run is about [default: the pipeline's]
+    /// Which files to check [default: the pipeline's]
     #[arg(long)]
     scope: Option<ScopeKind>,
-    /// What the change is measured against [default: the base that CI names, else the default branch]
+    /// The commit or branch to compare with [default: the base that CI names, else the default branch]
     #[arg(long, value_name = "REF")]
     base: Option<String>,
-    /// Judge this commit in place of the working tree
+    /// Check this commit instead of the working tree
     #[arg(long, value_name = "REF")]
     commit: Option<String>,
     /// Run just these steps or stages, with what they need
@@ -40,22 +40,22 @@ pub struct Selection {
     /// Block on every step that could not run, even where the pipeline only warns
     #[arg(long)]
     strict: bool,
-    /// Lower to `info` the lint findings that the change did not bring
+    /// Lower to `info` the lint findings that were there before the change
     #[arg(long)]
     new_only: bool,
     /// Go on after a failure, even where the pipeline stops at the first
     #[arg(long)]
     keep_going: bool,
-    /// Also report what the change does to dodge the checks
+    /// Also report deleted tests, loosened settings and other edits that weaken the checks
     #[arg(long)]
     integrity: bool,
-    /// Give the true verdict, and exit with 0
+    /// Report the verdict, and exit with 0 even if it blocks
     #[arg(long)]
     warn_only: bool,
     /// Merge this file last, even where the repository does not extend it: PACK:NAME, or URL#REV:NAME for a pack that is not pinned
     #[arg(long, value_name = "POLICY")]
     policy: Vec<String>,
-    /// Read .gate/ as this commit has it
+    /// Read .gate/ from this commit
     #[arg(long, value_name = "REF")]
     policy_from: Option<String>,
     /// Run this machine's share of the steps; `gate merge` gives the verdict

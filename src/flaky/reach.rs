@@ -1,4 +1,4 @@
-//! Whether the change may be why a test failed. In doubt, it may.
+//! Whether the change may be why a test failed. If unsure, it may.
 
 use std::collections::{BTreeSet, HashSet};
 use std::fmt;

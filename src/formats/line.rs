@@ -46,7 +46,7 @@ pub struct LineFormat {
     /// The kind of fault.
     #[serde(default)]
     pub category: Category,
-    /// The exit codes by which the tool says that it found something. Any other but 0 is a crash.
+    /// The exit codes that mean that the tool found something. Any other but 0 is a crash.
     #[serde(default)]
     pub exit_codes: Vec<i32>,
     /// Whether its errors are warnings where the tool exits with 0, as one with a threshold of its own may.

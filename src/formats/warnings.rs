@@ -64,6 +64,8 @@ fn read(source: &Source) -> Result<Vec<Finding>, Unreadable> {
     // Next.js and Create React App announce a list, in which a file's name heads each warning.
     let (mut announced, mut listed) = (None, false);
     let (mut in_vite, mut after_blank, mut after_head, mut goes_on) = (false, true, false, false);
+    // Next.js prints a file's name, and below it the line and column of each lint warning.
+    let mut heading = String::new();
     source.each_line(|line| {
         let line = &line[..line.floor_char_boundary(2048)];
         if line.trim().is_empty() {
@@ -72,14 +74,19 @@ fn read(source: &Source) -> Result<Vec<Finding>, Unreadable> {
         let (apart, follows) = (std::mem::take(&mut after_blank), std::mem::take(&mut after_head));
         let continues = std::mem::take(&mut goes_on) && !apart;
         in_vite |= re!(r"^vite v[0-9]").is_match(line);
+        if re!(r"^\./\S+$").is_match(line) {
+            heading = source.file(line);
+        }
         if re!(r"^\W*Compiled with warnings").is_match(line) {
             announced = Some(warning("compiled with warnings"));
         } else if announced.is_some() && apart && re!(r"^\./\S+$").is_match(line) {
             all.push(warning(line).at(&source.file(line), None, None));
             (listed, goes_on) = (true, true);
         } else if let Some(message) = marked(line).or((in_vite && is_vites(line)).then_some(line)) {
-            let (file, row, column) =
-                place(source, line).or_else(|| place(source, message)).unwrap_or_default();
+            let (file, row, column) = match re!(r"^\s*([0-9]+):([0-9]+) ").captures(line) {
+                Some(found) => (heading.clone(), number(&found, 1), number(&found, 2)),
+                None => place(source, line).or_else(|| place(source, message)).unwrap_or_default(),
+            };
             all.push(warning(message).at(&file, row, column));
             // webpack says where on one line, and what on the next.
             (after_head, goes_on) = (row.is_none(), message.starts_with("in "));

@@ -1,6 +1,7 @@
 //! Translates a repository's CI and hook files into the pipeline language, and decides nothing else.
 
 mod condition;
+mod facts;
 mod github;
 mod gitlab;
 mod hooks;

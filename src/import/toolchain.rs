@@ -3,6 +3,7 @@
 use super::output::Job;
 use super::sources::Sources;
 use super::yaml::Node;
+use crate::import::facts::FACTS;
 use crate::repo::paths;
 use crate::text::re;
 
@@ -35,13 +36,13 @@ pub fn version_in(sources: &Sources, file: &str, toolchain: &str) -> Option<Stri
 }
 
 /// Gives a job the toolchain of its image. Any other image is a gap.
-pub fn use_image(sources: &Sources, job: &mut Job, image: &str, at: &Node) {
+pub fn use_image(job: &mut Job, image: &str, at: &Node) {
     let name = paths::name(image.split('@').next().unwrap_or(image));
     let (name, tag) = name.split_once(':').unwrap_or((name, ""));
     // A mirror may stand before an official image's name. After any other owner it is another image.
     let owner = paths::name(paths::parent(image));
     let is_official = owner.is_empty() || owner == "library" || owner.contains(['.', '$']);
-    let Some(toolchain) = sources.settings.images.get(name).filter(|_| is_official) else {
+    let Some(toolchain) = FACTS.images.get(name).filter(|_| is_official) else {
         return job.gap("container", at.unreadable(format!("CI runs the job in the image {image}")));
     };
     if let Some(version) = re!(r"^\d+(\.\d+)*").find(tag) {

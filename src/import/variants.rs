@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 use indexmap::IndexMap;
 
 use super::output::Job;
-use crate::pipeline::Importing;
+use crate::import::facts::FACTS;
 use crate::text::any_wildcard;
 use crate::text::re;
 
@@ -19,16 +19,15 @@ pub struct Variant {
 }
 
 impl Variant {
-    fn is_platform(&self, key: &str, value: &str, settings: &Importing) -> bool {
-        any_wildcard(&settings.platform_keys, &key.to_lowercase())
+    fn is_platform(&self, key: &str, value: &str) -> bool {
+        any_wildcard(&FACTS.platform_keys, &key.to_lowercase())
             || self.job.toolchain.values().any(|version| version == value)
             || self.machine.iter().any(|label| words(label).contains(&words(value)))
     }
 
-    fn label(&self, settings: &Importing) -> String {
+    fn label(&self) -> String {
         let mut parts = Vec::new();
-        for (key, value) in self.values.iter().filter(|(key, value)| !self.is_platform(key, value, settings))
-        {
+        for (key, value) in self.values.iter().filter(|(key, value)| !self.is_platform(key, value)) {
             match value.as_str() {
                 "" | "false" => {}
                 "true" => parts.push(key.as_str()),
@@ -59,14 +58,14 @@ fn newness(version: &str) -> (bool, Vec<u64>) {
     (re!(r"^[\d.x]+$").is_match(version), numbers.collect())
 }
 
-pub fn collapse(variants: Vec<Variant>, settings: &Importing) -> Vec<Job> {
+pub fn collapse(variants: Vec<Variant>) -> Vec<Job> {
     let mut by_job: IndexMap<Vec<String>, BTreeMap<String, Vec<Variant>>> = IndexMap::new();
     for mut variant in variants {
-        let is_other = |label: &&String| any_wildcard(&settings.other_systems, &label.to_lowercase());
+        let is_other = |label: &&String| any_wildcard(&FACTS.other_systems, &label.to_lowercase());
         if let Some(label) = variant.machine.iter().find(is_other) {
             variant.job.left_to_ci = Some(format!("it runs on {label}"));
         }
-        variant.job.label = variant.label(settings);
+        variant.job.label = variant.label();
         let groups = by_job.entry(variant.job.id.clone()).or_default();
         groups.entry(variant.job.label.clone()).or_default().push(variant);
     }
@@ -128,9 +127,9 @@ fn accept_versions(job: &mut Job, other: &Job) {
 }
 
 /// Whether one of a job's names says that it is an end-to-end suite.
-pub fn is_suite(names: &[&str], settings: &Importing) -> bool {
+pub fn is_suite(names: &[&str]) -> bool {
     let names = words(&names.join(" "));
-    settings.suites.iter().any(|suite| names.contains(&words(suite)))
+    FACTS.suites.iter().any(|suite| names.contains(&words(suite)))
 }
 
 /// A text in a form in which `contains` finds only whole words.

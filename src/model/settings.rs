@@ -23,6 +23,7 @@ pub enum Provider {
 #[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Model {
+    /// How it is reached. By default `command`.
     pub provider: Provider,
     /// For `command`. It gets `GATE_STEP`, `GATE_SCHEMA` and `GATE_MODEL_NAME`.
     pub command: String,

@@ -1,7 +1,7 @@
 //! Tells a command's write to a file from an edit that someone else saves later.
 //!
 //! A trace sees a file opened for writing, but not the writes. So the file is looked at during the command's next calls,
-//! and the first new content is the command's. In doubt, a change is not the command's.
+//! and the first new content is the command's. If unsure, a change is not the command's.
 
 use std::collections::{HashMap, VecDeque};
 use std::path::Path;

@@ -36,7 +36,7 @@ pub struct Browser {
     pub timeout: String,
 }
 
-/// What holds for every `ask` step.
+/// Settings for every `ask` step.
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Asking {

@@ -14,9 +14,9 @@ pub struct Dependencies {
     pub scratch: Many<String>,
     /// Whether gate observes what it reads, where it can. True by default.
     pub observe: Option<bool>,
-    /// It tries each file as a folder and examines it once, to find the folders. That look does not count as a read.
+    /// The tool examines every file once while it looks for folders, as pytest does. That does not count as a read.
     pub walks: bool,
-    /// Keeps a result only where gate saw all that it wrote, or `outputs` says so.
+    /// Caches a result only if the step was observed, or has `outputs`.
     pub only_observed: bool,
     /// Where it is not observed: paths with `*`, from its folder or one above, for further files that it reads.
     pub ignored: Many<String>,

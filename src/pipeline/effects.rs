@@ -14,8 +14,7 @@ fn vars_of(file: &Table) -> impl Iterator<Item = &str> {
 pub(super) fn check(validator: &mut Validator) {
     misspelt_vars(validator);
     coverage_without_its_stage(validator);
-    for (name, _) in validator.pipeline.settled.iter().filter(|(_, settled)| settled.reason.trim().is_empty())
-    {
+    for (name, _) in validator.pipeline.waivers.iter().filter(|(_, waiver)| waiver.reason.trim().is_empty()) {
         validator.fault(&["settled", name, "reason"], "say why this may stay unchecked", None);
     }
     for (id, step) in &validator.pipeline.steps {

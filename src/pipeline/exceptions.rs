@@ -26,10 +26,11 @@ pub struct Exception {
     pub repository: String,
     /// The entries of `locked` that it is about.
     pub lock: Many<String>,
+    /// Why it was granted. Reports show it.
     pub reason: String,
     /// The last day, in UTC, on which it applies, as `2027-03-31`.
     pub until: String,
-    /// What this file says for that repository instead, which is then locked. Without it, the lock is lifted.
+    /// The values that apply to that repository instead. They are locked too. Without it, the lock is lifted.
     pub set: Option<IndexMap<String, serde_json::Value>>,
 }
 

@@ -1,11 +1,8 @@
 //! What the importers of CI and hook files need to know about actions and hooks.
 
-use std::sync::Arc;
-
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde_json::Value;
 
 use super::Many;
 
@@ -15,38 +12,14 @@ use super::Many;
 pub struct Importing {
     /// Written by `gate import`: a digest of the files that it read.
     pub digest: Option<String>,
-    /// Words in the name of an end-to-end job or workflow.
-    pub suites: Many<String>,
-    /// Names of matrix keys that choose an operating system or a toolchain's version.
-    pub platform_keys: Many<String>,
-    /// Patterns for the labels of runners that do not run Linux.
-    pub other_systems: Many<String>,
-    /// For each container image that holds only a toolchain, that toolchain.
-    pub images: IndexMap<String, String>,
-    /// Patterns for variables that no check depends on. One whose value only CI has is dropped.
-    pub idle_variables: Many<String>,
-    /// What GitHub's expressions read in an ordinary pull request, such as `"github.actor"`.
-    pub contexts: IndexMap<String, Value>,
-    /// Those that only an `if` may read. A command that reads one is left to CI.
-    pub only_in_conditions: IndexMap<String, Value>,
-    /// GitLab's predefined variables in an ordinary merge request.
-    pub variables: IndexMap<String, String>,
-    /// The command for each `shell` of GitHub Actions.
-    pub shells: IndexMap<String, Vec<String>>,
     /// Patterns for actions that check nothing and prepare nothing.
     pub idle_actions: Many<String>,
-    /// Patterns for actions that check nothing in a job that does not check out the repository.
-    pub api_actions: Many<String>,
-    /// Patterns for inputs that change no action's result.
-    pub idle_inputs: Many<String>,
     /// The actions that gate knows, by their names in lower case.
     pub actions: IndexMap<String, Action>,
     /// Patterns for the ids of pre-commit hooks that check no file.
     pub idle_hooks: Many<String>,
     /// The remote pre-commit hooks that gate knows, by id.
     pub hooks: IndexMap<String, KnownHook>,
-    /// The files that have each of pre-commit's `types`. A tag that is not listed is a file ending.
-    pub file_types: Arc<IndexMap<String, FileType>>,
 }
 
 /// What a GitHub action does.
@@ -118,22 +91,16 @@ pub struct KnownHook {
     pub also: Many<String>,
     /// The package whose version the hook's `rev` is.
     pub package: Option<String>,
+    /// Its command.
     pub entry: String,
+    /// Its default arguments.
     pub args: Many<String>,
+    /// Regular expressions for the paths of its files.
     pub files: Many<String>,
+    /// Tags that a file must all have.
     pub types: Many<String>,
+    /// Tags of which a file must have one.
     pub types_or: Many<String>,
+    /// Whether the files follow the command. True by default.
     pub pass_filenames: Option<bool>,
-}
-
-/// Each key is a list of words with spaces between them.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(default, deny_unknown_fields)]
-pub struct FileType {
-    /// File endings, without the dot.
-    pub endings: String,
-    /// Whole file names.
-    pub names: String,
-    /// Programs in the first line of an executable file.
-    pub interpreters: String,
 }

@@ -12,10 +12,13 @@ pub struct Input {
     /// The value when none is given, which also sets the type. A list is comma-separated on the command line.
     #[serde(default)]
     pub default: Value,
-    /// An expression that gives the value when none is given. Where it is `none`, `default` stands.
+    /// An expression that gives the value when none is given. If it is `none`, `default` is used.
     pub default_from: Option<String>,
+    /// One line for `gate show` and for error messages.
     pub help: Option<String>,
+    /// The least value of a number.
     pub min: Option<f64>,
+    /// The greatest value of a number.
     pub max: Option<f64>,
     /// Takes whole numbers only.
     #[serde(default)]
@@ -23,7 +26,7 @@ pub struct Input {
     /// The values that it, or each item of a list, may have.
     #[serde(default)]
     pub choices: Vec<Value>,
-    /// Which way a flag may move it without loosening the run. Unless the default is empty, any change loosens it by default.
+    /// Which values are stricter than the default. A flag that sets any other value loosens the run.
     pub stricter: Option<Stricter>,
 }
 
@@ -53,16 +56,36 @@ fn is_at_most(low: &Value, high: &Value) -> bool {
     }
 }
 
-fn parse_like(sample: &Value, text: &str) -> Result<Value, String> {
+#[derive(Debug, thiserror::Error)]
+pub enum InputError {
+    #[error("`{0}` is neither true nor false")]
+    NoSwitch(String),
+    #[error("`{0}` is not a number")]
+    NoNumber(String),
+    #[error("`{0}` is not a JSON object")]
+    NoObject(String),
+    #[error("`{0}` is not a whole number")]
+    NotWhole(String),
+    #[error("`{given}` is not of the same type as the default, `{default}`")]
+    OtherType { given: String, default: String },
+    #[error("`{given}` is under the least value, {min}")]
+    TooSmall { given: String, min: f64 },
+    #[error("`{given}` is over the greatest value, {max}")]
+    TooLarge { given: String, max: f64 },
+    #[error("`{given}` is not a choice; {help}")]
+    NoChoice { given: String, help: String },
+}
+
+fn parse_like(sample: &Value, text: &str) -> Result<Value, InputError> {
     match sample {
         Value::Bool(_) => match text.to_lowercase().as_str() {
             "true" | "yes" | "on" | "1" => Ok(true.into()),
             "false" | "no" | "off" | "0" => Ok(false.into()),
-            _ => Err(format!("`{text}` is neither true nor false")),
+            _ => Err(InputError::NoSwitch(text.to_owned())),
         },
         Value::Number(_) => (text.parse::<i64>().ok().map(Value::from))
             .or_else(|| serde_json::Number::from_f64(text.parse().ok()?).map(Value::Number))
-            .ok_or_else(|| format!("`{text}` is not a number")),
+            .ok_or_else(|| InputError::NoNumber(text.to_owned())),
         Value::Array(items) => {
             let words = text.split(',').map(str::trim).filter(|word| !word.is_empty());
             words.map(|word| parse_like(items.first().unwrap_or(&Value::Null), word)).collect()
@@ -70,7 +93,7 @@ fn parse_like(sample: &Value, text: &str) -> Result<Value, String> {
         Value::Object(_) => serde_json::from_str(text)
             .ok()
             .filter(Value::is_object)
-            .ok_or_else(|| format!("`{text}` is not a JSON object")),
+            .ok_or_else(|| InputError::NoObject(text.to_owned())),
         _ => Ok(text.into()),
     }
 }
@@ -88,14 +111,17 @@ impl Input {
     }
 
     /// Reads a value from the command line.
-    pub fn parse(&self, text: &str) -> Result<Value, String> {
+    pub fn parse(&self, text: &str) -> Result<Value, InputError> {
         let value = parse_like(&self.default, text)?;
         self.check(&value).map(|()| value)
     }
 
-    pub fn check(&self, value: &Value) -> Result<(), String> {
+    pub fn check(&self, value: &Value) -> Result<(), InputError> {
         if std::mem::discriminant(value) != std::mem::discriminant(&self.default) {
-            return Err(format!("`{value}` is not of the same type as the default, `{}`", self.default));
+            return Err(InputError::OtherType {
+                given: value.to_string(),
+                default: self.default.to_string(),
+            });
         }
         value
             .as_array()
@@ -104,17 +130,17 @@ impl Input {
             .try_for_each(|item| self.check_item(item))
     }
 
-    fn check_item(&self, value: &Value) -> Result<(), String> {
-        let fault = match (value.as_f64(), self.min, self.max) {
-            (Some(number), ..) if self.integer && number.fract() != 0.0 => "is not a whole number".to_owned(),
-            (Some(number), Some(min), _) if number < min => format!("is under the least value, {min}"),
-            (Some(number), _, Some(max)) if number > max => format!("is over the greatest value, {max}"),
-            _ if self.choices.is_empty() || self.choices.contains(value) => return Ok(()),
-            _ => format!(
-                "is not a choice; {}",
-                text::suggest(&text::of_value(value), self.choices.iter().map(text::of_value))
-            ),
-        };
-        Err(format!("`{}` {fault}", text::of_value(value)))
+    fn check_item(&self, value: &Value) -> Result<(), InputError> {
+        let given = text::of_value(value);
+        match (value.as_f64(), self.min, self.max) {
+            (Some(number), ..) if self.integer && number.fract() != 0.0 => Err(InputError::NotWhole(given)),
+            (Some(number), Some(min), _) if number < min => Err(InputError::TooSmall { given, min }),
+            (Some(number), _, Some(max)) if number > max => Err(InputError::TooLarge { given, max }),
+            _ if self.choices.is_empty() || self.choices.contains(value) => Ok(()),
+            _ => {
+                let help = text::suggest(&given, self.choices.iter().map(text::of_value));
+                Err(InputError::NoChoice { given, help })
+            }
+        }
     }
 }

@@ -33,8 +33,8 @@ pub struct Job {
     pub after: Many<String>,
     /// One job runs for each combination of these values.
     pub matrix: Matrix,
-    /// Globs for the names of CI's jobs. Of those, the one that tests `dir` lends this job its toolchain, its servers, its
-    /// variables and the steps that prepare its tests.
+    /// Globs for the names of CI's jobs. This job gets the toolchain, servers, variables and setup steps
+    /// of the matching job that tests `dir`.
     pub like: Many<String>,
     /// Globs for the names of variables that its sandbox gets from your own environment.
     pub pass_env: Many<String>,
@@ -58,6 +58,7 @@ pub struct Job {
     pub only_if_checks: bool,
     /// `false` runs its steps in the working tree, with your own environment.
     pub sandbox: Option<bool>,
+    /// Its steps, in order.
     pub steps: Vec<Step>,
 }
 
@@ -85,6 +86,7 @@ pub struct Hook {
     pub run: Option<String>,
     /// The folder to run in, relative to the root.
     pub dir: Option<String>,
+    /// Variables for its command.
     pub env: IndexMap<String, Value>,
     /// The packages that the command comes from, each as `NAME@VERSION` or as its registry spells it.
     pub packages: Many<String>,
@@ -100,7 +102,7 @@ pub struct Hook {
     pub types_or: Many<String>,
     /// Tags of which a file may have none.
     pub exclude_types: Many<String>,
-    /// Runs even if no changed file is its own.
+    /// Runs even if no changed file matches.
     pub always: bool,
     /// CI runs it too, so all its findings block. Otherwise only new ones do.
     pub in_ci: bool,

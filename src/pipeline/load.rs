@@ -66,64 +66,17 @@ pub fn load_importing(
     policies: &[String],
     importer: Option<Importer>,
 ) -> Result<Loaded, Diagnostics> {
-    let find = |name: &str| {
-        Origin::find(name, None, library).map_err(|(message, help)| Diagnostic::new(message).help(help))
-    };
     let policies = policies.iter().map(|name| policy::find(name, library)).collect::<Result<Vec<_>, _>>()?;
-    let origin = find(name)?;
+    let origin = find(name, library)?;
     let mut loader = Loader::new(library)?;
     if let Some(first) = library.first {
-        loader.include(find(first)?, None)?;
+        loader.include(find(first, library)?, None)?;
     }
     loader.include(origin.clone(), None)?;
-    let mut policy_starts = loader.done.len();
-    for policy in policies.iter().cloned() {
-        // Where the repository extends it too, it merges again, with the files of its pack that it extends.
-        let is_its = |file: &Origin| {
-            *file == policy
-                || matches!((file, &policy), (Origin::Pack { name, .. }, Origin::Pack { name: its, .. }) if name == its)
-        };
-        let again: Vec<Origin> =
-            loader.done.iter().filter(|file| is_its(file) && **file != policy).cloned().collect();
-        policy_starts -= loader.done[..policy_starts].iter().filter(|file| is_its(file)).count();
-        loader.done.retain(|file| !is_its(file));
-        again.into_iter().chain([policy.clone()]).try_for_each(|file| loader.include(file, None))?;
-    }
+    let mut policy_starts = loader.include_policies(&policies)?;
     let said = |origin: &Origin| loader.said.iter().rfind(|(other, _)| other == origin).cloned();
     let mut written: Vec<_> = loader.done.iter().filter_map(said).collect();
-    let mut base = std::mem::take(&mut loader.base);
-    tree::merge(&mut base, std::mem::take(&mut loader.merged));
-    loader.merged = base;
-    if !loader.merged.contains_key("verdicts") {
-        loader.underlay("verdicts.toml")?;
-    }
-    let steps = || {
-        loader
-            .merged
-            .get("steps")
-            .and_then(|steps| steps.get_ref().as_table())
-            .into_iter()
-            .flat_map(|steps| steps.values())
-    };
-    if let Some(extra) = steps().nth(MOST_STEPS) {
-        return Err(loader
-            .fault(format!("the pipeline is over the limit of {MOST_STEPS} steps"), Some(extra.span()))
-            .into());
-    }
-    let says = |step: &Node, key: &str| {
-        let of_tool = step.get_ref().get("tool").and_then(|tool| tool.get_ref().get(key));
-        step.get_ref().get(key).or(of_tool).is_some()
-    };
-    let [reruns, asks] = ["rerun", "ask"].map(|key| steps().any(|step| says(step, key)));
-    if reruns {
-        loader.underlay("flaky.toml")?;
-    }
-    if asks {
-        let own = std::mem::take(&mut loader.merged);
-        loader.include(find("models")?, None)?;
-        tree::merge(&mut loader.merged, own);
-        loader.underlay("asking.toml")?;
-    }
+    loader.add_defaults()?;
     loader.complete_overrides();
     super::inline::files(&mut loader.merged, &mut loader.sources, library)?;
     if let Some(last) = loader.locked.last().map(Spanned::span) {
@@ -166,30 +119,93 @@ pub fn load_importing(
         written,
     };
     if !loaded.pipeline.locked.is_empty() || !policies.is_empty() {
-        let file = |origin: &Origin| loaded.sources.0.iter().find(|file| file.origin == *origin);
-        let data = |table: &Table| tree::deserialize(table.clone()).unwrap_or_default();
-        let files: Vec<_> =
-            loaded.written.iter().filter_map(|(origin, table)| Some((file(origin)?, data(table)))).collect();
-        let overridden = locks::overridden(&files, policy_starts);
-        let locks = match locks::check(&loaded, &files) {
-            Err(refusal) if library.reports_broken_lock => {
-                loaded.broken_lock = Some(refusal.message);
-                Locks::default()
-            }
-            checked => checked?,
-        };
-        if let Some(pipeline) = Arc::get_mut(&mut loaded.pipeline) {
-            locks.required.iter().for_each(|stage| {
-                pipeline
-                    .stages
-                    .get_mut(stage)
-                    .into_iter()
-                    .for_each(|stage| stage.required = Some(Condition::Fixed(true)))
-            });
-        }
-        (loaded.locks, loaded.overridden) = (locks, overridden);
+        apply_locks(&mut loaded, policy_starts, library)?;
     }
     super::validation::validate(&loaded).map(|()| loaded)
+}
+
+fn find(name: &str, library: &Library) -> Result<Origin, Diagnostic> {
+    Origin::find(name, None, library).map_err(|(message, help)| Diagnostic::new(message).help(help))
+}
+
+/// `policy_starts` is the place of the first file of a policy among those that were merged.
+fn apply_locks(loaded: &mut Loaded, policy_starts: usize, library: &Library) -> Result<(), Diagnostics> {
+    let mut files = Vec::new();
+    for (origin, table) in &loaded.written {
+        if let Some(file) = loaded.sources.0.iter().find(|file| file.origin == *origin) {
+            files.push((file, tree::deserialize((**table).clone()).unwrap_or_default()));
+        }
+    }
+    let overridden = locks::overridden(&files, policy_starts);
+    match locks::check(loaded, &files) {
+        Err(refusal) if library.reports_broken_lock => loaded.broken_lock = Some(refusal.message),
+        checked => loaded.locks = checked?,
+    }
+    loaded.overridden = overridden;
+    let Some(pipeline) = Arc::get_mut(&mut loaded.pipeline) else { return Ok(()) };
+    for name in &loaded.locks.required {
+        if let Some(stage) = pipeline.stages.get_mut(name) {
+            stage.required = Some(Condition::Fixed(true));
+        }
+    }
+    Ok(())
+}
+
+fn is_of_policy(file: &Origin, policy: &Origin) -> bool {
+    match (file, policy) {
+        (Origin::Pack { name, .. }, Origin::Pack { name: its, .. }) => name == its,
+        _ => file == policy,
+    }
+}
+
+/// Whether a step, or the tool that it is, has a key.
+fn has_key(step: &Node, key: &str) -> bool {
+    let of_tool = step.get_ref().get("tool").and_then(|tool| tool.get_ref().get(key));
+    step.get_ref().get(key).or(of_tool).is_some()
+}
+
+impl Loader<'_> {
+    /// Merges them last. Gives the place of their first file among those that were merged.
+    fn include_policies(&mut self, policies: &[Origin]) -> Result<usize, Diagnostics> {
+        let mut start = self.done.len();
+        for policy in policies {
+            // Where the repository extends it too, it merges again, with the files of its pack that it extends.
+            start -= self.done[..start].iter().filter(|file| is_of_policy(file, policy)).count();
+            let merged: Vec<Origin> = self.done.extract_if(.., |file| is_of_policy(file, policy)).collect();
+            for file in merged.into_iter().filter(|file| file != policy) {
+                self.include(file, None)?;
+            }
+            self.include(policy.clone(), None)?;
+        }
+        Ok(start)
+    }
+
+    /// Puts beneath what was merged the defaults that it has a use for.
+    fn add_defaults(&mut self) -> Result<(), Diagnostics> {
+        let mut base = std::mem::take(&mut self.base);
+        tree::merge(&mut base, std::mem::take(&mut self.merged));
+        self.merged = base;
+        if !self.merged.contains_key("verdicts") {
+            self.underlay("verdicts.toml")?;
+        }
+        let table = self.merged.get("steps").and_then(|steps| steps.get_ref().as_table());
+        let steps: Vec<&Node> = table.into_iter().flat_map(|steps| steps.values()).collect();
+        if let Some(extra) = steps.get(MOST_STEPS) {
+            let message = format!("the pipeline is over the limit of {MOST_STEPS} steps");
+            return Err(self.fault(message, Some(extra.span())).into());
+        }
+        let [reruns, asks] = ["rerun", "ask"].map(|key| steps.iter().any(|step| has_key(step, key)));
+        if reruns {
+            self.underlay("flaky.toml")?;
+        }
+        if asks {
+            let own = std::mem::take(&mut self.merged);
+            self.include(find("models", self.library)?, None)?;
+            tree::merge(&mut self.merged, own);
+            self.underlay("asking.toml")?;
+        }
+        Ok(())
+    }
 }
 
 /// A tool's examples bear on no run.
@@ -394,7 +410,7 @@ impl<'a> Loader<'a> {
                 .help(help));
         }
         pipeline.rules.retain(|_, rule| !is_dropped(&rule.stage));
-        (pipeline.shelved, pipeline.steps) =
+        (pipeline.dropped_steps, pipeline.steps) =
             std::mem::take(&mut pipeline.steps).into_iter().partition(|(name, _)| dropped.contains(name));
         Ok(())
     }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Asking, Condition, Declaring, FileKind, Input, Many, Settled, Step};
+use super::{Asking, Condition, Declaring, FileKind, Input, Many, Step, WaivedCheck};
 use crate::ecosystem::Ecosystem;
 use crate::expr::{self, Context};
 use crate::formats::LineFormat;
@@ -32,8 +32,9 @@ pub struct Pipeline {
     pub description: String,
     /// Pipelines that this one builds on. Later ones win, and this file wins over all.
     pub extends: Many<String>,
+    /// Whether a failure stops the other steps.
     pub mode: Mode,
-    /// Worst first. The last is given when no rule trips.
+    /// Worst first. The last is given when no rule triggers.
     pub verdicts: Vec<VerdictSpec>,
     /// Which files the run is about, unless `--scope` says otherwise.
     pub scope: ScopeKind,
@@ -43,12 +44,13 @@ pub struct Pipeline {
     pub fail_on: Severity,
     /// What a step that could not run does to the verdict.
     pub unverified: UnverifiedPolicy,
-    /// A run during which a file changes fails, and names it.
+    /// Fails the run if a file changes while it lasts, and reports that file.
     pub read_only: bool,
+    /// Verdicts for runs in which no step runs.
     pub verdict_on: VerdictOn,
     /// How many findings the text report shows: a number or an expression. The record has them all.
     pub show_findings: Option<Value>,
-    /// A template over the results, which stands beside the verdict in place of the count of steps.
+    /// A template that is shown next to the verdict, instead of the count of steps.
     pub summary: Option<String>,
     /// Keeps only these inherited stages.
     pub use_stages: Option<Vec<String>>,
@@ -56,12 +58,13 @@ pub struct Pipeline {
     pub locked: Many<String>,
     /// Exceptions to the locks of this file, each for one repository and for a time.
     pub exceptions: IndexMap<String, super::Exception>,
-    /// Named expressions, known before anything runs. A value that is not a string stands for itself.
+    /// Named expressions, known before anything runs. A value that is not a string is used as it is.
     pub vars: IndexMap<String, Value>,
     /// Values that `--set NAME=VALUE` or `--NAME=VALUE` may change.
     pub inputs: IndexMap<String, Input>,
     /// Kinds of project, found by their marker files.
     pub projects: IndexMap<String, ProjectKind>,
+    /// Named groups of steps.
     pub stages: IndexMap<String, Stage>,
     /// A name such as `"eslint[apps/web]"` changes a step for one project.
     pub steps: IndexMap<String, Arc<Step>>,
@@ -78,37 +81,45 @@ pub struct Pipeline {
     pub services: IndexMap<String, crate::sandbox::services::ServiceSpec>,
     /// Variables for every step. A stage's win over these, and a step's over both.
     pub env: IndexMap<String, Value>,
+    /// What the sandbox lets through, beyond its defaults.
     pub sandbox: crate::sandbox::SandboxSettings,
+    /// How actions and pre-commit hooks are translated.
     pub import: super::Importing,
     /// Steps that went with a stage that `use_stages` left out. One still runs where another needs it first.
     #[serde(skip)]
-    pub shelved: IndexMap<String, Arc<Step>>,
+    pub dropped_steps: IndexMap<String, Arc<Step>>,
     /// Kinds of file, which `files` and `widen` name as `@NAME`.
     pub kinds: IndexMap<String, FileKind>,
-    /// How the checks that the repository declares are read.
+    /// Which of the repository's own checks gate reads.
     pub declared: Declaring,
-    /// What the team has agreed to leave unchecked, each with a reason.
-    pub settled: IndexMap<String, Settled>,
+    /// Waivers: what the team has agreed to leave unchecked, each with a reason.
+    #[serde(rename = "settled")]
+    pub waivers: IndexMap<String, WaivedCheck>,
     /// How a metric combines when several steps give it.
     pub metrics: IndexMap<String, MetricSpec>,
     /// Rules that set the severity of findings. The last that matches wins.
     pub severity: IndexMap<String, SeverityRule>,
     /// Rules that name a verdict.
     pub rules: IndexMap<String, Rule>,
+    /// Reports of your own.
     pub reports: IndexMap<String, Report>,
     /// Formats in which each line that matches a regular expression is a finding.
     pub formats: IndexMap<String, LineFormat>,
     /// How each language imports files, for related tests and a flaky test's modules.
     pub imports: IndexMap<String, ImportRules>,
+    /// Globs that tell sources, tests, documents and other kinds of file apart.
     pub paths: Paths,
+    /// How failed tests are rerun and quarantined.
     pub flaky: Flaky,
+    /// What `gate ship` commits.
     pub ship: Option<Ship>,
     /// The model for each tier. One that is not set uses `default`.
     pub models: IndexMap<String, Model>,
+    /// Settings for every `ask` step.
     pub asking: Asking,
     /// What every cached result depends on.
     pub cache: super::Dependencies,
-    /// What gate's own checkout takes from the working tree, where the index or a commit is judged.
+    /// What a workspace takes from the working tree.
     pub checkout: crate::sandbox::Carrying,
 }
 
@@ -165,10 +176,11 @@ impl UnverifiedPolicy {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct VerdictSpec {
+    /// The word that reports show, such as `PASS`.
     pub name: String,
     /// 0 may go on, 1 may not, 2 is a bad invocation and 3 could not verify.
     pub exit: u8,
-    /// When false, a rule that names this verdict gives the next worse one.
+    /// `false` turns the verdict off. A run that would have had it gets the next worse one.
     pub when: Option<Condition>,
 }
 
@@ -220,6 +232,7 @@ pub struct ProjectKind {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Stage {
+    /// Its name in reports.
     pub title: Option<String>,
     /// Its number in reports. Stages that share one count as one phase.
     pub phase: Option<String>,
@@ -237,11 +250,11 @@ pub struct Stage {
     pub required: Option<Condition>,
     /// For each of its steps that has none, as `90s` or `2m`.
     pub timeout: Option<String>,
-    /// For each of its steps that does not say.
+    /// For each of its steps that does not set this.
     pub unverified: Option<UnverifiedPolicy>,
     /// Variables for its steps.
     pub env: IndexMap<String, Value>,
-    /// The kind of fault that its steps find, where their format takes it for lint.
+    /// The category of its steps' findings, where their format would say `lint`.
     pub category: Option<Category>,
     /// Left out by `use_stages`. It stays, empty, so that order holds through it.
     #[serde(skip)]
@@ -251,6 +264,7 @@ pub struct Stage {
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct MetricSpec {
+    /// How the steps' values become one.
     pub combine: Combine,
     /// For `ratio`: the metric whose sum is divided.
     pub numerator: Option<String>,
@@ -289,17 +303,21 @@ pub struct SeverityRule {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Matcher {
+    /// Names of stages.
     pub stage: Many<String>,
     /// Names or ids of steps.
     pub step: Many<String>,
+    /// The tool's own level.
     pub level: Many<Level>,
+    /// The kind of fault.
     pub category: Many<Category>,
     /// Globs for the tool's rule.
     pub rule: Many<String>,
     /// Globs for the file.
     pub file: Many<String>,
+    /// Fingerprints, which `--format json` shows.
     pub fingerprint: Many<String>,
-    /// Whether the change brought the finding.
+    /// Whether the finding is new with the change.
     pub new: Option<bool>,
 }
 
@@ -308,9 +326,9 @@ pub struct Matcher {
 pub struct Rule {
     /// The stage that it judges. The rule is off when that stage was skipped.
     pub stage: Option<String>,
-    /// When it trips. `false` turns it off.
+    /// The condition that triggers it. `false` turns it off.
     pub when: Option<Condition>,
-    /// The verdict that it calls for.
+    /// The verdict to give when it triggers.
     pub verdict: Option<String>,
     /// A template that says what is wrong.
     pub because: Option<String>,
@@ -318,7 +336,7 @@ pub struct Rule {
     pub fix: Option<String>,
     /// The last day, in UTC, on which it only warns, as `2027-03-31`.
     pub warn_until: Option<String>,
-    /// A word for its stage when it trips.
+    /// A label for its stage when it triggers.
     pub label: Option<String>,
 }
 
@@ -329,7 +347,7 @@ pub struct Report {
     pub template: Option<String>,
     /// An expression, or a table of templates, to write as JSON or YAML.
     pub value: Option<Value>,
-    /// How values are kept as text. By default, told from the ending of the template's name or of `path`.
+    /// How values are escaped. By default it follows the extension of the template's name or of `path`.
     pub format: Option<ReportFormat>,
     /// Where it is written on every run, relative to the root.
     pub path: Option<String>,
@@ -397,12 +415,12 @@ impl Pipeline {
 
     /// A step, even if its stage is left out.
     pub fn any_step(&self, name: &str) -> Option<&Arc<Step>> {
-        self.steps.get(name).or_else(|| self.shelved.get(name))
+        self.steps.get(name).or_else(|| self.dropped_steps.get(name))
     }
 
     /// The steps as declared, and then those whose stage is left out.
     pub fn all_steps(&self) -> impl Iterator<Item = (&String, &Arc<Step>)> {
-        self.steps.iter().chain(&self.shelved).filter(|(name, _)| !name.contains('['))
+        self.steps.iter().chain(&self.dropped_steps).filter(|(name, _)| !name.contains('['))
     }
 
     pub fn live_stages(&self) -> impl Iterator<Item = (&String, &Stage)> {

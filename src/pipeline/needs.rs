@@ -9,10 +9,11 @@ use super::{Condition, Many};
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Requirement {
+    /// A program that must be on PATH.
     pub tool: String,
-    /// Whether it is there, in place of a look on PATH.
+    /// An expression for whether it is there. gate then does not search PATH.
     pub found: Option<Condition>,
-    /// The stage whose results alone depend on it. The command runs without it.
+    /// Only this stage's results need it. If it is missing, the command still runs.
     pub stage: Option<String>,
     /// What to say when it is absent, for something that is not a tool.
     pub reason: Option<String>,
@@ -20,7 +21,7 @@ pub struct Requirement {
     pub fix: Option<String>,
     /// The command that installs it.
     pub install: Option<String>,
-    /// For what a launcher starts: a regular expression for the output that says it is absent, in place of a look on PATH.
+    /// A regular expression for the output that shows that the tool is missing. gate then does not search PATH.
     pub missing: Option<String>,
     /// Whether it is needed.
     pub when: Option<Condition>,
@@ -35,6 +36,7 @@ impl From<String> for Requirement {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ParseSpec {
+    /// One of `gate list --formats`, or a `[formats]` table.
     pub format: String,
     /// A path or glob for what the step writes. Without it, what the step prints.
     pub file: Option<String>,

@@ -48,15 +48,15 @@ pub struct Step {
     pub packages: Many<String>,
     /// In a job: only findings that the change introduced block.
     pub new_only: bool,
-    /// Names of the project's own scripts. The first that it has is read into the tools that it calls.
+    /// Names of the project's own scripts. The step runs the first of them that the project has.
     pub script: Many<String>,
-    /// Tools that run under their own names where the script only calls one, with no arguments.
+    /// If the script only calls one of these tools, with no arguments, the step gets that tool's name.
     pub as_tool: Many<String>,
     /// Further arguments for a tool.
     pub args: Vec<String>,
     /// Runs before the other checks of its project, as a build that they need.
     pub first: Option<bool>,
-    /// An end-to-end suite: it runs where `vars.all_suites` is true, and is named elsewhere.
+    /// An end-to-end suite: it runs where `vars.all_suites` is true, and is otherwise listed as not checked.
     pub suite: bool,
     /// A built-in check.
     pub uses: Option<String>,
@@ -70,6 +70,7 @@ pub struct Step {
     pub service: Option<Service>,
     /// An expression over earlier steps. It never counts as a check.
     pub value: Option<Value>,
+    /// The stage that it belongs to.
     pub stage: Option<String>,
     /// Steps or stages that must not have failed or gone unverified.
     pub needs: Many<String>,
@@ -91,7 +92,7 @@ pub struct Step {
     pub related: Option<String>,
     /// Runs once for each project of this kind.
     pub project: Option<String>,
-    /// Also takes the files of nested projects that have no step of their own in this stage.
+    /// Also checks the files of nested projects that have no step of their own in this stage.
     pub adopts: bool,
     /// Runs in a project only after it has run in those that the project depends on.
     pub ordered: bool,
@@ -99,13 +100,15 @@ pub struct Step {
     pub replaces: Many<String>,
     /// The folder to run in, relative to the project's folder or else the root.
     pub dir: Option<String>,
+    /// Variables for its command. It also gets `GATE_STEP`, its id.
     pub env: IndexMap<String, Value>,
     /// As `90s` or `2m`.
     pub timeout: Option<String>,
+    /// What it does to the verdict if it cannot run.
     pub unverified: Option<UnverifiedPolicy>,
     /// How to read what the command prints or writes.
     pub parse: Many<Short<ParseSpec>>,
-    /// The kind of fault that it finds, where its format takes it for lint.
+    /// The category of its findings, where its format would say `lint`.
     pub category: Option<Category>,
     /// Whether finding no tests is fine.
     pub allow_empty: Option<Condition>,

@@ -18,17 +18,17 @@ pub struct Tool {
     pub config: Many<String>,
     /// The package that has it, which turns it on where the project depends on it. `pip:` or `npm:` names the registry.
     pub package: Many<String>,
-    /// Whether a dependency alone is too little to turn it on.
+    /// The dependency alone does not turn it on. It needs a `config` file too.
     pub needs_config: bool,
-    /// Whether editors read its configuration too, which then does not show that the repository's CI asks for it.
+    /// Editors read its configuration too, so that file does not show that the repository wants it enforced.
     pub editors: bool,
     /// Whether it applies although nothing asks for it. True for a tool with no `config` and no `package`.
     pub default: Option<Condition>,
-    /// What must hold for it to run with gate's own arguments.
+    /// A condition for running it where nothing in the repository calls it.
     pub only_if: Option<Condition>,
     /// The command that checks: the program, any subcommand, and then the flags that make its output readable.
     pub check: Vec<String>,
-    /// What follows `check` where nothing in the repository calls the tool.
+    /// The arguments to add to `check` where nothing in the repository calls the tool.
     pub usual: Vec<String>,
     /// Whether a step of its name with a `run` of its own keeps the other keys. Otherwise that step starts afresh.
     pub inherit: bool,
@@ -36,32 +36,33 @@ pub struct Tool {
     pub launcher: Option<Vec<String>>,
     /// Whether the files in scope follow `check`. True by default in the stage `lint`.
     pub takes_files: Option<bool>,
-    /// What follows `check` for the whole project, where the repository gives no arguments. By default all its files, if it takes files.
+    /// The arguments that check the whole project, where the repository gives no arguments. By default all its files, if it takes files.
     pub whole: Option<Vec<String>>,
-    /// What follows that for each nested project, which is `{{ folder }}`, that checks itself.
+    /// The arguments that exclude a nested project, whose path is `{{ folder }}`.
     pub leave_out: Vec<String>,
     /// An expression or a list: where nothing calls the tool, the command runs for each `item`.
     pub each: Option<serde_json::Value>,
-    /// What stands for `check` in the command that fixes what it safely can.
+    /// The command that applies its safe fixes. It replaces `check` in `gate fix`.
     pub fix: Vec<String>,
     /// Whether it is a formatter, whose fix corrects all that it finds and runs after those of the linters.
     pub formats: bool,
     /// The `[imports]` table by which the tests that reach the changed files are found. A linter with one also gets their importers.
     pub imports: Option<String>,
-    /// What follows `check` to run just the `{{ related }}` tests.
+    /// The arguments that run just the `{{ related }}` tests.
     pub related: Vec<String>,
-    /// What follows `check` to run `{{ tests }}` again.
+    /// The arguments that run `{{ tests }}` again.
     pub rerun: Vec<String>,
-    /// Whether gate can choose its test files from within it, as it can for pytest, Vitest and Jest.
+    /// Whether gate can select its test files, as it can for pytest, Vitest and Jest.
     pub selects: bool,
     /// What marks a test as the only one of its file to run, where the runner lets that pass.
     pub focus: Many<String>,
+    /// What is added where coverage is measured.
     pub coverage: Option<Measuring>,
     /// Flags of `check` that older releases lack. Where it refuses one, it runs again without that.
     pub newer: Vec<String>,
-    /// The exit codes by which it says that it found something. Any other but 0 is a crash.
+    /// The exit codes that mean that it found something. Any other but 0 is a crash.
     pub exit_codes: Vec<i32>,
-    /// Whether those codes are no failure where nothing calls it, since it then only advises.
+    /// Where nothing calls the tool, those exit codes do not fail the step. Only the severities of its findings count.
     pub advises: bool,
     /// Files beside this one, which are written into `{{ out }}` under their own names.
     pub helpers: Many<Short<Helper>>,
@@ -99,10 +100,11 @@ pub struct Tool {
 pub struct Measuring {
     /// What goes before the command.
     pub wrap: Vec<String>,
-    /// What follows `check`.
+    /// Arguments to add to `check`.
     pub args: Vec<String>,
     /// The repository's flags to leave out, beside those that `args` sets.
     pub drops: Many<String>,
+    /// Variables for the command.
     pub env: IndexMap<String, String>,
     /// What measuring needs. Without it the tests still run, and their coverage is unverified.
     pub requires: Many<Short<Requirement>>,
@@ -113,7 +115,9 @@ pub struct Measuring {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Helper {
+    /// The file's name in `{{ out }}`.
     pub name: String,
+    /// Its content.
     pub text: String,
 }
 
@@ -135,8 +139,11 @@ pub struct Example {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Expected {
+    /// The finding's file.
     pub file: Option<String>,
+    /// Its line.
     pub line: Option<u32>,
+    /// The tool's rule.
     pub rule: Option<String>,
 }
 

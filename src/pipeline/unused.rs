@@ -185,7 +185,7 @@ fn left_out(validator: &mut Validator) {
         for key in entries.into_iter().flat_map(|entries| entries.keys()) {
             let name = key.get_ref().as_ref();
             let stage = match table {
-                "steps" => pipeline.shelved.get(name).and_then(|step| step.stage.as_deref()),
+                "steps" => pipeline.dropped_steps.get(name).and_then(|step| step.stage.as_deref()),
                 _ => Some(name),
             };
             let Some((stage, spec)) = stage.and_then(|stage| pipeline.stages.get_key_value(stage)) else {

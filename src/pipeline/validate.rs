@@ -301,7 +301,7 @@ impl Validator<'_> {
                 let nearest = text::did_you_mean(name, pipeline.inputs.keys().filter(|other| *other != name));
                 self.fault(&["inputs", name], format!("the input `{name}` has no `default`"), nearest);
             } else if let Err(mistake) = input.check(&input.default) {
-                self.fault(&["inputs", name, "default"], mistake, None);
+                self.fault(&["inputs", name, "default"], mistake.to_string(), None);
             }
         }
         for (name, kind) in &pipeline.projects {

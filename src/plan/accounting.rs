@@ -105,7 +105,7 @@ pub(super) fn of_jobs(
                 account.add(check, decision, &by_check);
             }
         }
-        let runs_hooks = job.steps.iter().any(|step| step.is_omitted() && !step.only_prints(plan));
+        let runs_hooks = job.steps.iter().any(|step| step.is_omitted() && !step.only_prints());
         let left_hooks = plan
             .pipeline
             .hooks

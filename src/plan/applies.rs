@@ -105,7 +105,7 @@ pub(super) fn decide(plan: &mut Plan) {
     replace(plan);
 }
 
-/// Judges the steps whose conditions ask how their project is tested, which the others have settled.
+/// Judges the steps whose conditions ask how their project is tested, which depends on the others.
 pub(super) fn decide_rest(plan: &mut Plan) {
     judge(plan, true);
 }
@@ -140,6 +140,9 @@ fn judge(plan: &mut Plan, is_late: bool) {
             (Some(closed), _) if !closed.may_run() && !unit.is_early => closed.clone(),
             _ if unit.part_of.is_some() || !unit.gate.may_run() => unit.gate.clone(),
             (_, Some(fault)) if !Condition::is_off(&unit.step.when) => Gate::Unverified(fault),
+            _ if let Some(context) = super::inside::context_for_when(plan, unit) => {
+                judge_when(&unit.step.when, &unit.step.skip_reason, &context)
+            }
             _ if waits(plan, NodeIndex::new(index), &unit.step.when) => Gate::Later,
             _ => judge_when(&unit.step.when, &unit.step.skip_reason, &unit.context),
         };

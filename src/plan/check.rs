@@ -54,7 +54,7 @@ pub enum Source {
 pub enum Action {
     Tool(Box<Call>),
     Whole(Box<Whole>),
-    /// By its name in `declared.lock_files`, with the command that checks it.
+    /// By its name in `COMMANDS.lock_files`, with the command that checks it.
     LockFile(String, Box<Place>, String),
 }
 

@@ -41,6 +41,8 @@ enum Argument {
 #[derive(Clone, Debug, Default)]
 pub struct Commands {
     pub run: Option<Command>,
+    /// `run` without the flags that measure coverage, where it has some.
+    pub unmeasured: Option<Command>,
     pub rerun: Option<Command>,
     pub fix: Option<Command>,
     /// The exit codes that mean findings. With any, another code but 0 is a crash.

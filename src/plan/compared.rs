@@ -10,6 +10,7 @@ use crate::pipeline::{self, Diagnostics, Library, is_declaration};
 use crate::repo::{Change, Repo, paths};
 use crate::shell::{self, Joined};
 use crate::text::any_wildcard;
+use crate::tools::COMMANDS;
 use crate::tools::patterns::{self};
 use crate::tools::{Call, CommandReader, Home, Mention, Origin, Place, Plain};
 use crate::unverified::Unverified;
@@ -87,7 +88,7 @@ impl<'a> Lister<'a> {
 
     /// gate does not interpret these files. It only looks for lines that call a known tool.
     fn add_task_files(&mut self, files: Files) {
-        for name in self.plan.pipeline.declared.task_runners.values().flat_map(|runner| runner.files.iter()) {
+        for name in COMMANDS.task_runners.values().flat_map(|runner| runner.files.iter()) {
             let source = files.text(name).ok().flatten().unwrap_or_default();
             for (line, number) in source.lines().zip(1..) {
                 let command =

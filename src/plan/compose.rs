@@ -163,11 +163,18 @@ impl Use<'_> {
         let only_advises = self.tool.advises && self.call.is_none();
         Commands {
             run: Some(self.with_targets(start)),
+            unmeasured: self.unmeasured(),
             rerun: self.rerun(),
             fix: self.fix(),
             exit_codes,
             only_advises,
         }
+    }
+
+    fn unmeasured(&self) -> Option<Command> {
+        self.measuring().filter(|measuring| !measuring.args.is_empty() || !measuring.wrap.is_empty())?;
+        let plain = Use { measures: false, items: self.items.clone(), install: None, ..*self };
+        Some(plain.with_targets(plain.start(None)))
     }
 
     /// It is given what the check is given, so the repository's arguments and exclusions hold for both.

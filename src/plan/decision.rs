@@ -11,6 +11,7 @@ use super::{Enforcement, Plan, Project};
 use crate::pipeline::{Condition, Loaded, Step, Tool};
 use crate::record::Category;
 use crate::text;
+use crate::tools::COMMANDS;
 use crate::tools::{CommandReader, Mention, patterns};
 
 const NOT_IN_CI: &str = "CI does not run it";
@@ -256,7 +257,6 @@ impl Decider<'_> {
 
     /// Whether a script that runs whole starts the scripts of the projects below it, as `turbo run test` does.
     fn fans_out_to(&self, other: &Check, candidate: &Candidate) -> bool {
-        let lists = &self.plan.pipeline.declared;
         let is_script =
             !matches!(candidate, Candidate::Declared(check) if !matches!(check.source, Source::Script));
         is_script
@@ -265,7 +265,7 @@ impl Decider<'_> {
             && other.is_suite == self.is_suite(candidate)
             && other.reaches.iter().any(|reached| reached == candidate.folder())
             && other.project.as_ref().map(|its| &its.kind) == candidate.project().map(|own| &own.kind)
-            && other.mentions().iter().any(|one| patterns::matches(&lists.fan_out, &one.words))
+            && other.mentions().iter().any(|one| patterns::matches(&COMMANDS.fan_out, &one.words))
     }
 
     /// Whether a project's script for a tool's work only starts the scripts of its members, as `pnpm -r test` does.
@@ -313,7 +313,7 @@ impl Decider<'_> {
             candidate.names().any(|name| self.touched.contains(name) || locks.steps.contains_key(name))
                 || stage.is_some_and(|stage| locks.stages.contains_key(stage));
         let is_hook = matches!(candidate, Candidate::Declared(Check { source: Source::Hook { .. }, .. }));
-        let is_linter = stage.is_some_and(|stage| lists.advising.iter().any(|advising| advising == stage));
+        let is_linter = stage.is_some_and(|stage| COMMANDS.advising.iter().any(|advising| advising == stage));
         let is_weighed =
             is_linter || matches!(self.plan.category(stage), Some(Category::Test | Category::Build));
         let is_projects_own = !is_hook || self.is_configured(candidate);

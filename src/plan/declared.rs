@@ -15,6 +15,7 @@ use super::{Plan, Project, Unit, accounting, first, groups, like, unit, units};
 use crate::ecosystem::{Files, Manifest, Site};
 use crate::pipeline::{Diagnostics, Hook, Job, Loaded, Pipeline};
 use crate::repo::Repo;
+use crate::tools::COMMANDS;
 use crate::tools::{CommandReader, Home, patterns};
 
 /// The part of a pipeline that the importers write.
@@ -83,7 +84,8 @@ pub(super) fn make(loaded: &Loaded, plan: &Plan) -> Result<Declared, Diagnostics
     let derived = like::derive_all(plan, &read);
     let mut jobs = read;
     for one in &derived {
-        jobs.extend(job_reader.read(one.name, one.name.to_owned(), &one.job, one.context.clone()));
+        let read = job_reader.read(one.name, one.name.to_owned(), &one.job, one.context.clone());
+        jobs.extend(read.map(|job| ReadJob { runner_env: one.runner_env.clone(), ..job }));
     }
     let (checks, mut unrun, ci) = gather(loaded, plan, &reader, &owners, &jobs);
 
@@ -108,7 +110,7 @@ pub(super) fn make(loaded: &Loaded, plan: &Plan) -> Result<Declared, Diagnostics
         groups,
         ci_jobs,
         unrun,
-        installs: installs(plan, &jobs),
+        installs: installs(&jobs),
         notes: toolchains.notes.into_iter().collect(),
         missing_toolchains: toolchains.missing.into_iter().collect(),
     })
@@ -194,11 +196,11 @@ fn pick_toolchains(jobs: &[ReadJob], units: &mut [Unit], toolchains: &mut Toolch
 }
 
 /// The commands that say which packages the tools of plain jobs need, each with its folder.
-fn installs(plan: &Plan, jobs: &[ReadJob]) -> Vec<(String, Vec<String>)> {
+fn installs(jobs: &[ReadJob]) -> Vec<(String, Vec<String>)> {
     let mut all = Vec::new();
     let steps = jobs.iter().filter(|job| job.shape == Shape::Tools).flat_map(|job| &job.steps);
     for mention in steps.flat_map(|step| &step.mentions) {
-        if mention.is_launcher || patterns::matches(&plan.pipeline.declared.installs, &mention.words) {
+        if mention.is_launcher || patterns::matches(&COMMANDS.installs, &mention.words) {
             all.push((
                 mention.place.folder.clone(),
                 mention.words.iter().map(|word| word.text.clone()).collect(),

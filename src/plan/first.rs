@@ -9,6 +9,7 @@ use crate::ecosystem::Files;
 use crate::record::{Category, SkipKind};
 use crate::repo::globs::Globs;
 use crate::repo::paths;
+use crate::tools::COMMANDS;
 
 fn is_build(unit: &Unit) -> bool {
     unit.category == Some(Category::Build)
@@ -103,8 +104,7 @@ impl Linker<'_> {
 
     /// Whether a step with `first = true` goes before a unit.
     fn goes_before(&self, first: &Unit, unit: &Unit) -> bool {
-        let is_linter =
-            unit.stage.as_ref().is_some_and(|stage| self.plan.pipeline.declared.advising.contains(stage));
+        let is_linter = unit.stage.as_ref().is_some_and(|stage| COMMANDS.advising.contains(stage));
         let is_check = unit.step.is_check() && (is_linter || unit.category == Some(Category::Test));
         let projects = self.project_of(unit).zip(self.project_of(first));
         let is_upstream = projects.is_some_and(|(own, other)| self.plan.upstream[own].contains(&other));

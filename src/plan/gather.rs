@@ -11,12 +11,13 @@ use super::{Enforcement, Gate, Plan, Project, judge_when};
 use crate::ecosystem::Files;
 use crate::expr::{self, Escape};
 use crate::import::HookFilter;
-use crate::pipeline::{Declarer, Hook, LockFile};
+use crate::pipeline::{Declarer, Hook};
 use crate::record::Category;
 use crate::shell::Joined;
 use crate::text;
 use crate::text::any_wildcard;
 use crate::tools::patterns::{self};
+use crate::tools::{COMMANDS, LockFile};
 use crate::tools::{Call, CommandReader, FILES_WORD, Origin, Place, Plain, flags};
 
 /// A hook or script that gate cannot run.
@@ -56,7 +57,7 @@ impl Gatherer<'_> {
             for mention in step.mentions.iter().filter(|_| !step.parts().is_empty()) {
                 for (manager, folder) in frozen_installs(self.plan, mention) {
                     let place = Place { folder, origin: mention.place.origin.clone(), ..Place::default() };
-                    let lock = &self.plan.pipeline.declared.lock_files[manager];
+                    let lock = &COMMANDS.lock_files[manager];
                     let kept = crate::shell::line(&flags::only(&mention.words, &lock.keeps));
                     let command = format!("{} {kept}", lock.check).trim_end().to_owned();
                     let action = Action::LockFile(manager.to_owned(), Box::new(place), command);
@@ -116,7 +117,7 @@ impl Gatherer<'_> {
             let template = text::of_value(value);
             place.env.insert(variable.clone(), expr::text(&template, &context)?);
         }
-        let filter = HookFilter::new(hook, &self.plan.pipeline.import).map_err(|fault| fault.to_string())?;
+        let filter = HookFilter::new(hook).map_err(|fault| fault.to_string())?;
         let is_unfiltered = hook.always && !text.contains(FILES_WORD);
         let filter = (!is_unfiltered).then(|| Arc::new(filter));
         let source = Source::Hook { name: name.to_owned(), in_ci: hook.in_ci, filter };
@@ -125,7 +126,7 @@ impl Gatherer<'_> {
             return Ok(());
         }
         let mentions = self.reader.mentions(&text, &place);
-        if mentions.iter().any(|one| patterns::matches(&self.plan.pipeline.declared.own, &one.words)) {
+        if mentions.iter().any(|one| patterns::matches(&COMMANDS.own, &one.words)) {
             return Ok(());
         }
         if let Some(obstacle) = self.reader.obstacle(&mentions) {
@@ -165,13 +166,13 @@ impl Gatherer<'_> {
         folders.sort_unstable();
         folders.dedup();
         for folder in folders {
-            for (program, runner) in &lists.task_runners {
+            for (program, runner) in &COMMANDS.task_runners {
                 self.targets(folder, program, runner);
             }
         }
     }
 
-    fn targets(&mut self, folder: &str, program: &str, runner: &crate::pipeline::TaskRunner) {
+    fn targets(&mut self, folder: &str, program: &str, runner: &crate::tools::TaskRunner) {
         let files = Files { repo: &self.plan.repo, folder };
         let Some(file) = runner.files.iter().find(|file| files.has(file)) else { return };
         let Some(pattern) = runner.target.as_ref().and_then(|pattern| regex::Regex::new(pattern).ok()) else {
@@ -299,7 +300,7 @@ impl Gatherer<'_> {
         // A tool that only advises elsewhere, as knip does, blocks where the repository asks for it.
         let names = &pipeline.declared.names;
         let usual = stage.filter(|stage| names.is_empty() || names.contains_key(*stage));
-        let stage = usual.or(pipeline.declared.advising.first().map(String::as_str));
+        let stage = usual.or(COMMANDS.advising.first().map(String::as_str));
         stage.filter(|stage| pipeline.stages.contains_key(*stage)).map(str::to_owned)
     }
 
@@ -323,13 +324,13 @@ pub fn enforcement_of(job: &ReadJob, step: &ReadStep) -> Enforcement {
 
 /// The package managers for which a command is an install from a frozen lock file, each with that file's folder.
 pub fn frozen_installs<'p>(plan: &'p Plan, mention: &crate::tools::Mention) -> Vec<(&'p str, String)> {
-    let (words, named) = flags::take_value(&mention.words, &plan.pipeline.declared.folder_flags);
+    let (words, named) = flags::take_value(&mention.words, &COMMANDS.folder_flags);
     let folder = crate::repo::paths::join(&mention.place.folder, named.unwrap_or_default());
     let folder_of = |lock: &LockFile| {
         let markers: Vec<&str> = lock.marker.iter().map(String::as_str).collect();
         Files { repo: &plan.repo, folder: &folder }.above_with(&markers).map(str::to_owned)
     };
-    let all = plan.pipeline.declared.lock_files.iter();
+    let all = COMMANDS.lock_files.iter();
     let frozen = all.filter(|(_, lock)| patterns::matches(&lock.installs, &words));
     frozen.filter_map(|(name, lock)| Some((name.as_str(), folder_of(lock)?))).take(1).collect()
 }

@@ -14,6 +14,7 @@ use super::{Plan, Supply, Unit, inside};
 use crate::expr::{self, Escape};
 use crate::pipeline::ServiceUse;
 use crate::pipeline::dag::Edge;
+use crate::tools::COMMANDS;
 use crate::tools::Mention;
 use crate::tools::patterns::{self, program};
 
@@ -47,6 +48,8 @@ pub struct Group {
     /// For such a job: the commands of its own steps, and why gate skips one of them, if it does.
     pub commands: Vec<String>,
     pub gap: Option<String>,
+    /// For such a job: it has no variable and no step, so the app may lack its settings.
+    pub is_bare: bool,
     /// It has a sandbox, and the pipeline gives that no file, variable or server of the user's.
     pub is_isolated: bool,
     /// Globs for the variables that it gets beside those of `sandbox.env`.
@@ -83,7 +86,7 @@ pub struct JobStep {
     pub only_installs: bool,
     /// Its failure leaves the job unverified, unless a lock file is out of date.
     pub excuses_failed_install: bool,
-    /// The entries of `declared.lock_files` that it installs from.
+    /// The entries of `COMMANDS.lock_files` that it installs from.
     pub lock_files: Vec<String>,
 }
 
@@ -184,16 +187,19 @@ fn shared(key: String, unit: &Unit, toolchains: &mut Toolchains) -> Group {
 }
 
 fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) -> Group {
-    let lists = &plan.pipeline.declared;
-    let is_install = |one: &Mention| patterns::matches(&lists.installs, &one.words);
+    let is_install = |one: &Mention| patterns::matches(&COMMANDS.installs, &one.words);
     let running: Vec<_> =
         job.steps.iter().filter(|step| matches!(step.kind, StepKind::Plain(_) | StepKind::Whole)).collect();
     let mentions = || running.iter().flat_map(|step| &step.mentions);
     let installing: Vec<usize> =
         (0..running.len()).filter(|at| running[*at].mentions.iter().any(is_install)).collect();
-    let uses_pip = mentions().any(|one| patterns::matches(&lists.python_installs, &one.words));
+    let uses_pip = mentions().any(|one| patterns::matches(&COMMANDS.python_installs, &one.words));
     let picked =
         toolchains.for_job(job.job.dir.as_deref().unwrap_or_default(), &job.toolchain, &job.origin());
+    // No folder on PATH makes a program such as `python3.14` the job's `python`. A virtual environment does.
+    let is_versioned = picked.python.as_ref().is_some_and(|python| python.extension().is_some());
+    let needs_environment =
+        uses_pip || is_versioned && job.toolchain.contains_key("python") && !installing.is_empty();
     let mut group = Group {
         key,
         name: job.id.clone(),
@@ -207,9 +213,10 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
             && installing
                 .windows(2)
                 .all(|pair| running[pair[0]..pair[1]].iter().all(|step| step.stage.is_none())),
-        python: uses_pip.then(|| picked.python.unwrap_or_else(|| "python3".into())),
+        python: needs_environment.then(|| picked.python.unwrap_or_else(|| "python3".into())),
         toolchain: picked.bins,
         hosts_steps: job.hosts_steps,
+        is_bare: job.job.env.is_empty() && job.steps.is_empty(),
         is_isolated: job.job.sandbox != Some(false) && plan.pipeline.sandbox.shares_nothing(),
         pass_env: expr::words(&job.job.pass_env, &job.context).unwrap_or_default(),
         ..Group::default()
@@ -287,7 +294,11 @@ fn build_before(plan: &Plan, node: NodeIndex) -> Option<usize> {
     let builds =
         named.into_iter().flat_map(|source| plan.dag.members(source)).map(|index| &plan.units[index]);
     let mut builds = builds.filter(|other| {
-        other.is_build() && other.in_job.is_none() && other.is_sandboxed() && other.gate.may_run()
+        other.is_build()
+            && other.in_job.is_none()
+            && other.guest.is_none()
+            && other.is_sandboxed()
+            && other.gate.may_run()
     });
     builds.next()?.placement.map(|placement| placement.group)
 }

@@ -4,9 +4,12 @@ use std::sync::Arc;
 
 use petgraph::Direction::Outgoing;
 use petgraph::graph::NodeIndex;
+use serde_json::json;
 
 use super::jobs::ReadJob;
 use super::{Gate, Plan, Reads, Unit};
+use crate::expr::inspect::{Form, inspect};
+use crate::expr::{self, Context};
 use crate::pipeline::Step;
 use crate::pipeline::dag::Edge;
 use crate::record::SkipKind;
@@ -20,7 +23,8 @@ pub struct Guest {
 
 /// Gives a step the job's variables beneath its own.
 pub(super) fn enter(unit: &mut Unit, job: &ReadJob) {
-    let mut env = job.job.env.clone();
+    let mut env = job.runner_env.clone();
+    env.extend(job.job.env.clone());
     env.extend(unit.step.env.clone());
     unit.guest = Some(Guest { own_env: unit.step.env.keys().cloned().collect() });
     unit.step = Arc::new(Step { env, ..(*unit.step).clone() });
@@ -29,6 +33,32 @@ pub(super) fn enter(unit: &mut Unit, job: &ReadJob) {
     if unit.step.matrix.is_empty() {
         unit.context = job.context.clone();
     }
+}
+
+/// The context for a step's `when` that asks only how its job is set up, which is known before anything runs.
+pub(super) fn context_for_when(plan: &Plan, unit: &Unit) -> Option<Context> {
+    unit.step.inside.as_ref()?;
+    let source = unit.step.when.as_ref()?.source()?;
+    if Reads::of_condition(&unit.step.when).repository() {
+        return None;
+    }
+    for reference in inspect(source, Form::Expression).references {
+        let path: Vec<&str> = reference.path.iter().map(String::as_str).collect();
+        if !matches!(
+            path[..],
+            ["vars" | "inputs", ..] | ["job"] | ["job", "commands" | "installs" | "isolated"]
+        ) {
+            return None;
+        }
+    }
+    let Some(placement) = unit.placement else { return Some(unit.context.clone()) };
+    let group = &plan.groups[placement.group];
+    let job = json!({
+        "commands": group.commands.join("\n"),
+        "installs": group.installs_packages,
+        "isolated": group.is_isolated,
+    });
+    Some(unit.context.with([("job", expr::value_of(&job))]))
 }
 
 /// Skips a job that only prepares for other steps, if no check that runs needs it.

@@ -13,6 +13,7 @@ use crate::repo::paths;
 use crate::sandbox::{servers, services, toolchain};
 use crate::shell::Joined;
 use crate::text::any_wildcard;
+use crate::tools::COMMANDS;
 use crate::tools::patterns::{self};
 use crate::tools::{CommandReader, Mention, Obstacle, Origin, Place, Plain};
 
@@ -30,6 +31,8 @@ pub struct ReadJob<'a> {
     pub services: Vec<ServiceUse>,
     pub steps: Vec<ReadStep<'a>>,
     pub shape: Shape,
+    /// The variables that CI's system sets.
+    pub runner_env: IndexMap<String, serde_json::Value>,
     /// Other steps run `inside` it, so its own only prepare.
     pub hosts_steps: bool,
 }
@@ -98,8 +101,8 @@ impl ReadStep<'_> {
     }
 
     /// Whether it only prints something, or sets a variable for later steps.
-    pub fn only_prints(&self, plan: &Plan) -> bool {
-        let is_idle = |one: &Mention| patterns::matches(&plan.pipeline.declared.idle, &one.words);
+    pub fn only_prints(&self) -> bool {
+        let is_idle = |one: &Mention| patterns::matches(&COMMANDS.idle, &one.words);
         self.step.origin.is_some() && !self.mentions.is_empty() && self.mentions.iter().all(is_idle)
     }
 
@@ -140,16 +143,31 @@ impl<'a> JobReader<'a> {
         }
         let filled = |template: &String| expr::text(template, &context).unwrap_or_else(|_| template.clone());
         let toolchain = job.toolchain.iter().map(|(tool, version)| (tool.clone(), filled(version))).collect();
+        let runner = job.runner.as_ref().and_then(|name| self.plan.pipeline.runners.get(name));
+        let runner_env = runner
+            .iter()
+            .flat_map(|it| &it.env)
+            .map(|(name, value)| (name.clone(), value.as_str().into()))
+            .collect();
         let mut services = Vec::new();
         for service in &job.services {
             let env = service.env.iter().map(|(name, value)| (name.clone(), filled(value))).collect();
             services.push(ServiceUse { image: filled(&service.image), env, ..service.0.clone() });
         }
-        let mut read =
-            ReadJob { name, id, job, context, toolchain, services, steps, shape: Shape::Whole, hosts_steps };
+        let mut read = ReadJob {
+            name,
+            id,
+            job,
+            context,
+            toolchain,
+            services,
+            steps,
+            shape: Shape::Whole,
+            runner_env,
+            hosts_steps,
+        };
         let mentions = || read.steps.iter().flat_map(|step| &step.mentions);
-        let starts_gate =
-            mentions().any(|one| patterns::matches(&self.plan.pipeline.declared.own, &one.words));
+        let starts_gate = mentions().any(|one| patterns::matches(&COMMANDS.own, &one.words));
         let lacks_checks =
             job.only_if_checks && mentions().all(|one| one.call.as_ref().is_none_or(|call| call.writes));
         if read.is_ci() && (starts_gate || lacks_checks) {
@@ -208,7 +226,7 @@ impl<'a> JobReader<'a> {
     }
 
     fn missing_toolchain(&self, read: &ReadJob) -> Option<String> {
-        let exact = &self.plan.pipeline.declared.exact_toolchains;
+        let exact = &COMMANDS.exact_toolchains;
         let is_missing = |(tool, version): &(&String, &String)| {
             any_wildcard(exact, version) && toolchain::pick(tool, version, "").note.is_some()
         };
@@ -248,7 +266,7 @@ impl<'a> JobReader<'a> {
         let written = step.run.as_deref().unwrap_or_default();
         let rendered = expr::render(written, Escape::Shell, context).ok();
         let dir = expr::text(step.dir.as_deref().or(job.dir.as_deref()).unwrap_or_default(), context).ok();
-        let env = known_env(job, step, context, self.plan);
+        let env = known_env(job, step, context);
         let is_known = step.run.is_some() && rendered.is_some() && dir.is_some() && env.is_some();
         let text = rendered.unwrap_or_else(|| written.to_owned());
         let place = Place {
@@ -315,7 +333,7 @@ impl<'a> JobReader<'a> {
         let is_suite = |one: &Mention| {
             let tool = one.call.as_ref().and_then(|call| pipeline.any_step(&call.tool));
             tool.is_some_and(|step| step.suite)
-                || one.place.scripts.iter().any(|(_, name)| patterns::is_suite_name(name, &pipeline.declared))
+                || one.place.scripts.iter().any(|(_, name)| patterns::is_suite_name(name))
         };
         let mut commands =
             mentions.iter().filter(|one| one.call.is_some() || one.is_opaque(&pipeline.declared));
@@ -376,11 +394,10 @@ fn is_only_tools(read: &ReadJob) -> bool {
 }
 
 /// The variables for a tool in the working tree. `None` if one depends on an earlier step or on the sandbox.
-fn known_env(job: &Job, step: &Step, context: &Context, plan: &Plan) -> Option<IndexMap<String, String>> {
-    let lists = &plan.pipeline.declared;
+fn known_env(job: &Job, step: &Step, context: &Context) -> Option<IndexMap<String, String>> {
     let mut env = IndexMap::new();
     for (name, value) in job.env.iter().chain(&step.env) {
-        if any_wildcard(&lists.idle_variables, name) || any_wildcard(&lists.install_variables, name) {
+        if any_wildcard(&COMMANDS.idle_variables, name) || any_wildcard(&COMMANDS.install_variables, name) {
             continue;
         }
         let template = crate::text::of_value(value);

@@ -1,5 +1,8 @@
 //! Gives a job with `like` what one of CI's jobs has in place when its tests start.
 
+use indexmap::IndexMap;
+use serde_json::Value;
+
 use super::Plan;
 use super::jobs::{ReadJob, ReadStep, Shape, StepKind, shell_of};
 use crate::expr::{self, Context};
@@ -7,20 +10,30 @@ use crate::pipeline::{Job, Step};
 use crate::record::Category;
 use crate::repo::paths;
 use crate::text::{any_wildcard, re};
+use crate::tools::COMMANDS;
 
 /// A job of the pipeline, with what it has taken from CI beneath its own keys.
 pub struct Derived<'a> {
     pub name: &'a str,
     pub job: Job,
     pub context: Context,
+    pub runner_env: IndexMap<String, Value>,
 }
 
 pub fn derive_all<'a>(plan: &'a Plan, read: &[ReadJob]) -> Vec<Derived<'a>> {
     let mut all = Vec::new();
     for (name, own) in plan.pipeline.jobs.iter().filter(|(_, job)| !job.like.is_empty()) {
-        all.push(match choose(plan, own, read) {
-            Some(model) => Derived { name, job: merge(plan, own, model), context: model.context.clone() },
-            None => Derived { name, job: own.clone(), context: plan.context.clone() },
+        // In the working tree, CI's steps would overwrite the user's files and migrate the user's database.
+        all.push(match choose(plan, own, read).filter(|_| own.sandbox != Some(false)) {
+            Some(model) => Derived {
+                name,
+                job: merge(plan, own, model),
+                context: model.context.clone(),
+                runner_env: model.runner_env.clone(),
+            },
+            None => {
+                Derived { name, job: own.clone(), context: plan.context.clone(), runner_env: IndexMap::new() }
+            }
         });
     }
     all
@@ -61,15 +74,11 @@ fn merge(plan: &Plan, own: &Job, model: &ReadJob) -> Job {
     let tests = test_step(plan, model);
     let mut job = own.clone();
     job.origin.clone_from(&model.job.origin);
-    job.env.clear();
-    if let Some(runner) = model.job.runner.as_ref().and_then(|name| plan.pipeline.runners.get(name)) {
-        job.env.extend(runner.env.iter().map(|(name, value)| (name.clone(), value.as_str().into())));
-    }
-    job.env.extend(model.job.env.clone());
+    job.env = model.job.env.clone();
     if let Some(index) = tests {
         job.env.extend(model.steps[index].step.env.clone());
     }
-    job.env.retain(|name, _| !any_wildcard(&plan.pipeline.declared.idle_variables, name));
+    job.env.retain(|name, _| !any_wildcard(&COMMANDS.idle_variables, name));
     job.env.extend(own.env.clone());
 
     job.toolchain = model.job.toolchain.clone();

@@ -239,7 +239,7 @@ impl Plan {
     }
 
     fn is_waived(&self, what: &str) -> bool {
-        self.pipeline.settled.values().any(|settled| any_wildcard(&settled.what, what))
+        self.pipeline.waivers.values().any(|waiver| any_wildcard(&waiver.what, what))
     }
 
     /// Whether there is no change at all, so that no finding can be new.

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
+use petgraph::visit::EdgeRef;
 
 use super::{Gate, Plan};
 use crate::pipeline::dag::Edge;
@@ -31,11 +32,32 @@ fn nodes(plan: &Plan, flag: &str, names: &[String]) -> Result<Vec<NodeIndex>, Di
     names.iter().map(node).chain(jobs).collect()
 }
 
+/// The chosen nodes with all that they need. A step that is chosen with its stage and does not run needs nothing.
+fn prerequisites(plan: &Plan, chosen: &[NodeIndex]) -> HashSet<NodeIndex> {
+    let mut kept: HashSet<NodeIndex> = chosen.iter().copied().collect();
+    let (mut open, mut idle) = (chosen.to_vec(), Vec::new());
+    while let Some(node) = open.pop() {
+        let is_stage = plan.units.get(node.index()).is_none();
+        for edge in plan.dag.graph.edges_directed(node, Incoming).filter(|edge| *edge.weight() == Edge::Needs)
+        {
+            let needed = edge.source();
+            if is_stage && plan.units.get(needed.index()).is_some_and(|unit| !unit.gate.may_run()) {
+                idle.push(needed);
+            } else if kept.insert(needed) {
+                open.push(needed);
+            }
+        }
+    }
+    kept.extend(idle);
+    kept
+}
+
 /// The chosen nodes with all that they need, and the steps whose results they read.
 fn needed(plan: &Plan, mut chosen: Vec<NodeIndex>) -> HashSet<NodeIndex> {
     loop {
-        let kept = plan.dag.reach(&chosen, Incoming, |edge| edge == Edge::Needs);
+        let kept = prerequisites(plan, &chosen);
         let units = kept.iter().filter_map(|node| plan.units.get(node.index()));
+        let units = units.filter(|unit| unit.gate.may_run() || unit.part_of.is_some());
         let read = units.flat_map(|unit| {
             unit.reads
                 .steps

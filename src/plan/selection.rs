@@ -104,6 +104,53 @@ impl<'a> Filter<'a> {
         })
     }
 
+    /// Whether some files are none of its concern.
+    fn is_selective(&self) -> bool {
+        self.files.is_some() || self.unit.project.is_some()
+    }
+
+    /// A command that is not told of the change looks at everything.
+    fn is_told_of_change(&self) -> bool {
+        let is_check_with_files = self.unit.step.uses.is_some() && self.files.is_some();
+        is_check_with_files || ["files", "whole", "related"].iter().any(|name| self.unit.reads.has(name))
+    }
+
+    fn outermost_nested(&self) -> Vec<String> {
+        let mut folders = BTreeSet::new();
+        for folder in &self.nested {
+            if !paths::upwards(folder).skip(1).any(|above| self.nested.contains(above)) {
+                folders.insert((*folder).to_owned());
+            }
+        }
+        folders.into_iter().collect()
+    }
+
+    fn all_files(&self) -> Result<Vec<String>, RepoError> {
+        let files = paths::below(self.repo.files()?, self.unit.folder());
+        Ok(files.iter().filter(|file| self.takes(file)).cloned().collect())
+    }
+
+    /// Its globs, where the team wrote them.
+    fn described(&self) -> String {
+        let unit = self.unit;
+        let is_own = unit.project.is_none() && unit.tool.is_none() && unit.check.is_none();
+        if is_own && self.files.is_some() { unit.step.files.join(", ") } else { "this step".to_owned() }
+    }
+
+    fn no_match(&self) -> Gate {
+        Gate::Skip(SkipKind::NotApplicable, format!("no file matches {}", self.described()))
+    }
+
+    /// A name that is not UTF-8 has no exact form in a command, and must not drop out in silence.
+    fn garbled_name(&self, files: &[String]) -> Option<Gate> {
+        if !self.unit.reads.has("files") || self.unit.reads.has("whole") {
+            return None;
+        }
+        let mut suspects = files.iter().filter(|file| file.contains('\u{fffd}') && self.takes(file));
+        let file = suspects.find(|file| !self.repo.root.join(file).is_file())?;
+        Some(Gate::Unverified(format!("the name of {file} is not valid UTF-8")))
+    }
+
     /// The path within the project, unless it lies outside or in one of `folders`.
     fn own<'p>(&self, path: &'p str, folders: &HashSet<&str>) -> Option<&'p str> {
         let elsewhere =
@@ -259,6 +306,7 @@ fn cross_reading<'a>(plan: &'a Plan, unit: &Unit) -> Option<&'a str> {
     tool.imports.as_deref().filter(|_| tool.related.is_empty() && unit.reads.has("files"))
 }
 
+/// The step's files, and why it does not run, if it does not.
 fn choose<'a>(
     plan: &'a Plan,
     filter: &Filter<'a>,
@@ -266,82 +314,37 @@ fn choose<'a>(
     beyond: &mut Beyond<'a>,
 ) -> Result<(Selection, Option<Gate>), Diagnostics> {
     let unit = filter.unit;
-    let outermost =
-        |folder: &&&str| !paths::upwards(folder).skip(1).any(|above| filter.nested.contains(above));
-    let nested = filter
-        .nested
-        .iter()
-        .filter(outermost)
-        .map(|folder| (*folder).to_owned())
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .collect();
-    let mut selection = Selection { nested, ..Selection::default() };
-    let is_choosy = filter.files.is_some() || unit.project.is_some();
-    if !is_choosy && !unit.reads.has("files") && !unit.reads.has("whole") {
+    let mut selection = Selection { nested: filter.outermost_nested(), ..Selection::default() };
+    if !filter.is_selective() && !unit.reads.has("files") && !unit.reads.has("whole") {
         return Ok((selection, None));
     }
-    let all = || {
-        Ok::<Vec<String>, Diagnostics>(
-            paths::below(plan.repo.files()?, unit.folder())
-                .iter()
-                .filter(|file| filter.takes(file))
-                .cloned()
-                .collect(),
-        )
-    };
-    let exists = |file: &String| plan.repo.root.join(file).is_file();
-    let wanted = || {
-        if filter.files.is_some() && unit.project.is_none() && unit.tool.is_none() && unit.check.is_none() {
-            unit.step.files.join(", ")
-        } else {
-            "this step".to_owned()
-        }
-    };
     if plan.scope.kind == ScopeKind::Full {
-        selection.files = all()?;
-        if selection.files.is_empty() && filter.files.is_some() {
-            return Ok((
-                selection,
-                Some(Gate::Skip(SkipKind::NotApplicable, format!("no file matches {}", wanted()))),
-            ));
-        }
-    } else {
-        let has_whole = filter.widen.is_some() || unit.tool.is_some();
-        match if is_widened { Change::Wide } else { change_for(plan, filter, beyond)? } {
-            Change::None if is_choosy => {
-                selection.whole = false;
-                let why = format!("no changed file concerns {}", wanted());
-                return Ok((selection, Some(Gate::Skip(SkipKind::OutOfScope, why))));
-            }
-            Change::None => selection.whole = false,
-            Change::Wide => selection.files = all()?,
-            Change::Own { present, is_whole, related } => {
-                selection.files = if is_whole && has_whole { all()? } else { present };
-                (selection.whole, selection.related) = (is_whole, related);
-            }
-        }
-        if selection.files.is_empty()
-            && !plan.scope.files.iter().any(|file| filter.takes(file))
-            && filter.files.is_some()
-            && (unit.tool.is_some() || unit.reads.has("files"))
-        {
-            return Ok((
-                selection,
-                Some(Gate::Skip(SkipKind::NotApplicable, format!("no file matches {}", wanted()))),
-            ));
-        }
-        // A command that is not told of the change looks at everything.
-        selection.whole |= !["files", "whole", "related"].iter().any(|name| unit.reads.has(name))
-            && (unit.step.uses.is_none() || filter.files.is_none());
+        selection.files = filter.all_files()?;
+        let is_unmatched = selection.files.is_empty() && filter.files.is_some();
+        let gate = if is_unmatched { Some(filter.no_match()) } else { filter.garbled_name(&selection.files) };
+        return Ok((selection, gate));
     }
-    // A name that is not UTF-8 has no exact form in a command, and must not drop out in silence.
-    let named = if plan.scope.kind == ScopeKind::Full { &selection.files } else { &plan.scope.files };
-    let garbled = named.iter().find(|file| file.contains('\u{fffd}') && filter.takes(file) && !exists(file));
-    let gate = garbled
-        .filter(|_| unit.reads.has("files") && !unit.reads.has("whole"))
-        .map(|file| Gate::Unverified(format!("the name of {file} is not valid UTF-8")));
-    Ok((selection, gate))
+
+    match if is_widened { Change::Wide } else { change_for(plan, filter, beyond)? } {
+        Change::None if filter.is_selective() => {
+            selection.whole = false;
+            let why = format!("no changed file concerns {}", filter.described());
+            return Ok((selection, Some(Gate::Skip(SkipKind::OutOfScope, why))));
+        }
+        Change::None => selection.whole = false,
+        Change::Wide => selection.files = filter.all_files()?,
+        Change::Own { present, is_whole, related } => {
+            let can_widen = filter.widen.is_some() || unit.tool.is_some();
+            selection.files = if is_whole && can_widen { filter.all_files()? } else { present };
+            (selection.whole, selection.related) = (is_whole, related);
+        }
+    }
+    let needs_files = filter.files.is_some() && (unit.tool.is_some() || unit.reads.has("files"));
+    if needs_files && selection.files.is_empty() && !plan.scope.files.iter().any(|file| filter.takes(file)) {
+        return Ok((selection, Some(filter.no_match())));
+    }
+    selection.whole |= !filter.is_told_of_change();
+    Ok((selection, filter.garbled_name(&plan.scope.files)))
 }
 
 /// A link is no file to hand to a tool: what it leads to is checked under its own name.

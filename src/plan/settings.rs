@@ -81,7 +81,7 @@ pub(super) fn inputs(
         let text = text.or(input.default.is_boolean().then_some("true"));
         let value = text
             .ok_or_else(|| format!("it needs a value, as in `--{name}=VALUE`"))
-            .and_then(|text| input.parse(text));
+            .and_then(|text| input.parse(text).map_err(|mistake| mistake.to_string()));
         set.insert(
             name,
             value.map_err(|mistake| {
@@ -105,8 +105,12 @@ pub(super) fn inputs(
 /// The value of an input that no flag sets.
 pub(super) fn without_flag(input: &crate::pipeline::Input, context: &Context) -> Result<Json, String> {
     let Some(source) = &input.default_from else { return Ok(input.default.clone()) };
-    let value = Some(expr::to_json(&expr::eval(source, context)?)?).filter(|value| !value.is_null());
-    value.map_or(Ok(input.default.clone()), |value| input.check(&value).map(|()| value))
+    let value = expr::to_json(&expr::eval(source, context)?)?;
+    if value.is_null() {
+        return Ok(input.default.clone());
+    }
+    input.check(&value).map_err(|mistake| mistake.to_string())?;
+    Ok(value)
 }
 
 /// Gives `--timeout` to each step with no `timeout` of its own. It wins over a stage's.

@@ -9,6 +9,7 @@ use super::{Plan, Project, evidence};
 use crate::ecosystem::Manifest;
 use crate::pipeline::{Step, Tool};
 use crate::text;
+use crate::tools::COMMANDS;
 
 /// The registries that `gate setup` installs single tools from.
 const REGISTRIES: [&str; 3] = ["pip", "npm", "cargo"];
@@ -63,7 +64,7 @@ impl Supply {
 
     /// A package manager or task runner that a job calls, in the version that a project names for it.
     pub fn of_program(plan: &Plan, program: &str) -> Option<Self> {
-        let (registry, package) = plan.pipeline.declared.programs.get(program)?.split_once(':')?;
+        let (registry, package) = COMMANDS.programs.get(program)?.split_once(':')?;
         let mut managers = plan.projects.iter().filter_map(|project| Self::of_manager(&project.manifest));
         managers.find(|manager| manager.program == program).or_else(|| {
             let package = Some((registry.to_owned(), package.to_owned()));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use crate::os::Tree;
 
-/// A command that ends sooner is spared the cost of a watchdog.
+/// A command that ends sooner needs no watchdog.
 pub(super) const DELAY: Duration = Duration::from_millis(20);
 
 /// A shell in the command's process group that sleeps until gate's end of a pipe closes.

@@ -117,7 +117,7 @@ pub struct Finding {
     pub detail: Option<String>,
     /// The line of source that it points at.
     pub source: Option<String>,
-    /// Whether the change brought it; null when nothing asked.
+    /// Whether it is new with the change; null when nothing asked.
     pub new: Option<bool>,
     /// Why the severity is not the usual one.
     pub reason: Option<String>,

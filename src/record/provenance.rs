@@ -65,7 +65,7 @@ impl PackVersion {
     }
 }
 
-/// An exception to a lock, a severity rule that lowers and has a reason or an end, or a settled entry.
+/// An exception to a lock, a severity rule that lowers and has a reason or an end, or a waived check.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Waiver {

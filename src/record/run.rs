@@ -149,7 +149,7 @@ pub struct NotChecked {
     /// Where it is declared, as `FILE:LINE`, or the file itself.
     pub origin: String,
     pub reason: String,
-    /// How to have it checked, or to settle it.
+    /// How to have it checked, or to waive it.
     pub fix: String,
     /// Whether it keeps the run from passing.
     pub blocks: bool,
@@ -159,7 +159,7 @@ pub struct NotChecked {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Reason {
-    /// The rule's name. Those of the floor start with `floor.`.
+    /// The rule's name. Those of the built-in rules start with `floor.`.
     pub rule: String,
     pub verdict: String,
     pub because: String,

@@ -18,7 +18,7 @@ use crate::record::store;
 /// Where the digests of earlier runs are kept, as pairs of a stamp and a digest.
 const KNOWN: &str = ".gate/out/digests-2";
 /// A file that changed this lately could change again within the same tick of a coarse clock.
-const SETTLED_SECONDS: i64 = 2;
+const STABLE_SECONDS: i64 = 2;
 /// For fewer files, starting threads costs more than it saves.
 const MANY_FILES: usize = 256;
 /// Past this many digests, those that a run did not use are dropped.
@@ -233,7 +233,7 @@ impl Digests {
             facts.is_file() && File::open(path).and_then(|file| hasher.update_reader(file).map(drop)).is_ok();
         let mut digest = *hasher.finalize().as_bytes();
         digest[MODE].copy_from_slice(&os::permissions(&facts).to_le_bytes());
-        if is_read && written[2] < Timestamp::now().as_second() - SETTLED_SECONDS {
+        if is_read && written[2] < Timestamp::now().as_second() - STABLE_SECONDS {
             learnt().insert(stamp, digest);
         }
         (digest, stamp)
@@ -252,7 +252,7 @@ impl Digests {
     }
 
     /// What a survey found for a plain file that an earlier run has read. It takes no look at the disk.
-    pub fn settled(&self, survey: &Survey, file: &str) -> Option<Digest> {
+    pub fn stable(&self, survey: &Survey, file: &str) -> Option<Digest> {
         self.stored_digests().get(survey.entry(file)?.1).copied()
     }
 
@@ -291,9 +291,9 @@ impl Digests {
             let still = tree.filter_map(|(.., stamp)| self.stored_digests().get_key_value(stamp));
             // A step that this run left out will ask for its tools' files again.
             let is_small = self.stored_digests().len() < MOST_SPARE;
-            let spare = self.stored_digests().iter().filter(|_| is_small);
+            let older = self.stored_digests().iter().filter(|_| is_small);
             let all: HashMap<_, _, BuildHasherDefault<Mix>> =
-                still.chain(learnt.iter()).chain(spare).collect();
+                still.chain(learnt.iter()).chain(older).collect();
             let pairs: Vec<u8> =
                 all.into_iter().flat_map(|(stamp, digest)| [*stamp, *digest]).flatten().collect();
             store::prepare(&self.root)

@@ -7,7 +7,9 @@ use serde::Deserialize;
 pub struct Paths {
     /// Code that coverage reports should name.
     pub source: Vec<String>,
+    /// Test files.
     pub tests: Vec<String>,
+    /// Documents.
     pub docs: Vec<String>,
     /// Code that configures a tool, which no test runs.
     pub config: Vec<String>,

@@ -230,11 +230,11 @@ impl Repo {
     }
 
     /// What a survey found for a plain file, if that has not changed since an earlier run.
-    pub fn settled_digest(&self, survey: &Survey, file: &str) -> Option<Digest> {
-        self.digests.settled(survey, file)
+    pub fn stable_digest(&self, survey: &Survey, file: &str) -> Option<Digest> {
+        self.digests.stable(survey, file)
     }
 
-    /// Whether git tracked the file when gate first asked. In doubt, it did.
+    /// Whether git tracked the file when gate first asked. If unsure, it did.
     pub fn tracks(&self, file: &str) -> bool {
         let is_listed = self
             .files()

@@ -13,7 +13,7 @@ const SHOWN_REASONS: usize = 15;
 const SHOWN_NOTES: usize = 10;
 
 /// Whether the integrity preset found it.
-pub fn is_dodge(finding: &Finding) -> bool {
+pub fn weakens_checks(finding: &Finding) -> bool {
     finding.step.starts_with("integrity") && finding.severity >= Severity::Medium
 }
 
@@ -33,11 +33,9 @@ fn findings(run: &Run) -> Vec<String> {
     // A pipeline may fail on milder findings.
     let none_is_grave = run.verdict.exit != 0 && !run.findings.iter().any(is_grave);
     let mut by_step: IndexMap<&str, Vec<&Finding>> = IndexMap::new();
-    for finding in run
-        .findings
-        .iter()
-        .filter(|finding| is_grave(finding) || is_dodge(finding) || none_is_grave && has_failed(finding))
-    {
+    for finding in run.findings.iter().filter(|finding| {
+        is_grave(finding) || weakens_checks(finding) || none_is_grave && has_failed(finding)
+    }) {
         by_step.entry(&finding.step).or_default().push(finding);
     }
     let share = SHOWN_OF_EACH.max(SHOWN_FINDINGS / by_step.len().max(1));

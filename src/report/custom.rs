@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde_json::value::RawValue;
 
+use super::error::Cause;
 use crate::expr::results::Results;
 use crate::expr::{self, Context, Escape, Value};
 use crate::pipeline::{Condition, Report, ReportFormat, format_by_ending};
@@ -51,36 +52,36 @@ pub fn context(run: &Run, whole: bool) -> Context {
 }
 
 /// Whether a report with a `path` is to be written for this run.
-pub fn is_due(report: &Report, run: &Run) -> Result<bool, String> {
+pub fn is_due(report: &Report, run: &Run) -> Result<bool, expr::ExprError> {
     Ok(report.when.is_none() || Condition::holds(&report.when, true, &context(run, true))?)
 }
 
 /// A JSON object with the report's keys set, and its other values exactly as they were written.
-pub fn updated(report: &Report, run: &Run, existing: &str) -> Result<String, String> {
-    let unreadable =
-        |error: serde_json::Error| format!("it is not a valid JSON object, and is left as it is: {error}");
-    let mut merged: IndexMap<String, Box<RawValue>> = serde_json::from_str(existing).map_err(unreadable)?;
-    let data: serde_json::Value = serde_json::from_str(existing).map_err(unreadable)?;
+pub fn updated(report: &Report, run: &Run, file: &std::path::Path) -> Result<String, Cause> {
+    let existing = &crate::text::read(file, 64 * crate::text::MIB)?;
+    let mut merged: IndexMap<String, Box<RawValue>> =
+        serde_json::from_str(existing).map_err(Cause::NoObject)?;
+    let data: serde_json::Value = serde_json::from_str(existing).map_err(Cause::NoObject)?;
     let context = context(run, true).with([("existing", expr::value_of(&data))]);
     let own = expr::to_json(&expr::compute(report.value.as_ref().unwrap_or_default(), &context)?)?;
-    for (key, value) in own.as_object().ok_or("its `value` must be a table")? {
-        merged.insert(key.clone(), serde_json::value::to_raw_value(value).map_err(unreadable)?);
+    for (key, value) in own.as_object().ok_or(Cause::NoTable)? {
+        merged.insert(key.clone(), serde_json::value::to_raw_value(value).map_err(Cause::NoObject)?);
     }
-    Ok(serde_json::to_string_pretty(&merged).map_err(unreadable)? + "\n")
+    Ok(serde_json::to_string_pretty(&merged).map_err(Cause::NoObject)? + "\n")
 }
 
 fn pretty(data: &serde_json::Value) -> String {
     format!("{data:#}\n")
 }
 
-pub(super) fn render(name: &str, report: &Report, run: &Run) -> Result<String, String> {
+pub(super) fn render(name: &str, report: &Report, run: &Run) -> Result<String, Cause> {
     let told = report.path.as_deref().and_then(format_by_ending).or((name == "markdown").then_some(name));
     let format = report.format.or_else(|| serde_json::from_value(told?.into()).ok());
     let Some(template) = &report.template else {
         let data =
             expr::to_json(&expr::compute(report.value.as_ref().unwrap_or_default(), &context(run, true))?)?;
         return match format {
-            Some(ReportFormat::Yaml) => serde_saphyr::to_string(&data).map_err(|error| error.to_string()),
+            Some(ReportFormat::Yaml) => serde_saphyr::to_string(&data).map_err(Cause::format),
             _ => Ok(pretty(&data)),
         };
     };
@@ -93,9 +94,9 @@ pub(super) fn render(name: &str, report: &Report, run: &Run) -> Result<String, S
     let whole = expr::inspect::inspect(template, expr::inspect::Form::Template(escape)).names("run");
     let rendered = expr::render(template, escape, &context(run, whole))?;
     match format {
-        Some(ReportFormat::Json) => serde_json::from_str(&rendered)
-            .map(|data| pretty(&data))
-            .map_err(|error| format!("the template does not give JSON: {error}")),
+        Some(ReportFormat::Json) => {
+            serde_json::from_str(&rendered).map(|data| pretty(&data)).map_err(Cause::NoJson)
+        }
         _ if rendered.ends_with('\n') => Ok(rendered),
         _ => Ok(rendered + "\n"),
     }

@@ -13,7 +13,7 @@ fn problem(kind: NonSuccessKind, message: &str, lines: Vec<String>) -> TestCaseS
     status
 }
 
-pub(super) fn render(run: &Run) -> Result<String, String> {
+pub(super) fn render(run: &Run) -> Result<String, super::error::Cause> {
     let mut by_step: HashMap<&str, Vec<&Finding>> = HashMap::new();
     run.findings.iter().for_each(|finding| by_step.entry(&finding.step).or_default().push(finding));
     let mut suite = TestSuite::new(run.pipeline.as_str());
@@ -82,5 +82,5 @@ pub(super) fn render(run: &Run) -> Result<String, String> {
     suite.add_test_case(verdict);
     let mut report = Report::new("gate");
     report.set_time(Duration::from_millis(run.duration_ms)).add_test_suite(suite);
-    report.to_string().map_err(|error| error.to_string())
+    report.to_string().map_err(super::error::Cause::format)
 }

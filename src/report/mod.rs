@@ -4,6 +4,7 @@ mod about;
 mod as_findings;
 pub mod brief;
 mod custom;
+mod error;
 pub mod github;
 mod gitlab;
 mod html;
@@ -24,10 +25,12 @@ use crate::pipeline::Report;
 use crate::record::{Run, store};
 
 use as_findings::{reasons_as_findings, unchecked_as_findings};
-pub use custom::{context, is_due};
+pub use custom::context;
+use error::Cause;
+pub use error::ReportError;
 pub use style::Audience;
 
-type Renderer = fn(&Run, Audience) -> Result<String, String>;
+type Renderer = fn(&Run, Audience) -> Result<String, Cause>;
 
 const BUILT_IN: &[(&str, Renderer)] = &[
     ("text", |run, audience| Ok(text::render(run, audience))),
@@ -38,16 +41,18 @@ const BUILT_IN: &[(&str, Renderer)] = &[
     ("junit", |run, _| junit::render(run)),
     ("gitlab", |run, _| Ok(gitlab::render(run))),
     ("github", |run, _| Ok(github::render(run))),
-    ("in-toto", |run, _| Ok(format!("{:#}\n", serde_json::json!(crate::attest::Statement::of(run)?)))),
+    ("in-toto", |run, _| {
+        Ok(format!("{:#}\n", serde_json::json!(crate::attest::Statement::of(run).map_err(Cause::format)?)))
+    }),
 ];
 
-fn markdown(run: &Run, _: Audience) -> Result<String, String> {
+fn markdown(run: &Run, _: Audience) -> Result<String, Cause> {
     let template = Some(include_str!("../../presets/reports/summary.md.j2").to_owned());
     custom::render("markdown", &Report { template, ..Report::default() }, run)
 }
 
-fn json(run: &Run, _: Audience) -> Result<String, String> {
-    serde_json::to_string_pretty(run).map(|json| json + "\n").map_err(|error| error.to_string())
+fn json(run: &Run, _: Audience) -> Result<String, Cause> {
+    serde_json::to_string_pretty(run).map(|json| json + "\n").map_err(Cause::format)
 }
 
 /// The reports that a pipeline with these of its own can give.
@@ -58,34 +63,39 @@ pub fn names(own: &IndexMap<String, Report>) -> Vec<&str> {
 }
 
 /// The pipeline's own reports, as the record holds them.
-pub fn defined(run: &Run) -> Result<IndexMap<String, Report>, String> {
+pub fn defined(run: &Run) -> Result<IndexMap<String, Report>, ReportError> {
     let reports = run.definition.get("reports").cloned().map(serde_json::from_value).transpose();
-    Ok(reports.map_err(|error| format!("the record's reports cannot be read: {error}"))?.unwrap_or_default())
+    Ok(reports.map_err(ReportError::Definition)?.unwrap_or_default())
 }
 
 /// The text report holds colour codes, for a stream that drops them where they are not wanted.
-pub fn render(name: &str, run: &Run, audience: Audience) -> Result<String, String> {
+pub fn render(name: &str, run: &Run, audience: Audience) -> Result<String, ReportError> {
     let own = defined(run)?;
     let rendered = match (own.get(name), BUILT_IN.iter().find(|(known, _)| *known == name)) {
         (Some(report), _) => custom::render(name, report, run),
         (None, Some((_, render))) => render(run, audience),
-        (None, None) => {
-            Err(format!("there is none of that name; {}", crate::text::suggest(name, names(&own))))
-        }
+        (None, None) => Err(Cause::Unknown { help: crate::text::suggest(name, names(&own)) }),
     };
-    rendered.map_err(|cause| format!("the report `{name}` cannot be made: {cause}"))
+    rendered.map_err(|cause| ReportError::Render { name: name.to_owned(), cause })
 }
 
-pub fn write(name: &str, path: &Path, run: &Run) -> Result<(), String> {
-    let fault = |cause: String| format!("cannot write the report {}: {cause}", path.display());
+pub fn write(name: &str, path: &Path, run: &Run) -> Result<(), ReportError> {
+    let fault = |cause| ReportError::Write { path: path.to_owned(), cause };
     let rendered = match defined(run)?.get(name).filter(|report| report.update && path.is_file()) {
-        Some(report) => {
-            let existing =
-                crate::text::read(path, 64 * crate::text::MIB).map_err(|error| fault(error.to_string()))?;
-            custom::updated(report, run, &existing).map_err(fault)?
-        }
+        Some(report) => custom::updated(report, run, path).map_err(fault)?,
         None => render(name, run, Audience::Log)?,
     };
-    store::write_atomically(path, |file| file.write_all(crate::text::plain(&rendered).as_bytes()))
-        .map_err(|error| fault(error.to_string()))
+    let written =
+        store::write_atomically(path, |file| file.write_all(crate::text::plain(&rendered).as_bytes()));
+    written.map_err(|error| fault(error.into()))
+}
+
+/// Writes one of the pipeline's own reports, unless its `when` is false.
+pub fn write_if_due(name: &str, path: &Path, run: &Run) -> Result<(), ReportError> {
+    let Some(report) = defined(run)?.swap_remove(name) else { return Ok(()) };
+    match custom::is_due(&report, run) {
+        Ok(true) => write(name, path, run),
+        Ok(false) => Ok(()),
+        Err(mistake) => Err(ReportError::Render { name: name.to_owned(), cause: mistake.into() }),
+    }
 }

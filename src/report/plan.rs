@@ -150,7 +150,7 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
             let why = if unit.reads.results() {
                 "it depends on what earlier steps find"
             } else {
-                "it depends on the files at its turn"
+                "decided when its turn comes"
             };
             ("maybe", Some(why.to_owned()))
         }

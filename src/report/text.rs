@@ -1,6 +1,6 @@
 //! The report for people: steps, findings, then the verdict and its reasons.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -58,9 +58,15 @@ fn findings(run: &Run, audience: Audience) -> Vec<String> {
     let shown = &run.findings[..listed.min(run.findings_shown)];
     let fresh: HashSet<&String> = run.since.iter().flat_map(|since| &since.new).collect();
     let mut by_place: IndexMap<&str, Vec<&Finding>> = IndexMap::new();
-    shown.iter().for_each(|finding| {
-        by_place.entry(finding.file.as_deref().unwrap_or(&finding.step)).or_default().push(finding)
-    });
+    // Two steps may call the same linter. What both report is shown once.
+    let mut reported_by = HashMap::new();
+    for finding in shown {
+        let same = (&finding.file, finding.line, finding.column, &finding.rule, &finding.message, finding.severity.name());
+        let is_lint = finding.line.is_some() && finding.test.is_none();
+        if !is_lint || *reported_by.entry(same).or_insert(&finding.step) == &finding.step {
+            by_place.entry(finding.file.as_deref().unwrap_or(&finding.step)).or_default().push(finding);
+        }
+    }
     let mut lines = Vec::new();
     for (place, mut group) in by_place {
         group.sort_by_key(|finding| (finding.line, finding.column));
@@ -68,9 +74,11 @@ fn findings(run: &Run, audience: Audience) -> Vec<String> {
             lines.extend((!lines.is_empty()).then(String::new));
             lines.push(paint(BOLD.underline(), place));
         }
-        group
-            .iter()
-            .for_each(|finding| lines.extend(one(finding, audience, fresh.contains(&finding.fingerprint))));
+        for (index, finding) in group.iter().enumerate() {
+            // A run of findings with the same advice gives it once, at the end.
+            let has_help = group.get(index + 1).is_none_or(|next| next.suggestion != finding.suggestion);
+            lines.extend(one(finding, audience, fresh.contains(&finding.fingerprint), has_help));
+        }
     }
     let rest = &run.findings[shown.len()..];
     if !rest.is_empty() {
@@ -90,7 +98,7 @@ fn findings(run: &Run, audience: Audience) -> Vec<String> {
     lines
 }
 
-fn one(finding: &Finding, audience: Audience, is_new: bool) -> Vec<String> {
+fn one(finding: &Finding, audience: Audience, is_first_seen: bool, has_help: bool) -> Vec<String> {
     let position: String = [finding.line, finding.line.and(finding.column)]
         .into_iter()
         .flatten()
@@ -103,7 +111,7 @@ fn one(finding: &Finding, audience: Audience, is_new: bool) -> Vec<String> {
         .as_ref()
         .map(|test| if test.suite == finding.file { test.name.clone() } else { TestKey::from(test).id() });
     let first = inert(&[test.as_deref(), said.next()].into_iter().flatten().collect::<Vec<_>>().join(": "));
-    let tags = [Some(finding.step.as_str()), finding.rule.as_deref(), is_new.then_some("new")];
+    let tags = [Some(finding.step.as_str()), finding.rule.as_deref(), is_first_seen.then_some("first seen")];
     let tags = paint(DIM, format!("[{}]", tags.into_iter().flatten().collect::<Vec<_>>().join(", ")));
     let mut lines = vec![match (audience, &finding.file) {
         (Audience::Terminal, _) if position.is_empty() => format!("  {severity}  {first}  {tags}"),
@@ -131,14 +139,15 @@ fn one(finding: &Finding, audience: Audience, is_new: bool) -> Vec<String> {
             ));
         }
     }
-    let extras = [("help:", &finding.suggestion), ("note:", &finding.reason)];
+    let extras =
+        [("help:", finding.suggestion.as_ref().filter(|_| has_help)), ("note:", finding.reason.as_ref())];
     lines.extend(extras.iter().filter_map(|(label, text)| {
-        Some(format!("    {} {}", paint(CYAN, label), inert(text.as_ref()?.lines().next()?)))
+        Some(format!("    {} {}", paint(CYAN, label), inert((*text)?.lines().next()?)))
     }));
     lines
 }
 
-/// With `all`, every entry and how to settle it.
+/// With `all`, every entry and how to waive it.
 pub(super) fn not_checked(entries: &[NotChecked], all: bool) -> Vec<String> {
     let shown = if all { entries.len() } else { LISTED_NOTES.min(entries.len()) };
     let mut lines = Vec::from_iter((shown > 0).then(|| paint(YELLOW, "not checked:")));

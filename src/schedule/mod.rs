@@ -104,7 +104,7 @@ pub async fn run(
         driver.speculate();
         tokio::select! {
             biased;
-            Some(ended) = driver.early.running.join_next() => drop(ended.map(|unit| driver.settle_early(unit))),
+            Some(ended) = driver.early.running.join_next() => drop(ended.map(|unit| driver.finish_early(unit))),
             Some((task, outcome)) = ready.recv() => driver.service_ready(task, outcome),
             exit = signals.next() => {
                 runner.stop.send_replace(if interrupted.is_some() { Stop::Now } else { Stop::Politely });
@@ -183,7 +183,7 @@ impl Driver<'_> {
     }
 
     /// Hands back the slot of a command that started early, when it ends or its turn comes. Says whether it had one.
-    fn settle_early(&mut self, unit: usize) -> bool {
+    fn finish_early(&mut self, unit: usize) -> bool {
         let had_slot = self.early.adopt(unit);
         if had_slot {
             self.machine.lend_slot(false);
@@ -211,7 +211,7 @@ impl Driver<'_> {
             self.halt(format!("{} failed", outcome.step.id));
         }
         self.ledger.record(task, outcome);
-        self.settle_services(task);
+        self.update_services(task);
     }
 
     fn skip(&mut self, task: TaskId, cause: Cause) {
@@ -398,7 +398,7 @@ impl Driver<'_> {
         let unit = &self.plan.units[self.jobs[&task].unit];
         let locks: indexmap::IndexSet<&String> = unit.locks.iter().collect();
         let index = self.jobs[&task].unit;
-        let urgency = if self.settle_early(index) { u64::MAX } else { self.urgencies[index] };
+        let urgency = if self.finish_early(index) { u64::MAX } else { self.urgencies[index] };
         let remote = unit.step.ask.is_some() && !unit.step.exclusive;
         let at_once = || {
             crate::step::ask::limit(&self.plan.pipeline.asking.concurrency, &self.plan.context)

@@ -135,7 +135,7 @@ impl Driver<'_> {
     }
 
     /// What the end of a task means for services: its own, and those that it needed.
-    pub(super) fn settle_services(&mut self, task: TaskId) {
+    pub(super) fn update_services(&mut self, task: TaskId) {
         if self.services.is_armed(task) {
             self.wake(task, State::Ended);
         }

@@ -30,10 +30,8 @@ fn of_project(plan: &Plan, project: &Project, flags: &[String]) -> Vec<Job> {
         return Vec::new();
     };
     let manager = Supply::of_manager(&project.manifest);
-    let is_lacking = |manager: &&Supply| {
-        manager.installed().is_none() && (!manager.pins.is_empty() || !is_found(&manager.program, None, plan))
-    };
-    let mut jobs = manager.iter().filter(is_lacking).flat_map(job::into_cache).collect::<Vec<_>>();
+    let mut jobs: Vec<Job> =
+        manager.iter().filter(|it| is_uncached(plan, it)).flat_map(job::into_cache).collect();
     let fills = match plan.pipeline.projects[&project.kind].ecosystem {
         Some(Ecosystem::Node) => Some("node_modules"),
         Some(Ecosystem::Python) => Some(".venv"),
@@ -52,105 +50,150 @@ fn of_project(plan: &Plan, project: &Project, flags: &[String]) -> Vec<Job> {
 }
 
 pub fn lacking(plan: &Plan) -> Lacking {
-    // A step that only counts a project's lines as untested needs none of its packages.
-    let starts_nothing = |unit: &Unit| unit.step.run.as_deref().map(str::trim) == Some("true");
-    let is_due = |unit: &&Unit| unit.gate.may_run() && unit.part_of.is_none() && !starts_nothing(unit);
-    let installs_its_own = |unit: &&Unit| {
-        unit.placement.is_some_and(|it| plan.groups[it.group].installs_packages && it.is_confined)
-    };
-    let (apart, due): (Vec<&Unit>, Vec<&Unit>) = plan.units.iter().filter(is_due).partition(installs_its_own);
-    // A built-in check, and a tool for any repository, need none of a project's packages.
-    let needs_packages = |unit: &Unit| match (&unit.project, &unit.supply) {
-        (Some(_), _) => true,
-        (None, Some(supply)) => supply.comes_with_project,
-        (None, None) => unit.commands.run.is_some(),
-    };
-    let is_python =
-        |project: &Project| plan.pipeline.projects[&project.kind].ecosystem == Some(Ecosystem::Python);
+    let (in_jobs, in_tree): (Vec<&Unit>, Vec<&Unit>) = plan
+        .units
+        .iter()
+        .filter(|unit| starts_something(unit))
+        .partition(|unit| installs_its_own(plan, unit));
     let mut lacking = Lacking::default();
-    let is_absent = |folder: &String| !plan.repo.root.join(folder).join(".git").exists();
-    if plan.repo.status().is_ok_and(|status| status.submodules.iter().any(is_absent)) {
-        lacking.jobs.push(Job::new(&["git", "submodule", "update", "--init", "--recursive"], []));
-    }
+    lacking.add_submodules(plan);
     for (tool, version) in &plan.missing_toolchains {
-        lacking.jobs.extend(
-            toolchain::install_command(tool, version).map(|command| Job { command, ..Job::default() }),
-        );
+        let command = toolchain::install_command(tool, version);
+        lacking.jobs.extend(command.map(|command| Job { command, ..Job::default() }));
     }
-    let is_due_group = |group: &&Group| group.members.iter().any(|unit| plan.units[*unit].gate.may_run());
-    for group in plan.groups.iter().filter(is_due_group) {
-        let is_lacking = |supply: &&Supply| {
-            supply.installed().is_none()
-                && (!supply.pins.is_empty() || !is_found(&supply.program, None, plan))
-        };
-        lacking.jobs.extend(group.programs.iter().filter(is_lacking).flat_map(job::into_cache));
-        let servers =
-            group.services.iter().filter_map(|wanted| services::find(&plan.pipeline.services, wanted));
-        lacking.by_hand.extend(servers.filter_map(|spec| services::is_available(spec).err()?.fix));
+    for group in &plan.groups {
+        lacking.add_for_group(plan, group);
     }
-    for supply in
-        apart.iter().filter_map(|unit| unit.supply.as_ref()).filter(|supply| supply.installed().is_none())
-    {
-        lacking.jobs.extend(job::into_cache(supply));
-    }
-    let mut environments = HashSet::new();
-    for project in &plan.projects {
-        let is_checked = due.iter().any(|unit| {
-            needs_packages(unit)
-                && project.holds(unit.folder())
-                && unit.project.as_ref().is_none_or(|its| its.kind == project.kind)
-        });
-        if !is_python(project)
-            && (is_checked
-                || !project.manifest.packages.is_empty()
-                    && project.dir.is_empty()
-                    && due.iter().any(|unit| needs_packages(unit)))
-        {
-            lacking.jobs.extend(of_project(plan, project, &[]));
-        } else if is_checked && is_python(project) {
-            let environment = python::Environment::of(plan, project, &due);
-            if environments.insert(environment.folder.clone()) {
-                lacking.jobs.extend(of_project(plan, project, &environment.flags()));
-                lacking.jobs.extend(environment.jobs());
-            }
-        }
-    }
-    for (unit, supply) in due.iter().filter_map(|unit| Some((unit, unit.supply.as_ref()?))) {
-        let has_launcher = unit.project.as_ref().is_some_and(|project| !project.manifest.launcher.is_empty());
-        let is_there = has_launcher
-            || supply.program.is_empty()
-            || is_found(&supply.program, unit.path(plan, unit.folder()), plan);
-        let is_of_project = unit.step.project.is_some();
-        let in_environment = unit.project.as_ref().is_some_and(|project| {
-            is_of_project
-                && is_python(project)
-                && environments.iter().any(|folder| project.dir.starts_with(folder.as_str()))
-        });
-        let is_pinned = !supply.pins.is_empty() && supply.package.is_some();
-        // A project that is yet to be installed may or may not bring a tool that no manifest lists.
-        let is_listed =
-            |name: &String| plan.projects.iter().any(|project| project.manifest.packages.contains(name));
-        let is_unlisted =
-            supply.package.as_ref().is_some_and(|(registry, name)| registry == "npm" && !is_listed(name));
-        if is_pinned && supply.installed().is_none()
-            || !is_there
-                && (!supply.comes_with_project || is_unlisted)
-                && !in_environment
-                && supply.package.is_some()
-        {
+    for supply in in_jobs.iter().filter_map(|unit| unit.supply.as_ref()) {
+        if supply.installed().is_none() {
             lacking.jobs.extend(job::into_cache(supply));
-        } else if !is_there && !supply.comes_with_project && !in_environment {
-            let how = unit.tool.as_ref().and_then(|tool| tool.install.clone());
-            lacking.by_hand.push(how.map_or_else(
-                || supply.program.clone(),
-                |how| format!("{}, as with `{how}`", supply.program),
-            ));
         }
     }
-    lacking.jobs.extend(browser::jobs(plan, &due));
+    let environments = lacking.add_packages(plan, &in_tree);
+    for unit in &in_tree {
+        lacking.add_tool(plan, unit, &environments);
+    }
+    lacking.jobs.extend(browser::jobs(plan, &in_tree));
+
     let mut seen = HashSet::new();
     lacking.jobs.retain(|job| seen.insert((job.folder.clone(), job.command.clone())));
     lacking.by_hand.sort();
     lacking.by_hand.dedup();
     lacking
+}
+
+/// A step that only counts a project's lines as untested starts nothing.
+fn starts_something(unit: &Unit) -> bool {
+    unit.gate.may_run() && unit.part_of.is_none() && unit.step.run.as_deref().map(str::trim) != Some("true")
+}
+
+fn installs_its_own(plan: &Plan, unit: &Unit) -> bool {
+    unit.placement.is_some_and(|it| it.is_confined && plan.groups[it.group].installs_packages)
+}
+
+/// A built-in check, and a tool for any repository, need none of a project's packages.
+fn needs_packages(unit: &Unit) -> bool {
+    match (&unit.project, &unit.supply) {
+        (Some(_), _) => true,
+        (None, Some(supply)) => supply.comes_with_project,
+        (None, None) => unit.commands.run.is_some(),
+    }
+}
+
+fn uses_packages_of(unit: &Unit, project: &Project) -> bool {
+    let is_of_its_kind = unit.project.as_ref().is_none_or(|its| its.kind == project.kind);
+    needs_packages(unit) && is_of_its_kind && project.holds(unit.folder())
+}
+
+fn is_python(plan: &Plan, project: &Project) -> bool {
+    plan.pipeline.projects[&project.kind].ecosystem == Some(Ecosystem::Python)
+}
+
+/// Whether gate must put a program into its cache: it is pinned or not on PATH, and is not there yet.
+fn is_uncached(plan: &Plan, supply: &Supply) -> bool {
+    supply.installed().is_none() && (!supply.pins.is_empty() || !is_found(&supply.program, None, plan))
+}
+
+/// Whether its tool goes into one of the virtual environments in these folders.
+fn is_in_environment(plan: &Plan, unit: &Unit, environments: &HashSet<String>) -> bool {
+    let Some(project) = unit.project.as_ref().filter(|_| unit.step.project.is_some()) else { return false };
+    is_python(plan, project) && environments.iter().any(|folder| project.dir.starts_with(folder.as_str()))
+}
+
+/// A project that is yet to be installed may or may not bring an npm package that no manifest lists.
+fn is_unlisted(plan: &Plan, supply: &Supply) -> bool {
+    let Some((registry, name)) = &supply.package else { return false };
+    registry == "npm" && !plan.projects.iter().any(|project| project.manifest.packages.contains(name))
+}
+
+impl Lacking {
+    fn add_submodules(&mut self, plan: &Plan) {
+        let Ok(status) = plan.repo.status() else { return };
+        if status.submodules.iter().any(|folder| !plan.repo.root.join(folder).join(".git").exists()) {
+            self.jobs.push(Job::new(&["git", "submodule", "update", "--init", "--recursive"], []));
+        }
+    }
+
+    fn add_for_group(&mut self, plan: &Plan, group: &Group) {
+        if !group.members.iter().any(|unit| plan.units[*unit].gate.may_run()) {
+            return;
+        }
+        for supply in group.programs.iter().filter(|supply| is_uncached(plan, supply)) {
+            self.jobs.extend(job::into_cache(supply));
+        }
+        for wanted in &group.services {
+            if let Some(Err(missing)) =
+                services::find(&plan.pipeline.services, wanted).map(services::is_available)
+            {
+                self.by_hand.extend(missing.fix);
+            }
+        }
+    }
+
+    /// Gives the folders of the virtual environments that it fills.
+    fn add_packages(&mut self, plan: &Plan, units: &[&Unit]) -> HashSet<String> {
+        let mut environments = HashSet::new();
+        let any_needs_packages = units.iter().any(|unit| needs_packages(unit));
+        for project in &plan.projects {
+            let is_checked = units.iter().any(|unit| uses_packages_of(unit, project));
+            if !is_python(plan, project) {
+                // The root's packages often hold the tools of the projects below it.
+                let holds_tools = project.dir.is_empty() && !project.manifest.packages.is_empty();
+                if is_checked || holds_tools && any_needs_packages {
+                    self.jobs.extend(of_project(plan, project, &[]));
+                }
+            } else if is_checked {
+                let environment = python::Environment::of(plan, project, units);
+                if environments.insert(environment.folder.clone()) {
+                    self.jobs.extend(of_project(plan, project, &environment.flags()));
+                    self.jobs.extend(environment.jobs());
+                }
+            }
+        }
+        environments
+    }
+
+    fn add_tool(&mut self, plan: &Plan, unit: &Unit, environments: &HashSet<String>) {
+        let Some(supply) = &unit.supply else { return };
+        let is_pinned = !supply.pins.is_empty() && supply.package.is_some();
+        if is_pinned && supply.installed().is_none() {
+            return self.jobs.extend(job::into_cache(supply));
+        }
+        let has_launcher = unit.project.as_ref().is_some_and(|project| !project.manifest.launcher.is_empty());
+        if has_launcher
+            || supply.program.is_empty()
+            || is_found(&supply.program, unit.path(plan, unit.folder()), plan)
+            || is_in_environment(plan, unit, environments)
+        {
+            return;
+        }
+        if supply.package.is_some() && (!supply.comes_with_project || is_unlisted(plan, supply)) {
+            self.jobs.extend(job::into_cache(supply));
+        } else if !supply.comes_with_project {
+            self.by_hand.push(match unit.tool.as_ref().and_then(|tool| tool.install.as_ref()) {
+                Some(how) => format!("{}, as with `{how}`", supply.program),
+                None => supply.program.clone(),
+            });
+        }
+    }
 }

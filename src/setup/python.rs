@@ -10,6 +10,7 @@ use crate::plan::{Plan, Project, Supply, Unit};
 use crate::repo::paths;
 use crate::sandbox::toolchain;
 use crate::text::wildcard;
+use crate::tools::COMMANDS;
 
 const FOR_DEVELOPMENT: [&str; 7] = ["dev", "test", "tests", "testing", "lint", "typing", "types"];
 
@@ -231,9 +232,7 @@ impl<'a> Environment<'a> {
         };
         // Another version of what the lock file holds is for one job of CI, and not for all checks.
         named.retain(|package, _| !is_locked || !is_listed(package));
-        named.retain(|package, _| {
-            !self.plan.pipeline.declared.idle_packages.iter().any(|idle| wildcard(idle, package))
-        });
+        named.retain(|package, _| !COMMANDS.idle_packages.iter().any(|idle| wildcard(idle, package)));
         for (program, package) in &self.tools {
             let is_there = match self.existing {
                 Some(name) => files.has(&format!("{name}/bin/{program}")) || which::which(program).is_ok(),

@@ -13,7 +13,7 @@ use super::job::Job;
 use super::reading::{self, Wanted};
 use super::setup::{self, Setup};
 use crate::observe::Tracer;
-use crate::pipeline::Condition;
+use crate::pipeline::{Condition, Tool};
 use crate::process::{self, Capture, Ending, OUTPUT_BYTES};
 use crate::record::{Category, Finding, Level, Outcome, Severity};
 use crate::repo::paths;
@@ -28,6 +28,9 @@ pub async fn with_retries(job: &Job, tracer: Option<Tracer>, suite: Option<&Path
     let step = &job.unit().step;
     let first = Invocation { tracer, suite, ..Invocation::first(job) };
     let mut last = attempt(job, &first).await;
+    if let Some(unmeasured) = without_coverage(job, &first, &last).await {
+        return unmeasured;
+    }
     for failures in 1..=step.retries {
         if last.is_clean() || last.log.is_none() || job.is_stopping() {
             break;
@@ -50,6 +53,32 @@ pub async fn with_retries(job: &Job, tracer: Option<Tracer>, suite: Option<&Path
         }
     }
     last
+}
+
+/// A runner that breaks down with no failed test may be refusing the flags for coverage. If its tests pass without those, they
+/// have passed, and only their coverage is unverified.
+async fn without_coverage(job: &Job, first: &Invocation<'_>, measured: &Attempt) -> Option<Attempt> {
+    let command = job.unit().commands.unmeasured.as_ref()?;
+    let has_failed_test = measured.reading.parsed.tests.is_some_and(|tests| tests.failed > 0);
+    let was_measured = measured.parts.get(Tool::COVERAGE).is_some_and(|part| part.asked > 0);
+    if !measured.completed || measured.is_clean() || has_failed_test || !was_measured || job.is_stopping() {
+        return None;
+    }
+    let invocation = Invocation { command, tag: format!("{}.no-coverage", first.tag), ..first.clone() };
+    let mut plain = Some(attempt(job, &invocation).await).filter(Attempt::is_clean)?;
+    let reading = Reading {
+        unverified: Some(
+            "the test runner fails with gate's flags for coverage, and passes without them".into(),
+        ),
+        fix: Some(format!(
+            "see {}; or have the tests write a report, and name it in the input coverage_file",
+            job.log_name(&first.tag)
+        )),
+        asked: 1,
+        ..Reading::default()
+    };
+    plain.parts.insert(Tool::COVERAGE.to_owned(), reading);
+    Some(plain)
 }
 
 /// Where an older release of a tool refuses one of gate's own flags, it runs again without that.

@@ -1,4 +1,4 @@
-//! Tells the findings that a change brought from those that it found there.
+//! Tells new findings from those that the base already has.
 //!
 //! A finding on a line that the change wrote is new. One elsewhere may be new too, as when the last
 //! use of an import goes, so the step runs once more on a copy of the base and the two are compared.
@@ -13,6 +13,7 @@ use super::{group, label};
 use crate::plan::Enforcement;
 use crate::provenance;
 use crate::record::{Category, Finding, Outcome};
+use crate::repo::ChangedLines;
 use crate::repo::{Change, RepoError, paths};
 use crate::sandbox::{Tree, Workspace};
 use crate::text::re;
@@ -50,79 +51,91 @@ pub(super) async fn for_other_release(job: &Job, outcome: &mut Outcome) -> Optio
     Some(Job { stand_in: Some(Arc::new(lenient)), ..job.clone() })
 }
 
+/// Sets `new` on each finding, where something asks for it.
 pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
-    let excuses_old = job.unit().blocks_only_new();
-    if !job.runner.severities.asks_new() && !excuses_old || outcome.findings.is_empty() {
+    let is_asked = job.runner.severities.asks_new() || job.unit().blocks_only_new();
+    if !is_asked || outcome.findings.is_empty() {
         return;
     }
-    outcome.findings.iter_mut().for_each(|finding| finding.new = Some(true));
+    set_all(&mut outcome.findings, true);
     let plan = job.plan();
     let (change, lines) = match plan.change().and_then(|change| Ok((change, plan.changed_lines()?))) {
         Ok(known) => known,
         Err(error) => return outcome.notes.push(format!("every finding counts as new: {error}")),
     };
-    let is_empty = change.files.is_empty() || change.is_merged;
-    let unknown = is_empty && plan.request.base.is_none() && plan.pipeline.base.is_none();
-    if unknown && excuses_old && change.no_base.is_none() {
-        return outcome.findings.iter_mut().for_each(|finding| finding.new = Some(false));
-    }
-    if let Some(why) =
-        change.no_base.as_deref().or(unknown.then_some("no change was found; name its start with --base"))
-    {
+    if let Some(why) = &change.no_base {
         return outcome.notes.push(format!("every finding counts as new: {why}"));
     }
-    let may_be_old = |finding: &&mut Finding| {
-        let file = finding
-            .file
-            .as_ref()
-            .filter(|file| plan.repo.files().is_ok_and(|all| all.binary_search(file).is_ok()));
-        let is_untouched =
-            |file: &String| finding.line.map_or(!change.touches(file), |line| !lines.wrote(file, line));
-        match excuses_old {
-            // On the base, tests may still import the changed code from where it is installed.
-            true => {
-                (job.unit().is_sandboxed() || !plan.runs_tests(job.unit().stage.as_deref()))
-                    && file.is_none_or(is_untouched)
-            }
-            false => {
-                matches!(finding.category, Category::Lint | Category::Import)
-                    && file.is_some_and(is_untouched)
-            }
+    let has_named_base = plan.request.base.is_some() || plan.pipeline.base.is_some();
+    if !has_named_base && (change.files.is_empty() || change.is_merged) {
+        if job.unit().blocks_only_new() {
+            return set_all(&mut outcome.findings, false);
         }
-    };
-    let mut candidates: Vec<&mut Finding> = outcome.findings.iter_mut().filter(may_be_old).collect();
-    if candidates.is_empty() || change.files.is_empty() || job.unit().commands.run.is_none() {
-        return candidates.into_iter().for_each(|finding| finding.new = Some(false));
+        let note = "every finding counts as new: no change was found; name its start with --base";
+        return outcome.notes.push(note.to_owned());
     }
-    let before = match on_base(job, change).await {
-        Ok(before) => before,
+
+    let mut candidates: Vec<&mut Finding> =
+        outcome.findings.iter_mut().filter(|finding| may_be_old(job, change, lines, finding)).collect();
+    if candidates.is_empty() || change.files.is_empty() || job.unit().commands.run.is_none() {
+        return set_all(candidates, false);
+    }
+    match on_base(job, change).await {
+        Ok(before) => mark_old(&mut candidates, &before, change),
         Err(why) => {
-            let broke_before = matches!(why, NoBaseline::Crashed);
-            candidates
-                .into_iter()
-                .for_each(|finding| finding.new = Some(finding.file.is_none() && !broke_before));
-            return outcome.notes.push(format!(
-                "{}: old findings were told by their lines alone, since on the base {why}",
-                job.id
-            ));
+            for finding in candidates {
+                finding.new = Some(finding.file.is_none() && !matches!(why, NoBaseline::Crashed));
+            }
+            let id = &job.id;
+            outcome
+                .notes
+                .push(format!("{id}: old findings were told by their lines alone, since on the base {why}"));
         }
+    }
+}
+
+fn set_all<'a>(findings: impl IntoIterator<Item = &'a mut Finding>, is_new: bool) {
+    for finding in findings {
+        finding.new = Some(is_new);
+    }
+}
+
+fn may_be_old(job: &Job, change: &Change, lines: &ChangedLines, finding: &Finding) -> bool {
+    let (plan, unit) = (job.plan(), job.unit());
+    let files = plan.repo.files().unwrap_or_default();
+    let file = finding.file.as_ref().filter(|file| files.binary_search(file).is_ok());
+    let is_touched = match (file, finding.line) {
+        (Some(file), Some(line)) => lines.wrote(file, line),
+        (Some(file), None) => change.touches(file),
+        (None, _) => false,
     };
-    // Within the changed files code may have moved, so there a finding need not keep its file.
-    let key = |finding: &Finding| {
-        (
-            finding.file.clone().filter(|file| !change.touches(file)),
-            finding.rule.clone(),
-            label::gist(finding),
-        )
-    };
-    let mut left: HashMap<_, usize> = HashMap::new();
-    before.iter().for_each(|finding| *left.entry(key(finding)).or_default() += 1);
-    for finding in &mut candidates {
-        if let Some(count @ 1..) = left.get_mut(&key(finding)) {
+    if is_touched {
+        return false;
+    }
+    if unit.blocks_only_new() {
+        // On the base, tests may still import the changed code from where it is installed.
+        return unit.is_sandboxed() || !plan.runs_tests(unit.stage.as_deref());
+    }
+    file.is_some() && matches!(finding.category, Category::Lint | Category::Import)
+}
+
+/// Each finding of the base makes one like it old.
+fn mark_old(candidates: &mut [&mut Finding], before: &[Finding], change: &Change) {
+    let mut left = HashMap::new();
+    for finding in before {
+        *left.entry(likeness(finding, change)).or_insert(0_usize) += 1;
+    }
+    for finding in candidates {
+        if let Some(count @ 1..) = left.get_mut(&likeness(finding, change)) {
             *count -= 1;
             finding.new = Some(false);
         }
     }
+}
+
+/// Within the changed files code may have moved, so there a finding need not keep its file.
+fn likeness(finding: &Finding, change: &Change) -> (Option<String>, Option<String>, String) {
+    (finding.file.clone().filter(|file| !change.touches(file)), finding.rule.clone(), label::gist(finding))
 }
 
 /// What the step finds in the tree that the change started from.

@@ -6,19 +6,16 @@ use super::job::Job;
 use crate::formats::Parsed;
 use crate::record::Level;
 use crate::text;
+use crate::tools::COMMANDS;
 use crate::unverified::Unverified;
-
-fn pattern(source: &Option<String>) -> Option<Regex> {
-    Regex::new(source.as_ref()?).ok()
-}
 
 /// For a command that failed, with the end of its output.
 pub(super) fn cause_of_failure(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverified> {
-    offline(job, parsed).or_else(|| missing_package(job, parsed, output))
+    offline(parsed).or_else(|| missing_package(job, parsed, output))
 }
 
-fn offline(job: &Job, parsed: &Parsed) -> Option<Unverified> {
-    let sign = pattern(&job.plan().pipeline.declared.offline)?;
+fn offline(parsed: &Parsed) -> Option<Unverified> {
+    let sign = Regex::new(&COMMANDS.offline).ok()?;
     let first = parsed.findings.first().filter(|_| parsed.tests.is_none_or(|tests| tests.passed == 0))?;
     let reason = format!("it could not reach the network: {}", text::clip(&first.message, 200));
     parsed.findings.iter().all(|finding| sign.is_match(&finding.message)).then(|| reason.into())
@@ -27,7 +24,8 @@ fn offline(job: &Job, parsed: &Parsed) -> Option<Unverified> {
 /// All errors are imports of packages that a manifest lists, as after an install that did not finish. A job installs its own.
 fn missing_package(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverified> {
     let (plan, unit) = (job.plan(), job.unit());
-    let sign = pattern(&plan.pipeline.declared.missing_import)
+    let sign = Regex::new(&COMMANDS.missing_import)
+        .ok()
         .filter(|_| unit.in_job.is_none() && unit.project.is_some())?;
     let plain = |name: &str| name.to_lowercase().replace('_', "-");
     let listed_in = |said: &str| {
@@ -55,5 +53,5 @@ pub(super) fn did_nothing(job: &Job, output: &str) -> bool {
     let is_short = (1..1024).contains(&output.len());
     is_short
         && job.unit().needs_work()
-        && pattern(&job.plan().pipeline.declared.did_nothing).is_some_and(|sign| sign.is_match(output))
+        && Regex::new(&COMMANDS.did_nothing).is_ok_and(|sign| sign.is_match(output))
 }

@@ -186,7 +186,7 @@ impl Lookup {
         caches.cache.keep_local(&last, &basis.to_parts());
     }
 
-    /// Settles whether the command is observed, when it is about to run.
+    /// Decides whether the command is observed, when it is about to run.
     pub fn prepare(&mut self, caches: Caches) -> Result<(), Unkept> {
         let unit = &caches.plan.units[self.index];
         self.is_observed = observe::is_on()
@@ -251,8 +251,7 @@ impl Lookup {
             .is_ok_and(|root| contents.iter().any(|content| root.is_match(content)));
         seen.reads.inputs.extend(names_root.then_some(Input::Root));
 
-        let start =
-            if seen.reads.is_partial { self.settled_wide(caches, &seen)? } else { self.basis.clone() };
+        let start = if seen.reads.is_partial { self.stable_wide(caches, &seen)? } else { self.basis.clone() };
         let basis = start.with(seen.reads.inputs.clone(), repo, &states).map_err(Unkeyed::from)?;
         let has_changed = !self.basis.changed(repo, &states, |_| true).map_err(Unkeyed::from)?.is_empty();
         let was_edited = super::group::reads::has_changed_since(
@@ -261,7 +260,7 @@ impl Lookup {
             self.started,
         );
         if has_changed || was_edited || !seen::is_settled(&seen, &states, &self.seen.touched) {
-            return Err(Unkept::Unsettled);
+            return Err(Unkept::ChangedMeanwhile);
         }
 
         let entry =
@@ -281,12 +280,12 @@ impl Lookup {
     }
 
     /// All that it could have read, if none of that changed while it ran.
-    fn settled_wide(&self, caches: Caches, seen: &Seen) -> Result<Basis, Unkept> {
+    fn stable_wide(&self, caches: Caches, seen: &Seen) -> Result<Basis, Unkept> {
         let (after, stamp) = self.wide_now(caches)?;
         if let Some((before, stamp_before)) = &self.wide {
             return (before.name() == after.name() && *stamp_before == stamp)
                 .then_some(after)
-                .ok_or(Unkept::Unsettled);
+                .ok_or(Unkept::ChangedMeanwhile);
         }
         // Nobody knew beforehand that this would be needed, so only the times of the files can tell.
         let first = caches.plan.repo.survey().map_err(Unkeyed::from)?;
@@ -296,7 +295,7 @@ impl Lookup {
             return Ok(after);
         }
         caches.cache.keep_local(&self.name(), &self.lists_with(&seen.reads));
-        Err(Unkept::Unsettled)
+        Err(Unkept::ChangedMeanwhile)
     }
 
     /// For `gate plan`: `None` if a result would be reused, else why not.

@@ -43,6 +43,7 @@ use crate::pipeline::Condition;
 use crate::plan::Enforcement;
 use crate::process::Stop;
 use crate::record::{Finding, Level, Outcome, Severity, Status};
+use crate::tools::COMMANDS;
 use crate::unverified::Unverified;
 pub use job::{Done, Job};
 pub use runner::{Observer, Runner};
@@ -195,10 +196,7 @@ impl Job {
         };
         let is_leftover = unit.tool.is_some()
             && unit.category.is_none()
-            && unit
-                .stage
-                .as_ref()
-                .is_some_and(|stage| self.plan().pipeline.declared.advising.contains(stage))
+            && unit.stage.as_ref().is_some_and(|stage| COMMANDS.advising.contains(stage))
             && unit.needs.is_empty()
             && finding.file.as_ref().is_some_and(is_ignored);
         match unit.enforcement {

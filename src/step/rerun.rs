@@ -295,7 +295,7 @@ async fn decide(job: &Job, quarantine: &Quarantine, case: &Case, entry: &FlakyEn
     }
     let undecided = |unverified: String| {
         let command = format!("gate flaky decide {}", text::quote(&entry.test_id));
-        let how = format!("Settle {} with `{command} flaky` or `{command} real`", flaky::DECISION);
+        let how = format!("Decide {} with `{command} flaky` or `{command} real`", flaky::DECISION);
         (FlakyState::Undecided, format!("{unverified}. {how}"))
     };
     // An answer about another case says nothing of what this change did.

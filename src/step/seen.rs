@@ -19,7 +19,7 @@ pub enum Unkept {
     #[error(transparent)]
     Unkeyed(#[from] Unkeyed),
     #[error("something that it depends on changed while it ran")]
-    Unsettled,
+    ChangedMeanwhile,
     #[error("it reads {0} and then changes it; if that is a cache, list it in `cache.scratch`")]
     Rewrites(String),
     #[error("what it writes is not known, since {0}; list that in `cache.outputs`")]
@@ -164,7 +164,7 @@ impl<'a> Sorter<'a> {
         }
         let is_leftover = self.leftovers.matches(name) && !self.states.repo().tracks(name);
         if !is_leftover && self.tree.binary_search_by(|file| file.as_str().cmp(name)).is_ok() {
-            return Err(Unkept::Unsettled);
+            return Err(Unkept::ChangedMeanwhile);
         }
         let is_built = self.step.is_build() && (one.uses.has_made || one.is_in_own);
         if one.uses.has_read && !one.is_in_own && !is_leftover && !is_built {
@@ -211,7 +211,7 @@ impl<'a> Sorter<'a> {
         let now = self.states.listing(folder);
         let sum = |listing| self.states.sum_up(folder, listing, &own, self.scratch);
         if sum(listed) != sum(&now) {
-            return Err(Unkept::Unsettled);
+            return Err(Unkept::ChangedMeanwhile);
         }
         let is_there = |name: &&String| now.binary_search_by(|(listed, _)| listed.cmp(name)).is_ok();
         let own: Vec<String> = own.iter().filter(is_there).cloned().collect();

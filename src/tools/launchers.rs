@@ -7,11 +7,12 @@ use super::reader::CommandReader;
 use crate::repo::paths;
 use crate::shell::Word;
 use crate::text::re;
+use crate::tools::COMMANDS;
 
 impl CommandReader<'_> {
     /// The command that a launcher starts. `None` if this is no launcher, or has a flag that gate does not know.
     pub(super) fn launched(&self, words: &[Word], place: &Place) -> Option<(Vec<Word>, Place)> {
-        let (name, known) = self.lists.launchers.iter().find(|(name, _)| starts_with(words, name))?;
+        let (name, known) = COMMANDS.launchers.iter().find(|(name, _)| starts_with(words, name))?;
         let (_, mut rest) = flags::leading(&words[name.split(' ').count()..], known)?;
         let mut place = place.clone();
         while let Some(assignment) = re!(r"(?s)^([A-Za-z_]\w*)=(.*)$").captures(&rest.first()?.text) {

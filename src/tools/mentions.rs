@@ -7,6 +7,7 @@ use super::reader::{CommandReader, Home};
 use super::scripts::{Managed, Started};
 use crate::pipeline::Declaring;
 use crate::shell::{self, Word};
+use crate::tools::COMMANDS;
 
 /// How many launchers may stand before one program.
 const MOST_LAUNCHERS: usize = 8;
@@ -27,17 +28,17 @@ pub struct Mention {
 impl Mention {
     /// Whether it is a program that gate knows nothing about, and so could start any check.
     pub fn is_opaque(&self, lists: &Declaring) -> bool {
-        !self.is_launcher && !self.is_known(lists) && !self.publishes(lists)
+        !self.is_launcher && !self.is_known() && !self.publishes(lists)
     }
 
-    fn is_known(&self, lists: &Declaring) -> bool {
-        let known = [&lists.idle, &lists.basic, &lists.installs, &lists.omitted];
+    fn is_known(&self) -> bool {
+        let known = [&COMMANDS.idle, &COMMANDS.basic, &COMMANDS.installs, &COMMANDS.omitted];
         self.call.is_some() || known.iter().any(|list| patterns::matches(list, &self.words))
     }
 
     /// A pattern for any program, such as `* upload`, is not about one that gate knows, as in `mkdir upload`.
     fn publishes(&self, lists: &Declaring) -> bool {
-        let applies = |pattern: &&String| !pattern.starts_with('*') || !self.is_known(lists);
+        let applies = |pattern: &&String| !pattern.starts_with('*') || !self.is_known();
         lists
             .publishes
             .iter()
@@ -103,7 +104,7 @@ impl CommandReader<'_> {
 
     /// A tool's name may follow a program that gate does not know, as in `timeout 60 pytest`.
     fn likely_call(&self, words: &[Word], place: &Place) -> Option<Call> {
-        if patterns::matches(&self.lists.idle, words) || patterns::matches(&self.lists.installs, words) {
+        if patterns::matches(&COMMANDS.idle, words) || patterns::matches(&COMMANDS.installs, words) {
             return None;
         }
         let starts = 0..words.len().min(MOST_LAUNCHERS);
@@ -118,7 +119,7 @@ impl CommandReader<'_> {
         let mut found: Option<Obstacle> = None;
         for one in mentions {
             let Some((reason, _)) =
-                lists.elsewhere.iter().find(|(_, list)| patterns::matches(list, &one.words))
+                COMMANDS.elsewhere.iter().find(|(_, list)| patterns::matches(list, &one.words))
             else {
                 continue;
             };

@@ -5,6 +5,7 @@
 
 mod call;
 mod catalogue;
+mod commands;
 pub mod flags;
 mod launchers;
 mod mentions;
@@ -14,6 +15,7 @@ mod reader;
 mod scripts;
 
 pub use call::{Call, Origin, Place};
+pub use commands::{COMMANDS, LockFile, TaskRunner};
 pub use mentions::{Mention, Obstacle};
 pub use plain::{FILES_WORD, Plain};
 pub use reader::{CommandReader, Home};

@@ -4,6 +4,7 @@ use crate::pipeline::Declaring;
 use crate::repo::paths;
 use crate::shell::Word;
 use crate::text::{any_wildcard, wildcard};
+use crate::tools::COMMANDS;
 
 /// A program by the name that it has on PATH. A script of the repository's own keeps its path.
 pub fn program(written: &str) -> &str {
@@ -68,6 +69,6 @@ pub fn stage_of_name<'a>(name: &str, lists: &'a Declaring) -> Option<&'a str> {
     None
 }
 
-pub fn is_suite_name(name: &str, lists: &Declaring) -> bool {
-    words_of(name).iter().any(|word| any_wildcard(&lists.suites, word))
+pub fn is_suite_name(name: &str) -> bool {
+    words_of(name).iter().any(|word| any_wildcard(&COMMANDS.suites, word))
 }

@@ -8,6 +8,7 @@ use super::scripts::{Managed, Started};
 use crate::pipeline::Tool;
 use crate::shell::{self, Joined, Word};
 use crate::text::re;
+use crate::tools::COMMANDS;
 
 /// Stands for the files in a hook's command while that is read.
 pub const FILES_WORD: &str = "GATE_HOOK_FILES";
@@ -49,13 +50,13 @@ impl CommandReader<'_> {
     }
 
     fn plain_command(&self, words: &[Word], place: &Place) -> Option<Vec<Plain>> {
-        if patterns::matches(&self.lists.idle, words) {
+        if patterns::matches(&COMMANDS.idle, words) {
             return Some(Vec::new());
         }
-        if patterns::matches(&self.lists.installs, words) {
+        if patterns::matches(&COMMANDS.installs, words) {
             return Some(vec![Plain::Install]);
         }
-        if patterns::matches(&self.lists.omitted, words) {
+        if patterns::matches(&COMMANDS.omitted, words) {
             return Some(vec![Plain::Omitted]);
         }
         if let Some((rest, inner)) = self.launched(words, place) {
@@ -112,7 +113,7 @@ impl CommandReader<'_> {
         let name = word.text.split('=').next().unwrap_or_default();
         let is_cluster = re!("^-[A-Za-z]{2,3}$").is_match(name);
         let is_in_cluster = |flag: &String| flag.len() == 2 && name.contains(&flag[1..]);
-        !name.starts_with("--no-") && crate::text::any_wildcard(&self.lists.writing_flags, name)
+        !name.starts_with("--no-") && crate::text::any_wildcard(&COMMANDS.writing_flags, name)
             || is_cluster && tool.writes.iter().any(is_in_cluster)
     }
 
@@ -145,7 +146,7 @@ impl CommandReader<'_> {
             return Some(Call { python_flags: Some(flags), ..call });
         }
         // A script with `#!` is seen behind its interpreter.
-        let is_interpreter = self.lists.interpreters.iter().any(|known| known == program(&words[0].text));
+        let is_interpreter = COMMANDS.interpreters.iter().any(|known| known == program(&words[0].text));
         let direct = self.catalogue.recognise(&words, place);
         let (_, call) =
             direct.or_else(|| self.catalogue.recognise(words.get(1..).filter(|_| is_interpreter)?, place))?;

@@ -119,8 +119,8 @@ impl Originals {
         if rewritten.by_file.is_empty() {
             fs::remove_dir_all(root.join(&self.folder)).ok();
         } else {
-            let spare = copies.by_file.iter().filter(|(file, _)| !rewritten.by_file.contains_key(*file));
-            spare.flat_map(|(_, copy)| copy).for_each(|copy| _ = fs::remove_file(root.join(copy)));
+            let unneeded = copies.by_file.iter().filter(|(file, _)| !rewritten.by_file.contains_key(*file));
+            unneeded.flat_map(|(_, copy)| copy).for_each(|copy| _ = fs::remove_file(root.join(copy)));
         }
         prune(&root.join(FOLDER));
         rewritten

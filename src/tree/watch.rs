@@ -24,7 +24,7 @@ const PAUSE_PER_LOOK: u32 = 50;
 pub struct Watch {
     sorter: Arc<Sorter>,
     before: Arc<Survey>,
-    /// The files that were saved after the scope was settled, and before the survey.
+    /// The files that were saved after the scope was decided, and before the survey.
     while_planning: Vec<String>,
     stop: Sender<()>,
     sampler: JoinHandle<HashSet<String>>,

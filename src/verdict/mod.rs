@@ -1,6 +1,6 @@
 //! Judging: a pure function of a pipeline and what its steps found.
 
-mod floor;
+mod built_in;
 mod metrics;
 mod order;
 pub mod own;
@@ -61,7 +61,8 @@ pub fn judge(plan: &Plan, finished: Finished, base: Value) -> Judgement {
         summarise(plan, &gates, &outcomes.iter().map(|outcome| &outcome.step).collect::<Vec<_>>());
     let (steps, findings): (Vec<_>, Vec<_>) =
         outcomes.into_iter().map(|outcome| (outcome.step, outcome.findings)).unzip();
-    let mut findings: Vec<Finding> = findings.into_iter().flatten().chain(floor::warnings(&steps)).collect();
+    let mut findings: Vec<Finding> =
+        findings.into_iter().flatten().chain(built_in::warnings(&steps)).collect();
     let places: HashMap<&str, usize> =
         order::causes_first(plan, &steps).into_iter().map(|step| step.id.as_str()).zip(0..).collect();
     findings.sort_by_key(|finding| (Reverse(finding.severity), places.get(finding.step.as_str()).copied()));
@@ -87,17 +88,24 @@ pub fn judge(plan: &Plan, finished: Finished, base: Value) -> Judgement {
             .filter(|said| !said.is_empty())
     });
     let ruled = reasons.len();
-    for mut floor in
-        floor::reasons(plan, &steps, &findings, &stages, &gates, &accounts.not_checked, interrupted.is_some())
-    {
+    for mut built_in in built_in::reasons(
+        plan,
+        &steps,
+        &findings,
+        &stages,
+        &gates,
+        &accounts.not_checked,
+        interrupted.is_some(),
+    ) {
         // A failure goes by the name that a rule has given to its stage's.
         let names_it = |reason: &&Reason| {
-            reason.stage.is_some() && reason.stage == floor.stage && pipeline.exit_of(&reason.verdict) == 1
+            reason.stage.is_some() && reason.stage == built_in.stage && pipeline.exit_of(&reason.verdict) == 1
         };
-        if let Some(rule) = reasons[..ruled].iter().find(names_it).filter(|_| floor.rule == "floor.failed") {
-            floor.verdict.clone_from(&rule.verdict);
+        if let Some(rule) = reasons[..ruled].iter().find(names_it).filter(|_| built_in.rule == "floor.failed")
+        {
+            built_in.verdict.clone_from(&rule.verdict);
         }
-        reasons.push(floor);
+        reasons.push(built_in);
     }
     let fix = "take the setting out, or ask the policy's owner for an exception";
     reasons.extend(plan.broken_lock.clone().map(|refusal| reason::blocked("floor.locks", refusal, fix)));

@@ -91,7 +91,7 @@ impl Severities {
         })
     }
 
-    /// Whether anything asks which findings the change brought.
+    /// Whether anything asks which findings are new.
     pub fn asks_new(&self) -> bool {
         self.new_only
             || self.active.iter().any(|rule| self.pipeline.severity[rule.index].matcher.new.is_some())

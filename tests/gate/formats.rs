@@ -378,3 +378,14 @@ fn every_format_takes_empty_and_binary_input() {
         }
     }
 }
+
+#[test]
+fn a_lint_warning_in_a_next_build_counts_once() {
+    let repo = Repo::plain();
+    let printed = "./src/a.tsx\n255:7  Warning: img elements must have an alt prop.  jsx-a11y/alt-text\n";
+    repo.write("src/a.tsx", "").write("log", printed);
+    let parsed: serde_json::Value =
+        serde_json::from_str(&repo.gate("parse auto-warnings log").stdout).unwrap();
+    assert_eq!(parsed["findings"].as_array().unwrap().len(), 1, "{parsed}");
+    assert_eq!(parsed["findings"][0]["file"], "src/a.tsx");
+}

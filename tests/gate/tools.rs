@@ -144,9 +144,9 @@ fn a_link_is_no_argument() {
 fn the_manual_s_table_is_the_catalogue() {
     let table = Repo::new().gate("list --tools").stdout;
     assert!(table.lines().filter(|row| !row.ends_with("built in |")).count() - 2 >= 70);
-    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/catalogue.md");
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("docs/reference/tools.md");
     let page = fs::read_to_string(path).unwrap();
-    assert!(page.ends_with(&table), "end docs/catalogue.md with the output of `gate list --tools`");
+    assert!(page.ends_with(&table), "end docs/reference/tools.md with the output of `gate list --tools`");
 }
 
 #[test]

@@ -233,7 +233,10 @@ impl Uncalled {
             true => {
                 format!("if the app's data is throwaway, {how_to_allow}; else have these operations ignored")
             }
-            false => "give each what it needs, or list it under `ignore`".to_owned(),
+            false => {
+                "give each what it needs, or leave it out: in `release`, with the input ignore_operations"
+                    .to_owned()
+            }
         };
         let reason = format!(
             "{} could not be verified: {}",
@@ -315,7 +318,10 @@ impl Options for Calls {
             }
         }
         if output.is_empty() {
-            return Err(Unverified::new("every operation is ignored", "take some off `ignore`"));
+            return Err(Unverified::new(
+                "every operation is ignored",
+                "ignore fewer: in `release`, with the input ignore_operations",
+            ));
         }
         Ok(uncalled
             .beside(findings, &self.how_to_allow)
@@ -421,7 +427,7 @@ impl Options for Latency {
                 // As when a record may be created only once.
                 Err(Unfit::Conflict(_) | Unfit::Refused(400..500)) if !is_repeatable => {}
                 // What comes back is not the operation's own work.
-                Err(Unfit::Elsewhere(_) | Unfit::Invented(..) | Unfit::Spared(_)) => {}
+                Err(Unfit::Elsewhere(_) | Unfit::Invented(..) | Unfit::WithoutSession(_)) => {}
                 Err(why) => uncalled.add(operation, &why),
             }
         }

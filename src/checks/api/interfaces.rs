@@ -40,13 +40,38 @@ fn schema_of(example: &Value) -> Value {
     }
 }
 
+/// Rewrites each `{ … }[]` as `[{ … }]`.
+fn bracket_lists(source: &str) -> String {
+    let (mut written, mut open) = (String::new(), Vec::new());
+    let mut rest = source;
+    while let Some(letter) = rest.chars().next() {
+        rest = &rest[letter.len_utf8()..];
+        if letter == '{' {
+            // The space is where the bracket goes, if one is needed.
+            open.push(written.len());
+            written.push(' ');
+        }
+        written.push(letter);
+        if letter == '}'
+            && let Some(start) = open.pop()
+            && let Some(after) = rest.strip_prefix("[]")
+        {
+            written.replace_range(start..=start, "[");
+            written.push(']');
+            rest = after;
+        }
+    }
+    written
+}
+
 fn sketch(source: &str) -> Option<Content> {
     let loosely = || {
         let source =
             re!(r#"(?m)(^|\s)//.*|,?\s*(\.{3}|…)(\s*[\]}])"#).replace_all(source, "$3").replace(';', ",");
         let source = re!(r#"([\w"'\]}])[ \t]*\n(\s*["'\w])"#).replace_all(&source, "$1,\n$2");
         let source = re!(r"(:\s*[A-Z]\w*)(\s*[,}\[])").replace_all(&source, "${1}__named$2");
-        text::from_yaml(&re!(r"(\w)\[\]").replace_all(&source, "${1}__list").replace('\n', " "))
+        let source = re!(r"(\w)\[\]").replace_all(&source, "${1}__list").replace('\n', " ");
+        text::from_yaml(&if source.contains("}[]") { bracket_lists(&source) } else { source })
     };
     let example = serde_json::from_str(source).or_else(|_| loosely()).ok()?;
     Some(Content { media: "application/json".into(), schema: schema_of(&example).into(), example: None })
@@ -65,13 +90,20 @@ fn start(file: &str, line: u32, found: &regex::Captures) -> Operation {
         .into_iter()
         .flat_map(|query| query.as_str()[1..].split('&'))
         .filter_map(|pair| pair.split_once('='));
-    let query = query.filter(|(_, value)| re!(r"^[\w.-]+$").is_match(value)).map(|(name, value)| Parameter {
-        name: name.to_owned(),
-        place: "query".into(),
-        required: true,
-        explode: true,
-        value: Content { schema: json!({}).into(), example: Some(json!(value).into()), ..Content::default() },
-    });
+    let query =
+        query.filter(|(_, value)| re!(r"^[\w.][\w.:@/,+-]*$").is_match(value)).map(|(name, value)| {
+            Parameter {
+                name: name.to_owned(),
+                place: "query".into(),
+                required: true,
+                explode: true,
+                value: Content {
+                    schema: json!({}).into(),
+                    example: Some(json!(value).into()),
+                    ..Content::default()
+                },
+            }
+        });
     Operation {
         method,
         parameters: query.collect(),
@@ -190,4 +222,14 @@ pub fn read(host: &Host, file: &str) -> Result<Vec<Operation>, Unverified> {
         }
     }
     Ok(all.into_values().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_list_of_objects_may_be_written_as_in_typescript() {
+        let schema = |source: &str| super::sketch(source).unwrap().schema.root;
+        assert_eq!(schema("{ a: { id: number }[] }"), schema("{ a: [{ id: number }] }"));
+        assert_eq!(schema("{ a: { b: {}[] }[] }[]"), schema("[{ a: [{ b: [{}] }] }]"));
+    }
 }

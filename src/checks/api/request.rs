@@ -262,7 +262,7 @@ impl Session<'_> {
                 && re!(r"(?i)/(sessions?|tokens?|login)/?$").is_match(&operation.path);
         let caller = match &self.identity {
             None => Caller::Guest,
-            Some(_) if may_end_session => Caller::Spared,
+            Some(_) if may_end_session => Caller::WithoutSession,
             Some(_) => Caller::Account,
         };
         self.request_as(operation, caller)

@@ -29,7 +29,7 @@ pub enum Unfit {
     #[error("it answers {0} to the account that logged in; use one that may call it")]
     Forbidden(u16),
     #[error("it answers {0} without the session, which gate keeps from a call that could end it")]
-    Spared(u16),
+    WithoutSession(u16),
     #[error("it leads to {0}, and not to a page of its own")]
     Elsewhere(String),
     #[error("it answers {0}, as when the record exists already; start the app with fresh data")]
@@ -51,7 +51,7 @@ pub enum Caller {
     Guest,
     Account,
     /// A guest, though there is a session.
-    Spared,
+    WithoutSession,
 }
 
 /// What of a request may not be as a real client would have it.
@@ -93,7 +93,7 @@ impl Weaknesses {
             operation.body.is_none() && operation.method.starts_with('P') && operation.is_sketched();
         match (status, self) {
             (429, _) => Some(Unfit::Limited),
-            (401 | 403, Self { caller: Caller::Spared, .. }) => Some(Unfit::Spared(status)),
+            (401 | 403, Self { caller: Caller::WithoutSession, .. }) => Some(Unfit::WithoutSession(status)),
             (401 | 403, Self { lacks: Some(variable), .. }) => Some(Unfit::NoCredential(variable.clone())),
             (409, _) if operation.responses.contains_key("409") => Some(Unfit::Conflict(status)),
             (400 | 409 | 422, _) if says_taken => Some(Unfit::Conflict(status)),

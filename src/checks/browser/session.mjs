@@ -107,8 +107,21 @@ async function newPage(browser, width, refused = new Map(), identity = undefined
 
 /** Loads a page and lets it come to rest. @param {import("playwright-core").Page} page @param {string} url */
 async function open(page, url) {
-  const response = await page.goto(url, { waitUntil: "load" });
-  if (response && response.status() >= 400) throw new Error(`it answers with status ${response.status()}`);
+  // Chromium shows no page for an error with an empty body, so the status is taken from the response itself.
+  let status = 0;
+  /** @param {import("playwright-core").Response} response */
+  const note = (response) => {
+    if (response.request().isNavigationRequest() && response.frame() === page.mainFrame()) status = response.status();
+  };
+  page.on("response", note);
+  try {
+    await page.goto(url, { waitUntil: "load" });
+  } catch (error) {
+    if (status < 400) throw error;
+  } finally {
+    page.off("response", note);
+  }
+  if (status >= 400) throw new Error(`it answers with status ${status}`);
   // A page that polls is never idle.
   await page.waitForLoadState("networkidle", { timeout: 5000 }).catch(() => {});
   await page.evaluate("document.fonts.ready.then(() => {})");

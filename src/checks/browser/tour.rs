@@ -59,6 +59,12 @@ pub fn pages(
         Unverified::new(format!("{base} does not answer: {error}"), "start the app, or correct its URL")
     })?;
     let (status, media) = (answer.status(), answer.body().mime_type().unwrap_or_default());
+    if status == 400 {
+        return Err(Unverified::new(
+            format!("{base} answers 400, as an app does that does not accept this host name"),
+            "allow `localhost` in the app's settings, or name the pages to check",
+        ));
+    }
     let is_page = status.is_success() && media.contains("html")
         || status.is_redirection()
         || status.is_server_error() && !media.contains("json");

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::Read;
+use std::sync::Arc;
 
 use ast_grep_core::Pattern;
 use ast_grep_core::tree_sitter::LanguageExt;
@@ -64,65 +65,102 @@ fn readings(source: &str, language: &Language, grammar: SupportLang) -> Vec<Patt
 }
 
 fn uses<'a>(name: &str, tree: &'a Tree, language: &Language, grammar: SupportLang) -> Vec<Node<'a>> {
+    let root = tree.root();
     if Language::is_remark(name) {
-        let says_it = |node: &Node| node.kind().contains("comment") && node.text().contains(name);
-        return tree
-            .root()
-            .dfs()
-            .filter(|node| says_it(node) && !node.parent().is_some_and(|parent| says_it(&parent)))
-            .collect();
+        return comments_with(name, &root);
     }
     let (bare, is_call) = name.strip_suffix("()").map_or((name, false), |bare| (bare, true));
     let parts: Vec<&str> = re!(r"[\w$]+|[^\w$\s]+").find_iter(bare).map(|part| part.as_str()).collect();
-    let is_keyword =
-        parts.len() == 1 && !is_call && grammar.get_ts_language().id_for_node_kind(bare, false) != 0;
-    let root = tree.root();
     let all = tokens(&root);
-    let said = |at: usize| all.get(at).map(|token| token.text().replace("?.", ".")).unwrap_or_default();
-    let is_use = |at: &usize| {
-        let (token, before) = (&all[*at], |back: usize| at.checked_sub(back).map(said).unwrap_or_default());
-        if token.text() != parts[0] || parts.iter().zip(*at..).any(|(part, at)| said(at) != *part) {
-            return false;
-        }
-        let is_global = language.globals.iter().any(|global| global == bare);
-        let is_anothers = is_global && before(1) == "." && !language.global_objects.contains(&before(2));
-        let defines = token.parent().is_some_and(|parent| {
-            language.is_function(&parent)
-                && Language::name_of(&parent).is_some_and(|own| own.range() == token.range())
-        });
-        let after = said(at + parts.len());
-        let is_called = ["(", "!", "<", "::", "{"].contains(&after.as_str())
-            || after == "." && ["(", "call", "apply"].contains(&said(at + parts.len() + 1).as_str());
-        // A global that is handed on, as in `run = eval`, is called under another name.
-        let is_handed_on = is_global && token.kind() == "identifier" && ![":", "="].contains(&after.as_str());
-        let is_namesake = is_anothers || defines || is_keyword && token.is_named();
-        !is_namesake && (!is_call || is_called || is_handed_on)
+    let wanted = Name {
+        is_call,
+        is_keyword: parts.len() == 1
+            && !is_call
+            && grammar.get_ts_language().id_for_node_kind(bare, false) != 0,
+        is_global: language.globals.iter().any(|global| global == bare),
+        parts,
+        language,
+        tokens: &all,
     };
-    let imports = root.dfs().filter(|node| {
-        let names_it = || {
-            re!(r"(^|[/:])([^/:]+)")
-                .captures_iter(node.text().trim_matches(['"', '\'', '`']))
-                .any(|part| part[2].eq_ignore_ascii_case(bare))
-                || node.text().trim_matches(['"', '\'']) == bare
-        };
-        let is_imported = || {
-            node.ancestors().take(2).any(|above| {
-                above.kind().starts_with("import")
-                    || above.kind() == "export_statement" && above.field("source").is_some()
-                    || re!(r"^(require|import)\(").is_match(&above.text())
-            })
-        };
-        !is_call
-            && re!("^(string|interpreted_string_literal)$").is_match(&node.kind())
-            && names_it()
-            && is_imported()
-    });
-    (0..all.len())
-        .filter(|at| !parts.is_empty() && is_use(at))
-        .map(|at| all[at].clone())
-        .chain(imports)
-        .chain(super::aliases::uses(bare, &root, &all))
-        .collect()
+    let mut nodes: Vec<Node> =
+        (0..all.len()).filter(|at| wanted.is_used_at(*at)).map(|at| all[at].clone()).collect();
+    if !is_call {
+        nodes.extend(root.dfs().filter(|node| is_import_of(bare, node)));
+    }
+    nodes.extend(super::aliases::uses(bare, &root, &all));
+    nodes
+}
+
+/// The outermost comments that hold a text.
+fn comments_with<'a>(text: &str, root: &Node<'a>) -> Vec<Node<'a>> {
+    let says_it = |node: &Node| node.kind().contains("comment") && node.text().contains(text);
+    root.dfs().filter(|node| says_it(node) && !node.parent().is_some_and(|parent| says_it(&parent))).collect()
+}
+
+/// A name such as `os.system`, and the tokens of the file in which it is looked for.
+struct Name<'a, 'tree> {
+    parts: Vec<&'a str>,
+    is_call: bool,
+    is_keyword: bool,
+    is_global: bool,
+    language: &'a Language,
+    tokens: &'a [Node<'tree>],
+}
+
+impl Name<'_, '_> {
+    /// Empty outside the file.
+    fn token(&self, at: usize) -> String {
+        self.tokens.get(at).map(|token| token.text().replace("?.", ".")).unwrap_or_default()
+    }
+
+    fn is_used_at(&self, at: usize) -> bool {
+        let is_there = self.parts.first().is_some_and(|first| self.tokens[at].text() == *first)
+            && self.parts.iter().zip(at..).all(|(part, at)| self.token(at) == *part);
+        is_there && !self.is_namesake(at) && (!self.is_call || self.is_called(at))
+    }
+
+    /// Whether it is another object's member, a definition, or a variable with a keyword's name.
+    fn is_namesake(&self, at: usize) -> bool {
+        let token = &self.tokens[at];
+        let is_member = self.token(at.wrapping_sub(1)) == ".";
+        if self.is_global
+            && is_member
+            && !self.language.global_objects.contains(&self.token(at.wrapping_sub(2)))
+        {
+            return true;
+        }
+        let function = token.parent().filter(|parent| self.language.is_function(parent));
+        let is_defined =
+            function.and_then(|it| Language::name_of(&it)).is_some_and(|own| own.range() == token.range());
+        is_defined || self.is_keyword && token.is_named()
+    }
+
+    fn is_called(&self, at: usize) -> bool {
+        let end = at + self.parts.len();
+        match self.token(end).as_str() {
+            "(" | "!" | "<" | "::" | "{" => true,
+            "." if ["(", "call", "apply"].contains(&self.token(end + 1).as_str()) => true,
+            ":" | "=" => false,
+            // A global that is handed on, as in `run = eval`, is called under another name.
+            _ => self.is_global && self.tokens[at].kind() == "identifier",
+        }
+    }
+}
+
+/// Whether a node is the string by which a module is imported.
+fn is_import_of(module: &str, node: &Node) -> bool {
+    if !["string", "interpreted_string_literal"].contains(&&*node.kind()) {
+        return false;
+    }
+    let text = node.text();
+    let path = text.trim_matches(['"', '\'', '`']);
+    let names_it = path == module || path.split(['/', ':']).any(|part| part.eq_ignore_ascii_case(module));
+    names_it && node.ancestors().take(2).any(|above| is_import(&above))
+}
+
+fn is_import(node: &Node) -> bool {
+    let is_reexport = node.kind() == "export_statement" && node.field("source").is_some();
+    node.kind().starts_with("import") || is_reexport || re!(r"^(require|import)\(").is_match(&node.text())
 }
 
 /// Whether a file with no ending starts with `#!`.
@@ -137,81 +175,115 @@ fn has_word(text: &str, word: &str) -> bool {
     re!(r"\w+").find_iter(text).any(|found| found.as_str() == word)
 }
 
+/// One search, made ready for a list of files.
+struct Search<'a> {
+    host: &'a Host,
+    written: &'a str,
+    /// The words, in lower case, that a file with a match must hold.
+    words: Vec<String>,
+    /// Empty in a search for a name.
+    patterns: HashMap<SupportLang, Vec<Pattern>>,
+    sources: Arc<Globs>,
+    /// Code for which gate has no grammar.
+    unread: Arc<Globs>,
+    has_code: bool,
+}
+
+impl Search<'_> {
+    fn unsure(&self, file: &str, why: &str) -> Found {
+        Found { unsure: Some(format!("{file} may hold `{}`, but {why}", self.written)), ..Found::default() }
+    }
+
+    /// A glob that names only files with no grammar, such as `*.yaml`, means those.
+    fn concerns(&self, file: &str) -> bool {
+        let is_code = Language::of(file).is_some() || self.sources.matches(file) || self.unread.matches(file);
+        self.host.full(file).is_file() && (is_code || !self.has_code || is_script(self.host, file))
+    }
+
+    fn in_file(&self, file: &str) -> Result<Found, Unverified> {
+        if !self.concerns(file) {
+            return Ok(Found::default());
+        }
+        let source = self.host.read(file)?;
+        let lower = source.to_lowercase();
+        if !self.words.iter().all(|word| lower.contains(word)) {
+            return Ok(Found::default());
+        }
+        Ok(match Language::of(file) {
+            Some((language, grammar)) => self.in_tree(file, &source, language, grammar),
+            None if self.may_be_in_text(file, &lower) => self.unsure(file, "gate has no grammar for it"),
+            None => Found::default(),
+        })
+    }
+
+    /// Ruby calls without brackets. In a script or a page, a call is written as one.
+    fn may_be_in_text(&self, file: &str, lower: &str) -> bool {
+        let needs_bracket = self.written.ends_with("()") && !self.sources.matches(file);
+        let is_called =
+            self.words.last().is_none_or(|word| !needs_bracket || lower.contains(&format!("{word}(")));
+        is_called && self.words.iter().all(|word| has_word(lower, word))
+    }
+
+    fn in_tree(&self, file: &str, source: &str, language: &Language, grammar: SupportLang) -> Found {
+        let tree = grammar.ast_grep(source);
+        let mut nodes = Vec::new();
+        match self.patterns.get(&grammar) {
+            Some(readings) if readings.is_empty() => {
+                return self.unsure(file, &format!("that is no pattern in {}", language.names[0]));
+            }
+            Some(readings) => {
+                for pattern in readings {
+                    nodes.extend(tree.root().find_all(pattern).map(Node::from));
+                }
+            }
+            None => nodes = uses(self.written, &tree, language, grammar),
+        }
+        if nodes.is_empty() && tree.root().dfs().any(|node| self.may_hide_it(&node)) {
+            return self.unsure(file, "it cannot be parsed");
+        }
+        nodes.sort_by_key(|node| node.range().start);
+        nodes.dedup_by_key(|node| node.range().start);
+        let lines: Vec<&str> = source.lines().collect();
+        Found { matches: nodes.iter().map(|node| Match::at(file, &lines, node)).collect(), unsure: None }
+    }
+
+    fn may_hide_it(&self, node: &Node) -> bool {
+        node.is_error() && self.words.iter().any(|word| has_word(&node.text().to_lowercase(), word))
+    }
+}
+
+impl Match {
+    fn at(file: &str, lines: &[&str], node: &Node) -> Self {
+        let (line, column) = node.start_pos().byte_point();
+        let text = text::clip(&redact::mask(lines.get(line).map_or("", |line| line.trim())), 200);
+        Self { file: file.to_owned(), line: line as u32 + 1, column: column as u32 + 1, text }
+    }
+}
+
 impl Wanted<'_> {
     pub fn search(self, host: &Host, files: &[&String]) -> Result<Found, Unverified> {
         let (Self::Pattern(written) | Self::Use(written)) = self;
-        let words: Vec<String> = re!(r"\$+[A-Z_0-9]*|(\w+)")
-            .captures_iter(written)
-            .filter_map(|word| Some(word.get(1)?.as_str().to_lowercase()))
-            .collect();
-        let mut patterns = HashMap::new();
-        for (language, grammar) in
-            files.iter().filter_map(|file| Language::of(file)).filter(|_| matches!(self, Self::Pattern(_)))
-        {
-            patterns.entry(grammar).or_insert_with(|| readings(written, language, grammar));
-        }
-        let (is_source, is_unread) = (Globs::new(&host.paths.source)?, Globs::new(Language::unread())?);
-        let has_code = files.iter().any(|file| Language::of(file).is_some());
-        let one = |file: &&String| {
-            let language = Language::of(file);
-            // A glob that names only files with no grammar, such as `*.yaml`, means those.
-            let is_code = is_source.matches(file) || is_unread.matches(file) || !has_code;
-            if !host.full(file).is_file() || language.is_none() && !is_code && !is_script(host, file) {
-                return Ok(Found::default());
-            }
-            let source = host.read(file)?;
-            let lower = source.to_lowercase();
-            if !words.iter().all(|word| lower.contains(word)) {
-                return Ok(Found::default());
-            }
-            let unsure = |why: &str| Found {
-                unsure: Some(format!("{file} may hold `{written}`, but {why}")),
-                ..Found::default()
-            };
-            let Some((language, grammar)) = language else {
-                // Ruby calls without brackets. In a script or a page, a call is written as one.
-                let is_called = |word: &String| {
-                    is_source.matches(file) || !written.ends_with("()") || lower.contains(&format!("{word}("))
-                };
-                let may_hold =
-                    words.iter().all(|word| has_word(&lower, word)) && words.last().is_none_or(is_called);
-                return Ok(if may_hold { unsure("gate has no grammar for it") } else { Found::default() });
-            };
-            let tree = grammar.ast_grep(&source);
-            let mut nodes: Vec<Node> = match patterns.get(&grammar) {
-                Some(readings) if readings.is_empty() => {
-                    return Ok(unsure(&format!("that is no pattern in {}", language.names[0])));
-                }
-                Some(readings) => readings
-                    .iter()
-                    .flat_map(|pattern| tree.root().find_all(pattern).map(Node::from).collect::<Vec<_>>())
-                    .collect(),
-                None => uses(written, &tree, language, grammar),
-            };
-            nodes.sort_by_key(|node| node.range().start);
-            nodes.dedup_by_key(|node| node.range().start);
-            let is_hidden = || {
-                tree.root().dfs().any(|node| {
-                    node.is_error() && words.iter().any(|word| has_word(&node.text().to_lowercase(), word))
-                })
-            };
-            if nodes.is_empty() && is_hidden() {
-                return Ok(unsure("it cannot be parsed"));
-            }
-            let lines: Vec<&str> = source.lines().collect();
-            let found = |node: Node| {
-                let (line, column) = node.start_pos().byte_point();
-                Match {
-                    file: (*file).clone(),
-                    line: line as u32 + 1,
-                    column: column as u32 + 1,
-                    text: text::clip(&redact::mask(lines.get(line).map_or("", |line| line.trim())), 200),
-                }
-            };
-            Ok::<_, Unverified>(Found { matches: nodes.into_iter().map(found).collect(), unsure: None })
+        let words = re!(r"\$+[A-Z_0-9]*|(\w+)").captures_iter(written);
+        let mut search = Search {
+            host,
+            written,
+            words: words.filter_map(|word| Some(word.get(1)?.as_str().to_lowercase())).collect(),
+            patterns: HashMap::new(),
+            sources: Globs::new(&host.paths.source)?,
+            unread: Globs::new(Language::unread())?,
+            has_code: false,
         };
-        let each = files.par_iter().map(one).collect::<Result<Vec<_>, _>>()?;
-        let unsure = each.iter().find_map(|found| found.unsure.clone());
-        Ok(Found { matches: each.into_iter().flat_map(|found| found.matches).collect(), unsure })
+        for (language, grammar) in files.iter().filter_map(|file| Language::of(file)) {
+            search.has_code = true;
+            if matches!(self, Self::Pattern(_)) {
+                search.patterns.entry(grammar).or_insert_with(|| readings(written, language, grammar));
+            }
+        }
+        let mut all = Found::default();
+        for found in files.par_iter().map(|file| search.in_file(file)).collect::<Result<Vec<_>, _>>()? {
+            all.matches.extend(found.matches);
+            all.unsure = all.unsure.or(found.unsure);
+        }
+        Ok(all)
     }
 }

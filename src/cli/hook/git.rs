@@ -15,7 +15,7 @@ use crate::record::ScopeKind;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Judge what is staged
+    /// Check what is staged
     PreCommit {
         #[command(flatten)]
         selection: Selection,
@@ -23,9 +23,9 @@ pub enum Command {
         #[arg(long)]
         fix: bool,
     },
-    /// Judge each commit that git names on stdin, or the pre-commit framework in its variables
+    /// Check each commit that is being pushed
     PrePush(Selection),
-    /// Judge a commit's message
+    /// Check a commit message
     CommitMsg {
         /// What the first line must match [default: the repository's commitlint decides]
         #[arg(long, value_name = "REGEX")]

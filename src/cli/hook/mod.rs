@@ -13,14 +13,14 @@ use super::Exit;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Have git or a coding agent run gate, beside any hook that is there
+    /// Install a hook for git or a coding agent, and keep any existing hook
     Install(Box<install::Args>),
-    /// Take gate out of a hook
+    /// Remove gate from a hook
     Uninstall { hook: kind::Hook },
-    /// Do what an installed git hook does
+    /// Run a git hook's checks. Installed hooks call this
     #[command(subcommand)]
     Run(Box<git::Command>),
-    /// Answer a coding agent's stop hook: block with what must be fixed
+    /// Run as a coding agent's stop hook, and send the agent back if a check fails
     Agent(Box<stop::Args>),
     #[command(hide = true)]
     Pushed,

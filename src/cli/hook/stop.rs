@@ -153,15 +153,16 @@ fn under_the_base(repo: &Repo, mut request: Request, session: &mut Session) -> R
 }
 
 fn decide(run: &Run, session: &mut Session, rounds: u32) -> Answer {
-    let dodges: Vec<&Finding> = run.findings.iter().filter(|finding| brief::is_dodge(finding)).collect();
-    let untold: Vec<String> = dodges
+    let weakening: Vec<&Finding> =
+        run.findings.iter().filter(|finding| brief::weakens_checks(finding)).collect();
+    let untold: Vec<String> = weakening
         .iter()
         .map(|finding| finding.fingerprint.clone())
         .filter(|id| !session.told.contains(id))
         .collect();
     let (has_passed, may_send_back) = (run.verdict.exit == 0, session.rounds < rounds);
     let faults = brief::render(run);
-    if has_passed && dodges.is_empty() {
+    if has_passed && weakening.is_empty() {
         return Answer::Pass;
     }
     if has_passed && (untold.is_empty() || !may_send_back) {

@@ -41,7 +41,7 @@ struct Chosen {
     scope: Option<ScopeKind>,
     /// Just these steps or stages, such as `lint` or `tests`.
     only: Vec<String>,
-    /// What the change is measured against.
+    /// The commit or branch to compare with.
     base: Option<String>,
 }
 

@@ -39,10 +39,10 @@ impl Folders {
         Ok(Self { watcher: notify::recommended_watcher(hear)?, events, watched: HashSet::new(), news })
     }
 
-    /// Waits until something has happened, and then for as long as it takes to settle.
-    pub async fn stir(&mut self, settle: Duration) {
+    /// Waits until something has happened, and then a moment for further changes.
+    pub async fn next_change(&mut self, debounce: Duration) {
         self.news.extend(self.events.recv().await);
-        tokio::time::sleep(settle).await;
+        tokio::time::sleep(debounce).await;
         self.news.extend(std::iter::from_fn(|| self.events.try_recv().ok()));
     }
 

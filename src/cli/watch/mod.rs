@@ -18,7 +18,7 @@ use crate::repo::globs::Globs;
 use crate::{engine, text};
 
 /// An editor saves in several writes.
-const SETTLE: Duration = Duration::from_millis(100);
+const DEBOUNCE: Duration = Duration::from_millis(100);
 /// How often the tree is listed before a failure counts, since a folder may go while it is being listed.
 const TRIES: usize = 20;
 
@@ -34,7 +34,7 @@ fn look(repo: &Repo, reports: &Globs, folders: &mut Folders) -> Result<Tree, Dia
         if survey.is_ok() {
             break;
         }
-        std::thread::sleep(SETTLE);
+        std::thread::sleep(DEBOUNCE);
         survey = repo.survey_again();
     }
     let survey = survey?;
@@ -60,7 +60,7 @@ async fn run_once(
         exit = signals.next() => exit,
     };
     // Ctrl-C in a terminal has reached the run too, and a second signal would kill its steps.
-    if tokio::time::timeout(SETTLE * 5, run.wait()).await.is_err() {
+    if tokio::time::timeout(DEBOUNCE * 5, run.wait()).await.is_err() {
         run.id().into_iter().for_each(os::interrupt);
         run.wait().await.ok();
     }
@@ -91,7 +91,7 @@ pub fn run(repo: &Repo, reports: &[String], started_in: PathBuf) -> Exit {
             say("watching for changes; Ctrl-C ends it");
             loop {
                 tokio::select! {
-                    () = folders.stir(SETTLE) => {}
+                    () = folders.next_change(DEBOUNCE) => {}
                     exit = signals.next() => return Ok(exit),
                 }
                 let before = std::mem::replace(&mut tree, look(repo, &reports, &mut folders)?);

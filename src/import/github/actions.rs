@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use super::steps::{Frame, Results, Steps};
 use super::{model, script};
 use crate::import::condition::{ALWAYS, Condition};
+use crate::import::facts::FACTS;
 use crate::import::output::{Service, verbatim};
 use crate::import::patterns::path_filter;
 use crate::import::sources::{Unreadable, version};
@@ -35,9 +36,7 @@ impl<'a> Steps<'a> {
         match self.known(uses) {
             Some(action) => action.run.is_none(),
             None if uses.starts_with("./") => false,
-            None if any_wildcard(&self.sources.settings.api_actions, &name) => {
-                !self.text.contains("actions/checkout")
-            }
+            None if any_wildcard(&FACTS.api_actions, &name) => !self.text.contains("actions/checkout"),
             None => any_wildcard(&self.sources.settings.idle_actions, &name),
         }
     }
@@ -197,7 +196,7 @@ impl<'a> Steps<'a> {
         words.any(|word| word.strip_prefix(['$', '@']) == Some(key))
             || action.exports.contains_key(key)
             || any_wildcard(&action.ignored, key)
-            || any_wildcard(&self.sources.settings.idle_inputs, key)
+            || any_wildcard(&FACTS.idle_inputs, key)
     }
 
     fn set_version(&mut self, action: &Action, text: &str, frame: &mut Frame) {

@@ -10,15 +10,14 @@ use serde_json::Value as Json;
 
 use super::triggers::Event;
 use crate::import::condition::{ALWAYS, Condition, NEVER, literal};
+use crate::import::facts::FACTS;
 use crate::import::value::{Value, evaluation, text_of};
 use crate::import::yaml::Node;
-use crate::pipeline::Importing;
 use crate::text::re;
 
 /// What an expression can read at one place in a workflow.
 #[derive(Clone)]
-pub struct Scope<'a> {
-    settings: &'a Importing,
+pub struct Scope {
     /// By a path in lower case, such as `steps.lint.outcome`. The longest path that is known answers.
     values: HashMap<String, Value>,
     /// The events that get this far. The first one gives the values.
@@ -30,9 +29,9 @@ pub fn checks_status(condition: &Node) -> bool {
     re!(r"(?i)\b(success|failure|always|cancelled)\s*\(").is_match(condition.str())
 }
 
-impl<'a> Scope<'a> {
-    pub fn new(settings: &'a Importing, events: Vec<Event>) -> Self {
-        let mut scope = Self { settings, values: HashMap::new(), events };
+impl Scope {
+    pub fn new(events: Vec<Event>) -> Self {
+        let mut scope = Self { values: HashMap::new(), events };
         scope.set("github.workspace", Value::word("root"));
         scope.set("runner.temp", Value::word("job.temp"));
         scope
@@ -105,7 +104,7 @@ impl<'a> Scope<'a> {
 }
 
 struct Evaluator<'a> {
-    scope: &'a Scope<'a>,
+    scope: &'a Scope,
     event: &'a Event,
     has_failed: bool,
     is_condition: bool,
@@ -173,11 +172,10 @@ impl Evaluator<'_> {
         }
         for length in (1..=keys.len()).rev() {
             let path = keys[..length].join(".").to_lowercase();
-            let settings = self.scope.settings;
-            let invented = settings.only_in_conditions.get(&path).filter(|_| self.is_condition);
+            let invented = FACTS.only_in_conditions.get(&path).filter(|_| self.is_condition);
             let value = self.scope.values.get(&path).cloned().or_else(|| self.event.context(&path));
             if let Some(value) =
-                value.or_else(|| settings.contexts.get(&path).or(invented).cloned().map(Value::Known))
+                value.or_else(|| FACTS.contexts.get(&path).or(invented).cloned().map(Value::Known))
             {
                 return descend(value, &keys[length..]);
             }

@@ -14,7 +14,7 @@ use crate::repo::paths;
 use crate::text::re;
 
 /// The keys that say which job it is and when it runs.
-pub fn heading(sources: &Sources, node: &Node, place: &Caller, scope: &Scope) -> Job {
+pub fn heading(node: &Node, place: &Caller, scope: &Scope) -> Job {
     let events = &scope.events;
     let (files, when) = match events.iter().all(|event| event.files == events[0].files) {
         true => (events[0].files.clone(), Condition::any(events.iter().map(|event| event.condition.clone()))),
@@ -30,7 +30,7 @@ pub fn heading(sources: &Sources, node: &Node, place: &Caller, scope: &Scope) ->
         when: when.written(),
         files,
         only_if_checks: events.iter().all(|event| event.is_after_merge),
-        suite: is_suite(&[paths::name(place.file), &place.id.join(" ")], sources.settings),
+        suite: is_suite(&[paths::name(place.file), &place.id.join(" ")]),
         advisory: scope.is_true(&node["continue-on-error"]),
         description,
         ..Job::default()
@@ -48,7 +48,7 @@ pub fn translate(
     if !model.steps.is_list() {
         return Err(node.unreadable("it has no list of `steps`"));
     }
-    let mut job = heading(sources, node, &place, &scope);
+    let mut job = heading(node, &place, &scope);
     let mut machine = runner_labels(model.runs_on, &scope);
     job.unread_keys(&workflow.unread);
     job.unread_keys(&model.unread);
@@ -59,11 +59,11 @@ pub fn translate(
     let image = container.image.or(model.container);
     let image_name = scope.text(image).unwrap_or_else(|| image.str().to_owned());
     if !image_name.is_empty() {
-        toolchain::use_image(sources, &mut job, &image_name, image);
+        toolchain::use_image(&mut job, &image_name, image);
         machine.push(image_name.clone());
     }
     for table in [container.env, workflow.env, model.env] {
-        let variables = steps::variables(sources, table, &mut scope, &mut job);
+        let variables = steps::variables(table, &mut scope, &mut job);
         job.env.extend(variables);
     }
     for (name, service) in model.services.entries() {

@@ -13,10 +13,10 @@ const MOST_ENTRIES: usize = 256;
 type Entry = Map<String, Json>;
 
 /// For each entry, the scope that it runs in and its values as texts.
-pub type Entries<'a> = Vec<(Scope<'a>, Vec<(String, String)>)>;
+pub type Entries<'a> = Vec<(Scope, Vec<(String, String)>)>;
 
 /// What CI computes stays unknown, so that only the steps which read it are left to CI.
-pub fn expand<'a>(matrix: &Node, outer: &Scope<'a>) -> Result<Entries<'a>, Unreadable> {
+pub fn expand<'a>(matrix: &Node, outer: &Scope) -> Result<Entries<'a>, Unreadable> {
     let mut scope = outer.clone();
     scope.forget("matrix");
     let mut known = Entry::new();

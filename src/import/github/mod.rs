@@ -50,8 +50,8 @@ fn jobs_of(sources: &Sources, file: &str) -> Result<Vec<Job>, Unreadable> {
         return Ok(Vec::new());
     }
     let caller = Caller { file, id: Vec::new(), needs: Vec::new(), values: Vec::new() };
-    let (variants, _) = Translator::run(sources, &node, caller, Scope::new(sources.settings, events))?;
-    Ok(variants::collapse(variants, sources.settings))
+    let (variants, _) = Translator::run(sources, &node, caller, Scope::new(events))?;
+    Ok(variants::collapse(variants))
 }
 
 /// What the jobs of a reusable workflow take from the job that calls it.
@@ -77,7 +77,7 @@ struct Translator<'a> {
     sources: &'a Sources<'a>,
     workflow: model::Workflow<'a>,
     caller: Caller<'a>,
-    scope: Scope<'a>,
+    scope: Scope,
     finished: HashMap<&'a str, Finished>,
     variants: Vec<Variant>,
 }
@@ -87,7 +87,7 @@ impl<'a> Translator<'a> {
         sources: &'a Sources<'a>,
         node: &'a Node,
         caller: Caller<'a>,
-        scope: Scope<'a>,
+        scope: Scope,
     ) -> Result<(Vec<Variant>, Outputs), Unreadable> {
         let workflow = model::Workflow::new(node);
         let jobs = workflow.jobs;
@@ -137,7 +137,7 @@ impl<'a> Translator<'a> {
         match self.entries(node, &job, &place, &scope) {
             Ok(outputs) => finished.outputs = outputs,
             Err(problem) => {
-                let mut unread = job::heading(self.sources, node, &place, &scope);
+                let mut unread = job::heading(node, &place, &scope);
                 (unread.origin, unread.left_to_ci) = (problem.origin(), Some(problem.reason));
                 unread.runner = "unread";
                 self.variants.push(Variant { job: unread, values: Vec::new(), machine: Vec::new() });
@@ -146,7 +146,7 @@ impl<'a> Translator<'a> {
         finished
     }
 
-    fn scope_after(&self, needs: &[&str]) -> Scope<'a> {
+    fn scope_after(&self, needs: &[&str]) -> Scope {
         let (mut scope, mut results) = (self.scope.clone(), serde_json::Map::new());
         for id in needs {
             let finished = &self.finished[id];
@@ -189,7 +189,7 @@ impl<'a> Translator<'a> {
         node: &Node,
         job: &model::Job,
         place: &Caller,
-        scope: &Scope<'a>,
+        scope: &Scope,
     ) -> Result<Outputs, Unreadable> {
         let (mut variants, mut outputs) = (Vec::new(), Vec::new());
         for (scope, values) in matrix::expand(&job.strategy["matrix"], scope)? {
@@ -221,7 +221,7 @@ impl<'a> Translator<'a> {
             return Err(job.uses.unreadable(format!("it calls {name}, a workflow of another repository")));
         };
         let called = self.sources.used(file, job.uses, place.id.len())?;
-        let mut inner = Scope::new(self.sources.settings, scope.events.clone());
+        let mut inner = Scope::new(scope.events.clone());
         for (path, value) in steps::inputs(&called["on"]["workflow_call"]["inputs"], job.with, scope) {
             inner.set(&path, value);
         }

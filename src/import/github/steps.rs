@@ -7,6 +7,7 @@ use serde_json::json;
 use super::expression::{Scope, checks_status};
 use super::{model, script};
 use crate::import::condition::{ALWAYS, Condition, NEVER};
+use crate::import::facts::FACTS;
 use crate::import::output::{Job, Step, Variables};
 use crate::import::sources::{Sources, Unreadable};
 use crate::import::value::Value;
@@ -18,18 +19,18 @@ use crate::text::re;
 
 /// What a step takes from the job, action or step around it.
 #[derive(Clone)]
-pub struct Frame<'a> {
-    pub scope: Scope<'a>,
+pub struct Frame {
+    pub scope: Scope,
     shell: Node,
     dir: Node,
     when: Condition,
-    /// The keys that are settled so far.
+    /// The keys that are known so far.
     pub step: Step,
     depth: usize,
 }
 
-impl<'a> Frame<'a> {
-    pub fn new(scope: Scope<'a>, shell: Node, dir: Node) -> Self {
+impl Frame {
+    pub fn new(scope: Scope, shell: Node, dir: Node) -> Self {
         Self { scope, shell, dir, when: ALWAYS, step: Step::default(), depth: 0 }
     }
 }
@@ -51,7 +52,7 @@ pub struct Steps<'a> {
 }
 
 /// The variables of an `env` table, as templates. They also become readable as `env.NAME`.
-pub fn variables(sources: &Sources, table: &Node, scope: &mut Scope, job: &mut Job) -> Variables {
+pub fn variables(table: &Node, scope: &mut Scope, job: &mut Job) -> Variables {
     let mut values: Vec<_> =
         table.entries().map(|(name, node)| (name.to_owned(), node, scope.value(node))).collect();
     match table.text().map(|_| scope.value(table)) {
@@ -65,7 +66,7 @@ pub fn variables(sources: &Sources, table: &Node, scope: &mut Scope, job: &mut J
     for (name, node, value) in values {
         match value.template() {
             Ok(template) => drop(variables.insert(name.clone(), template)),
-            Err(_) if any_wildcard(&sources.settings.idle_variables, &name) => {}
+            Err(_) if any_wildcard(&FACTS.idle_variables, &name) => {}
             Err(unknown) => job.gap(&name, node.unreadable(format!("only CI has the value of {unknown}"))),
         }
         scope.set(&format!("env.{name}"), value.into_text());
@@ -138,11 +139,11 @@ impl<'a> Steps<'a> {
     }
 
     /// The frame within a step, unless the step cannot change the job's result.
-    fn enter<'s>(&mut self, node: &Node, step: &model::Step, outer: &Frame<'s>) -> Option<Frame<'s>> {
+    fn enter(&mut self, node: &Node, step: &model::Step, outer: &Frame) -> Option<Frame> {
         let mut frame = outer.clone();
         // A step's own variables are visible to its condition.
         let mut gaps = Job::default();
-        let own = variables(self.sources, step.env, &mut frame.scope, &mut gaps);
+        let own = variables(step.env, &mut frame.scope, &mut gaps);
         let mut when = condition(step.condition, &frame.scope, false);
         if when == NEVER {
             return None;
@@ -262,7 +263,7 @@ impl<'a> Steps<'a> {
 
     fn set_shell(&self, shell: &Node, frame: &mut Frame) {
         let name = frame.scope.text(shell).unwrap_or_else(|| shell.str().to_owned());
-        match (self.sources.settings.shells.get(&name), shlex::split(&name)) {
+        match (FACTS.shells.get(&name), shlex::split(&name)) {
             (Some(words), _) => frame.step.shell.clone_from(words),
             (None, Some(words)) if name.is_empty() || name.contains("{0}") && !name.contains("{{") => {
                 frame.step.shell = words

@@ -15,7 +15,7 @@ pub const FILE: &str = ".gitlab-ci.yml";
 
 pub struct Config<'a> {
     sources: &'a Sources<'a>,
-    variables: Variables<'a>,
+    variables: Variables,
     pub all: Node,
     /// For each job, the condition of the include that first defined it.
     pub conditions: HashMap<String, Condition>,
@@ -26,7 +26,7 @@ pub struct Config<'a> {
 
 impl<'a> Config<'a> {
     pub fn load(sources: &'a Sources<'a>, source: Source) -> Result<Self, Unreadable> {
-        let variables = Variables::new(source, sources.settings);
+        let variables = Variables::new(source);
         let (conditions, unread, seen) = Default::default();
         let mut config = Self { sources, variables, all: Node::default(), conditions, unread, seen };
         config.add(FILE, &Node::default(), ALWAYS, true, 0)?;
@@ -90,7 +90,7 @@ impl<'a> Config<'a> {
                 include.unreadable(format!("it includes {names}{path}, which is not in this repository"))
             );
         }
-        let on_a_topic = Variables::new(Source::PushToTopic, self.sources.settings);
+        let on_a_topic = Variables::new(Source::PushToTopic);
         let is_usual = self.variables.source == Source::MergeRequest
             || rules::applies(self.sources, include, &on_a_topic)? != NEVER;
         // Here `**/` stands for at least one folder.

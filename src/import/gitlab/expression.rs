@@ -28,7 +28,7 @@ pub fn evaluate(source: &Node, variables: &Variables) -> Result<Condition, Unrea
 struct Parser<'a> {
     /// The next one is last.
     tokens: Vec<&'a str>,
-    variables: &'a Variables<'a>,
+    variables: &'a Variables,
 }
 
 impl Parser<'_> {

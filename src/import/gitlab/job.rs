@@ -1,8 +1,9 @@
 //! One job of a pipeline: its image, services, variables and script.
 
 use super::variables::Variables;
+use crate::import::facts::FACTS;
 use crate::import::output::{Job, Service, Step, verbatim};
-use crate::import::sources::{Sources, Unreadable};
+use crate::import::sources::Unreadable;
 use crate::import::toolchain;
 use crate::import::yaml::{Node, model};
 use crate::text::any_wildcard;
@@ -44,13 +45,7 @@ pub fn matrix(parallel: &Node) -> Result<Vec<Entry<'_>>, Unreadable> {
 }
 
 /// Fills in a job, and gives the labels of the machine that it runs on.
-pub fn translate(
-    sources: &Sources,
-    node: &Node,
-    rule: &Node,
-    variables: &Variables,
-    job: &mut Job,
-) -> Vec<String> {
+pub fn translate(node: &Node, rule: &Node, variables: &Variables, job: &mut Job) -> Vec<String> {
     let definition = Definition::new(node);
     let mut machine: Vec<String> =
         definition.tags.flattened().into_iter().map(|tag| variables.text(tag)).collect();
@@ -63,7 +58,7 @@ pub fn translate(
     }
     let image = definition.image["name"].or(definition.image);
     if image.exists() {
-        toolchain::use_image(sources, job, &variables.text(image), image);
+        toolchain::use_image(job, &variables.text(image), image);
         machine.push(variables.text(image));
     }
     job.unread_keys(&definition.unread);
@@ -81,8 +76,8 @@ pub fn translate(
     }
     let lines = [definition.before_script.flattened(), definition.script.flattened()].concat();
     for (name, value) in variables.own.iter().filter(|(name, _)| !name.starts_with("GIT_")) {
-        let is_used = lines.iter().any(|line| line.str().contains(name))
-            && !any_wildcard(&sources.settings.idle_variables, name);
+        let is_used =
+            lines.iter().any(|line| line.str().contains(name)) && !any_wildcard(&FACTS.idle_variables, name);
         match value.template() {
             Ok(template) => drop(job.env.insert(name.clone(), template)),
             Err(unknown) if is_used => {

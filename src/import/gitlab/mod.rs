@@ -52,7 +52,7 @@ pub fn jobs(sources: &Sources) -> Vec<Job> {
         .unread
         .into_values()
         .map(|problem| Job { label: problem.line.to_string(), ..Job::unread(problem) });
-    unread.chain(variants::collapse(variants, sources.settings)).collect()
+    unread.chain(variants::collapse(variants)).collect()
 }
 
 /// The jobs of all the pipelines that a change starts.
@@ -82,7 +82,7 @@ fn read(sources: &Sources, source: Source, found: &mut Found) -> Result<(), Unre
     let config = Config::load(sources, source)?;
     found.unread.extend(config.unread.iter().map(|problem| (problem.to_string(), problem.clone())));
     let (workflow, globals) = (config.resolved("workflow")?, config.resolved("variables")?);
-    let mut variables = Variables::new(source, sources.settings);
+    let mut variables = Variables::new(source);
     variables.define(globals.entries());
     let starting = rules::starting(sources, &workflow, &variables)?;
     let Some((_, first_rule)) = starting.first() else { return Ok(()) };
@@ -177,8 +177,8 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    fn variables<'n>(&self, job: &Node, entries: impl Iterator<Item = (&'n str, &'n Node)>) -> Variables<'_> {
-        let mut variables = Variables::new(self.source, self.sources.settings);
+    fn variables<'n>(&self, job: &Node, entries: impl Iterator<Item = (&'n str, &'n Node)>) -> Variables {
+        let mut variables = Variables::new(self.source);
         // One run does the work that `parallel: N` spreads over N machines.
         if job["parallel"].text().is_some() {
             variables
@@ -204,7 +204,7 @@ impl Pipeline<'_> {
             runner: "gitlab",
             origin: node.origin(),
             description: Some(name.to_owned()).filter(|name| super::write::slug(name) != *name),
-            suite: is_suite(&[name], self.sources.settings),
+            suite: is_suite(&[name]),
             needs: needs
                 .flattened()
                 .into_iter()
@@ -215,7 +215,7 @@ impl Pipeline<'_> {
         if let Some(producer) = self.artifacts_from(node, needs) {
             job.gap("artifacts", node.unreadable(format!("CI gives it the artifacts of {producer}")));
         }
-        let machine = job::translate(self.sources, node, rule, variables, &mut job);
+        let machine = job::translate(node, rule, variables, &mut job);
         let values = entry.iter().map(|(name, value)| (name.to_string(), value.str().to_owned())).collect();
         Variant { job, values, machine }
     }

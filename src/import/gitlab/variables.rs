@@ -2,9 +2,9 @@
 
 use indexmap::IndexMap;
 
+use crate::import::facts::FACTS;
 use crate::import::value::Value;
 use crate::import::yaml::Node;
-use crate::pipeline::Importing;
 
 /// The two pipelines that a change starts.
 #[derive(Clone, Copy, PartialEq)]
@@ -16,16 +16,15 @@ pub enum Source {
 }
 
 #[derive(Clone)]
-pub struct Variables<'a> {
+pub struct Variables {
     pub source: Source,
-    settings: &'a Importing,
     /// Those that the files define.
     pub own: IndexMap<String, Value>,
 }
 
-impl<'a> Variables<'a> {
-    pub fn new(source: Source, settings: &'a Importing) -> Self {
-        Self { source, settings, own: IndexMap::new() }
+impl Variables {
+    pub fn new(source: Source) -> Self {
+        Self { source, own: IndexMap::new() }
     }
 
     /// Adds tables of which the later override the earlier. A variable may use any other.
@@ -70,7 +69,7 @@ impl<'a> Variables<'a> {
             }
             "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME" => branch,
             "CI_MERGE_REQUEST_TARGET_BRANCH_NAME" => default_branch,
-            _ if let Some(text) = self.settings.variables.get(name) => Value::text(text),
+            _ if let Some(text) = FACTS.variables.get(name) => Value::text(text),
             _ if name.starts_with("CI_") || name.starts_with("GITLAB_") => Value::Unknown(name.to_owned()),
             _ => return None,
         })

@@ -6,9 +6,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use fancy_regex::Regex;
-use indexmap::IndexMap;
 
-use crate::pipeline::{FileType, Hook, Importing};
+use crate::import::facts::{FACTS, FileType};
+use crate::pipeline::Hook;
 use crate::repo::globs::{GlobError, Globs};
 use crate::repo::{Repo, paths};
 
@@ -24,7 +24,6 @@ pub enum FilterError {
 #[derive(Debug)]
 pub struct HookFilter {
     hook: Hook,
-    file_types: Arc<IndexMap<String, FileType>>,
     globs: Arc<Globs>,
     include: Vec<Regex>,
     exclude: Vec<Regex>,
@@ -35,10 +34,9 @@ pub fn compile(pattern: &str) -> Result<Regex, FilterError> {
 }
 
 impl HookFilter {
-    pub fn new(hook: &Hook, settings: &Importing) -> Result<Self, FilterError> {
+    pub fn new(hook: &Hook) -> Result<Self, FilterError> {
         Ok(Self {
             hook: hook.clone(),
-            file_types: settings.file_types.clone(),
             globs: Globs::new(&hook.files)?,
             include: hook.include.iter().map(|pattern| compile(pattern)).collect::<Result<_, _>>()?,
             exclude: hook.exclude.iter().map(|pattern| compile(pattern)).collect::<Result<_, _>>()?,
@@ -99,7 +97,9 @@ impl HookFilter {
             let asked =
                 self.hook.types.iter().chain(self.hook.types_or.iter()).chain(self.hook.exclude_types.iter());
             tags.extend(
-                asked.map(String::as_str).filter(|tag| *tag == ending && !self.file_types.contains_key(*tag)),
+                asked
+                    .map(String::as_str)
+                    .filter(|tag| *tag == ending && !FACTS.file_types.contains_key(*tag)),
             );
         }
         tags
@@ -114,7 +114,7 @@ impl HookFilter {
     }
 
     fn tags_with(&self, word: &str, list: fn(&FileType) -> &String) -> Vec<&str> {
-        let types = self.file_types.iter();
+        let types = FACTS.file_types.iter();
         types
             .filter(|(_, kind)| list(kind).split_whitespace().any(|known| known == word))
             .map(|(tag, _)| tag.as_str())

@@ -85,7 +85,7 @@ impl Validator<'_> {
                 name if inspect::is_global(name) => Ok(()),
                 name if results::NAMES.contains(&name) => Err((
                     format!("`{name}` is not known yet"),
-                    "this key is settled before anything runs".into(),
+                    "this key is evaluated before anything runs".into(),
                 )),
                 "item" | "index" => Err((
                     format!("unknown name `{}`", path[0]),

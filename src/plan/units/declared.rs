@@ -16,6 +16,7 @@ use crate::plan::templates::{as_shell, as_text};
 use crate::plan::{Enforcement, Gate, Plan, Supply, Unit, kinds, locate, script_variables};
 use crate::record::Category;
 use crate::repo::paths;
+use crate::tools::COMMANDS;
 use crate::tools::Call;
 
 const LONGEST_LABEL: usize = 40;
@@ -153,8 +154,8 @@ impl<'a> Maker<'a> {
             ..usage(self.plan, &base, tool, project, &supply)
         };
         let reads_nested = |word: &String| inspect(word, Form::Template(Escape::None)).names("nested");
-        let spares_nested = !tool.leave_out.is_empty() || tool.whole.iter().flatten().any(reads_nested);
-        let can_narrow = tool.is_given_files(&base) || !tool.related.is_empty() || spares_nested;
+        let leaves_out_nested = !tool.leave_out.is_empty() || tool.whole.iter().flatten().any(reads_nested);
+        let can_narrow = tool.is_given_files(&base) || !tool.related.is_empty() || leaves_out_nested;
         let is_narrowed = usage.is_plain() && can_narrow && !call.takes_files;
 
         let mut step = usage.compose();
@@ -197,9 +198,8 @@ impl<'a> Maker<'a> {
             // Hooks may rewrite files, so they take turns.
             step.lock.0.push("hooks".into());
         }
-        let fans_out = |one: &crate::tools::Mention| {
-            crate::tools::patterns::matches(&pipeline.declared.fan_out, &one.words)
-        };
+        let fans_out =
+            |one: &crate::tools::Mention| crate::tools::patterns::matches(&COMMANDS.fan_out, &one.words);
         let supply = self.supply_for(&whole.mentions, &whole.place.packages);
         Composed {
             step,
@@ -211,7 +211,7 @@ impl<'a> Maker<'a> {
 
     fn lock_file(&self, check: &Check, manager: &str, command: &str) -> Composed {
         let pipeline = &self.plan.pipeline;
-        let lock = &pipeline.declared.lock_files[manager];
+        let lock = &COMMANDS.lock_files[manager];
         let folder = &check.place().folder;
         let below =
             |glob: &String| format!("/{}", paths::join(&globset::escape(folder), &format!("**/{glob}")));

@@ -12,6 +12,7 @@ use crate::plan::{Gate, Supply, Unit, compose};
 use crate::sandbox::services;
 use crate::shapes::Short;
 use crate::text::any_wildcard;
+use crate::tools::COMMANDS;
 use crate::tools::Mention;
 
 impl Maker<'_> {
@@ -79,18 +80,13 @@ impl Maker<'_> {
 
     /// A job's step with what it inherits from the job.
     fn job_step(&self, job: &ReadJob, read: &ReadStep) -> Step {
-        let (pipeline, spec) = (&self.plan.pipeline, job.job);
+        let spec = job.job;
         let mut step = self.with_kinds_resolved(read.step.clone(), "");
-        let runner = spec.runner.as_ref().and_then(|name| pipeline.runners.get(name));
-        step.env = runner
-            .into_iter()
-            .flat_map(|it| &it.env)
-            .map(|(name, value)| (name.clone(), value.as_str().into()))
-            .collect();
+        step.env = job.runner_env.clone();
         step.env.extend(spec.env.clone());
         step.env.extend(read.step.env.clone());
         if job.is_ci() {
-            step.env.retain(|name, _| !any_wildcard(&pipeline.declared.idle_variables, name));
+            step.env.retain(|name, _| !any_wildcard(&COMMANDS.idle_variables, name));
         }
         step.shell = shell_of(self.plan, spec, read.step).to_vec();
         step.dir = step.dir.or(spec.dir.clone());
@@ -106,7 +102,7 @@ impl Maker<'_> {
         if job.is_ci() {
             step.cache.get_or_insert(Caching::Switch(true));
         }
-        if read.only_installs() || read.only_prints(self.plan) || job.hosts_steps && step.stage.is_none() {
+        if read.only_installs() || read.only_prints() || job.hosts_steps && step.stage.is_none() {
             step.check.get_or_insert(false);
         }
         if self.plan.runs_tests(step.stage.as_deref())

@@ -107,7 +107,7 @@ fn metrics(run: &Run) -> Vec<Value> {
     run.metrics.iter().map(row).collect()
 }
 
-pub(super) fn render(run: &Run) -> Result<String, String> {
+pub(super) fn render(run: &Run) -> Result<String, super::error::Cause> {
     let row = |finding: &crate::record::Finding| {
         json!([
             finding.severity,

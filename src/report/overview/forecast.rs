@@ -59,12 +59,12 @@ fn any_reads(data: &Value, inputs: &IndexMap<String, Value>) -> bool {
 
 /// `settings` are `NAME=VALUE`.
 pub fn of(run: Run, settings: &[(String, String)]) -> Forecast {
-    let spares = |waiver: &&Waiver| {
+    let is_exempt = |waiver: &&Waiver| {
         let is_about =
             |lock: &str| settings.iter().any(|(name, _)| lock.strip_prefix("inputs.") == Some(name));
         waiver.name.starts_with("exceptions.") && waiver.effect.split([' ', ',']).any(is_about)
     };
-    let exception = run.waivers.iter().find(spares).map(|waiver| format!("after {} ends: ", waiver.name));
+    let exception = run.waivers.iter().find(is_exempt).map(|waiver| format!("after {} ends: ", waiver.name));
     match blocking_reasons(run, settings) {
         Ok(reasons) if reasons.is_empty() => Forecast { effect: Effect::WouldPass, because: String::new() },
         Ok(reasons) => Forecast {
@@ -82,12 +82,12 @@ fn blocking_reasons(mut run: Run, settings: &[(String, String)]) -> Result<Vec<S
     for (name, text) in settings {
         let input =
             definition.inputs.get(name).ok_or_else(|| format!("its pipeline has no input `{name}`"))?;
-        given.insert(name.clone(), input.parse(text)?);
+        given.insert(name.clone(), input.parse(text).map_err(|mistake| mistake.to_string())?);
     }
     run.inputs.extend(given.clone());
     let context = crate::report::context(&run, false);
 
-    let (mut reasons, mut doubt, mut is_read) = (Vec::new(), None, false);
+    let (mut reasons, mut unknown, mut is_read) = (Vec::new(), None, false);
     for rule in definition.rules.values() {
         let source = rule.when.as_ref().and_then(Condition::source).unwrap_or_default();
         let Some(verdict) = rule.verdict.as_ref().filter(|_| reads(source, &given)) else { continue };
@@ -110,7 +110,7 @@ fn blocking_reasons(mut run: Run, settings: &[(String, String)]) -> Result<Vec<S
                 let because = rule.because.as_ref().and_then(|text| expr::text(text, &context).ok());
                 reasons.push(because.unwrap_or_else(|| format!("`{}` holds", source.trim())));
             }
-            Err(_) => doubt = Some("the run did not measure what the rule reads"),
+            Err(_) => unknown = Some("the run did not measure what the rule reads"),
         }
     }
     // A record holds the results of steps and the values of vars, and not what other inputs would have made of them.
@@ -120,10 +120,10 @@ fn blocking_reasons(mut run: Run, settings: &[(String, String)]) -> Result<Vec<S
         && (steps.any(|(name, step)| ran(name) && any_reads(step, &given))
             || any_reads(&run.definition["vars"], &given))
     {
-        doubt = Some("a step or a var reads the input, so it takes a run with --warn-only");
+        unknown = Some("a step or a var reads the input, so it takes a run with --warn-only");
     }
-    match doubt {
-        Some(doubt) if reasons.is_empty() => Err(doubt.to_owned()),
+    match unknown {
+        Some(unknown) if reasons.is_empty() => Err(unknown.to_owned()),
         _ => Ok(reasons),
     }
 }

@@ -36,7 +36,7 @@ pub fn stamp_from(bytes: &[u8; STAMP_BYTES]) -> Stamp {
 }
 
 /// The stamp of one of the user's files. One that has just changed could change again within the same tick of the clock.
-pub fn settled_stamp(facts: &Metadata) -> Stamp {
+pub fn stable_stamp(facts: &Metadata) -> Stamp {
     // Only a file system that keeps whole seconds has a tick longer than a few milliseconds.
     let changed = os::changed_at(facts);
     let tick_ms = if changed.subsec_nanosecond() == 0 { 2000 } else { 20 };

@@ -48,7 +48,7 @@ impl Item {
     }
 
     pub fn file(original: PathBuf, facts: &Metadata, time: Time) -> Self {
-        Self { content: Content::File(original, time), version: ledger::settled_stamp(facts) }
+        Self { content: Content::File(original, time), version: ledger::stable_stamp(facts) }
     }
 
     pub fn is_folder(&self) -> bool {

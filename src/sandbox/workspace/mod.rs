@@ -345,9 +345,9 @@ impl Workspace {
     pub fn record_writes(&self, touched: Option<&[Touched]>) {
         let is_harmless =
             |one: &Touched| !one.uses.has_written || !self.furnished.is_package_file(one.path.as_ref());
-        let spared_packages = touched.is_some_and(|touched| touched.iter().all(is_harmless));
+        let left_packages_alone = touched.is_some_and(|touched| touched.iter().all(is_harmless));
         let mut so_far = self.packages_unwritten.lock().unwrap_or_else(PoisonError::into_inner);
-        *so_far = Some(so_far.unwrap_or(true) && spared_packages);
+        *so_far = Some(so_far.unwrap_or(true) && left_packages_alone);
     }
 
     /// Ends what commands left running in it. It must have been furnished for tools.

@@ -142,7 +142,7 @@ impl PackageCopy<'_> {
         originals: &mut Vec<(PathBuf, bool, Stamp)>,
     ) {
         if folder.as_os_str().is_empty() {
-            originals.push((PathBuf::new(), true, ledger::settled_stamp(facts)));
+            originals.push((PathBuf::new(), true, ledger::stable_stamp(facts)));
         }
         wanted.insert_folder(folder);
         let mut inner = Vec::new();
@@ -152,7 +152,7 @@ impl PackageCopy<'_> {
             if facts.is_dir() && is_cache_among_packages(&self.rules.caches, &path) {
                 continue;
             }
-            originals.push((path.clone(), facts.is_dir(), ledger::settled_stamp(&facts)));
+            originals.push((path.clone(), facts.is_dir(), ledger::stable_stamp(&facts)));
             if facts.is_dir() && !self.is_linked(&path) {
                 inner.push((path, facts));
             } else if let Some(item) = self.item(&path, &facts) {
@@ -185,7 +185,7 @@ impl PackageCopy<'_> {
         if self.relocated.matches(&path.to_string_lossy()) {
             return Some(Item {
                 content: Content::Relocated(original),
-                version: ledger::settled_stamp(facts),
+                version: ledger::stable_stamp(facts),
             });
         }
         Some(Item::file(original, facts, Time::Original))

@@ -15,6 +15,7 @@ use crate::step::attempt::Attempt;
 use crate::step::job::{Invocation, Job};
 use crate::step::setup::Setup;
 use crate::text;
+use crate::tools::COMMANDS;
 use crate::tools::patterns;
 use crate::unverified::Unverified;
 
@@ -36,7 +37,7 @@ pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
         return attempt.explain(finding);
     }
     attempt.left_to_ci = only_for_ci(job, seen).filter(|_| !attempt.has_errors());
-    let missing = missing_command(job, &log).filter(|_| !attempt.has_errors());
+    let missing = missing_command(&log).filter(|_| !attempt.has_errors());
     attempt.obstacle = missing.or_else(|| cause(job, seen, &log));
 }
 
@@ -46,7 +47,7 @@ pub fn obstacle_of_service(job: &Job, observed: &Observation) -> Option<Unverifi
     let placement = job.unit().placement.filter(|placement| placement.is_confined)?;
     let namer = Namer::new(plan, &plan.groups[placement.group], &sandbox.workspace, Looks::Ignored);
     let log = end_of_log(job);
-    missing_command(job, &log).or_else(|| cause(job, &Seen { observed, namer: &namer }, &log))
+    missing_command(&log).or_else(|| cause(job, &Seen { observed, namer: &namer }, &log))
 }
 
 /// A step that fails against a service which could not reach its database shows nothing about the change.
@@ -81,10 +82,38 @@ fn cause(job: &Job, seen: &Seen, log: &str) -> Option<Unverified> {
             "give it a step of your own",
         ));
     }
-    offline(job, log)
+    offline(log)
+        .or_else(|| missing_settings(job, seen))
         .or_else(|| failed_install(unit, log))
         .or_else(|| ignored_file(job, seen))
         .or_else(|| skipped_preparation(plan, unit))
+}
+
+fn is_settings_file(file: &str) -> bool {
+    paths::name(file).starts_with(".env")
+}
+
+/// An app that nobody has given any settings looked for its `.env`, of which the repository has only a sample.
+fn missing_settings(job: &Job, seen: &Seen) -> Option<Unverified> {
+    let plan = job.plan();
+    let group =
+        Some(&plan.groups[job.unit().placement?.group]).filter(|group| group.hosts_steps && group.is_bare)?;
+    let files = plan.repo.files().ok()?;
+    let has_sample = |file: &str| {
+        files.iter().any(|other| other.strip_prefix(file).is_some_and(|rest| rest.starts_with('.')))
+    };
+    let missing =
+        seen.observed.touched.iter().filter(|one| one.was_missing()).filter_map(|one| seen.namer.inner(one));
+    let file = missing
+        .filter(|file| is_settings_file(file))
+        .find(|file| has_sample(file) || plan.repo.home.join(file).exists())?;
+    Some(Unverified::new(
+        format!("it failed after looking for {file}, which the sandbox does not have"),
+        format!(
+            "give the app its settings in `env` under `[jobs.{}]`, and a database in `services` there",
+            group.name
+        ),
+    ))
 }
 
 fn skipped_preparation(plan: &Plan, unit: &Unit) -> Option<Unverified> {
@@ -103,7 +132,7 @@ fn only_for_ci(job: &Job, seen: &Seen) -> Option<String> {
     let (plan, unit) = (job.plan(), job.unit());
     unit.in_job.as_ref().and(unit.placement).filter(|placement| plan.groups[placement.group].is_found)?;
     let words = Word::literals(&seen.observed.programs.last()?.argv);
-    let mut reasons = plan.pipeline.declared.elsewhere.iter();
+    let mut reasons = COMMANDS.elsewhere.iter();
     reasons.find(|(_, commands)| patterns::matches(commands, &words)).map(|(reason, _)| reason.clone())
 }
 
@@ -111,7 +140,7 @@ fn matches(pattern: &str, log: &str) -> bool {
     Regex::new(pattern).is_ok_and(|pattern| pattern.is_match(log))
 }
 
-/// The entries of `declared.lock_files` that a step installs from or compares.
+/// The entries of `COMMANDS.lock_files` that a step installs from or compares.
 fn lock_files(unit: &Unit) -> &[String] {
     match (unit.check.as_ref().map(|check| &check.action), &unit.in_job) {
         (Some(Action::LockFile(manager, ..)), _) => std::slice::from_ref(manager),
@@ -122,7 +151,7 @@ fn lock_files(unit: &Unit) -> &[String] {
 
 fn stale_lock_file(job: &Job, log: &str) -> Option<Finding> {
     let (plan, unit) = (job.plan(), job.unit());
-    let mut kinds = lock_files(unit).iter().map(|name| &plan.pipeline.declared.lock_files[name]);
+    let mut kinds = lock_files(unit).iter().map(|name| &COMMANDS.lock_files[name]);
     let kind = kinds.find(|kind| matches(&kind.stale, log))?;
     let folder = paths::join(unit.folder(), unit.step.dir.as_deref().unwrap_or_default());
     let candidates = paths::upwards(&folder)
@@ -140,8 +169,8 @@ fn stale_lock_file(job: &Job, log: &str) -> Option<Finding> {
     Some(finding)
 }
 
-fn missing_command(job: &Job, log: &str) -> Option<Unverified> {
-    let sign = Regex::new(job.plan().pipeline.declared.missing.as_ref()?).ok()?;
+fn missing_command(log: &str) -> Option<Unverified> {
+    let sign = Regex::new(&COMMANDS.missing).ok()?;
     let line = log.lines().rfind(|line| sign.is_match(line))?;
     Some(Unverified::new(
         format!("a command is missing: {}", text::clip(line.trim(), 200)),
@@ -149,8 +178,8 @@ fn missing_command(job: &Job, log: &str) -> Option<Unverified> {
     ))
 }
 
-fn offline(job: &Job, log: &str) -> Option<Unverified> {
-    let sign = Regex::new(job.plan().pipeline.declared.offline.as_ref()?).ok()?;
+fn offline(log: &str) -> Option<Unverified> {
+    let sign = Regex::new(&COMMANDS.offline).ok()?;
     let line = log.lines().rev().take(LAST_LINES).find(|line| sign.is_match(line))?;
     Some(Unverified::new(
         format!("it could not reach the network: {}", text::clip(line.trim(), 200)),
@@ -217,7 +246,10 @@ fn ignored_file(job: &Job, seen: &Seen) -> Option<Unverified> {
         let is_made =
             leftovers.matches(inner) || leftovers.matches(&format!("{inner}/any")) || scratch.matches(inner);
         let users = repo.home.join(inner);
+        // An app looks for its `.env` even where its job has given it every variable.
+        let is_replaced = is_settings_file(inner) && host_job(job.plan(), job.unit()).is_some();
         if is_of_tree
+            || is_replaced
             || is_made
             || seen.namer.is_package(inner)
             || paths::within(".git", inner).is_some()

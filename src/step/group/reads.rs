@@ -21,7 +21,7 @@ pub struct Reads {
     /// It read git's history, or more than gate saw.
     pub is_partial: bool,
     /// A file outside the workspace changed while it ran.
-    pub is_unsettled: bool,
+    pub has_changed_meanwhile: bool,
     /// Some of its tests were reused.
     pub is_selective: bool,
 }
@@ -40,7 +40,7 @@ impl Reads {
     pub fn absorb(&mut self, other: &Self) {
         self.inputs.extend(other.inputs.iter().cloned());
         self.is_partial |= other.is_partial;
-        self.is_unsettled |= other.is_unsettled;
+        self.has_changed_meanwhile |= other.has_changed_meanwhile;
         self.is_selective |= other.is_selective;
     }
 }
@@ -111,7 +111,7 @@ impl<'a> Namer<'a> {
                 None if self.folder.starts_with(path) => {}
                 None => match Found::at(path) {
                     now if now == one.before => add_as_it_is(&one.path, one, &mut reads),
-                    _ => reads.is_unsettled = true,
+                    _ => reads.has_changed_meanwhile = true,
                 },
             }
         }

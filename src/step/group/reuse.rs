@@ -148,7 +148,8 @@ pub(super) fn keep_all(runner: &Runner, reuse: &Reuse, chains: Chains) {
 fn keep(runner: &Runner, reuse: &Reuse, chain: Chain) -> Option<()> {
     let plan = &*runner.plan;
     let Lookup::Nothing(Some(start)) = chain.lookup.into_inner()? else { return None };
-    let progress = chain.progress.into_inner().ok().filter(|it| !it.is_spoilt && !it.reads.is_unsettled)?;
+    let progress =
+        chain.progress.into_inner().ok().filter(|it| !it.is_spoilt && !it.reads.has_changed_meanwhile)?;
     let reads = cache::Reads {
         inputs: progress.reads.inputs.into_iter().collect(),
         is_partial: progress.reads.is_partial,

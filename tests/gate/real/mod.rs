@@ -2,11 +2,12 @@
 
 mod confinement;
 mod coverage;
-mod daily;
 mod dart;
 mod differential;
 mod examples;
 mod go;
+mod guides;
+mod hooks;
 mod import;
 mod jvm;
 mod lock_files;
@@ -15,6 +16,7 @@ mod monorepo;
 mod mutation;
 mod node;
 mod observe;
+mod packs;
 mod php;
 mod python;
 mod release;
@@ -24,7 +26,6 @@ mod selection;
 mod servers;
 mod shortcuts;
 mod stand_ins;
-mod teams;
 
 use std::fs;
 

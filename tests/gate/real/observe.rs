@@ -1,7 +1,7 @@
 //! Observation of real interpreters.
 #![cfg(target_os = "linux")]
 
-use crate::speed::observe::sees_every_file;
+use crate::cache::observe::sees_every_file;
 
 /// `os.path.isfile` takes an interrupted call for a missing file.
 #[test]

@@ -329,18 +329,16 @@ fn a_plain_python_library_ships_and_learns_what_did_not_apply() {
 
 #[test]
 fn the_manual_shows_a_teams_own_policy_in_ten_lines() {
-    let manual = include_str!("../../../docs/release.md");
+    let manual = include_str!("../../../docs/guides/release.md");
     let policy = manual.split("```toml\n").nth(1).unwrap().split("```").next().unwrap();
     assert!(policy.lines().count() <= 10);
     let repo = project();
-    repo.write(".gate/release.toml", policy)
-        .write("design-tokens.json", "{")
-        .script("scripts/check-licences", "true");
+    repo.write(".gate/release.toml", policy).write("design-tokens.json", "{").write("README.md", "# Shop\n");
     let run = repo.run("release.toml").is("SHIP");
-    assert_eq!([run.label("licences"), run.label("design")], ["passed", "skipped"]);
+    assert_eq!([run.label("readme"), run.label("design")], ["passed", "skipped"]);
     cover(&repo, 79, 100);
     repo.run("release.toml").because("CONDITIONAL", "coverage", &["under 80%"]);
-    repo.script("scripts/check-licences", "false").run("release.toml").because("NO-SHIP", "licences", &[]);
+    repo.write("README.md", "").run("release.toml").because("NO-SHIP", "readme", &[]);
 }
 
 #[test]
@@ -383,4 +381,15 @@ fn a_box_with_stray_spaces_is_open() {
     let repo = super::check("checklist", "files = 'list.md'");
     repo.write("list.md", "- [x] one\n- [  ] two\n- [ x] three\n");
     assert_eq!(repo.run("p").is("FAIL").record["metrics"]["criteria_open"], 2);
+}
+
+#[test]
+fn a_runner_that_refuses_the_flags_for_coverage_still_passes_its_tests() {
+    let repo = crate::support::Repo::new();
+    let tool = "[tools.runner]\nstage = 'tests'\ncheck = ['runner']\nparse = 'tap'\n\
+        coverage = { args = ['--cover'], parse = { format = 'lcov', file = '{{ out }}/lcov' } }";
+    repo.write(".gate/tools/runner.toml", tool).tool("runner", "test $# = 0 || exit 2; echo 1..1; echo ok 1");
+    let run = repo.commit().run("release --only tests,coverage").is("BLOCKED");
+    assert_eq!([run.status("runner"), run.status("runner:coverage")], ["passed", "unverified"]);
+    has!(run.reasons(), "passes without them");
 }

@@ -3,7 +3,6 @@
 use serde_json::json;
 
 use super::{HANDOFF, cover, project};
-use crate::support::Repo;
 
 #[test]
 fn the_handoff_keeps_its_keys_and_has_null_for_what_was_not_measured() {
@@ -54,10 +53,4 @@ fn the_record_names_the_tree_and_the_pipeline_by_digest() {
     let changed = digests("release");
     assert!(changed["tree"] != first["tree"] && changed["pipeline"] == first["pipeline"]);
     crate::schemas::holds("run", &repo.json(".gate/out/latest/run.json"));
-}
-
-#[test]
-fn the_page_on_checks_is_up_to_date() {
-    let page = include_str!("../../../docs/checks.md");
-    assert!(page == Repo::plain().gate("list --checks").stdout, "run `gate list --checks > docs/checks.md`");
 }

@@ -127,3 +127,67 @@ fn any_step_can_run_inside_a_job() {
     repo.edit(".gate/p.toml", "inside = 'j'", "inside = 'k'");
     has!(repo.refused("run p"), "unknown job `k`");
 }
+
+#[test]
+fn an_app_that_was_given_no_settings_is_unverified_and_one_that_was_fails() {
+    let repo = django("cat .env; exit 1");
+    repo.write(".env.example", "").commit();
+    has!(start(&repo).is("BLOCKED").reasons(), "looking for .env", "`env` under `[jobs.app-setup]`");
+    own_job(&repo, "jobs.app-setup.env.KEY = 'k'");
+    start(&repo).is("NO-SHIP");
+}
+
+#[test]
+fn in_the_working_tree_it_takes_no_step_of_ci_and_migrates_nothing() {
+    let repo = django("exit 1");
+    repo.write(".github/workflows/ci.yml", WORKFLOW).write("env.example", "copied").write(".env", "mine");
+    own_job(&repo, "jobs.app-setup.sandbox = false");
+    start(&repo).is("NO-SHIP");
+    assert_eq!([repo.read(".env"), repo.read("../side/calls")], ["mine", "runserver\n"]);
+}
+
+#[test]
+fn nothing_is_seeded_where_no_app_answers() {
+    let repo = django("exit 1");
+    let flags = format!("--app_url=http://127.0.0.1:{} --seed='touch seeded'", server::free_port());
+    has!(
+        repo.run(&format!("release --only api {flags}")).is("BLOCKED").reasons(),
+        "nothing answers",
+        "app_port"
+    );
+    assert!(!repo.exists("seeded"));
+}
+
+#[test]
+fn the_app_is_built_once_with_its_variables_and_that_build_is_weighed() {
+    let repo = project();
+    let manifest =
+        r#"{"dependencies": {"next": "*"}, "scripts": {"build": "make-it", "start": "next start"}}"#;
+    repo.write("package.json", manifest)
+        .write(".gitignore", "node_modules\ndist")
+        .write("node_modules/next/a", "");
+    repo.tool("npm", "test \"$2 $KEY\" = 'build k'; mkdir dist; head -c 4096 /dev/zero > dist/a.js; echo built >> $SIDE/calls");
+    repo.write(".agent/PERF_BUDGET.json", r#"{"bundle_total_kb": 3}"#);
+    own_job(&repo, "jobs.app-setup.env.KEY = 'k'");
+    let run = repo.commit().run("release --only build,app-bundle,budgets").is("NO-SHIP");
+    has!(run.reasons(), "bundle_total_kb is 4");
+    assert_eq!((repo.read("../side/calls"), repo.exists("dist")), ("built\n".into(), false));
+}
+
+#[test]
+fn the_install_that_it_takes_from_ci_is_not_repeated() {
+    let repo = django("exit 1");
+    repo.write(".github/workflows/ci.yml", WORKFLOW.replace("cp env.example .env", "composer install"));
+    repo.tool("composer", "echo installed >> $SIDE/installs").commit();
+    start(&repo).is("NO-SHIP");
+    start(&repo).is("NO-SHIP");
+    assert_eq!(repo.read("../side/installs"), "installed\n");
+}
+
+#[test]
+fn running_only_the_tests_prepares_no_app() {
+    let repo = django("exit 0");
+    own_job(&repo, "jobs.app-setup.steps = [{ run = 'touch $SIDE/calls' }]");
+    repo.run("release --only tests --skip python-untested");
+    assert!(!repo.exists("../side/calls"));
+}

@@ -6,8 +6,8 @@ use std::process::{Child, Stdio};
 use serde_json::{Value, json};
 
 use super::{Trial, tools};
+use crate::packs::overview::{sample, variant};
 use crate::support::{Repo, Run};
-use crate::teams::overview::{sample, variant};
 
 #[test]
 #[ignore = "needs real tools"]

@@ -1,12 +1,12 @@
 //! The cache, the observer, the order of steps, watching and shards.
 
 mod bucket;
-mod cache;
 mod edits;
 #[cfg(target_os = "linux")]
 pub mod observe;
 mod order;
 mod reach;
+mod results;
 mod shards;
 
 use crate::support::Repo;

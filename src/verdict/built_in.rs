@@ -1,4 +1,4 @@
-//! What no rule can lower: a failure never exits 0, and what was not checked does not pass.
+//! The built-in rules: a failure never exits 0, and what was not checked does not pass. In a record their names start with `floor.`.
 
 use std::collections::HashMap;
 

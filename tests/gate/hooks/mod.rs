@@ -2,7 +2,7 @@
 
 mod agents;
 mod fix;
-mod hooks;
+mod git;
 mod losses;
 mod mcp;
 mod trees;

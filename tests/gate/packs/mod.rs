@@ -6,7 +6,7 @@ mod init;
 mod integrity;
 mod locks;
 pub mod overview;
-mod packs;
+mod pinning;
 mod provenance;
 mod reports;
 mod rollout;

@@ -1,0 +1,94 @@
+//! What gate knows about the commands in a repository's CI, hooks and scripts, from `presets/commands.toml`.
+
+use std::sync::LazyLock;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use crate::shapes::Many;
+
+pub static COMMANDS: LazyLock<Commands> =
+    LazyLock::new(|| toml::from_str(include_str!("../../presets/commands.toml")).expect("a valid preset"));
+
+/// A pattern for a command is its first words, in which `*` stands for any text. A flag may stand anywhere.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Commands {
+    /// The programs whose targets may have those names.
+    pub task_runners: IndexMap<String, TaskRunner>,
+    /// Words in the name of an end-to-end suite.
+    pub suites: Many<String>,
+    /// The stages whose tools block only on new findings, or only advise, where CI does not run them.
+    pub advising: Many<String>,
+    /// Commands that only print something. A plain script may hold them.
+    pub idle: Many<String>,
+    /// Commands that install packages or toolchains.
+    pub installs: Many<String>,
+    /// Commands that install into Python's own environment. A job with one gets a virtual environment.
+    pub python_installs: Many<String>,
+    /// Commands that gate has no need of: those that run the hooks, and those that set up the usual toolchain.
+    pub omitted: Many<String>,
+    /// Commands that cannot start a test or a build.
+    pub basic: Many<String>,
+    /// Commands that start the rest of their line, each with the flags that it may have. One that ends in `=` takes a value.
+    pub launchers: IndexMap<String, Many<String>>,
+    /// Programs that run the file that follows them.
+    pub interpreters: Many<String>,
+    /// Commands that run a script in each project below their folder.
+    pub fan_out: Many<String>,
+    /// By the reason, other commands whose step is skipped and reported.
+    pub elsewhere: IndexMap<String, Many<String>>,
+    /// Commands that start gate. A job or hook with one is left out.
+    pub own: Many<String>,
+    /// Toolchain versions that no other can stand in for. A job that needs one which is not installed is left to CI.
+    pub exact_toolchains: Many<String>,
+    /// How each package manager's lock file is checked against its manifests.
+    pub lock_files: IndexMap<String, LockFile>,
+    /// Programs that jobs may call and that `gate setup` can install, each as `pip:PACKAGE` or `npm:PACKAGE`.
+    pub programs: IndexMap<String, String>,
+    /// Variables of CI that concern only its own machines, and that no step gets.
+    pub idle_variables: Many<String>,
+    /// Variables of CI that steer its installs, and that a tool in the working tree does not get.
+    pub install_variables: Many<String>,
+    /// Python packages that CI installs and that `gate setup` has no use for.
+    pub idle_packages: Many<String>,
+    /// A regular expression for what a shell or a launcher prints when a command does not exist.
+    pub missing: String,
+    /// A regular expression for what a program prints when it cannot reach the network.
+    pub offline: String,
+    /// A regular expression for an import that fails, with the package's `name`.
+    pub missing_import: String,
+    /// A regular expression for all that a task runner prints when it has run no command.
+    pub did_nothing: String,
+    /// Flags that suggest a write. A call with one that its tool does not list in `writes` or `drops` is not plain.
+    pub writing_flags: Many<String>,
+    /// Flags by which an install names its folder.
+    pub folder_flags: Many<String>,
+}
+
+/// A program that runs named targets, such as make.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct TaskRunner {
+    /// The names of its file.
+    pub files: Many<String>,
+    /// A regular expression for the line that defines a target. Its first group is the target's name.
+    pub target: Option<String>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct LockFile {
+    /// The commands that refuse a lock file which does not match the manifests.
+    pub installs: Many<String>,
+    /// Files, one of which lies in the command's folder or above it where this package manager is in use.
+    pub marker: Many<String>,
+    /// Globs for the lock file and the manifests.
+    pub files: Many<String>,
+    /// A command that compares them. It runs in the sandbox.
+    pub check: String,
+    /// The flags of an install that change what the lock file must say. They are passed on to `check`.
+    pub keeps: Vec<String>,
+    /// A regular expression for what the package manager prints when they do not match.
+    pub stale: String,
+}
