@@ -26,8 +26,11 @@ pub enum AddressError {
 /// It trusts the system's certificates, or those of `SSL_CERT_FILE`.
 pub fn client(url: &Url, timeout: Duration) -> ureq::Agent {
     let is_local = Port::of(url).is_some_and(|port| port.is_local());
+    let tls = TlsConfig::builder()
+        .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
+        .root_certs(RootCerts::PlatformVerifier);
     let config = ureq::Agent::config_builder()
-        .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+        .tls_config(tls.build())
         .max_redirects(0)
         .http_status_as_error(false)
         .timeout_global(Some(timeout));

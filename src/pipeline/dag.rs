@@ -231,6 +231,12 @@ impl Dag {
         self.step(&format!("{id}[.]")).or_else(|| self.step(id))
     }
 
+    /// Whether one unit needs another, directly or not.
+    pub fn depends_on(&self, unit: usize, other: usize) -> bool {
+        self.reach(&[NodeIndex::new(unit)], Incoming, |edge| edge == Edge::Needs)
+            .contains(&NodeIndex::new(other))
+    }
+
     /// The nodes that can be reached from some, those included.
     pub fn reach(
         &self,

@@ -53,7 +53,7 @@ const RECORD: &[&str] = &[
     "waivers",
 ];
 /// The keys of a step that are evaluated when the run is planned.
-const PLANNED: &[&str] = &["required", "files", "widen", "timeout", "lock", "unverified"];
+const PLANNED: &[&str] = &["required", "files", "widen", "timeout", "lock", "unverified", "inside"];
 
 #[derive(Clone, Default)]
 struct Sight<'a> {

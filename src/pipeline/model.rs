@@ -437,7 +437,8 @@ impl Pipeline {
 
     /// Whether some step runs `inside` this job.
     pub fn hosts_steps(&self, job: &str) -> bool {
-        self.steps.values().any(|step| step.inside.as_deref() == Some(job))
+        let mut named = self.steps.values().filter_map(|step| step.inside.as_deref());
+        named.any(|name| name == job || crate::expr::is_template(name) && name.contains(job))
     }
 
     /// The steps, with those of the jobs.

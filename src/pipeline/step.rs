@@ -27,6 +27,7 @@ pub struct Step {
     /// Runs in a copy of the tree, with a clean environment, and cannot change anything outside that copy.
     pub sandbox: Option<bool>,
     /// Names a job. The step runs in that job's sandbox, after its steps, with its servers and variables.
+    /// A template may give no name, and the step then runs as usual.
     pub inside: Option<String>,
     /// One step runs for each combination of these values.
     pub matrix: super::Matrix,
@@ -161,9 +162,12 @@ impl Step {
         ] {
             sites.condition(&[key], condition);
         }
-        for (key, text) in
-            [("skip_reason", &self.skip_reason), ("dir", &self.dir), ("timeout", &self.timeout)]
-        {
+        for (key, text) in [
+            ("skip_reason", &self.skip_reason),
+            ("dir", &self.dir),
+            ("timeout", &self.timeout),
+            ("inside", &self.inside),
+        ] {
             sites.text(&[key], text);
         }
         for (key, words) in [("files", &self.files), ("widen", &self.widen), ("lock", &self.lock)] {

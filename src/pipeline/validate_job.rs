@@ -88,9 +88,9 @@ impl Validator<'_> {
             self.fault(&path, format!("`{name}` is a job of CI, in which no other step can run"), help);
         } else if !job.matrix.is_empty() {
             self.fault(&path, format!("`{name}` has a matrix, and so several sandboxes"), None);
-        } else if step.project.is_some() || step.sandbox.is_some() {
-            let help = "use `dir`, and set `sandbox` on the job".to_owned();
-            self.fault(&path, "a step with `inside` cannot have `project` or `sandbox`", help);
+        } else if step.sandbox.is_some() {
+            let help = "set `sandbox` on the job".to_owned();
+            self.fault(&path, "a step with `inside` cannot have `sandbox`", help);
         }
     }
 

@@ -45,7 +45,7 @@ impl<'a> Validator<'a> {
                 help,
             );
         }
-        if let Some(job) = &step.inside {
+        if let Some(job) = step.inside.as_ref().filter(|name| !crate::expr::is_template(name)) {
             self.host_job(id, step, job);
         }
         self.matrix(&path, &step.matrix);

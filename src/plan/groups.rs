@@ -106,6 +106,7 @@ pub(super) fn assign(
         let unit = &units[index];
         let key = match &unit.in_job {
             Some(step) => format!("job {}", jobs[step.job].id),
+            None if inside::host(unit, jobs).is_some() => continue,
             None if unit.step.sandbox == Some(true) && unit.gate.may_run() => shared_key(unit),
             None => continue,
         };
@@ -145,7 +146,7 @@ pub(super) fn assign(
         let group = entry.or_insert_with(|| of_job(plan, key, job, toolchains));
         let steps = earlier.remove(&index).unwrap_or_default();
         for (at, unit) in units.iter_mut().enumerate() {
-            if unit.step.inside.as_deref() == Some(job.name) && unit.part_of.is_none() {
+            if inside::host(unit, jobs) == Some(index) {
                 admit(plan, group, job, unit);
                 unit.needs.extend(&steps);
                 unit.placement = Some(Placement { group: place, is_confined: group.has_sandbox });
@@ -200,6 +201,7 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
     let is_versioned = picked.python.as_ref().is_some_and(|python| python.extension().is_some());
     let needs_environment =
         uses_pip || is_versioned && job.toolchain.contains_key("python") && !installing.is_empty();
+    let pass_env = expr::words(&job.job.pass_env, &job.context).unwrap_or_default();
     let mut group = Group {
         key,
         name: job.id.clone(),
@@ -217,8 +219,8 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
         toolchain: picked.bins,
         hosts_steps: job.hosts_steps,
         is_bare: job.job.env.is_empty() && job.steps.is_empty(),
-        is_isolated: job.job.sandbox != Some(false) && plan.pipeline.sandbox.shares_nothing(),
-        pass_env: expr::words(&job.job.pass_env, &job.context).unwrap_or_default(),
+        is_isolated: job.job.sandbox != Some(false) && plan.pipeline.sandbox.shares_nothing(&pass_env),
+        pass_env,
         ..Group::default()
     };
     for step in job.steps.iter().filter(|_| job.hosts_steps) {

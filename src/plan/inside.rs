@@ -6,7 +6,7 @@ use petgraph::Direction::Outgoing;
 use petgraph::graph::NodeIndex;
 use serde_json::json;
 
-use super::jobs::ReadJob;
+use super::jobs::{ReadJob, Shape};
 use super::{Gate, Plan, Reads, Unit};
 use crate::expr::inspect::{Form, inspect};
 use crate::expr::{self, Context};
@@ -21,6 +21,13 @@ pub struct Guest {
     pub own_env: Vec<String>,
 }
 
+/// The job that a unit runs inside, if that job runs.
+pub(super) fn host(unit: &Unit, jobs: &[ReadJob]) -> Option<usize> {
+    let name =
+        expr::text(unit.step.inside.as_ref()?, &unit.context).ok().filter(|_| unit.part_of.is_none())?;
+    jobs.iter().position(|job| job.name == name && job.hosts_steps && job.shape == Shape::Whole)
+}
+
 /// Gives a step the job's variables beneath its own.
 pub(super) fn enter(unit: &mut Unit, job: &ReadJob) {
     let mut env = job.runner_env.clone();
@@ -30,8 +37,10 @@ pub(super) fn enter(unit: &mut Unit, job: &ReadJob) {
     unit.step = Arc::new(Step { env, ..(*unit.step).clone() });
     unit.reads = Arc::new(Reads::of(&unit.step.sites()));
     // The variables of CI's job may read its matrix.
-    if unit.step.matrix.is_empty() {
-        unit.context = job.context.clone();
+    if let Ok(matrix) = expr::eval("matrix", &job.context)
+        && unit.step.matrix.is_empty()
+    {
+        unit.context = unit.context.with([("matrix", matrix)]);
     }
 }
 

@@ -93,18 +93,23 @@ fn merge(plan: &Plan, own: &Job, model: &ReadJob) -> Job {
     job
 }
 
-/// Its steps before `end`, without the checks. They stop at one that leaves a process running, which is most often the app.
+/// Its steps before `end`, without the checks. One that leaves a process running is most often the app, so it is
+/// left out, and those after it are gaps.
 fn preparing_steps(plan: &Plan, model: &ReadJob, end: usize) -> Vec<Step> {
     let mut steps = Vec::new();
+    let mut is_running = false;
     for read in &model.steps[..end] {
         if re!(r"(?m)[^&]&\s*$").is_match(&read.text) {
-            break;
+            is_running = true;
+            continue;
         }
         let prepares = read.stage.is_none()
             || matches!(plan.category(read.stage.as_deref()), Some(Category::Build | Category::Test));
         let left_to_ci = match &read.kind {
             StepKind::Gap(obstacle) if obstacle.may_prepare => Some(obstacle.reason.clone()),
-            StepKind::Plain(_) | StepKind::Whole if prepares && !read.is_omitted() => None,
+            StepKind::Plain(_) | StepKind::Whole if prepares && !read.is_omitted() => {
+                is_running.then(|| "it follows a step that leaves a process running".to_owned())
+            }
             _ => continue,
         };
         steps.push(Step {

@@ -61,7 +61,14 @@ fn findings(run: &Run, audience: Audience) -> Vec<String> {
     // Two steps may call the same linter. What both report is shown once.
     let mut reported_by = HashMap::new();
     for finding in shown {
-        let same = (&finding.file, finding.line, finding.column, &finding.rule, &finding.message, finding.severity.name());
+        let same = (
+            &finding.file,
+            finding.line,
+            finding.column,
+            &finding.rule,
+            &finding.message,
+            finding.severity.name(),
+        );
         let is_lint = finding.line.is_some() && finding.test.is_none();
         if !is_lint || *reported_by.entry(same).or_insert(&finding.step) == &finding.step {
             by_place.entry(finding.file.as_deref().unwrap_or(&finding.step)).or_default().push(finding);

@@ -22,8 +22,9 @@ pub struct SandboxSettings {
 }
 
 impl SandboxSettings {
-    /// Whether it gives a command no way to the user's own data.
-    pub fn shares_nothing(&self) -> bool {
+    /// Whether it gives a command no way to the user's own data. `pass_env` are a job's further variables.
+    pub fn shares_nothing(&self, pass_env: &[String]) -> bool {
         [&self.env, &self.writable, &self.connect, &self.copy].iter().all(|list| list.is_empty())
+            && !super::environment::passes_url(pass_env)
     }
 }

@@ -34,10 +34,10 @@ impl Served {
         self.all().iter().flat_map(|service| service.ports.clone()).collect()
     }
 
-    /// The ports that a sandbox does not reach by itself.
-    pub fn outside(&self, sandbox: &Arc<Isolation>) -> Vec<u16> {
+    /// The ports of the chosen services that a sandbox does not reach by itself.
+    pub fn outside(&self, sandbox: &Arc<Isolation>, is_chosen: impl Fn(usize) -> bool) -> Vec<u16> {
         let mut numbers = Vec::new();
-        for service in self.all().iter() {
+        for service in self.all().iter().filter(|service| is_chosen(service.unit)) {
             if !service.isolation.as_ref().is_some_and(|its| Arc::ptr_eq(its, sandbox)) {
                 numbers.extend(service.ports.iter().map(|port| port.number));
             }

@@ -24,8 +24,10 @@ def license_of(package: metadata.Distribution) -> str:
 
     classified = [line.rsplit(" :: ", 1)[-1] for line in values("Classifier") if line.startswith("License ::")]
     names = " OR ".join(CLASSIFIERS.get(name, name) for name in classified if name != "OSI Approved")
-    stated = "".join(values("License-Expression")) or names or "".join(values("License")).strip()
-    return stated.split("\n")[0]
+    stated = "".join(values("License")).strip().split("\n")[0]
+    # Several classifiers do not say whether one of the licences applies, or all.
+    combined = stated if re.fullmatch(r"[\w.+()-]+( (AND|OR|WITH) [\w.+()-]+)+", stated) else ""
+    return "".join(values("License-Expression")) or combined or names or stated
 
 
 def main(listing: str, names: list[str]) -> None:

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::ecosystem::{files, python};
 use crate::host::Host;
 use crate::text::{self, re};
 use crate::unverified::Unverified;
@@ -30,11 +31,11 @@ pub fn of_node(host: &Host) -> Packages {
     let mut open = vec![host.full(&host.folder)];
     while let Some(folder) = open.pop() {
         let manifest = host.data(&folder.join("package.json").to_string_lossy())?;
-        for table in ["dependencies", "optionalDependencies"] {
+        for table in ["dependencies", "optionalDependencies", "peerDependencies"] {
             for name in manifest[table].as_object().into_iter().flat_map(|names| names.keys()) {
                 match resolve(&folder, name) {
                     Some(found) => open.extend(seen.insert(found.clone()).then_some(found)),
-                    None if manifest["optionalDependencies"][name].is_null() => {
+                    None if table == "dependencies" && manifest["optionalDependencies"][name].is_null() => {
                         return Err(not_installed(name));
                     }
                     None => {}
@@ -71,7 +72,24 @@ pub fn of_python(host: &Host, launcher: &[String], names: &[String]) -> Packages
     std::fs::write(&script, include_str!("installed.py"))?;
     let files = [&script, &listing].map(|path| path.to_string_lossy().into_owned());
     run(host, &text::command_line(&[launcher, &["python3".to_owned()], &files, names].concat()))?;
-    Ok(serde_json::from_value(host.data(&files[1])?).map_err(|error| error.to_string())?)
+    let packages: BTreeSet<Package> =
+        serde_json::from_value(host.data(&files[1])?).map_err(|error| error.to_string())?;
+    for name in always_required(host) {
+        if !packages.iter().any(|package| python::normal(&package.name) == name) {
+            return Err(not_installed(&name));
+        }
+    }
+    Ok(packages)
+}
+
+/// The Python packages that the project needs on every platform, and outside any group.
+fn always_required(host: &Host) -> Vec<String> {
+    let [project, listed] =
+        ["pyproject.toml", "requirements.txt"].map(|name| host.read(&host.resolve(name)).unwrap_or_default());
+    let project: Value = toml::from_str(&project).unwrap_or_default();
+    let lines = files::strings(&project["project"]["dependencies"]).into_iter().chain(listed.lines());
+    let names = lines.filter(|line| !line.contains(';')).filter_map(python::named_by);
+    names.filter(|name| !name.starts_with('.')).collect()
 }
 
 pub fn of_rust(host: &Host) -> Packages {

@@ -24,6 +24,7 @@ const JOB_FIELDS: &[&str] = &[
     "commands",
     "installs",
     "isolated",
+    "confined",
 ];
 const PROJECT_FIELDS: &[&str] = &[
     "kind",

@@ -16,7 +16,8 @@ const DNS_PORT: u16 = 53;
 pub fn policy(boundary: &Boundary, mut servers: Vec<(String, u16)>) -> io::Result<NetworkPolicy> {
     servers.extend(name_servers().into_iter().map(|address| (address, DNS_PORT)));
     let mut policy = NetworkPolicy {
-        allows_every_port: ci::is_on_runner(),
+        // An app's settings may name any server, so it gets only those that the team names.
+        allows_every_port: ci::is_on_runner() && boundary.database_ports.is_none(),
         servers,
         bridges: PRESET.network.bridges.clone(),
         redirects: boundary.redirects.clone(),

@@ -16,6 +16,9 @@ pub use mentions::Mentions;
 use preset::{Machine, PRESET, Places, name_globs};
 pub use settings::{make_folder, write_inside};
 
+static ALLOWED: LazyLock<GlobSet> =
+    LazyLock::new(|| name_globs(&PRESET.variables.pass).expect("a valid preset"));
+
 pub struct Environment {
     pub variables: BTreeMap<OsString, OsString>,
     pub mentions: Mentions,
@@ -53,8 +56,6 @@ fn without_home(path: &str) -> &str {
 }
 
 fn allowed_variables(machine: &Machine, mentions: &mut Mentions) -> BTreeMap<OsString, OsString> {
-    static ALLOWED: LazyLock<GlobSet> =
-        LazyLock::new(|| name_globs(&PRESET.variables.pass).expect("a valid preset"));
     let mut variables = BTreeMap::new();
     for (name, value) in machine.variables.iter().filter(|(name, _)| ALLOWED.is_match(name)) {
         // What is exempt from the proxy is not thereby a registry.
@@ -73,15 +74,27 @@ fn pass_requested(
     pass_env: &[String],
     variables: &mut BTreeMap<OsString, OsString>,
 ) -> io::Result<()> {
-    let mut patterns = pass_env.to_vec();
-    if let Some(list) = machine.variable("GATE_SANDBOX_ENV") {
-        patterns.extend(list.to_string_lossy().split(',').map(|name| name.trim().to_owned()));
-    }
-    let requested = name_globs(&patterns)?;
+    let requested = requested_names(pass_env)?;
     for (name, value) in machine.variables.iter().filter(|(name, _)| requested.is_match(name)) {
         if !PRESET.variables.set.contains_key(&*name.to_string_lossy()) {
             variables.insert(name.clone(), value.clone());
         }
     }
     Ok(())
+}
+
+fn requested_names(pass_env: &[String]) -> io::Result<GlobSet> {
+    let mut patterns = pass_env.to_vec();
+    if let Some(list) = std::env::var_os("GATE_SANDBOX_ENV") {
+        patterns.extend(list.to_string_lossy().split(',').map(|name| name.trim().to_owned()));
+    }
+    name_globs(&patterns)
+}
+
+/// Whether a requested variable holds a URL, which may be that of a real database. Those that every sandbox gets do not count.
+pub fn passes_url(pass_env: &[String]) -> bool {
+    let Ok(requested) = requested_names(pass_env) else { return true };
+    std::env::vars_os().any(|(name, value)| {
+        requested.is_match(&name) && !ALLOWED.is_match(&name) && value.to_string_lossy().contains("://")
+    })
 }

@@ -100,7 +100,9 @@ impl Opened {
             let served = if unit.in_job.is_some() {
                 Vec::new()
             } else {
-                job.runner.served.outside(&sandbox.isolation)
+                job.runner
+                    .served
+                    .outside(&sandbox.isolation, |service| job.plan().dag.depends_on(job.unit, service))
             };
             let isolation = if served.is_empty() {
                 sandbox.isolation.clone()

@@ -138,6 +138,7 @@ impl JobState {
             "commands": self.commands,
             "installs": self.installs,
             "isolated": self.is_isolated,
+            "confined": crate::process::can_confine(),
             "steps": self.steps,
             "env": self.exported.env,
             "temp": format!("{folder}/temp"),

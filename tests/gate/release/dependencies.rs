@@ -61,7 +61,11 @@ fn each_installed_dependency_needs_an_allowed_licence() {
         ),
         ("either/node_modules/both", r#""license": "MIT AND GPL-3.0", "dependencies": {"either": "*"}"#),
         ("old", r#""licenses": [{"type": "BSD-2-Clause"}]"#),
-        ("silent", r#""optionalDependencies": {"absent": "*"}"#),
+        (
+            "silent",
+            r#""optionalDependencies": {"absent": "*"}, "peerDependencies": {"peer": "*", "gone": "*"}"#,
+        ),
+        ("peer", r#""license": "SSPL-1.0""#),
         ("tool", r#""license": "AGPL-3.0""#),
     ] {
         let name = folder.rsplit('/').next().unwrap();
@@ -70,7 +74,6 @@ fn each_installed_dependency_needs_an_allowed_licence() {
             format!(r#"{{"name": "{name}", "version": "1", {rest}}}"#),
         );
     }
-    let expected =
-        "both 1 has the licence MIT AND GPL-3.0, which is not allowed\nsilent 1 states no licence\n";
+    let expected = "both 1 has the licence MIT AND GPL-3.0, which is not allowed\npeer 1 has the licence SSPL-1.0, which is not allowed\nsilent 1 states no licence\n";
     assert_eq!(repo.run("p").is("FAIL").messages(), expected);
 }

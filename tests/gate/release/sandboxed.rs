@@ -191,3 +191,93 @@ fn running_only_the_tests_prepares_no_app() {
     repo.run("release --only tests --skip python-untested");
     assert!(!repo.exists("../side/calls"));
 }
+
+fn next_app(scripts: &str) -> Repo {
+    let repo = project();
+    let scripts = format!(r#"{{"build": "make-it", "start": "next start" {scripts}}}"#);
+    repo.write("package.json", format!(r#"{{"dependencies": {{"next": "*"}}, "scripts": {scripts}}}"#))
+        .write(".gitignore", "node_modules\ndist\n.env")
+        .write("node_modules/next/a", "");
+    repo
+}
+
+#[test]
+fn a_suite_that_starts_the_app_runs_in_its_sandbox() {
+    for script in ["playwright test", "start-server-and-test start 3000 check"] {
+        let repo = next_app(&format!(r#", "test:e2e": "{script}""#));
+        let suite = "echo suite $KEY $(cat .env dist/a) >> $SIDE/calls";
+        repo.write("playwright.config.js", "module.exports = { webServer: {} }").write(".env", "mine");
+        repo.tool("playwright", suite);
+        repo.tool(
+            "npm",
+            &format!("if [ $2 = build ]; then mkdir dist; echo built > dist/a; else {suite}; fi"),
+        );
+        own_job(&repo, "jobs.app-setup.env.KEY = 'k'");
+        repo.commit().run("release --only build,tests");
+        assert_eq!((repo.read("../side/calls"), repo.exists("dist")), ("suite k built\n".into(), false));
+    }
+}
+
+#[test]
+fn the_app_is_built_whatever_ci_calls_a_build() {
+    let repo = next_app("");
+    repo.write(".github/workflows/ci.yml", WORKFLOW.replace("cp env.example .env", "mkdir -p build"));
+    repo.script("lint-it", "true").script("suite", "true").tool("npm", "exit 1").commit();
+    assert_eq!(repo.run("release --only app-build").is("NO-SHIP").status("app-build"), "failed");
+}
+
+#[test]
+fn a_check_for_missing_migrations_is_no_migration() {
+    let repo = django("exit 1");
+    own_job(&repo, "jobs.app-setup.steps = [{ run = 'python3 manage.py makemigrations --check' }]");
+    start(&repo).is("NO-SHIP");
+    assert_eq!(repo.read("../side/calls"), "makemigrations\nmigrate\nrunserver\n");
+}
+
+#[test]
+fn a_database_that_may_be_real_is_never_migrated() {
+    let passed = django("exit 1").env("HOSTED", "https://db.invalid");
+    own_job(&passed, "jobs.app-setup.extend-pass_env = ['HOSTED']");
+    start(&passed).is("NO-SHIP");
+    assert_eq!(passed.read("../side/calls"), "runserver\n");
+
+    let unconfined = django("exit 1").env("GATE_CONFINE", "0").env("GITHUB_ACTIONS", "true");
+    has!(start(&unconfined).is("BLOCKED").reasons(), "cannot keep the migration away");
+    assert!(!unconfined.exists("../side/calls"));
+}
+
+#[test]
+fn on_a_ci_machine_it_still_reaches_no_server_that_was_there() {
+    let database = Server::new(|_| server::json(200, "{}"));
+    let repo = django(&format!("exec 3<> /dev/tcp/127.0.0.1/{}; exit 1", database.port));
+    has!(start(&repo.env("GITHUB_ACTIONS", "true")).is("BLOCKED").reasons(), "refused a connection");
+}
+
+#[test]
+fn a_sandboxed_step_reaches_only_the_services_that_it_needs() {
+    for (order, verdict) in [("needs", "PASS"), ("after", "BLOCKED")] {
+        let port = server::free_port();
+        let repo = Repo::with(&format!(
+            "steps.db = {{ run = 'touch $SIDE/up; sleep 300', service.ready = '{port}' }}
+            steps.use = {{ sandbox = true, {order} = ['db'], run = 'exec 3<> /dev/tcp/127.0.0.1/{port}' }}
+            steps.hold = {{ needs = ['db'], after = ['use'], run = 'true' }}"
+        ));
+        let up = repo.outside("side/up");
+        std::thread::spawn(move || {
+            crate::support::eventually("the service starts", || up.exists());
+            Server::on(port, |_| server::json(200, "{}"));
+        });
+        repo.commit().run("p").is(verdict);
+    }
+}
+
+#[test]
+fn a_step_of_ci_after_one_that_leaves_a_process_running_is_reported() {
+    let repo = django("exit 1");
+    let workflow = WORKFLOW.replace("cp env.example .env", "./serve &");
+    repo.write(".github/workflows/ci.yml", workflow)
+        .script("lint-it", "true")
+        .script("suite", "true")
+        .commit();
+    has!(start(&repo).is("BLOCKED").reasons(), "leaves a process running");
+}

@@ -125,6 +125,14 @@ fn the_licences_of_python_and_rust_packages_are_read() {
     let run = python_project().run("release --only security --licenses=MIT").is("NO-SHIP");
     has!(run.messages(), "right 1.0 has the licence GPL-3.0-only");
 
+    let repo = python_project();
+    let classifiers = "\\nClassifier: License :: MIT License\\nClassifier: License :: BSD License";
+    repo.sh(&format!("sed -i 's/GPL-3.0-only/MPL-2.0 AND MIT{classifiers}/' .venv/lib/*/*/right*/METADATA"));
+    let check = || repo.run("release --only security --licenses=MIT");
+    has!(check().is("NO-SHIP").messages(), "MPL-2.0 AND MIT");
+    repo.write("requirements.txt", "left==1.0\nwindows; os_name == 'nt'\nAbsent_One\n");
+    has!(check().is("BLOCKED").reasons(), "absent-one is not installed");
+
     let repo = Repo::new();
     let vendored = "[source.crates-io]\nreplace-with = 'here'\n[source.here]\ndirectory = '../crates'";
     repo.write("Cargo.toml", "[package]\nname = 'shop'\nedition = '2021'\n[dependencies]\nleft = '1'")
