@@ -24,6 +24,7 @@ pub enum AddressError {
 
 /// A client that follows no redirect, takes any status as an answer, and reaches this machine without a proxy.
 /// It trusts the system's certificates, or those of `SSL_CERT_FILE`.
+#[expect(deprecated, reason = "ring has no post-quantum key exchange, but aws-lc is much slower to build")]
 pub fn client(url: &Url, timeout: Duration) -> ureq::Agent {
     let is_local = Port::of(url).is_some_and(|port| port.is_local());
     let tls = TlsConfig::builder()

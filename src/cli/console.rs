@@ -1,11 +1,13 @@
 //! What every command shares: its repository, its output and how it ends.
 
 use std::io::{IsTerminal, Write};
+use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use crate::pipeline::Diagnostics;
 use crate::repo::Repo;
 use crate::report::Audience;
+use crate::text::re;
 
 /// A terminal with fewer columns is left to break lines itself.
 const NARROWEST: usize = 40;
@@ -41,7 +43,9 @@ pub(super) fn print(text: &str) -> Exit {
 }
 
 pub(super) fn complain(faults: &Diagnostics) {
-    writeln!(anstream::stderr(), "{}", crate::record::redact::mask(&faults.render())).ok();
+    let width = columns(std::io::stderr());
+    let shown = crate::record::redact::mask(&faults.render_within(width)).into_owned();
+    writeln!(anstream::stderr(), "{}", fitted(&shown, width).trim_end()).ok();
 }
 
 pub(super) fn print_as(format: &str, text: &str) -> Exit {
@@ -50,18 +54,26 @@ pub(super) fn print_as(format: &str, text: &str) -> Exit {
 
 /// Writes a report for people. In a terminal, a long line breaks between words and goes on indented.
 pub(super) fn print_wrapped(text: &str) -> Exit {
-    let Ok(size) = rustix::termios::tcgetwinsize(std::io::stdout()) else { return print(text) };
-    let width = usize::from(size.ws_col);
-    if width < NARROWEST {
-        return print(text);
+    print(&fitted(text, columns(std::io::stdout())))
+}
+
+/// The width of a terminal. A pipe or file has none.
+fn columns(stream: impl AsFd) -> Option<usize> {
+    let width = usize::from(rustix::termios::tcgetwinsize(stream).ok()?.ws_col);
+    (width >= NARROWEST).then_some(width)
+}
+
+fn fitted(text: &str, width: Option<usize>) -> String {
+    match width {
+        Some(width) => text.lines().map(|line| wrapped(line, width) + "\n").collect(),
+        None => text.to_owned(),
     }
-    print(&text.lines().map(|line| wrapped(line, width) + "\n").collect::<String>())
 }
 
 fn wrapped(line: &str, width: usize) -> String {
     let plain = crate::text::plain(line);
     // A line of source, and a command to copy, stay as they are.
-    if plain.contains('│') || plain.starts_with("  rerun:") {
+    if plain.contains('│') || re!(r"^[ 0-9]+\|").is_match(&plain) || plain.starts_with("  rerun:") {
         return line.to_owned();
     }
     let indent = " ".repeat(plain.len() - plain.trim_start().len() + 4);

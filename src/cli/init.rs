@@ -3,7 +3,7 @@ use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::{Exit, print};
+use super::{Exit, print_wrapped};
 use crate::expr::{self, Context};
 use crate::import;
 use crate::packs::{Lock, PackError};
@@ -54,6 +54,7 @@ fn found(plan: &Plan) -> Vec<String> {
             .units
             .iter()
             .filter(|unit| unit.gate.may_run() && unit.part_of.is_none())
+            .filter(|unit| unit.gate == Gate::Open || !unit.reads.results())
             .filter(is_its)
             .collect();
         own.sort_by_key(|unit| {
@@ -212,7 +213,7 @@ pub fn run(args: Args) -> Exit {
             "set the CI variable GATE_SOURCE to the git URL of gate, or write it in with `--source`".into(),
         );
     }
-    print(
+    print_wrapped(
         &(lines.join("\n")
             + "\nnext: `gate setup` installs what is missing, `gate plan` shows what would run, and `gate run` runs it\n"),
     )

@@ -1,8 +1,8 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use super::{Exit, print};
-use crate::packs::{LOCK, Lock, Manifest, Pin};
+use super::{Exit, print_wrapped};
+use crate::packs::{LOCK, Lock, Manifest, PackError, Pin};
 use crate::pipeline::{self, Diagnostic, Diagnostics, Library, lookup};
 use crate::repo::paths;
 use crate::text::{self, re};
@@ -82,7 +82,7 @@ fn add(root: &Path, name: String, url: String, rev: Option<String>) -> Exit {
     let usage = offered.first().map(|first| {
         format!("it has {}; use one with `extends = [\"{first}\"]`\n", text::inert(&offered.join(", ")))
     });
-    print(&(said + &usage.unwrap_or_default()))
+    print_wrapped(&(said + &usage.unwrap_or_default()))
 }
 
 /// Each value of the merged pipeline by its path.
@@ -92,6 +92,61 @@ fn flattened(name: &str, library: &Library) -> Result<BTreeMap<String, String>, 
     Ok(loaded.origins().into_iter().map(|(path, _)| (path.join("."), value(&path))).collect())
 }
 
+/// The lines that say how a pipeline differs between two sets of packs. There are none if it does not.
+fn differences(name: &str, old: &Library, new: &Library) -> Vec<String> {
+    let (before, after) = match (flattened(name, old), flattened(name, new)) {
+        (before, Ok(after)) => (before.unwrap_or_default(), after),
+        (Ok(_), Err(faults)) => return vec![format!("{name} no longer loads: {}", faults.0[0].message)],
+        (Err(_), Err(_)) => return Vec::new(),
+    };
+    let mut lines = Vec::new();
+    for path in before.keys().chain(after.keys()).collect::<BTreeSet<_>>() {
+        if before.get(path) == after.get(path) {
+            continue;
+        }
+        for (mark, side) in [('-', &before), ('+', &after)] {
+            if let Some(value) = side.get(path) {
+                lines.push(format!("  {mark} {path} = {}", text::clip(value, 2000)));
+            }
+        }
+    }
+    if !lines.is_empty() {
+        lines.insert(0, format!("{name}:"));
+    }
+    lines
+}
+
+/// Pins a pack anew, and says what changed in it.
+fn repin(root: &Path, name: &str, pin: &mut Pin, rev: Option<&str>) -> Result<Vec<String>, PackError> {
+    let before = std::mem::replace(pin, Pin::new(name, &pin.url, rev.or(pin.rev.as_deref()), root)?);
+    let mut lines = vec![if before == *pin {
+        format!("{name} is up to date")
+    } else {
+        format!("{name}: {} -> {}", short(&before), short(pin))
+    }];
+    if let Some(tag) = pin.newer_tag(name, root)? {
+        lines.push(format!("  a newer tag exists: `gate pack update {name} --rev {}`", text::quote(&tag)));
+    }
+    before.open(name, root).ok();
+    if let Some(files) = before.differences(pin).filter(|files| !files.is_empty()) {
+        lines.push(format!("  files that differ: {}", files.join(", ")));
+    }
+    Ok(lines)
+}
+
+/// What new pins change in the repository's own pipelines, or else in those of the packs.
+fn effects(root: &Path, old: &Lock, new: &Lock, of_packs: Vec<String>) -> Vec<String> {
+    let [old, new] = [old, new].map(|lock| Library::at(root).with_lock(lock.clone()));
+    // A pack that no file here extends may still be run, or applied as a policy.
+    for names in [lookup::own(root), of_packs] {
+        let lines: Vec<String> = names.iter().flat_map(|name| differences(name, &old, &new)).collect();
+        if !lines.is_empty() {
+            return lines;
+        }
+    }
+    vec!["no merged pipeline changes".into()]
+}
+
 fn update(root: &Path, only: Option<String>, rev: Option<String>, dry_run: bool) -> Exit {
     let old = Lock::read(root)?;
     if let Some(name) = only.as_ref().filter(|name| !old.packs.contains_key(*name)) {
@@ -99,68 +154,42 @@ fn update(root: &Path, only: Option<String>, rev: Option<String>, dry_run: bool)
             .help(text::suggest(name, old.packs.keys()))
             .into());
     }
-    let (mut new, mut lines, mut theirs) = (old.clone(), Vec::new(), Vec::new());
-    for (name, pin) in new.packs.iter_mut().filter(|(name, _)| only.as_ref().is_none_or(|only| only == *name))
-    {
-        let before =
-            std::mem::replace(pin, Pin::new(name, &pin.url, rev.as_deref().or(pin.rev.as_deref()), root)?);
-        lines.push(if before == *pin {
-            format!("{name} is up to date")
+    let (mut new, mut lines, mut of_packs) = (old.clone(), Vec::new(), Vec::new());
+    for (name, pin) in &mut new.packs {
+        if only.as_ref().is_none_or(|only| only == name) {
+            lines.extend(repin(root, name, pin, rev.as_deref())?);
+            of_packs.extend(files_of(name, pin));
+        }
+    }
+    if old.packs != new.packs {
+        lines.extend(effects(root, &old, &new, of_packs));
+        if dry_run {
+            lines.push(format!("{LOCK} is unchanged; run this without --dry-run to update it"));
         } else {
-            format!("{name}: {} -> {}", short(&before), short(pin))
-        });
-        if let Some(tag) = pin.newer_tag(name, root)? {
-            lines
-                .push(format!("  a newer tag exists: `gate pack update {name} --rev {}`", text::quote(&tag)));
-        }
-        before.open(name, root).ok();
-        let differing = before.differences(pin).filter(|files| !files.is_empty());
-        lines.extend(differing.map(|files| format!("  files that differ: {}", files.join(", "))));
-        theirs.extend(files_of(name, pin));
-    }
-    let shelves = [old.clone(), new.clone()].map(|lock| Library::at(root).with_lock(lock));
-    let (own, unchanged) = (lookup::own(root), lines.len());
-    // A pack that no file here extends may still be run, or applied as a policy.
-    for group in [own, theirs] {
-        for name in group.iter().filter(|_| old.packs != new.packs).collect::<Vec<_>>() {
-            let before = flattened(name, &shelves[0]);
-            let after = match flattened(name, &shelves[1]) {
-                Ok(after) => after,
-                Err(faults) => {
-                    lines.extend(
-                        before.is_ok().then(|| format!("{name} no longer loads: {}", faults.0[0].message)),
-                    );
-                    continue;
-                }
-            };
-            let before = before.unwrap_or_default();
-            let side = |mark: char, path: &String, value: Option<&String>| {
-                value.map(|value| format!("  {mark} {path} = {}", text::clip(value, 2000)))
-            };
-            let paths: std::collections::BTreeSet<&String> = before
-                .keys()
-                .chain(after.keys())
-                .filter(|path| before.get(*path) != after.get(*path))
-                .collect();
-            lines.extend((!paths.is_empty()).then(|| format!("{name}:")));
-            lines.extend(
-                paths
-                    .into_iter()
-                    .flat_map(|path| [side('-', path, before.get(path)), side('+', path, after.get(path))])
-                    .flatten(),
-            );
-        }
-        if lines.len() > unchanged {
-            break;
+            new.write(root)?;
+            lines.push(format!("updated {LOCK}"));
         }
     }
-    if old.packs != new.packs && lines.len() == unchanged {
-        lines.push("no merged pipeline changes".into());
+    print_wrapped(&lines.iter().map(|line| text::inert(line) + "\n").collect::<String>())
+}
+
+fn list(root: &Path) -> Exit {
+    let mut shown = String::new();
+    for (name, pin) in &Lock::read(root)?.packs {
+        let about = match pin.cached().map(|folder| Manifest::of(name, &folder)) {
+            None => "not in the cache yet".to_owned(),
+            Some(Ok(manifest)) => manifest.description,
+            Some(Err(fault)) => fault.to_string(),
+        };
+        let follows = pin.rev.as_ref().map(|rev| format!(" ({rev})")).unwrap_or_default();
+        let line = format!("{name}  at {}{follows} from {}  {about}", short(pin), pin.url);
+        shown += &(text::inert(line.trim_end()) + "\n");
     }
-    if !dry_run && old.packs != new.packs {
-        new.write(root)?;
-    }
-    print(&lines.iter().map(|line| text::inert(line) + "\n").collect::<String>())
+    print_wrapped(if shown.is_empty() {
+        "no pack is pinned; `gate pack add NAME URL` adds one\n"
+    } else {
+        &shown
+    })
 }
 
 pub fn run(command: Command) -> Exit {
@@ -169,24 +198,6 @@ pub fn run(command: Command) -> Exit {
         Command::Add { name, url, rev } => add(root, name, url, rev),
         Command::Update { name, rev, dry_run } => update(root, name, rev, dry_run),
         Command::Test { pack, tool } => super::pack_test::run(&pack, &tool),
-        Command::List => {
-            let line = |(name, pin): (&String, &Pin)| {
-                let about = pin.cached().map_or("not in the cache yet".to_owned(), |folder| {
-                    Manifest::of(name, &folder)
-                        .map_or_else(|fault| fault.to_string(), |manifest| manifest.description)
-                });
-                text::inert(
-                    [name, short(pin), pin.rev.as_deref().unwrap_or("-"), &pin.url, &about]
-                        .join("  ")
-                        .trim_end(),
-                ) + "\n"
-            };
-            let lines: String = Lock::read(root)?.packs.iter().map(line).collect();
-            print(if lines.is_empty() {
-                "no pack is pinned; `gate pack add NAME URL` adds one\n"
-            } else {
-                &lines
-            })
-        }
+        Command::List => list(root),
     }
 }

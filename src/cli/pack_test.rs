@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Exit, print};
+use super::{Exit, print_wrapped};
 use crate::packs::Manifest;
 use crate::pipeline::{self, Diagnostic, Diagnostics, lookup};
 use crate::plan::{Gate, Plan, Request};
@@ -154,7 +154,7 @@ pub fn run(folder: &Path, tools: &[String]) -> Exit {
             let fault =
                 judge(&folder.join(cases.pipeline.trim_end_matches(".toml").to_owned() + ".toml"), case)?;
             *(if fault.is_some() { &mut failed } else { &mut passed }) += 1;
-            print(
+            print_wrapped(
                 &(text::inert(&fault.map_or(format!("ok      {file}: {name}"), |fault| {
                     format!("FAILED  {file}: {name}: {fault}")
                 })) + "\n"),
@@ -166,7 +166,7 @@ pub fn run(folder: &Path, tools: &[String]) -> Exit {
             (trial.fault()?, trial.file.strip_prefix(&folder).unwrap_or(&trial.file).display());
         *(if fault.is_some() { &mut failed } else { &mut passed }) += 1;
         let name = format!("{file}: {}.{}", trial.tool, trial.name);
-        print(
+        print_wrapped(
             &(text::inert(
                 &fault.map_or(format!("ok      {name}"), |fault| format!("FAILED  {name}: {fault}")),
             ) + "\n"),
@@ -185,5 +185,5 @@ pub fn run(folder: &Path, tools: &[String]) -> Exit {
             )
             .into());
     }
-    print(&format!("{passed} passed, {failed} failed\n")).map(|_| u8::from(failed > 0))
+    print_wrapped(&format!("{passed} passed, {failed} failed\n")).map(|_| u8::from(failed > 0))
 }

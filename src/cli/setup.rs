@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::{Exit, print};
+use super::{Exit, print, print_wrapped};
 use crate::pipeline::{Diagnostic, Diagnostics};
 use crate::plan::{Plan, Purpose, Request, approval};
 use crate::record::ScopeKind;
@@ -96,7 +96,7 @@ fn plan(args: &Args) -> Result<Plan, Diagnostics> {
 
 /// Shows some commands, and asks about them unless `--yes` was given.
 fn is_agreed(args: &Args, listed: &str, question: &str) -> Result<bool, Diagnostics> {
-    print(listed)?;
+    print_wrapped(listed)?;
     if !args.yes && !std::io::stdin().is_terminal() {
         let help = "pass `--yes` to agree to these commands".to_owned();
         return Err(Diagnostic::new("nothing was installed").help(help).into());
@@ -164,7 +164,7 @@ pub fn run(args: Args) -> Exit {
     let by_hand: String =
         by_hand.iter().map(|line| format!("to install yourself: {}\n", text::inert(line))).collect();
     if tried.is_empty() && pending.is_empty() && failures.is_empty() {
-        return print(if by_hand.is_empty() { "nothing is missing\n" } else { &by_hand });
+        return print_wrapped(if by_hand.is_empty() { "nothing is missing\n" } else { &by_hand });
     }
     let pipeline = if args.pipeline == "stack" { super::selection::DEFAULT } else { &args.pipeline };
     let next = Request { pipeline: pipeline.to_owned(), policy: args.policy.clone(), ..Request::default() };
@@ -176,6 +176,6 @@ pub fn run(args: Args) -> Exit {
     } else {
         String::new()
     };
-    super::print_wrapped(&format!("\n{}{by_hand}{ending}", failures.concat()))
+    print_wrapped(&format!("\n{}{by_hand}{ending}", failures.concat()))
         .map(|_| u8::from(!failures.is_empty()))
 }

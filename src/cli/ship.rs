@@ -1,6 +1,6 @@
 use serde::Deserialize;
 
-use super::{Exit, complain, print};
+use super::{Exit, complain, print_wrapped};
 use crate::pipeline::{Diagnostic, Diagnostics, Ship, VerdictSpec};
 use crate::record::{Run, store};
 use crate::repo::commit::{Committer, Obstacle};
@@ -109,7 +109,7 @@ fn show(verb: &str, commits: &[Commit]) -> Exit {
         let files: String = commit.files.iter().map(|file| format!("  {}\n", text::inert(file))).collect();
         format!("{verb} {}\n{files}", text::inert(&commit.message))
     };
-    print(&commits.iter().map(describe).collect::<String>())
+    print_wrapped(&commits.iter().map(describe).collect::<String>())
 }
 
 /// Shares the files out. One that several commits name goes to the first.
@@ -165,7 +165,7 @@ pub fn run(args: Args) -> Exit {
         && committer.uncommitted()?.iter().all(|file| reports.matches(file))
     {
         let branch = text::inert(&committer.branch);
-        return print(&format!(
+        return print_wrapped(&format!(
             "Nothing to ship: {branch} is the default branch, and has no change to commit.\n"
         ));
     }
@@ -193,7 +193,7 @@ pub fn run(args: Args) -> Exit {
     };
     show("committed", &made)?;
     let [branch, body] = [&committer.branch, &ship.body_path].map(|word| text::inert(&text::quote(word)));
-    print(&format!(
+    print_wrapped(&format!(
         "Nothing was pushed. To open the pull request:\n  git push --set-upstream origin {branch}\n  gh pr create --title {branch} --body-file {body}\n"
     ))
 }

@@ -59,11 +59,13 @@ impl Parsed {
         let named = self.findings.iter().filter(|finding| finding.level == Level::Error).count() as u64;
         if claimed > named {
             let message = format!(
-                "the report counts {} but names {named}",
+                "the tool reported {}, and gate could read {named}",
                 crate::text::count(claimed as usize, "failure")
             );
             self.findings.push(
-                Finding::new(Level::Error, message).category(Category::Crash).rule(Some("unnamed-failures")),
+                Finding::new(Level::Error, message)
+                    .category(Category::Crash)
+                    .rule(Some(Finding::UNNAMED_FAILURES)),
             );
         }
     }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use annotate_snippets::renderer::DEFAULT_TERM_WIDTH;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::tree::Sources;
@@ -48,7 +49,7 @@ impl Diagnostic {
         Self { place: Some(Box::new(Place { file: text::inert(&file.label), line, source, span })), ..self }
     }
 
-    fn render(&self) -> String {
+    fn render(&self, renderer: &Renderer) -> String {
         let mut group =
             Group::with_title(Level::ERROR.primary_title(text::inert(&text::clip(&self.message, 1000))));
         if let Some(place) = &self.place {
@@ -56,7 +57,7 @@ impl Diagnostic {
             group = group.element(snippet.annotation(AnnotationKind::Primary.span(place.span.clone())));
         }
         let help = self.help.as_ref().map(|help| Level::HELP.message(text::inert(help)));
-        Renderer::styled().render(&[group.elements(help)])
+        renderer.render(&[group.elements(help)])
     }
 }
 
@@ -67,12 +68,18 @@ pub struct Diagnostics(pub Vec<Diagnostic>);
 impl Diagnostics {
     /// With colour codes, for a stream that drops them where they are not wanted.
     pub fn render(&self) -> String {
-        let more = self
-            .0
-            .len()
-            .checked_sub(MOST_SHOWN + 1)
-            .map(|_| "There are more mistakes than these.".to_owned());
-        self.0.iter().take(MOST_SHOWN).map(Diagnostic::render).chain(more).collect::<Vec<_>>().join("\n\n")
+        self.render_within(None)
+    }
+
+    /// A line of source that is wider than the terminal is shortened around the mistake.
+    pub fn render_within(&self, columns: Option<usize>) -> String {
+        let renderer = Renderer::styled().term_width(columns.unwrap_or(DEFAULT_TERM_WIDTH));
+        let mut shown: Vec<String> =
+            self.0.iter().take(MOST_SHOWN).map(|one| one.render(&renderer)).collect();
+        if self.0.len() > MOST_SHOWN {
+            shown.push("There are more mistakes than these.".to_owned());
+        }
+        shown.join("\n\n")
     }
 }
 

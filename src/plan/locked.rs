@@ -41,5 +41,7 @@ pub(super) fn check(loaded: &Loaded, plan: &Plan) -> Result<(), Diagnostic> {
             locks.stages.get(name).map(|lock| lock.refusal(&format!("the stage `{name}` cannot be skipped"))),
         );
     }
-    refusals.into_iter().next().map_or(Ok(()), |refusal| Err(Diagnostic::new(refusal)))
+    let Some(refusal) = refusals.into_iter().next() else { return Ok(()) };
+    Err(Diagnostic::new(refusal)
+        .help("remove the flag, or ask that file's owners to change the lock".to_owned()))
 }

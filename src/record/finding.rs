@@ -129,6 +129,8 @@ impl Finding {
     pub const DETAIL_BYTES: usize = 2048;
     /// The rule of a failure outside any one test.
     pub const SUITE_ERROR: &str = "suite-error";
+    /// The rule of a finding that stands for failures which a tool counted and did not describe.
+    pub const UNNAMED_FAILURES: &str = "unnamed-failures";
     /// The names that expressions may use.
     pub const FIELDS: &[&str] = &[
         "step",

@@ -159,7 +159,7 @@ impl Git {
     }
 
     fn failure(args: &[&str], output: &Output) -> RepoError {
-        let said = String::from_utf8_lossy(&output.stderr).trim().to_owned();
+        let said = String::from_utf8_lossy(&output.stderr).split_whitespace().collect::<Vec<_>>().join(" ");
         RepoError::Git(args[0].to_owned(), if said.is_empty() { output.status.to_string() } else { said })
     }
 

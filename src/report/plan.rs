@@ -262,7 +262,10 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
                 .command
                 .as_ref()
                 .map(|command| text::clip(&on_one_line(command), if verbose { 4096 } else { 200 }));
-            let detail = [command, entry.reason.clone()].into_iter().flatten().collect::<Vec<_>>().join("  ");
+            let (detail, reason) = match command {
+                Some(command) => (command, entry.reason.clone()),
+                None => (entry.reason.clone().unwrap_or_default(), None),
+            };
             let blocks =
                 if entry.action == "skip" { String::new() } else { format!("{:8}  ", entry.terms.word()) };
             lines.push(format!(
@@ -272,6 +275,7 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
                 paint(DIM, detail)
             ));
             let about = [
+                reason,
                 entry.origin.map(|origin| format!("from {origin}")),
                 entry.terms.sandbox.then(|| "in the sandbox".to_owned()),
                 entry.terms.advisory.map(|why| format!("it only advises: {why}")),
@@ -279,7 +283,7 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
             let about: Vec<String> = about.into_iter().flatten().collect();
             let about = (!about.is_empty() && entry.action != "skip").then(|| about.join("; "));
             for line in about.into_iter().chain(entry.tests.iter().flat_map(|tests| tests.lines(verbose))) {
-                lines.push(format!("  {:6} {:width$}  {:8}  {}", "", "", "", paint(DIM, line)));
+                lines.push(format!("           {}", paint(DIM, line)));
             }
         }
     }

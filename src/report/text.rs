@@ -263,7 +263,7 @@ fn verdict(run: &Run) -> Vec<String> {
     }
     if !run.ci_jobs.is_empty() {
         let reproduced = run.ci_jobs.iter().filter(|job| job.state == CiJobState::Reproduced).count();
-        facts.push(format!("{reproduced} of {}", count(run.ci_jobs.len(), "CI job")));
+        facts.push(format!("{reproduced} of {} reproduced", count(run.ci_jobs.len(), "CI job")));
     }
     facts.extend((!run.not_checked.is_empty()).then(|| format!("{} not checked", run.not_checked.len())));
     facts.extend(phases::applied(run));

@@ -262,6 +262,11 @@ impl Attempt {
             reading::read(job, wanted, reading::Streams { passed: code == Some(0), ..streams }).await;
         let marks = job.unit().tool.as_ref().map_or(&[][..], |tool| &tool.focus);
         own.parsed.findings.extend(super::focus::findings(&own.parsed, marks, &root));
+        for finding in &mut own.parsed.findings {
+            if finding.rule.as_deref() == Some(Finding::UNNAMED_FAILURES) {
+                finding.message += &format!(". Its output ends:\n{output}");
+            }
+        }
         if code != Some(0)
             && let Some(cause) = environment::cause_of_failure(job, &own.parsed, &output)
         {

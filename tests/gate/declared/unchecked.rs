@@ -13,7 +13,7 @@ fn it_is_in_the_verdict_s_line_and_in_every_report_until_a_team_settles_it() {
     assert_eq!(shown.code, 0);
     has!(
         shown.stdout,
-        "1 passed, 0 of 1 CI job, 1 not checked",
+        "1 passed, 0 of 1 CI job reproduced, 1 not checked",
         "it needs sudo",
         ".github/workflows/ci.yml:3"
     );

@@ -206,7 +206,10 @@ fn a_suite_that_starts_the_app_runs_in_its_sandbox() {
     for script in ["playwright test", "start-server-and-test start 3000 check"] {
         let repo = next_app(&format!(r#", "test:e2e": "{script}""#));
         let suite = "echo suite $KEY $(cat .env dist/a) >> $SIDE/calls";
-        repo.write("playwright.config.js", "module.exports = { webServer: {} }").write(".env", "mine");
+        if script == "playwright test" {
+            repo.write("playwright.config.js", "module.exports = { webServer: {} }");
+        }
+        repo.write(".env", "mine");
         repo.tool("playwright", suite);
         repo.tool(
             "npm",
@@ -255,19 +258,21 @@ fn on_a_ci_machine_it_still_reaches_no_server_that_was_there() {
 
 #[test]
 fn a_sandboxed_step_reaches_only_the_services_that_it_needs() {
-    for (order, verdict) in [("needs", "PASS"), ("after", "BLOCKED")] {
+    for (order, verdict) in [("needs = ['db']", "PASS"), ("after = ['first']", "BLOCKED")] {
         let port = server::free_port();
         let repo = Repo::with(&format!(
             "steps.db = {{ run = 'touch $SIDE/up; sleep 300', service.ready = '{port}' }}
-            steps.use = {{ sandbox = true, {order} = ['db'], run = 'exec 3<> /dev/tcp/127.0.0.1/{port}' }}
+            steps.first = {{ needs = ['db'], run = 'true' }}
+            steps.use = {{ sandbox = true, {order}, run = 'exec 3<> /dev/tcp/127.0.0.1/{port}' }}
             steps.hold = {{ needs = ['db'], after = ['use'], run = 'true' }}"
         ));
         let up = repo.outside("side/up");
-        std::thread::spawn(move || {
+        let database = std::thread::spawn(move || {
             crate::support::eventually("the service starts", || up.exists());
-            Server::on(port, |_| server::json(200, "{}"));
+            Server::on(port, |_| server::json(200, "{}"))
         });
         repo.commit().run("p").is(verdict);
+        database.join().unwrap();
     }
 }
 
