@@ -27,6 +27,10 @@ fn is_searched(folder: &Path) -> bool {
 impl Repo {
     /// The `.env` files in the tree, whether git ignores them or their folders or not.
     pub fn env_files(&self) -> Vec<PathBuf> {
+        self.env_files.get_or_init(|| self.find_env_files()).clone()
+    }
+
+    fn find_env_files(&self) -> Vec<PathBuf> {
         // Where git fails, so does the run, and it says why.
         let listed = self.files().unwrap_or_default();
         let mut files: BTreeSet<String> =

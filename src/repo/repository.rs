@@ -43,6 +43,7 @@ pub struct Repo {
     files: OnceLock<Result<Vec<String>, RepoError>>,
     digests: Digests,
     first: OnceLock<Result<Arc<Survey>, RepoError>>,
+    pub(super) env_files: OnceLock<Vec<PathBuf>>,
     own_writes: Mutex<BTreeSet<String>>,
 }
 
@@ -71,6 +72,7 @@ impl Repo {
             files: OnceLock::new(),
             digests: Digests::new(root),
             first: OnceLock::new(),
+            env_files: OnceLock::new(),
             own_writes: Mutex::default(),
             opened_at: Timestamp::now(),
         }

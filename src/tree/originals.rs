@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 use std::sync::OnceLock;
 use std::time::Duration;
 
 use super::sorter::Sorter;
-use crate::repo::{Difference, RepoError, Survey};
+use crate::repo::{Difference, Repo, RepoError, Survey};
 use crate::text;
 
 const FOLDER: &str = ".gate/out/originals";
@@ -28,6 +28,8 @@ enum NoCopy {
 struct Copies {
     before: Survey,
     by_file: BTreeMap<String, Result<String, NoCopy>>,
+    /// The ignored `.env` files. They stay in memory, since a step might pack a copy into an image or archive.
+    private: BTreeMap<String, Vec<u8>>,
 }
 
 /// Copies of the files with uncommitted content, from before a run's first command.
@@ -74,7 +76,7 @@ impl Originals {
             by_file
                 .insert(file.to_owned(), if fits { self.copy(root, file) } else { Err(NoCopy::OverLimit) });
         }
-        Ok(Copies { before, by_file })
+        Ok(Copies { before, by_file, private: private_files(sorter.repo())? })
     }
 
     /// With this ending no linter or test runner takes the copy for source.
@@ -93,6 +95,23 @@ impl Originals {
         fs::create_dir_all(path.parent().unwrap_or(root))?;
         fs::copy(root.join(file), path)?;
         Ok(copy)
+    }
+
+    /// Writes a copy that only the user can read, and says where it is.
+    fn keep_private(&self, root: &Path, file: &str, content: &[u8]) -> String {
+        let copy = self.copy_of(file);
+        let path = root.join(&copy);
+        let write = || -> io::Result<()> {
+            let folder = path.parent().unwrap_or(root);
+            fs::create_dir_all(folder)?;
+            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+            draft.write_all(content)?;
+            draft.persist(&path).map(drop).map_err(|failure| failure.error)
+        };
+        match write() {
+            Ok(()) => format!("what it held before is kept in {copy}"),
+            Err(why) => format!("no copy of it was kept: {why}"),
+        }
     }
 
     /// Deletes the copies of the files that are as they were, and names the others.
@@ -116,6 +135,11 @@ impl Originals {
             };
             rewritten.by_file.insert(file.to_owned(), words);
         }
+        for (file, content) in &copies.private {
+            if fs::read(root.join(file)).ok().as_ref() != Some(content) {
+                rewritten.by_file.insert(file.clone(), self.keep_private(root, file, content));
+            }
+        }
         if rewritten.by_file.is_empty() {
             fs::remove_dir_all(root.join(&self.folder)).ok();
         } else {
@@ -135,6 +159,18 @@ fn at_risk(sorter: &Sorter) -> Result<Vec<String>, RepoError> {
         files.retain(|file| !kinds.is_gates(file) && !kinds.is_leftover(file));
     }
     Ok(files)
+}
+
+fn private_files(repo: &Repo) -> Result<BTreeMap<String, Vec<u8>>, RepoError> {
+    let mut contents = BTreeMap::new();
+    for path in repo.env_files() {
+        let file = path.strip_prefix(&repo.root).unwrap_or(&path).to_string_lossy().into_owned();
+        let is_small = path.metadata().is_ok_and(|facts| facts.is_file() && facts.len() <= text::MIB);
+        if is_small && repo.files()?.binary_search(&file).is_err() {
+            contents.extend(fs::read(&path).ok().map(|content| (file, content)));
+        }
+    }
+    Ok(contents)
 }
 
 fn prune(folder: &Path) {

@@ -130,3 +130,15 @@ fn a_file_over_the_limit_is_said_to_have_no_copy() {
     assert_eq!(kept(&repo, &run.list("findings")[0]["suggestion"]), "mine");
     has!(run.list("findings")[1]["suggestion"], "no copy of it was kept", "256 MiB");
 }
+
+#[test]
+fn an_ignored_env_file_that_a_step_overwrites_is_kept() {
+    let repo = during("if grep -r hunter2 .gate/out; then exit 1; fi; echo KEY=sample > .env");
+    repo.write(".gitignore", ".env*\n")
+        .commit()
+        .write(".env", "KEY=hunter2")
+        .write(".env.local", "KEY=other");
+    let run = repo.run("p").is("PASS");
+    assert_eq!(kept(&repo, &run.record["notes"]), "KEY=hunter2");
+    assert_eq!(repo.sh("cd .gate/out/originals/*; find . -type f -perm 600"), "./.env.orig\n");
+}

@@ -11,6 +11,7 @@ use ast_grep_language::SupportLang;
 use rayon::prelude::*;
 use serde::Serialize;
 
+use super::aliases::Imports;
 use super::language::{Language, Node, Tree, tokens};
 use crate::host::Host;
 use crate::record::redact;
@@ -87,8 +88,13 @@ fn uses<'a>(name: &str, tree: &'a Tree, language: &Language, grammar: SupportLan
     if !is_call {
         nodes.extend(root.dfs().filter(|node| is_import_of(bare, node)));
     }
-    nodes.extend(super::aliases::uses(bare, &root, &all));
+    nodes.extend(Imports::of(bare, &root, &all).iter().flat_map(Imports::uses));
     nodes
+}
+
+fn hands_module_on(name: &str, tree: &Tree) -> bool {
+    let (root, bare) = (tree.root(), name.trim_end_matches("()"));
+    Imports::of(bare, &root, &tokens(&root)).is_some_and(|imports| imports.hands_module_on(&root))
 }
 
 /// The outermost comments that hold a text.
@@ -240,6 +246,9 @@ impl Search<'_> {
         }
         if nodes.is_empty() && tree.root().dfs().any(|node| self.may_hide_it(&node)) {
             return self.unsure(file, "it cannot be parsed");
+        }
+        if nodes.is_empty() && self.patterns.is_empty() && hands_module_on(self.written, &tree) {
+            return self.unsure(file, "it passes the module on as a value, which gate does not follow");
         }
         nodes.sort_by_key(|node| node.range().start);
         nodes.dedup_by_key(|node| node.range().start);

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::record::{Run, SkipKind, Status, StepResult};
 
-const WIDTH: usize = 196;
+const WIDTH: usize = 212;
 const GAP: usize = 32;
 const LINE: usize = 20;
 const MOST_BOXES: usize = 300;

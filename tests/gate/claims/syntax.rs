@@ -118,3 +118,18 @@ fn what_cannot_be_parsed_is_not_passed() {
     );
     has!(searching("").write("a.py", "").run("p").is("BLOCKED").reasons(), "`pattern` or `name`");
 }
+
+#[test]
+fn a_module_that_is_passed_on_leaves_the_search_undecided() {
+    let cases = [
+        ("os.system", "a.py", "import os\nm = os\nm.system(a)", "BLOCKED"),
+        ("os.system()", "a.py", "import os as o\ngetattr(o, 'system')(a)", "BLOCKED"),
+        ("console.log", "a.js", "const { log } = console;\nlog(1);", "BLOCKED"),
+        ("os.system", "a.py", "import os, platform\nos.getcwd(platform.system())", "PASS"),
+        ("os.system", "a.py", "import os\nm = os  # system", "PASS"),
+        ("child_process.exec", "a.js", "const cp = require('child_process');\n/a/.exec(cp.spawn());", "PASS"),
+    ];
+    for (name, file, code, verdict) in cases {
+        searching(&format!("name = '{name}'")).write(file, code).run("p").is(verdict);
+    }
+}

@@ -334,3 +334,23 @@ class One(unittest.TestCase):
         .commit();
     repo.trial(MEASURE).covers("django", [3, 4]);
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn an_old_vitest_measures_too() {
+    let repo = project(
+        r#"
+--- .gitignore
+node_modules
+--- package.json
+{"type": "module", "scripts": {"test": "vitest"}}
+--- one.js
+export const one = () => 1;
+--- one.test.js
+import { test } from "vitest";
+import { one } from "./one.js";
+test("one", () => { one(); });"#,
+    );
+    repo.sh(&format!("cp -a '{}/old-vitest/node_modules' .", tools()));
+    repo.trial(MEASURE).covers("node-test", [1, 1]);
+}
