@@ -168,9 +168,9 @@ pub fn duration(time: std::time::Duration) -> String {
 }
 
 /// Reads YAML 1.2, in which `no` and `on` are words.
-pub fn from_yaml<T: serde::de::DeserializeOwned>(source: &str) -> Result<T, String> {
+pub fn from_yaml<T: serde::de::DeserializeOwned>(source: &str) -> Result<T, Box<serde_saphyr::Error>> {
     let options = serde_saphyr::options! { strict_booleans: true, with_snippet: false };
-    serde_saphyr::from_str_with_options(source, options).map_err(|error| error.to_string())
+    serde_saphyr::from_str_with_options(source, options).map_err(Box::new)
 }
 
 /// What is wrong with a regular expression, in one line.

@@ -1,5 +1,6 @@
 //! Why a step is unverified.
 
+use crate::expr::ExprError;
 use crate::record::Outcome;
 
 /// Why something could not be checked.
@@ -13,6 +14,11 @@ pub struct Unverified {
 impl Unverified {
     pub fn new(reason: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { reason: reason.into(), fix: Some(fix.into()) }
+    }
+
+    /// For a key of the step whose template cannot be evaluated.
+    pub fn of_key(key: &str, mistake: ExprError) -> Self {
+        format!("`{key}` cannot be evaluated: {mistake}").into()
     }
 
     pub fn mark(self, outcome: &mut Outcome) {
@@ -34,6 +40,7 @@ unverified_from!(
     String,
     &str,
     std::io::Error,
+    ExprError,
     crate::repo::RepoError,
     crate::http::AddressError,
     crate::repo::globs::GlobError

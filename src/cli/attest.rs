@@ -46,8 +46,27 @@ pub fn run(command: Command) -> Exit {
     }
 }
 
-fn read(path: &Path) -> Result<String, String> {
-    text::read(path, LARGEST_FILE).map_err(|error| format!("cannot read {}: {error}", path.display()))
+/// Why a key or an attestation cannot be used.
+#[derive(Debug, thiserror::Error)]
+enum Unusable {
+    #[error("cannot read {}: {}", .0.display(), .1)]
+    Unreadable(PathBuf, std::io::Error),
+    #[error("{} is not a DSSE envelope: {}", .0.display(), .1)]
+    NoEnvelope(PathBuf, serde_json::Error),
+    #[error("this key did not sign it, or it was changed since")]
+    NotSigned,
+    #[error("it is not a statement that gate made: {0}")]
+    NoStatement(serde_json::Error),
+}
+
+impl From<Unusable> for Diagnostics {
+    fn from(error: Unusable) -> Self {
+        error.to_string().into()
+    }
+}
+
+fn read(path: &Path) -> Result<String, Unusable> {
+    text::read(path, LARGEST_FILE).map_err(|error| Unusable::Unreadable(path.to_owned(), error))
 }
 
 fn sign(which: &str, key: &Path) -> Exit {
@@ -89,16 +108,16 @@ fn verify(file: &Path, key: &Path, commit: &str, policy: &str) -> Exit {
             }
             faults => faults,
         },
-        Err(fault) => vec![fault],
+        Err(fault) => vec![fault.to_string()],
     };
     let refusal = |fault: &String| Diagnostic::new(format!("not verified: {}", text::inert(fault)));
     complain(&Diagnostics(faults.iter().map(refusal).collect()));
     Ok(1)
 }
 
-fn statement_in(file: &Path, key: &PublicKey) -> Result<Statement, String> {
-    let envelope: Envelope = serde_json::from_str(&read(file)?)
-        .map_err(|error| format!("{} is not a DSSE envelope: {error}", file.display()))?;
-    let payload = envelope.open(key).ok_or("this key did not sign it, or it was changed since")?;
-    serde_json::from_slice(&payload).map_err(|error| format!("it is not a statement that gate made: {error}"))
+fn statement_in(file: &Path, key: &PublicKey) -> Result<Statement, Unusable> {
+    let envelope: Envelope =
+        serde_json::from_str(&read(file)?).map_err(|error| Unusable::NoEnvelope(file.to_owned(), error))?;
+    let payload = envelope.open(key).ok_or(Unusable::NotSigned)?;
+    serde_json::from_slice(&payload).map_err(Unusable::NoStatement)
 }

@@ -175,7 +175,8 @@ pub fn run(args: Args) -> Exit {
         .into_iter()
         .chain(workflow)
         .map(|(path, template)| Ok((path, expr::render(template, expr::Escape::Terminal, &context)?)))
-        .collect::<Result<Vec<_>, String>>()?;
+        .collect::<Result<Vec<_>, expr::ExprError>>()
+        .map_err(String::from)?;
     let imported = import::translate(&repo, &loaded.pipeline);
     let offers_import = !import::is_empty(&imported) && !repo.root.join(import::KEPT_FILE).exists();
     if args.keep_import {

@@ -40,13 +40,24 @@ fn agrees(question: &str) -> bool {
     matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")
 }
 
-fn start(job: &Job, repo: &Repo) -> Result<(), String> {
+#[derive(Debug, thiserror::Error)]
+enum InstallError {
+    #[error("{0} is not installed")]
+    Missing(String),
+    #[error("it ended with {0}")]
+    Failed(std::process::ExitStatus),
+    #[error(transparent)]
+    Path(#[from] std::env::JoinPathsError),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
+fn start(job: &Job, repo: &Repo) -> Result<(), InstallError> {
     let inherited = std::env::var_os("PATH").unwrap_or_default();
-    let path = std::env::join_paths(job.path.iter().cloned().chain(std::env::split_paths(&inherited)))
-        .map_err(|error| error.to_string())?;
+    let path = std::env::join_paths(job.path.iter().cloned().chain(std::env::split_paths(&inherited)))?;
     let folder = repo.root.join(&job.folder);
     let program = which::which_in(&job.command[0], Some(&path), &folder)
-        .map_err(|_| format!("{} is not installed", job.command[0]))?;
+        .map_err(|_| InstallError::Missing(job.command[0].clone()))?;
     let mut command = Command::new(program);
     command
         .args(&job.command[1..])
@@ -54,17 +65,17 @@ fn start(job: &Job, repo: &Repo) -> Result<(), String> {
         .env("PATH", path)
         .envs(setup::QUIET_VARIABLES)
         .stdin(std::process::Stdio::null());
-    let status = command.status().map_err(|error| error.to_string())?;
+    let status = command.status()?;
     // What is installed must not show as a change.
     for name in ["node_modules", ".venv", "vendor"]
         .into_iter()
         .filter(|name| job.fills == Some(*name) && folder.join(name).is_dir())
     {
         if !repo.ignores(&(paths::join(&job.folder, name) + "/")).unwrap_or(true) {
-            std::fs::write(folder.join(name).join(".gitignore"), "*\n").map_err(|error| error.to_string())?;
+            std::fs::write(folder.join(name).join(".gitignore"), "*\n")?;
         }
     }
-    if status.success() { Ok(()) } else { Err(format!("it ended with {status}")) }
+    if status.success() { Ok(()) } else { Err(InstallError::Failed(status)) }
 }
 
 /// Gives a line for each command that failed.
@@ -72,7 +83,7 @@ fn carry_out(job: &Job, repo: &Repo) -> Result<Vec<String>, Diagnostics> {
     print(&format!("\n$ {}\n", shown(job)))?;
     let Err(why) = start(job, repo) else { return Ok(Vec::new()) };
     if job.parts.len() < 2 {
-        return Ok(vec![format!("failed: {}: {}\n", shown(job), text::inert(&why))]);
+        return Ok(vec![format!("failed: {}: {}\n", shown(job), text::inert(&why.to_string()))]);
     }
     let mut failures = Vec::new();
     for command in job.parts.iter().cloned() {

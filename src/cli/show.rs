@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::{Exit, print};
-use crate::pipeline::Loaded;
+use crate::pipeline::{Diagnostics, Loaded};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -66,7 +66,7 @@ fn as_written<'a>(loaded: &Loaded, path: &[&'a str]) -> Option<Vec<&'a str>> {
 }
 
 /// The top-level keys come first, under the empty name, as TOML demands.
-fn tables(loaded: &Loaded, all: bool) -> Result<IndexMap<String, Lines>, String> {
+fn tables(loaded: &Loaded, all: bool) -> Result<IndexMap<String, Lines>, Diagnostics> {
     let mut tables = IndexMap::from([(String::new(), Lines::new())]);
     for (path, origin) in loaded.origins() {
         let author = Author::of(loaded, &path);

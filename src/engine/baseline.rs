@@ -48,6 +48,19 @@ pub struct Measured {
     pub trouble: Option<String>,
 }
 
+/// Why a metric has no value on the base.
+#[derive(Debug, thiserror::Error)]
+enum Unmeasured {
+    #[error("{0}")]
+    NoBase(String),
+    #[error("{0} measured only the changed files; use the scope `full`")]
+    Narrowed(String),
+    #[error("{0}")]
+    Failed(String),
+    #[error(transparent)]
+    Repo(#[from] crate::repo::RepoError),
+}
+
 #[derive(Default)]
 struct State {
     by_steps: HashMap<BTreeSet<String>, Measured>,
@@ -145,18 +158,22 @@ impl Baseline {
     }
 
     /// `None` where the base simply does not have the metric.
-    fn metric(&self, name: &str) -> Result<Option<Value>, String> {
+    fn metric(&self, name: &str) -> Result<Option<Value>, Unmeasured> {
         let Some(units) = self.givers.get(name) else { return Ok(None) };
         let measured = self.measure(units)?;
-        let Some(value) = measured.metrics.get(name) else { return measured.trouble.map_or(Ok(None), Err) };
+        let Some(value) = measured.metrics.get(name) else {
+            return measured.trouble.map_or(Ok(None), |why| Err(Unmeasured::Failed(why)));
+        };
         self.state().read.insert(name.to_owned(), value);
         Ok(Some(expr::value_of(&value)))
     }
 
-    fn measure(&self, units: &BTreeSet<usize>) -> Result<Measured, String> {
+    fn measure(&self, units: &BTreeSet<usize>) -> Result<Measured, Unmeasured> {
         let plan = &*self.runner.plan;
-        let change = plan.change().map_err(|error| error.to_string())?;
-        let Some(commit) = &change.commit else { return Err(change.no_base.clone().unwrap_or_default()) };
+        let change = plan.change()?;
+        let Some(commit) = &change.commit else {
+            return Err(Unmeasured::NoBase(change.no_base.clone().unwrap_or_default()));
+        };
         if change.files.is_empty() {
             return Ok(Measured { metrics: ExactMetrics::of(&self.own), trouble: None });
         }
@@ -164,7 +181,7 @@ impl Baseline {
         for index in units {
             let unit = &plan.units[plan.units[*index].part_of.unwrap_or(*index)];
             if looked_only_at_change(unit) {
-                return Err(format!("{} measured only the changed files; use the scope `full`", unit.id));
+                return Err(Unmeasured::Narrowed(unit.id.clone()));
             }
             steps.insert(unit.id.clone());
             steps.extend(unit.step.project.as_ref().map(|_| unit.name.clone()));

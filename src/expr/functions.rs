@@ -105,12 +105,7 @@ impl Place {
             .filter_map(|file| paths::within(&self.folder, file)))
     }
 
-    fn read(
-        &self,
-        path: &str,
-        default: Option<Value>,
-        parse: fn(String) -> Result<Value, String>,
-    ) -> Result<Value, Error> {
+    fn read(&self, path: &str, default: Option<Value>, parse: Parser) -> Result<Value, Error> {
         let shown = paths::join(&self.folder, path);
         match (text::read(&self.full(path), LARGEST_FILE), default) {
             (Ok(source), _) => parse(source).map_err(|cause| fault(format!("cannot read {shown}: {cause}"))),
@@ -120,16 +115,12 @@ impl Place {
     }
 }
 
-type Parser = fn(String) -> Result<Value, String>;
+type Parser = fn(String) -> Result<Value, Box<dyn std::error::Error>>;
 
 const READERS: [(&str, Parser); 4] = [
     ("read", |source| Ok(source.into())),
-    ("json", |source| {
-        serde_json::from_str(&source)
-            .map(|data: serde_json::Value| value_of(&data))
-            .map_err(|e| e.to_string())
-    }),
-    ("yaml", |source| text::from_yaml(&source).map(|data: serde_json::Value| value_of(&data))),
+    ("json", |source| Ok(value_of(&serde_json::from_str::<serde_json::Value>(&source)?))),
+    ("yaml", |source| Ok(value_of(&text::from_yaml::<serde_json::Value>(&source)?))),
     ("toml", |source| {
         let line = |error: &toml::de::Error| {
             1 + error.span().map_or(0, |span| source.bytes().take(span.start).filter(|b| *b == b'\n').count())
@@ -137,7 +128,7 @@ const READERS: [(&str, Parser); 4] = [
         let table: Result<toml::Table, _> = source.parse();
         table
             .map(|data| value_of(&data))
-            .map_err(|error| format!("{} at line {}", error.message(), line(&error)))
+            .map_err(|error| format!("{} at line {}", error.message(), line(&error)).into())
     }),
 ];
 

@@ -59,6 +59,7 @@ mod vitest;
 mod warnings;
 mod xml;
 
+pub use error::Unreadable;
 pub use line::LineFormat;
 pub use locate::Locator;
 pub use parsed::Parsed;

@@ -117,7 +117,7 @@ impl Host {
     pub fn data(&self, file: &str) -> Result<serde_json::Value, Unverified> {
         let source = self.read(file)?;
         let data = match text::re!(r"(?i)\.ya?ml$").is_match(file) {
-            true => text::from_yaml(&source),
+            true => text::from_yaml(&source).map_err(|error| error.to_string()),
             false => serde_json::from_str(&source).map_err(|error| error.to_string()),
         };
         data.map_err(|cause| {

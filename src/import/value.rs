@@ -24,6 +24,11 @@ pub enum Value {
     Unknown(String),
 }
 
+/// The name of a value that gate cannot know.
+#[derive(Debug, thiserror::Error)]
+#[error("only CI has the value of {0}")]
+pub struct OnlyInCi(pub String);
+
 /// GitHub's outcome for each of gate's statuses.
 const OUTCOMES: [(&str, &str); 3] = [("passed", "success"), ("failed", "failure"), ("skipped", "skipped")];
 
@@ -65,24 +70,24 @@ impl Value {
         self.known_text().map_or(self, |text| Self::text(&text))
     }
 
-    /// A gate expression for its text, or else the name of what only CI has.
-    pub fn expression(&self) -> Result<String, String> {
+    /// A gate expression for its text.
+    pub fn expression(&self) -> Result<String, OnlyInCi> {
         match self {
             Self::Known(data) => Ok(literal(&text_of(data))),
             Self::Text { prefix, rest, .. } if prefix.is_empty() => Ok(rest.clone()),
             Self::Text { prefix, rest, .. } => Ok(format!("({} ~ {rest})", literal(prefix))),
             Self::Flag(condition) => match condition.unknown() {
-                Some(name) => Err(name.to_owned()),
+                Some(name) => Err(OnlyInCi(name.to_owned())),
                 None => Ok(format!("('true' if {condition} else 'false')")),
             },
             Self::Status(status) => {
                 Ok(format!("({status} | replace('passed', 'success') | replace('failed', 'failure'))"))
             }
-            Self::Table(name) | Self::Unknown(name) => Err(name.clone()),
+            Self::Table(name) | Self::Unknown(name) => Err(OnlyInCi(name.clone())),
         }
     }
 
-    pub fn template(&self) -> Result<String, String> {
+    pub fn template(&self) -> Result<String, OnlyInCi> {
         match self.known_text() {
             Some(text) => Ok(verbatim(&text)),
             None => Ok(format!("{{{{ {} }}}}", self.expression()?)),
@@ -106,7 +111,7 @@ impl Value {
         for part in parts {
             let expression = match part.expression() {
                 Ok(expression) => expression,
-                Err(name) => return Self::Unknown(name),
+                Err(OnlyInCi(name)) => return Self::Unknown(name),
             };
             length += expression.len();
             if length > if rest.is_empty() { LONGEST_SCRIPT } else { LONGEST_EXPRESSION } {
@@ -165,7 +170,7 @@ impl Value {
         let space = if closer.is_empty() { " " } else { "" };
         match (self.expression(), other.expression()) {
             (Ok(left), Ok(right)) => Condition::Test(format!("{left} {operator}{space}{right}{closer}")),
-            (Err(name), _) | (_, Err(name)) => Condition::Unknown(name),
+            (Err(OnlyInCi(name)), _) | (_, Err(OnlyInCi(name))) => Condition::Unknown(name),
         }
     }
 
@@ -181,7 +186,7 @@ impl Value {
             (Ok(then), Ok(otherwise)) => {
                 Self::concat(&[Self::computed(format!("({then} if {condition} else {otherwise})"))])
             }
-            (Err(name), _) | (_, Err(name)) => Self::Unknown(name),
+            (Err(OnlyInCi(name)), _) | (_, Err(OnlyInCi(name))) => Self::Unknown(name),
         }
     }
 }

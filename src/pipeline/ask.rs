@@ -50,11 +50,20 @@ pub struct Asking {
     pub max_tokens: Option<String>,
 }
 
+#[derive(Debug, thiserror::Error)]
+pub enum SchemaError {
+    #[error("the schema is not JSON: {0}")]
+    NoJson(#[from] serde_json::Error),
+    #[error("`ask` needs a `schema`")]
+    Missing,
+}
+
 impl Ask {
-    pub fn schema(&self) -> Result<Value, String> {
-        let written = self.schema.as_str().map_or_else(|| Ok(self.schema.clone()), serde_json::from_str);
-        Some(written.map_err(|error| format!("the schema is not JSON: {error}"))?)
-            .filter(Value::is_object)
-            .ok_or_else(|| "`ask` needs a `schema`".into())
+    pub fn schema(&self) -> Result<Value, SchemaError> {
+        let schema = match self.schema.as_str() {
+            Some(written) => serde_json::from_str(written)?,
+            None => self.schema.clone(),
+        };
+        if schema.is_object() { Ok(schema) } else { Err(SchemaError::Missing) }
     }
 }

@@ -24,7 +24,7 @@ fn inline(
                     && text.split(' ').count() < 3)
     };
     let Some(path) = node.get_ref().as_str().filter(is_path).map(str::to_owned) else { return Ok(None) };
-    let fault = |cause: String| {
+    let fault = |cause: super::lookup::FileError| {
         Diagnostic::new(format!("cannot read the {what} `{path}`: {cause}")).at(sources, node.span())
     };
     let from = &sources.at(node.span().start).origin;

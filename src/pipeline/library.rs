@@ -68,12 +68,11 @@ impl Library {
     }
 
     /// As a commit has it, so that a change is judged by the rules that it found.
-    pub fn of_commit(repo: &Repo, name: &str) -> Result<Self, String> {
+    pub fn of_commit(repo: &Repo, name: &str) -> Result<Self, super::Diagnostics> {
         let export = |wanted: &dyn Fn(&str) -> bool| {
             repo.export(name, wanted).map_err(|error| format!("`--policy-from`: {error}"))
         };
-        let lock = Lock::read(export(&|path| path == crate::packs::LOCK)?.path())
-            .map_err(|error| error.to_string())?;
+        let lock = Lock::read(export(&|path| path == crate::packs::LOCK)?.path())?;
         let in_pack = |path: &str| {
             lock.packs.values().any(|pin| paths::within(&paths::join("", &pin.url), path).is_some())
         };

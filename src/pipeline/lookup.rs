@@ -107,6 +107,21 @@ fn is_path(name: &str) -> bool {
     name.to_lowercase().ends_with(".toml") || name.contains('/')
 }
 
+/// Why a file that a pipeline names cannot be read.
+#[derive(Debug, thiserror::Error)]
+pub enum FileError {
+    #[error("gate has no such file")]
+    NotBuiltIn,
+    #[error("the pack has no such file")]
+    NotInPack,
+    #[error("there is no such file beside this one")]
+    NotBeside,
+    #[error("{0}")]
+    Pack(String),
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+}
+
 impl Origin {
     fn file(path: PathBuf) -> Option<Self> {
         // A link that leads nowhere is a file that cannot be read, not a reason to use the built-in one.
@@ -174,14 +189,14 @@ impl Origin {
     }
 
     /// A prompt or template: `gate:PATH`, `PACK:PATH`, or a path from the file that names it.
-    pub fn named(path: &str, from: &Self, library: &Library) -> Result<Self, String> {
+    pub fn named(path: &str, from: &Self, library: &Library) -> Result<Self, FileError> {
         match path.split_once(':').filter(|(pack, _)| !pack.contains(['/', '.'])) {
-            Some(("gate", rest)) => {
-                Self::built_in(rest.to_owned()).ok_or_else(|| "gate has no such file".into())
+            Some(("gate", rest)) => Self::built_in(rest.to_owned()).ok_or(FileError::NotBuiltIn),
+            Some((pack, rest)) => {
+                Self::in_pack(pack, &library.pack(pack).map_err(|(fault, _)| FileError::Pack(fault))?, rest)
+                    .ok_or(FileError::NotInPack)
             }
-            Some((pack, rest)) => Self::in_pack(pack, &library.pack(pack).map_err(|(fault, _)| fault)?, rest)
-                .ok_or_else(|| "the pack has no such file".into()),
-            None => from.beside(path).ok_or_else(|| "there is no such file beside this one".into()),
+            None => from.beside(path).ok_or(FileError::NotBeside),
         }
     }
 
@@ -240,12 +255,10 @@ impl Origin {
         }
     }
 
-    pub fn read(&self) -> Result<String, String> {
+    pub fn read(&self) -> Result<String, FileError> {
         match self {
             Self::BuiltIn(path) => Ok(embedded(path).unwrap_or_default().to_owned()),
-            _ => {
-                text::read(&self.path().unwrap_or_default(), LARGEST_FILE).map_err(|error| error.to_string())
-            }
+            _ => Ok(text::read(&self.path().unwrap_or_default(), LARGEST_FILE)?),
         }
     }
 

@@ -42,7 +42,7 @@ pub use declaring::{Declarer, Declaring, FileKind, WaivedCheck};
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use exceptions::Exception;
 pub use importing::{Action, Importing, InputRole, KnownHook};
-pub use inputs::Input;
+pub use inputs::{Input, InputError};
 pub use job::{CiRunner, Hook, Job, Matrix};
 pub use library::{Library, is_declaration};
 pub use load::{identify_policy, load, load_from, load_importing};

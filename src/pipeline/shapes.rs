@@ -37,10 +37,14 @@ impl Condition {
     }
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is not a length of time such as `90s` or `2m`")]
+pub struct NoDuration(String);
+
 /// `90s`, `2m` or a number of seconds, from a millisecond up to a year.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, NoDuration> {
     let seconds = text.trim().parse().ok().and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
     let sensible = Duration::from_millis(1)..=Duration::from_secs(365 * 24 * 3600);
     (seconds.or_else(|| humantime::parse_duration(text).ok()).filter(|time| sensible.contains(time)))
-        .ok_or_else(|| format!("`{text}` is not a length of time such as `90s` or `2m`"))
+        .ok_or_else(|| NoDuration(text.to_owned()))
 }

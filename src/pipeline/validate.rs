@@ -127,7 +127,7 @@ impl Validator<'_> {
         if let Some(Err(mistake)) =
             timeout.as_deref().filter(|text| !expr::is_template(text)).map(parse_duration)
         {
-            self.fault(&[path, &["timeout"]].concat(), mistake, None);
+            self.fault(&[path, &["timeout"]].concat(), mistake.to_string(), None);
         }
     }
 

@@ -220,6 +220,7 @@ impl<'a> Validator<'a> {
             if !self.loaded.is_built_in(&path)
                 && let Err(mistake) = ask
                     .schema()
+                    .map_err(|error| error.to_string())
                     .and_then(|schema| crate::model::validator(&schema).map_err(|error| error.to_string()))
             {
                 self.fault(&path, mistake, None);

@@ -6,6 +6,7 @@ use super::Project;
 use crate::ecosystem::config::Configs;
 use crate::ecosystem::python;
 use crate::expr::Context;
+use crate::expr::ExprError;
 use crate::pipeline::{Condition, Pipeline, Tool};
 
 #[derive(Debug)]
@@ -53,7 +54,7 @@ pub fn of(
     is_depended_on: bool,
     configs: &Configs,
     context: &Context,
-) -> Result<Evidence, String> {
+) -> Result<Evidence, ExprError> {
     let configured = configs.found(folder, &tool.config).into_iter().next().map(|(file, _)| file);
     let is_usual =
         || Condition::holds(&tool.default, tool.config.is_empty() && tool.package.is_empty(), context);

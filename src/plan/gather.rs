@@ -19,6 +19,7 @@ use crate::text::any_wildcard;
 use crate::tools::patterns::{self};
 use crate::tools::{COMMANDS, LockFile};
 use crate::tools::{Call, CommandReader, FILES_WORD, Origin, Place, Plain, flags};
+use crate::unverified::Unverified;
 
 /// A hook or script that gate cannot run.
 pub struct Unrun {
@@ -89,20 +90,15 @@ impl Gatherer<'_> {
         if judge_when(&hook.when, &None, context) != Gate::Open || self.plan.is_waived(name) {
             return;
         }
-        match self.read_hook(name, hook) {
-            Ok(()) => {}
-            Err(reason) => self.unrun.push(Unrun {
-                what: name.to_owned(),
-                origin: hook.origin.clone().unwrap_or_default(),
-                reason,
-                concerns: None,
-            }),
+        if let Err(why) = self.read_hook(name, hook) {
+            let origin = hook.origin.clone().unwrap_or_default();
+            self.unrun.push(Unrun { what: name.to_owned(), origin, reason: why.reason, concerns: None });
         }
     }
 
-    fn read_hook(&mut self, name: &str, hook: &Hook) -> Result<(), String> {
+    fn read_hook(&mut self, name: &str, hook: &Hook) -> Result<(), Unverified> {
         if let Some(reason) = &hook.left_to_ci {
-            return Err(reason.clone());
+            return Err(reason.as_str().into());
         }
         let context = self.plan.context.with([("files", expr::value_of(&[FILES_WORD]))]);
         let command = hook.run.clone().unwrap_or_default();
@@ -130,7 +126,7 @@ impl Gatherer<'_> {
             return Ok(());
         }
         if let Some(obstacle) = self.reader.obstacle(&mentions) {
-            return Err(obstacle.reason);
+            return Err(obstacle.reason.into());
         }
         let whole = Whole { command, label: name.to_owned(), place, mentions };
         self.add(Action::Whole(Box::new(whole)), source, Located::default());

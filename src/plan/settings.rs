@@ -95,21 +95,29 @@ pub(super) fn inputs(
         let value = match set.swap_remove(name) {
             Some(value) => value,
             None => without_flag(input, context)
-                .map_err(|mistake| loaded.fault(&["inputs", name, "default_from"], mistake))?,
+                .map_err(|mistake| loaded.fault(&["inputs", name, "default_from"], mistake.to_string()))?,
         };
         values.insert(name.clone(), value);
     }
     Ok(values)
 }
 
+#[derive(Debug, thiserror::Error)]
+pub(super) enum BadDefault {
+    #[error(transparent)]
+    Expression(#[from] expr::ExprError),
+    #[error(transparent)]
+    Value(#[from] crate::pipeline::InputError),
+}
+
 /// The value of an input that no flag sets.
-pub(super) fn without_flag(input: &crate::pipeline::Input, context: &Context) -> Result<Json, String> {
+pub(super) fn without_flag(input: &crate::pipeline::Input, context: &Context) -> Result<Json, BadDefault> {
     let Some(source) = &input.default_from else { return Ok(input.default.clone()) };
     let value = expr::to_json(&expr::eval(source, context)?)?;
     if value.is_null() {
         return Ok(input.default.clone());
     }
-    input.check(&value).map_err(|mistake| mistake.to_string())?;
+    input.check(&value)?;
     Ok(value)
 }
 

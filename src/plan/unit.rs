@@ -151,9 +151,9 @@ impl Unit {
             Some((["stages", stage, "timeout"], plan.pipeline.stages[stage].timeout.as_ref()?))
         };
         if let Some((path, text)) = own.or_else(of_stage) {
-            let time =
-                expr::text(text, &self.context).map_err(String::from).and_then(|text| parse_duration(&text));
-            self.timeout = Some(time.map_err(|mistake| loaded.fault(&path, mistake))?);
+            let time = expr::text(text, &self.context).map_err(|mistake| loaded.fault(&path, mistake))?;
+            self.timeout =
+                Some(parse_duration(&time).map_err(|mistake| loaded.fault(&path, mistake.to_string()))?);
         }
         let locks = expr::words(&step.lock, &self.context);
         self.locks = locks.map_err(|mistake| loaded.fault(&[table, &name, "lock"], mistake))?;

@@ -122,7 +122,8 @@ fn app(ask: &Ask, context: &Context) -> Result<Option<App>, Unverified> {
     };
     let patience = parse_duration(
         Some(say(&browser.timeout)?).filter(|time| !time.is_empty()).as_deref().unwrap_or("60s"),
-    )?;
+    )
+    .map_err(|mistake| mistake.to_string())?;
     Ok(Some(App {
         url: say(&browser.url)?,
         command: expr::render(&browser.start, expr::Escape::Shell, context).map_err(String::from)?,
@@ -135,7 +136,7 @@ fn reply(job: &Job, host: &Host, context: &Context, usage: &mut Usage) -> Result
     let (plan, ask) = (job.plan(), job.unit().step.ask.as_ref().ok_or("the step has no action")?);
     let (asking, shared) = (&plan.pipeline.asking, &job.runner.asked);
     let model = model::choose(&plan.pipeline.models, ask.model.as_deref().unwrap_or("default"))?;
-    let schema = ask.schema()?;
+    let schema = ask.schema().map_err(|mistake| mistake.to_string())?;
     let budget = (limit(&asking.max_calls, &plan.context)?, limit(&asking.max_tokens, &plan.context)?);
     let objection = |reply: &Value, seen: &[String]| {
         let context = context.with([("reply", expr::value_of(reply)), ("seen", expr::value_of(&seen))]);

@@ -1,5 +1,6 @@
 //! What a step does, as text for its key: its command or its prompts, and how the answer is read.
 
+use super::inputs::Unkeyed;
 use super::setup::{self, Setup};
 use crate::expr;
 use crate::pipeline::Condition;
@@ -10,18 +11,13 @@ use crate::text;
 /// Stands for the step's own folder, which is another in each run.
 pub const OUT: &str = "/gate-out";
 
-pub fn command(plan: &Plan, unit: &Unit, setup: &Setup) -> Result<String, String> {
+pub fn command(plan: &Plan, unit: &Unit, setup: &Setup) -> Result<String, Unkeyed> {
     let step = &unit.step;
     let derives_from_out = step.sites().iter().any(|site| {
         ["findings", "metrics"].contains(&site.key[0].as_str())
             && expr::inspect::inspect(site.source, site.form).names("out")
     });
-    let command = unit
-        .commands
-        .run
-        .as_ref()
-        .filter(|_| !derives_from_out)
-        .ok_or("its `findings` or `metrics` read `out`")?;
+    let command = unit.commands.run.as_ref().filter(|_| !derives_from_out).ok_or(Unkeyed::ReadsOut)?;
     // A folder whose name needs quotes must not change the text.
     let context = &setup.context.with([("out", OUT.into())]);
     let mut facts = Vec::new();

@@ -8,6 +8,7 @@ use crate::expr::{self, Context};
 use crate::plan::{Command, Plan, Selection, Unit};
 use crate::process::LONGEST_COMMAND;
 use crate::repo::paths;
+use crate::unverified::Unverified;
 
 /// Splits the files until each line fits. Each batch has the command's lines for its files.
 pub(super) fn split(
@@ -16,11 +17,11 @@ pub(super) fn split(
     files: &[String],
     folder: &str,
     lists_files: bool,
-) -> Result<Vec<Vec<String>>, String> {
+) -> Result<Vec<Vec<String>>, Unverified> {
     let lines_for = |files: &[String]| {
         let listed = lists_files.then(|| ("files", Selection::arguments(files, folder)));
         let lines = command.lines(&context.with(listed).sized_for(files.len()));
-        lines.map_err(|mistake| format!("the command cannot be put together: {mistake}"))
+        lines.map_err(|mistake| Unverified::from(format!("the command cannot be put together: {mistake}")))
     };
     let longest = |lines: &[String]| lines.iter().map(String::len).max().unwrap_or(0);
     let whole = lines_for(files)?;

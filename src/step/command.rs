@@ -112,8 +112,9 @@ async fn attempt_once(job: &Job, invocation: &Invocation<'_>) -> Attempt {
     match ended {
         Ok(()) => attempt.completed = true,
         Err(why) => {
-            attempt.parts.values_mut().for_each(|part| part.unverified = Some(why.clone()));
-            attempt.reading.unverified = Some(why);
+            attempt.parts.values_mut().for_each(|part| part.unverified = Some(why.reason.clone()));
+            attempt.reading.unverified = Some(why.reason);
+            attempt.fix = why.fix.or(attempt.fix);
         }
     }
     attempt
@@ -140,7 +141,7 @@ impl Attempt {
         passed.reused(job.context.clone(), job.runner.folder.empty_log())
     }
 
-    async fn batches(&mut self, job: &Job, invocation: &Invocation<'_>) -> Result<(), String> {
+    async fn batches(&mut self, job: &Job, invocation: &Invocation<'_>) -> Result<(), Unverified> {
         let (unit, run) = (job.unit(), &job.runner.folder);
         let setup = Setup::new(job, invocation)?;
         self.context = setup.context.clone();
@@ -163,7 +164,7 @@ impl Attempt {
                 batches::prepare_out(unit, &out).map_err(io)?;
             }
             if !launch.dir.is_dir() {
-                return Err(format!("its folder {} does not exist", paths::shown(&folder)));
+                return Err(format!("its folder {} does not exist", paths::shown(&folder)).into());
             }
             launch.command = command;
             let own_log = if index == 0 { log.clone() } else { log.with_extension("batch") };
@@ -203,12 +204,9 @@ impl Attempt {
         &mut self,
         job: &Job,
         is_absent: impl Fn(&str, Option<&str>) -> bool,
-    ) -> Result<(), String> {
+    ) -> Result<(), Unverified> {
         for (stage, absent) in setup::absent(job.unit(), &self.context, is_absent)? {
-            let Some(stage) = stage else {
-                self.fix = absent.fix;
-                return Err(absent.reason);
-            };
+            let Some(stage) = stage else { return Err(absent) };
             let part = Reading { unverified: Some(absent.reason), fix: absent.fix, ..Reading::default() };
             self.parts.entry(stage).or_default().absorb(part);
         }
@@ -222,7 +220,7 @@ impl Attempt {
         capture: &mut Capture,
         wanted: Vec<Wanted>,
         streams: reading::Streams,
-    ) -> Result<(), String> {
+    ) -> Result<(), Unverified> {
         let room = OUTPUT_BYTES.saturating_sub(self.stdout.len());
         self.cut |= capture.cut || capture.head.len() > room;
         self.stdout += &text::decode(&capture.head[..room.min(capture.head.len())]);
@@ -240,17 +238,13 @@ impl Attempt {
                 code
             }
             Ending::Interrupted => return Err("the run was interrupted".into()),
-            Ending::TimedOut => {
-                let unverified = job.timed_out();
-                self.fix = unverified.fix;
-                return Err(unverified.reason);
-            }
+            Ending::TimedOut => return Err(job.timed_out()),
         };
         if self.exit_code.is_none_or(|earlier| earlier == 0) {
             self.exit_code = code;
         }
         if let Some(fault) = capture.fault.take() {
-            return Err(format!("its log could not be written: {fault}"));
+            return Err(format!("its log could not be written: {fault}").into());
         }
         let of_tool = Some(&commands.exit_codes).filter(|codes| !codes.is_empty());
         let expected = code.is_some_and(|code| match of_tool {
@@ -270,8 +264,7 @@ impl Attempt {
         if code != Some(0)
             && let Some(cause) = environment::cause_of_failure(job, &own.parsed, &output)
         {
-            self.fix = cause.fix;
-            return Err(cause.reason);
+            return Err(cause);
         }
         let explained = own
             .parsed
@@ -315,11 +308,11 @@ impl Attempt {
             } else {
                 "install the tool, or correct the command"
             };
-            self.fix = Some(fix.into());
-            return Err(format!(
+            let reason = format!(
                 "a command could not be started (exit code {code}){}",
                 said.map(|line| format!(": {}", text::clip(line.trim(), 200))).unwrap_or_default()
-            ));
+            );
+            return Err(Unverified::new(reason, fix));
         }
         if found_no_tests && !explained {
             (self.reading.parsed.tests, self.reading.unverified) =
@@ -355,7 +348,7 @@ impl Attempt {
                     severity: Severity::High,
                     ..crash(
                         "exit-with-warnings",
-                        format!("the command exited with code {code}, with only warnings"),
+                        format!("the command exited with code {code}, and gate recognised only warnings in its output"),
                         output,
                     )
                 },

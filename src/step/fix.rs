@@ -77,7 +77,7 @@ pub struct Fixed {
 #[derive(Debug, thiserror::Error)]
 enum Broken {
     #[error("{0}")]
-    Unready(String),
+    Unready(crate::unverified::Unverified),
     #[error("it timed out")]
     TimedOut,
     #[error("it was killed")]

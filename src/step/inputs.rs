@@ -15,6 +15,7 @@ use crate::process::Launch;
 use crate::repo::globs::{GlobError, Globs};
 use crate::repo::{RepoError, paths};
 use crate::text::{self, re};
+use crate::unverified::Unverified;
 
 /// Why a step's result cannot be reused.
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +30,18 @@ pub enum Unkeyed {
     Repo(#[from] RepoError),
     #[error(transparent)]
     State(#[from] StateError),
+    #[error(transparent)]
+    Unready(#[from] Unverified),
+    #[error("its `findings` or `metrics` read `out`")]
+    ReadsOut,
+    #[error("it has no sandbox")]
+    NoSandbox,
+    #[error("it runs in a sandbox that gate cannot observe here")]
+    Unobserved,
+    #[error("it may reach a server of this machine")]
+    ReachesServer,
+    #[error("it shares a sandbox with {0}, whose result is not reused")]
+    SharesSandbox(String),
     #[error("it needs the service {0}")]
     Service(String),
     #[error("`{0}` fails")]

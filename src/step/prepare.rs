@@ -7,7 +7,7 @@ use crate::repo::paths;
 use crate::unverified::Unverified;
 
 impl Setup {
-    pub fn new(job: &Job, invocation: &Invocation) -> Result<Self, String> {
+    pub fn new(job: &Job, invocation: &Invocation) -> Result<Self, Unverified> {
         let (unit, name) = (job.unit(), file_name(&job.id) + &invocation.tag);
         let workspace =
             job.opened().and_then(|opened| opened.sandbox.as_ref()).map(|sandbox| &sandbox.workspace);
@@ -27,9 +27,7 @@ impl Setup {
         let (out, log) = (writable.join("out").join(&name), job.log_name(&invocation.tag));
         let mut setup = Self::at(job.plan(), unit, &job.id, &context, invocation.root, out, log)?;
         if let Some((group, opened)) = job.group.as_ref().zip(job.opened()) {
-            opened
-                .adapt(job, &setup.folder, &group.exported(), &mut setup.launch)
-                .map_err(|unverified| unverified.reason)?;
+            opened.adapt(job, &setup.folder, &group.exported(), &mut setup.launch)?;
         }
         if let Some(folder) = invocation.suite {
             crate::selection::Request::add_to(&mut setup.launch, folder);

@@ -8,11 +8,29 @@ use super::attempt::Reading;
 use super::job::Job;
 use crate::expr::{self, Context};
 use crate::formats::coverage::hints;
-use crate::formats::{Locator, Parsed, Reader, Source};
+use crate::formats::{Locator, Parsed, Reader, Source, Unreadable};
 use crate::os;
 use crate::pipeline::Condition;
 use crate::record::Coverage;
-use crate::repo::{Repo, globs::Globs, paths};
+use crate::repo::{Repo, RepoError, globs::Globs, paths};
+use crate::unverified::Unverified;
+
+/// Why a report or the output cannot be read.
+#[derive(Debug, thiserror::Error)]
+enum Unread {
+    #[error("the step did not write it")]
+    Missing,
+    #[error("it is left from before the step")]
+    Stale,
+    #[error("it is empty")]
+    Empty,
+    #[error("it names {0} and none of the sources; a build needs source maps")]
+    NoSourceMaps(String),
+    #[error(transparent)]
+    Format(#[from] Unreadable),
+    #[error(transparent)]
+    Repo(#[from] RepoError),
+}
 
 /// One entry of `parse`, made ready before the command runs.
 pub struct Wanted {
@@ -38,9 +56,9 @@ struct Sources {
 }
 
 impl Sources {
-    fn new(job: &Job, globs: &[String], add_unloaded: bool) -> Result<Self, String> {
+    fn new(job: &Job, globs: &[String], add_unloaded: bool) -> Result<Self, Unverified> {
         let (globs, unit, repo) = (Globs::new(globs)?, job.unit(), job.plan().repo.clone());
-        let files = paths::below(repo.files().map_err(|error| error.to_string())?, unit.folder());
+        let files = paths::below(repo.files()?, unit.folder());
         let counts = |file: &&String| {
             paths::within(unit.folder(), file).is_some_and(|inner| globs.matches(inner))
                 && unit.selection.nested.iter().all(|nested| paths::within(nested, file).is_none())
@@ -52,8 +70,8 @@ impl Sources {
         Ok(Self { alone, globs, repo, folder: unit.folder().to_owned(), own, kin, add_unloaded })
     }
 
-    fn narrow(&self, coverage: &mut Coverage, locator: &Locator) -> Result<(), String> {
-        let listed = self.repo.files().map_err(|error| error.to_string())?;
+    fn narrow(&self, coverage: &mut Coverage, locator: &Locator) -> Result<(), Unread> {
+        let listed = self.repo.files()?;
         let is_own = |file: &String| self.own.binary_search(file).is_ok();
         let is_built = |file: &&String| {
             listed.binary_search(file).is_err()
@@ -65,7 +83,7 @@ impl Sources {
             && !self.own.is_empty()
             && !coverage.files.keys().any(is_own)
         {
-            return Err(format!("it names {built} and none of the sources; a build needs source maps"));
+            return Err(Unread::NoSourceMaps(built.clone()));
         }
         // What these tests reach in another project is covered too.
         let is_neighbours = |file: &String| {
@@ -113,7 +131,7 @@ impl Report {
         glob::glob(&pattern).into_iter().flatten().flatten().filter_map(stamp).collect()
     }
 
-    fn fresh(&self) -> Result<Vec<PathBuf>, String> {
+    fn fresh(&self) -> Result<Vec<PathBuf>, Unread> {
         let now = Self::stamps(&self.written, &self.dir);
         let mut fresh: Vec<PathBuf> = now
             .iter()
@@ -123,8 +141,8 @@ impl Report {
         fresh.sort();
         match (fresh.is_empty(), now.is_empty()) {
             (false, _) => Ok(fresh),
-            (true, true) => Err("the step did not write it".into()),
-            (true, false) => Err("it is left from before the step".into()),
+            (true, true) => Err(Unread::Missing),
+            (true, false) => Err(Unread::Stale),
         }
     }
 }
@@ -138,7 +156,7 @@ impl Wanted {
         self.stage.is_none() && self.reader.expects_exit(code)
     }
 
-    fn read(&self, streams: &Streams, locator: &Locator) -> Result<Parsed, String> {
+    fn read(&self, streams: &Streams, locator: &Locator) -> Result<Parsed, Unread> {
         let printed = streams.stdout.as_ref().filter(|_| self.reads_stdout()).unwrap_or(&streams.both);
         let printed = || vec![if printed.exists() { printed.clone() } else { os::NULL_FILE.into() }];
         let mut parsed = Parsed::default();
@@ -147,13 +165,9 @@ impl Wanted {
                 && !matches!(self.reader, Reader::Line(_))
                 && path.metadata().is_ok_and(|found| found.len() == 0)
             {
-                return Err("it is empty".into());
+                return Err(Unread::Empty);
             }
-            parsed.absorb(
-                self.reader
-                    .read(&Source { path: &path, locator, passed: streams.passed })
-                    .map_err(|cause| cause.to_string())?,
-            );
+            parsed.absorb(self.reader.read(&Source { path: &path, locator, passed: streams.passed })?);
         }
         if let Some(sources) = &self.sources {
             sources.narrow(parsed.coverage.get_or_insert_default(), locator)?;
@@ -167,9 +181,9 @@ impl Wanted {
     }
 }
 
-pub fn wanted(job: &Job, context: &Context, dir: &Path) -> Result<Vec<Wanted>, String> {
+pub fn wanted(job: &Job, context: &Context, dir: &Path) -> Result<Vec<Wanted>, Unverified> {
     let step = &job.unit().step;
-    let fault = |mistake: expr::ExprError| format!("`parse` cannot be evaluated: {mistake}");
+    let fault = |mistake| Unverified::of_key("parse", mistake);
     let mut all = Vec::new();
     for spec in step.parse.iter() {
         if Condition::holds(&spec.when, true, context).map_err(fault)? {

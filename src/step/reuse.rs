@@ -8,6 +8,7 @@ use tokio::runtime::Handle;
 use super::asked::{self, OUT};
 use super::attempt::Attempt;
 use super::check::{self, Hosted};
+use super::inputs::Unkeyed;
 use super::job::Invocation;
 use super::job::Job;
 use super::lookup::{Caches, Lookup, Ticket};
@@ -28,13 +29,13 @@ enum Found<T> {
 }
 
 impl Reuse {
-    fn look_ahead(&self, plan: &Plan, index: usize) -> Result<Lookup, String> {
+    fn look_ahead(&self, plan: &Plan, index: usize) -> Result<Lookup, Unkeyed> {
         let unit = &plan.units[index];
         let context =
             unit.context.with(unit.selection.names(unit.folder())).sized_for(unit.selection.files.len());
         let setup = Setup::at(plan, unit, &unit.id, &context, &plan.repo.root, OUT.into(), String::new())?;
         let asked = asked::command(plan, unit, &setup)?;
-        Lookup::new(self.caches(plan), index, &unit.id, setup, &asked).map_err(|why| why.to_string())
+        Lookup::new(self.caches(plan), index, &unit.id, setup, &asked)
     }
 
     /// For `gate plan`: `None` if the step's result would be reused, else why not.
@@ -49,7 +50,7 @@ impl Reuse {
             Err(_) if unit.reads.results() || unit.step.for_each.is_some() => {
                 Some("it depends on earlier steps".into())
             }
-            Err(why) => Some(why),
+            Err(why) => Some(why.to_string()),
         }
     }
 

@@ -57,12 +57,29 @@ pub struct Runner {
     pub(super) base_copy: OnceCell<Result<Workspace, RepoError>>,
 }
 
+/// Why a run cannot start.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    #[error(transparent)]
+    Severity(#[from] crate::verdict::SeverityError),
+    #[error(transparent)]
+    Flaky(#[from] crate::flaky::FlakyError),
+    #[error("cannot write to {}/.gate/out: {}", .0.display(), .1)]
+    Folder(std::path::PathBuf, std::io::Error),
+}
+
+impl From<StartError> for crate::pipeline::Diagnostics {
+    fn from(error: StartError) -> Self {
+        error.to_string().into()
+    }
+}
+
 impl Runner {
-    pub fn new(plan: Arc<Plan>, observer: Arc<dyn Observer>) -> Result<Self, String> {
-        let severities = Severities::new(&plan).map_err(|error| error.to_string())?;
-        let quarantine = Quarantine::open(&plan).map_err(|error| error.to_string())?;
+    pub fn new(plan: Arc<Plan>, observer: Arc<dyn Observer>) -> Result<Self, StartError> {
+        let severities = Severities::new(&plan)?;
+        let quarantine = Quarantine::open(&plan)?;
         let folder = RunFolder::create(&plan.repo.home)
-            .map_err(|error| format!("cannot write to {}/.gate/out: {error}", plan.repo.home.display()))?;
+            .map_err(|error| StartError::Folder(plan.repo.home.clone(), error))?;
         crate::model::keys(&plan.pipeline.models).iter().for_each(|key| redact::add(key));
         let repo = plan.repo.clone();
         redact::add_env_files(move || repo.env_files());

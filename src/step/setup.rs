@@ -32,10 +32,10 @@ impl Setup {
         root: &Path,
         out: PathBuf,
         shown_log: String,
-    ) -> Result<Self, String> {
+    ) -> Result<Self, Unverified> {
         let context = context.with([("out", out.to_string_lossy().into())]);
         let dir = expr::text(unit.step.dir.as_deref().unwrap_or_default(), &context)
-            .map_err(|mistake| format!("`dir` cannot be evaluated: {mistake}"))?;
+            .map_err(|mistake| Unverified::of_key("dir", mistake))?;
         // A job may name its folder by way of `root`.
         let dir = Path::new(&dir)
             .strip_prefix(root)
@@ -64,8 +64,8 @@ pub fn absent(
     unit: &Unit,
     context: &Context,
     is_absent: impl Fn(&str, Option<&str>) -> bool,
-) -> Result<Vec<(Option<String>, Unverified)>, String> {
-    let fault = |mistake: expr::ExprError| format!("`requires` cannot be evaluated: {mistake}");
+) -> Result<Vec<(Option<String>, Unverified)>, Unverified> {
+    let fault = |mistake| Unverified::of_key("requires", mistake);
     let say = |text: &Option<String>| {
         text.as_ref().map(|text| expr::text(text, context)).transpose().map_err(fault)
     };
@@ -95,7 +95,7 @@ fn environment(
     id: &str,
     folder: &str,
     context: &Context,
-) -> Result<Vec<(String, OsString)>, String> {
+) -> Result<Vec<(String, OsString)>, Unverified> {
     let mut variables = vec![("GATE_STEP".to_owned(), OsString::from(id))];
     variables.extend(unit.path(plan, folder).map(|path| ("PATH".to_owned(), path)));
     let of_project = unit
@@ -106,7 +106,7 @@ fn environment(
     let own = unit.step.env.iter().map(|(name, value)| (name, crate::text::of_value(value)));
     for (name, template) in of_project.chain(own) {
         let value = expr::text(&template, context)
-            .map_err(|mistake| format!("`env.{name}` cannot be evaluated: {mistake}"))?;
+            .map_err(|mistake| Unverified::of_key(&format!("env.{name}"), mistake))?;
         // A template that comes to nothing leaves the variable as it is.
         if !value.is_empty() || template.is_empty() || unit.in_job.is_some() {
             variables.push((name.clone(), value.into()));

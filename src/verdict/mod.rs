@@ -15,7 +15,7 @@ use std::cmp::Reverse;
 use std::collections::HashMap;
 
 pub use metrics::combine;
-pub use severity::Severities;
+pub use severity::{Severities, SeverityError};
 pub use stages::summarise;
 
 use crate::expr::Value;

@@ -24,7 +24,7 @@ pub fn set_run(step: &mut Step, parts: &[Value]) {
         let name = format!("CI_VALUE_{count}");
         match part.template() {
             Ok(template) => drop(step.env.insert(name.clone(), template)),
-            Err(unknown) => step.left_to_ci = Some(format!("only CI has the value of {unknown}")),
+            Err(unknown) => step.left_to_ci = Some(unknown.to_string()),
         }
         let is_word = matches!(part, Value::Text { is_word: true, .. });
         let reference = match quoting.within() {

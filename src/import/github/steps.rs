@@ -67,7 +67,7 @@ pub fn variables(table: &Node, scope: &mut Scope, job: &mut Job) -> Variables {
         match value.template() {
             Ok(template) => drop(variables.insert(name.clone(), template)),
             Err(_) if any_wildcard(&FACTS.idle_variables, &name) => {}
-            Err(unknown) => job.gap(&name, node.unreadable(format!("only CI has the value of {unknown}"))),
+            Err(unknown) => job.gap(&name, node.unreadable(unknown.to_string())),
         }
         scope.set(&format!("env.{name}"), value.into_text());
     }
@@ -280,7 +280,7 @@ impl<'a> Steps<'a> {
         let Some(written) = value.known_text() else {
             return match value.template() {
                 Ok(template) => frame.step.dir = Some(template),
-                Err(unknown) => frame.step.left_to_ci = Some(format!("only CI has the value of {unknown}")),
+                Err(unknown) => frame.step.left_to_ci = Some(unknown.to_string()),
             };
         };
         let folder = paths::relative(&self.checkout, &paths::join("", &written));

@@ -108,6 +108,6 @@ pub fn matches(text: &Value, pattern: &Value) -> Option<Condition> {
     Some(match (text.known_text(), text.expression()) {
         (Some(text), _) => Condition::Fixed(regex.is_match(&text)),
         (None, Ok(expression)) => Condition::matches(&expression, &source),
-        (None, Err(name)) => Condition::Unknown(name),
+        (None, Err(unknown)) => Condition::Unknown(unknown.0),
     })
 }

@@ -80,9 +80,7 @@ pub fn translate(node: &Node, rule: &Node, variables: &Variables, job: &mut Job)
             lines.iter().any(|line| line.str().contains(name)) && !any_wildcard(&FACTS.idle_variables, name);
         match value.template() {
             Ok(template) => drop(job.env.insert(name.clone(), template)),
-            Err(unknown) if is_used => {
-                job.gap(name, node.unreadable(format!("only CI has the value of {unknown}")))
-            }
+            Err(unknown) if is_used => job.gap(name, node.unreadable(unknown.to_string())),
             Err(_) => {}
         }
     }

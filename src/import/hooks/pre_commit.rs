@@ -10,6 +10,7 @@ use crate::import::yaml::{Node, model};
 use crate::pipeline::KnownHook;
 use crate::repo::paths;
 use crate::text::any_wildcard;
+use crate::unverified::Unverified;
 
 const FILE: &str = ".pre-commit-config.yaml";
 
@@ -128,14 +129,14 @@ fn translate(sources: &Sources, config: &Config, repo: &Node, entry: &Entry) -> 
     hook.packages.extend(list(entry.additional_dependencies, &[]));
     match run(entry, usual) {
         Ok(run) => hook.run = Some(run),
-        Err(reason) => hook.left_to_ci = Some(reason),
+        Err(why) => hook.left_to_ci = Some(why.reason),
     }
     hook
 }
 
-fn run(entry: &Entry, usual: &KnownHook) -> Result<String, String> {
+fn run(entry: &Entry, usual: &KnownHook) -> Result<String, Unverified> {
     if let Some(key) = entry.unread.first() {
-        return Err(key.reason.clone());
+        return Err(key.reason.as_str().into());
     }
     let program = entry.entry.text().unwrap_or(&usual.entry);
     let language = entry.language.str();
@@ -146,7 +147,7 @@ fn run(entry: &Entry, usual: &KnownHook) -> Result<String, String> {
         ));
     }
     if ["pygrep", "docker", "docker_image"].contains(&language) {
-        return Err(format!("only pre-commit itself can run a `{language}` hook"));
+        return Err(format!("only pre-commit itself can run a `{language}` hook").into());
     }
     let mut words =
         shlex::split(program).filter(|words| !words.is_empty()).ok_or("its `entry` is not a command")?;

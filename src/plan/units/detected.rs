@@ -203,7 +203,7 @@ impl Maker<'_> {
         let is_depended_on =
             evidence::supplier(tool, &self.plan.pipeline, project, &self.plan.projects).is_some();
         let evidence = evidence::of(tool, folder, is_depended_on, &self.configs, context)
-            .map_err(|mistake| fault("default", mistake))?;
+            .map_err(|mistake| fault("default", mistake.into()))?;
         let origin = match &evidence {
             Evidence::Configured(file) | Evidence::Hinted(Some(file)) => Some(file.clone()),
             _ => None,

@@ -41,6 +41,21 @@ struct Definition {
     verdicts: Vec<VerdictSpec>,
 }
 
+/// Why a record cannot show what other inputs would do.
+#[derive(Debug, thiserror::Error)]
+enum Unknown {
+    #[error("its pipeline cannot be read: {0}")]
+    Pipeline(serde_json::Error),
+    #[error("its pipeline has no input `{0}`")]
+    NoInput(String),
+    #[error(transparent)]
+    Input(#[from] crate::pipeline::InputError),
+    #[error("the run did not measure what the rule reads")]
+    NotMeasured,
+    #[error("a step or a var reads the input, so it takes a run with --warn-only")]
+    NeedsRun,
+}
+
 fn reads(source: &str, inputs: &IndexMap<String, Value>) -> bool {
     let form = if is_template(source) { Form::Template(Escape::Shell) } else { Form::Expression };
     let is_given =
@@ -71,18 +86,16 @@ pub fn of(run: Run, settings: &[(String, String)]) -> Forecast {
             effect: Effect::WouldBlock,
             because: exception.unwrap_or_default() + &reasons.join("; "),
         },
-        Err(because) => Forecast { effect: Effect::CannotTell, because },
+        Err(why) => Forecast { effect: Effect::CannotTell, because: why.to_string() },
     }
 }
 
-fn blocking_reasons(mut run: Run, settings: &[(String, String)]) -> Result<Vec<String>, String> {
-    let definition = Definition::deserialize(&run.definition)
-        .map_err(|error| format!("its pipeline cannot be read: {error}"))?;
+fn blocking_reasons(mut run: Run, settings: &[(String, String)]) -> Result<Vec<String>, Unknown> {
+    let definition = Definition::deserialize(&run.definition).map_err(Unknown::Pipeline)?;
     let mut given = IndexMap::new();
     for (name, text) in settings {
-        let input =
-            definition.inputs.get(name).ok_or_else(|| format!("its pipeline has no input `{name}`"))?;
-        given.insert(name.clone(), input.parse(text).map_err(|mistake| mistake.to_string())?);
+        let input = definition.inputs.get(name).ok_or_else(|| Unknown::NoInput(name.clone()))?;
+        given.insert(name.clone(), input.parse(text)?);
     }
     run.inputs.extend(given.clone());
     let context = crate::report::context(&run, false);
@@ -110,7 +123,7 @@ fn blocking_reasons(mut run: Run, settings: &[(String, String)]) -> Result<Vec<S
                 let because = rule.because.as_ref().and_then(|text| expr::text(text, &context).ok());
                 reasons.push(because.unwrap_or_else(|| format!("`{}` holds", source.trim())));
             }
-            Err(_) => unknown = Some("the run did not measure what the rule reads"),
+            Err(_) => unknown = Some(Unknown::NotMeasured),
         }
     }
     // A record holds the results of steps and the values of vars, and not what other inputs would have made of them.
@@ -120,10 +133,10 @@ fn blocking_reasons(mut run: Run, settings: &[(String, String)]) -> Result<Vec<S
         && (steps.any(|(name, step)| ran(name) && any_reads(step, &given))
             || any_reads(&run.definition["vars"], &given))
     {
-        unknown = Some("a step or a var reads the input, so it takes a run with --warn-only");
+        unknown = Some(Unknown::NeedsRun);
     }
     match unknown {
-        Some(unknown) if reasons.is_empty() => Err(unknown.to_owned()),
+        Some(unknown) if reasons.is_empty() => Err(unknown),
         _ => Ok(reasons),
     }
 }

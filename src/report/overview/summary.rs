@@ -9,6 +9,7 @@ use serde::Serialize;
 
 use super::forecast::{self, Forecast};
 use super::records::{self, Damage, Details, Record};
+use crate::pipeline::Diagnostics;
 use crate::record::{self, FlakyState, Metric, NotChecked, Provenance, Status, Verdict, Waiver};
 
 /// A waiver with no more days than this left ends soon.
@@ -226,17 +227,18 @@ fn mark_old_pins(all: &mut [Standing]) {
 
 impl Overview {
     /// Judges each newest run's rules again, with other values for some inputs.
-    pub fn assume(&mut self, settings: &[(String, String)]) -> Result<(), String> {
+    pub fn assume(&mut self, settings: &[(String, String)]) -> Result<(), Diagnostics> {
         self.assumed = settings.iter().map(|(name, value)| format!("{name}={value}")).collect();
         let mut inputs = std::collections::BTreeSet::new();
         for standing in &mut self.repositories {
-            let run: record::Run =
-                record::store::load(standing.file.as_ref()).map_err(|error| error.to_string())?;
+            let run: record::Run = record::store::load(standing.file.as_ref())?;
             inputs.extend(run.inputs.keys().cloned());
             standing.forecast = Some(forecast::of(run, settings));
         }
         if let Some((name, _)) = settings.iter().find(|(name, _)| !inputs.contains(name)) {
-            return Err(format!("no record has an input `{name}`; {}", crate::text::suggest(name, &inputs)));
+            return Err(
+                format!("no record has an input `{name}`; {}", crate::text::suggest(name, &inputs)).into()
+            );
         }
         Ok(())
     }

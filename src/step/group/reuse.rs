@@ -9,7 +9,7 @@ use crate::cache::{self, Basis, Input, Key, States};
 use crate::pipeline::Caching;
 use crate::plan::{Gate, Plan};
 use crate::step::asked::{self, OUT};
-use crate::step::inputs::{self, Keyed};
+use crate::step::inputs::{self, Keyed, Unkeyed};
 use crate::step::runner::Runner;
 use crate::step::setup::Setup;
 use crate::step::stores::Reuse;
@@ -19,9 +19,9 @@ use crate::{process, text};
 const MOST_LISTS: usize = 4;
 
 /// One step's command, variables and folder, with what its `cache` table names.
-pub(super) fn basis_of(plan: &Plan, reuse: &Reuse, index: usize) -> Result<Basis, String> {
+pub(super) fn basis_of(plan: &Plan, reuse: &Reuse, index: usize) -> Result<Basis, Unkeyed> {
     let unit = &plan.units[index];
-    let group = unit.placement.map(|placement| &plan.groups[placement.group]).ok_or("it has no sandbox")?;
+    let group = unit.placement.map(|placement| &plan.groups[placement.group]).ok_or(Unkeyed::NoSandbox)?;
     let context =
         unit.context.with(unit.selection.names(unit.folder())).sized_for(unit.selection.files.len());
     let context = context.with([("job", JobState::new(group).value(None))]);
@@ -35,7 +35,7 @@ pub(super) fn basis_of(plan: &Plan, reuse: &Reuse, index: usize) -> Result<Basis
         launch: &setup.launch,
         asked: &asked,
     };
-    let mut basis = inputs::of(&step).map_err(|why| why.to_string())?;
+    let mut basis = inputs::of(&step)?;
     basis.key.add(
         "the step",
         format!("{:?}", (&unit.commands.run, &unit.step.shell, &unit.step.when, &unit.step.env)),
@@ -47,12 +47,12 @@ pub(super) fn basis_of(plan: &Plan, reuse: &Reuse, index: usize) -> Result<Basis
 }
 
 /// What is known of a chain before it runs, or why its results cannot be reused.
-fn start_of(plan: &Plan, reuse: &Reuse, units: &[usize]) -> Result<Basis, String> {
+fn start_of(plan: &Plan, reuse: &Reuse, units: &[usize]) -> Result<Basis, Unkeyed> {
     if !process::can_confine() {
-        return Err("it runs in a sandbox that gate cannot observe here".into());
+        return Err(Unkeyed::Unobserved);
     }
     if !plan.pipeline.sandbox.connect.is_empty() {
-        return Err("it may reach a server of this machine".into());
+        return Err(Unkeyed::ReachesServer);
     }
     let (mut key, mut inputs) = (Key::default(), Vec::new());
     for index in units {
@@ -62,7 +62,7 @@ fn start_of(plan: &Plan, reuse: &Reuse, units: &[usize]) -> Result<Basis, String
             || unit.step.for_each.is_some()
             || unit.reads.results()
         {
-            return Err(format!("it shares a sandbox with {}, whose result is not reused", unit.id));
+            return Err(Unkeyed::SharesSandbox(unit.id.clone()));
         }
         let basis = basis_of(plan, reuse, *index)?;
         key.add(format!("the step {}", unit.id), basis.key.name());
@@ -80,9 +80,7 @@ fn start_of(plan: &Plan, reuse: &Reuse, units: &[usize]) -> Result<Basis, String
         ),
     );
     key.add("the sandbox's settings", format!("{:?}", plan.pipeline.sandbox));
-    Basis::new(key, reads::scratch(plan))
-        .with(inputs, &plan.repo, &reuse.known.states())
-        .map_err(|why| why.to_string())
+    Ok(Basis::new(key, reads::scratch(plan)).with(inputs, &plan.repo, &reuse.known.states())?)
 }
 
 fn lists_name(start: &Basis) -> String {
@@ -177,7 +175,7 @@ pub fn why_again(plan: &Plan, reuse: &Reuse, index: usize) -> Option<String> {
         chain::split(plan, members).into_iter().find(|units| units.contains(&index)).unwrap_or_default();
     let start = match start_of(plan, reuse, &units) {
         Ok(start) => start,
-        Err(why) => return Some(why),
+        Err(why) => return Some(why.to_string()),
     };
     for list in reuse.cache.local(&lists_name(&start)).unwrap_or_default() {
         if basis_for(plan, reuse, &start, &list)
