@@ -133,19 +133,29 @@ fn install(jobs: &[Job], repo: &Repo) -> Result<Vec<String>, Diagnostics> {
 
 pub fn run(args: Args) -> Exit {
     let (mut tried, mut failures) = (HashSet::new(), Vec::new());
+    let mut is_stuck = false;
     // What is installed may show that more is needed, such as a browser for a test runner.
     let (plan, by_hand) = loop {
         let plan = plan(&args)?;
-        let Lacking { mut jobs, by_hand } = setup::lacking(&plan);
-        jobs.retain(|job| tried.insert((job.folder.clone(), job.command.clone())));
-        if jobs.is_empty() || !failures.is_empty() {
+        let Lacking { toolchains, jobs, by_hand } = setup::lacking(&plan);
+        let mut untried = |mut jobs: Vec<Job>| {
+            jobs.retain(|job| tried.insert((job.folder.clone(), job.command.clone())));
+            jobs
+        };
+        let toolchains = untried(toolchains);
+        let is_toolchain = !toolchains.is_empty();
+        let jobs = if is_toolchain { toolchains } else { untried(jobs) };
+        if jobs.is_empty() || is_stuck {
             break (plan, by_hand);
         }
         let listed: String = jobs.iter().map(|job| format!("  {}\n", shown(job))).collect();
         if !is_agreed(&args, &listed, "Run these? They may run the install scripts of the packages.")? {
             return print("nothing was installed\n").map(|_| 1);
         }
-        failures.extend(install(&jobs, &plan.repo)?);
+        let failed = install(&jobs, &plan.repo)?;
+        // A run takes the nearest version of a toolchain, so setup goes on with that one too.
+        is_stuck = !failed.is_empty() && !is_toolchain;
+        failures.extend(failed);
     };
 
     let pending: IndexSet<String> = approval::pending(&plan).into_iter().map(|(_, text)| text).collect();

@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use super::{Gate, Plan, Reads, judge_when, matrix};
 use crate::expr::{self, Context, Escape};
 use crate::pipeline::{Diagnostics, Job, Loaded, MOST_STEPS, ServiceUse, Step};
-use crate::record::{ScopeKind, SkipKind};
+use crate::record::{Category, ScopeKind, SkipKind};
 use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::sandbox::{servers, services, toolchain};
@@ -168,13 +168,19 @@ impl<'a> JobReader<'a> {
         };
         let mentions = || read.steps.iter().flat_map(|step| &step.mentions);
         let starts_gate = mentions().any(|one| patterns::matches(&COMMANDS.own, &one.words));
-        let lacks_checks =
-            job.only_if_checks && mentions().all(|one| one.call.as_ref().is_none_or(|call| call.writes));
+        let lacks_checks = job.only_if_checks && !mentions().any(|one| self.is_check(one));
         if read.is_ci() && (starts_gate || lacks_checks) {
             return None;
         }
         read.shape = self.shape(&read);
         Some(read)
+    }
+
+    /// A job that only builds after a merge does so to publish the result.
+    fn is_check(&self, mention: &Mention) -> bool {
+        let Some(call) = mention.call.as_ref().filter(|call| !call.writes) else { return false };
+        let stage = self.plan.pipeline.any_step(&call.tool).and_then(|step| step.stage.as_deref());
+        self.plan.category(stage) != Some(Category::Build)
     }
 
     fn shape(&self, read: &ReadJob) -> Shape {

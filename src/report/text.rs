@@ -262,8 +262,10 @@ fn verdict(run: &Run) -> Vec<String> {
         );
     }
     if !run.ci_jobs.is_empty() {
-        let reproduced = run.ci_jobs.iter().filter(|job| job.state == CiJobState::Reproduced).count();
-        facts.push(format!("{reproduced} of {} reproduced", count(run.ci_jobs.len(), "CI job")));
+        let [whole, partly] = [CiJobState::Reproduced, CiJobState::PartlyReproduced]
+            .map(|state| run.ci_jobs.iter().filter(|job| job.state == state).count());
+        let partly = if partly > 0 { format!(" and {partly} in part") } else { String::new() };
+        facts.push(format!("{whole} of {} reproduced{partly}", count(run.ci_jobs.len(), "CI job")));
     }
     facts.extend((!run.not_checked.is_empty()).then(|| format!("{} not checked", run.not_checked.len())));
     facts.extend(phases::applied(run));

@@ -42,19 +42,17 @@ pub fn pip(
     arguments: Vec<String>,
 ) -> Vec<Job> {
     let python = format!("{environment}/bin/python");
-    let interpreter = interpreter.map(|path| path.to_string_lossy().into_owned());
+    // Without one, uv would insist on the version in a `.python-version` of the folder that it runs in.
+    let interpreter = interpreter.map_or("python3".into(), Path::to_string_lossy);
     let wanted = arguments.chunk_by(|word, _| word == "-r" || word == "-e").map(<[String]>::to_vec);
     let (wanted, length) = (wanted.collect::<Vec<_>>(), arguments.len());
     let (create, mut install) = match is_uvs || which::which("uv").is_ok() {
         true => (
-            Job::new(
-                &["uv", "venv", "--allow-existing", environment],
-                interpreter.map(|path| format!("--python={path}")),
-            ),
+            Job::new(&["uv", "venv", "--allow-existing", environment], [format!("--python={interpreter}")]),
             Job::new(&["uv", "pip", "install", "--python", &python], arguments),
         ),
         false => (
-            Job::new(&[interpreter.as_deref().unwrap_or("python3"), "-m", "venv", environment], []),
+            Job::new(&[&interpreter, "-m", "venv", environment], []),
             Job::new(&[&python, "-m", "pip", "install"], arguments),
         ),
     };

@@ -15,6 +15,8 @@ use crate::sandbox::{services, toolchain};
 
 #[derive(Default)]
 pub struct Lacking {
+    /// They come first, since the other commands depend on which versions are installed.
+    pub toolchains: Vec<Job>,
     pub jobs: Vec<Job>,
     /// Programs that gate cannot install, each with what would.
     pub by_hand: Vec<String>,
@@ -59,7 +61,7 @@ pub fn lacking(plan: &Plan) -> Lacking {
     lacking.add_submodules(plan);
     for (tool, version) in &plan.missing_toolchains {
         let command = toolchain::install_command(tool, version);
-        lacking.jobs.extend(command.map(|command| Job { command, ..Job::default() }));
+        lacking.toolchains.extend(command.map(|command| Job { command, ..Job::default() }));
     }
     for group in &plan.groups {
         lacking.add_for_group(plan, group);

@@ -169,3 +169,18 @@ fn a_make_target_that_does_nothing_is_unverified() {
     repo.tool("make", "echo \"make: 'test' is up to date.\"").commit();
     has!(repo.run("").is("BLOCKED").reasons(), "it did nothing", ".PHONY");
 }
+
+#[test]
+fn a_job_that_only_builds_after_a_merge_is_no_check() {
+    for (command, jobs) in [("vite build", 0), ("vitest run", 1)] {
+        let workflow = workflow(&[command, "npm publish"]);
+        let steps = workflow.split_once("jobs:").unwrap().1;
+        let repo = with("\n--- package.json\n{}");
+        repo.write(
+            ".github/workflows/ci.yml",
+            format!("on: {{ push: {{ branches: [main] }} }}\njobs:{steps}"),
+        );
+        repo.commit().run("");
+        assert_eq!(repo.ci_jobs().len(), jobs, "{command}");
+    }
+}

@@ -75,7 +75,7 @@ fn a_python_environment_gets_what_ci_installs() {
     let repo = with(&[files, &workflow(&commands)].concat());
     has!(
         repo.spies(&["uv"]).refused("setup"),
-        "uv venv --allow-existing .venv\n  uv pip install --python .venv/bin/python -r dev.txt -e '.[test]' flake8-bugbear==24.1 flake8\n"
+        "uv venv --allow-existing .venv --python=python3\n  uv pip install --python .venv/bin/python -r dev.txt -e '.[test]' flake8-bugbear==24.1 flake8\n"
     );
     let locked = with(
         &[
@@ -152,4 +152,13 @@ fn a_tool_that_only_npx_names_is_installed_in_the_same_go_as_the_project() {
         "npm install --no-package-lock",
         " publint\n"
     );
+}
+
+#[test]
+fn a_toolchain_that_cannot_be_installed_does_not_stop_the_rest() {
+    let repo = with("\n--- .python-version\n3.2.99\n--- requirements.txt\npytest\n--- test_a.py");
+    repo.tool("uv", "echo $1 >>$SIDE/trace; [ $1 != python ]").commit();
+    let setup = repo.gate("setup --yes");
+    has!(setup.stdout, "failed: uv python install 3.2.99");
+    assert_eq!((setup.code, repo.trace()[..3].join(" ")), (1, "python venv pip".into()));
 }

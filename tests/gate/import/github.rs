@@ -367,3 +367,9 @@ fn an_action_that_starts_a_server_is_a_service() {
     assert_eq!(job["services"], json!([{ "image": "redis", "port": 6380 }, postgres]));
     assert_eq!(job["steps"].as_array().unwrap().len(), 1);
 }
+
+#[test]
+fn packages_that_setup_python_installs_become_a_step() {
+    let job = job("- { uses: actions/setup-python@v6, with: { pip-install: -r dev.txt tox } }\n- run: tox");
+    assert_eq!(steps(&job), ["pip install -r dev.txt tox", "tox"]);
+}
