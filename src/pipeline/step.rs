@@ -105,7 +105,7 @@ pub struct Step {
     pub env: IndexMap<String, Value>,
     /// As `90s` or `2m`.
     pub timeout: Option<String>,
-    /// What it does to the verdict if it cannot run.
+    /// What it does to the verdict if it cannot run. With `{ warn_if = EXPRESSION }` it only warns where that is true.
     pub unverified: Option<UnverifiedPolicy>,
     /// How to read what the command prints or writes.
     pub parse: Many<Short<ParseSpec>>,
