@@ -121,10 +121,7 @@ impl Trial {
         let request = Request { pipeline: root.join(PIPELINE).display().to_string(), ..Request::default() };
         let repo = Arc::new(Repo::discover(root)?);
         let plan = Plan::new(&request.load(&repo)?, repo, request)?;
-        let wraps = |unit: &Unit| matches!(unit.check.as_ref().map(|check| &check.action), Some(Action::Tool(call)) if call.wrap.as_ref().is_some_and(|wrap| wrap.tool == self.tool));
-        let own = plan.units.iter().filter(|unit| {
-            unit.gate.may_run() && unit.part_of.is_none() && (unit.tool_name() == self.tool || wraps(unit))
-        });
+        let own = plan.units.iter().filter(|unit| self.runs_tool(unit));
         let ids: Vec<&str> = own.map(|unit| unit.id.as_str()).collect();
         if ids.is_empty() {
             return Ok(Some("nothing in its files turns the tool on".into()));
@@ -136,42 +133,47 @@ impl Trial {
         let Ok(run) = serde_json::from_slice::<Run>(&output.stdout) else {
             return Ok(Some(crate::text::decode(&output.stderr)));
         };
+        Ok(self.mismatch(&run, &ids))
+    }
 
+    fn runs_tool(&self, unit: &Unit) -> bool {
+        let wrapper = match unit.check.as_ref().map(|check| &check.action) {
+            Some(Action::Tool(call)) => call.wrap.as_ref().map(|wrap| &wrap.tool),
+            _ => None,
+        };
+        unit.gate.may_run()
+            && unit.part_of.is_none()
+            && (unit.tool_name() == self.tool || wrapper == Some(&self.tool))
+    }
+
+    /// How the results of the steps with these ids differ from what the example expects.
+    fn mismatch(&self, run: &Run, ids: &[&str]) -> Option<String> {
         let found: Vec<&Finding> =
             run.findings.iter().filter(|finding| ids.contains(&finding.step.as_str())).collect();
-        let seen = found.iter().map(|one| {
-            described(one.file.as_ref(), one.line, one.rule.as_ref())
-                + &format!(" ({})", crate::text::clip(&one.message, 300))
-        });
-        let reasons = run
-            .steps
-            .iter()
-            .filter(|step| step.status == Status::Unverified)
-            .filter_map(|step| step.reason.clone());
-        let got = Some(seen.chain(reasons).collect::<Vec<_>>().join(", "))
-            .filter(|got| !got.is_empty())
-            .unwrap_or_else(|| "nothing".into());
-        let has_passed = run
-            .steps
-            .iter()
-            .filter(|step| ids.contains(&step.id.as_str()))
-            .all(|step| step.status == Status::Passed);
-        Ok(
-            match self
-                .example
-                .finds
-                .iter()
-                .find(|expected| !found.iter().any(|finding| is_met(expected, finding)))
-            {
-                Some(missed) => Some(format!(
-                    "expected {}, got {got}",
-                    described(missed.file.as_ref(), missed.line, missed.rule.as_ref())
-                )),
-                None if self.example.finds.is_empty() && !has_passed => {
-                    Some(format!("expected a pass, got {got}"))
-                }
-                None => None,
-            },
-        )
+        for expected in self.example.finds.iter() {
+            if !found.iter().any(|finding| is_met(expected, finding)) {
+                let expected = described(expected.file.as_ref(), expected.line, expected.rule.as_ref());
+                return Some(format!("expected {expected}, got {}", outcome(run, &found)));
+            }
+        }
+        let has_failed =
+            run.steps.iter().any(|step| ids.contains(&step.id.as_str()) && step.status != Status::Passed);
+        if self.example.finds.is_empty() && has_failed {
+            return Some(format!("expected a pass, got {}", outcome(run, &found)));
+        }
+        None
     }
+}
+
+/// The findings, and the reasons of the unverified steps.
+fn outcome(run: &Run, found: &[&Finding]) -> String {
+    let mut parts = Vec::new();
+    for one in found {
+        let place = described(one.file.as_ref(), one.line, one.rule.as_ref());
+        parts.push(format!("{place} ({})", crate::text::clip(&one.message, 300)));
+    }
+    for step in run.steps.iter().filter(|step| step.status == Status::Unverified) {
+        parts.extend(step.reason.clone());
+    }
+    if parts.is_empty() { "nothing".into() } else { parts.join(", ") }
 }

@@ -129,7 +129,32 @@ impl<'a> JobReader<'a> {
                 all.extend(self.read(name, entry.id(name), job, entry.enter(&self.plan.context)));
             }
         }
-        Ok(all)
+        let repeats: Vec<bool> = all.iter().map(|read| self.only_repeats(read, &all)).collect();
+        Ok(all.into_iter().zip(repeats).filter(|(_, repeats)| !repeats).map(|(read, _)| read).collect())
+    }
+
+    /// Whether a job runs after a merge, and has only the checks that the jobs before the merge have.
+    fn only_repeats(&self, read: &ReadJob, all: &[ReadJob]) -> bool {
+        if !read.job.only_if_checks || !read.is_ci() {
+            return false;
+        }
+        let mut before_merge = Vec::new();
+        for other in
+            all.iter().filter(|other| other.is_ci() && !other.job.only_if_checks && !other.job.advisory)
+        {
+            if matches!(other.shape, Shape::Tools | Shape::Whole) {
+                let running = other
+                    .steps
+                    .iter()
+                    .filter(|step| matches!(step.kind, StepKind::Plain(_) | StepKind::Whole));
+                before_merge
+                    .extend(running.flat_map(|step| &step.mentions).filter_map(|one| one.call.as_ref()));
+            }
+        }
+        let checks = read.steps.iter().flat_map(|step| &step.mentions).filter(|one| self.is_check(one));
+        checks
+            .filter_map(|one| one.call.as_ref())
+            .all(|call| before_merge.iter().any(|other| other.is_same(call)))
     }
 
     /// `None` for a job of CI that is none of gate's business.

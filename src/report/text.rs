@@ -7,7 +7,9 @@ use indexmap::IndexMap;
 
 use super::style::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint};
 use super::{Audience, phases};
-use crate::record::{CiJobState, Finding, NotChecked, Run, ScopeKind, Severity, SkipKind, Status, TestKey};
+use crate::record::{
+    CiJobState, Finding, NotChecked, Run, ScopeKind, Severity, SkipKind, Status, StepResult, TestKey,
+};
 use crate::text::{self, count, inert};
 
 /// With more steps than this, those that passed or were skipped are only counted.
@@ -233,85 +235,95 @@ fn notes(run: &Run) -> Vec<String> {
     lines
 }
 
-fn verdict(run: &Run) -> Vec<String> {
-    let colour = match run.verdict.exit {
-        0 if run.verdict.reasons.is_empty() => GREEN,
-        1 | 2 => RED,
-        _ => YELLOW,
-    };
-    let checks = || {
-        run.steps.iter().filter(|step| (step.check || step.status == Status::Failed) && step.instances == 0)
-    };
-    let of = |status: Status| {
-        Some(checks().filter(|step| step.status == status).count())
-            .filter(|n| *n > 0)
-            .map(|n| format!("{n} {}", status.name()))
-    };
-    let mut facts: Vec<String> = match &run.verdict.summary {
-        Some(summary) => vec![inert(summary)],
-        None => [Status::Failed, Status::Unverified, Status::Passed].into_iter().filter_map(of).collect(),
-    };
-    facts.extend(
-        Some(checks().filter(|step| step.cached).count()).filter(|n| *n > 0).map(|n| format!("{n} cached")),
-    );
-    if facts.is_empty() {
-        let unconcerned = checks().any(|step| step.skip_kind == Some(SkipKind::OutOfScope));
-        facts.push(
-            if unconcerned { "nothing ran: no check concerns the changed files" } else { "nothing ran" }
-                .into(),
-        );
+/// How many checks failed, passed or were cached.
+fn tallies(run: &Run) -> Vec<String> {
+    let is_check = |step: &&StepResult| (step.check || step.status == Status::Failed) && step.instances == 0;
+    let checks: Vec<&StepResult> = run.steps.iter().filter(is_check).collect();
+    let mut counts = Vec::new();
+    if run.verdict.summary.is_none() {
+        for status in [Status::Failed, Status::Unverified, Status::Passed] {
+            counts.push((checks.iter().filter(|step| step.status == status).count(), status.name()));
+        }
     }
+    counts.push((checks.iter().filter(|step| step.cached).count(), "cached"));
+    let mut tallies = Vec::from_iter(run.verdict.summary.as_deref().map(inert));
+    for (number, word) in counts {
+        if number > 0 {
+            tallies.push(format!("{number} {word}"));
+        }
+    }
+    if !tallies.is_empty() {
+        tallies
+    } else if checks.iter().any(|step| step.skip_kind == Some(SkipKind::OutOfScope)) {
+        vec!["nothing ran: no check concerns the changed files".into()]
+    } else {
+        vec!["nothing ran".into()]
+    }
+}
+
+/// What follows the verdict on its line.
+fn facts(run: &Run) -> Vec<String> {
+    let mut facts = tallies(run);
     if !run.ci_jobs.is_empty() {
         let [whole, partly] = [CiJobState::Reproduced, CiJobState::PartlyReproduced]
             .map(|state| run.ci_jobs.iter().filter(|job| job.state == state).count());
         let partly = if partly > 0 { format!(" and {partly} in part") } else { String::new() };
         facts.push(format!("{whole} of {} reproduced{partly}", count(run.ci_jobs.len(), "CI job")));
     }
-    facts.extend((!run.not_checked.is_empty()).then(|| format!("{} not checked", run.not_checked.len())));
+    if !run.not_checked.is_empty() {
+        facts.push(format!("{} not checked", run.not_checked.len()));
+    }
     facts.extend(phases::applied(run));
+    let (files, base) = (run.scope.files.len(), run.scope.base.as_deref().unwrap_or_default());
     facts.push(match run.scope.kind {
         ScopeKind::Full => "all files".to_owned(),
-        ScopeKind::Staged => count(run.scope.files.len(), "staged file"),
-        ScopeKind::Changed => format!(
-            "{} changed from {}",
-            count(run.scope.files.len(), "file"),
-            run.scope.base.as_deref().unwrap_or_default()
-        ),
+        ScopeKind::Staged => count(files, "staged file"),
+        ScopeKind::Changed => format!("{} changed from {base}", count(files, "file")),
     });
-    facts.extend(run.scope.commit.iter().map(|id| format!("commit {id:.12}")));
-    facts.push(text::duration(Duration::from_millis(run.duration_ms)));
-    let qualifier = run.policy.qualifier(run.partial);
-    let mut lines = vec![format!(
-        "{}  {}",
-        paint(colour, format!("{}{qualifier}", run.verdict.name)),
-        paint(DIM, format!("{}: {}", run.pipeline, facts.join(", ")))
-    )];
-    for reason in run.verdict.reasons.iter().take(LISTED_REASONS) {
-        let milder = if reason.verdict == run.verdict.name {
-            String::new()
-        } else {
-            paint(DIM, format!(" ({})", reason.verdict))
-        };
-        let stage =
-            run.stages.iter().find(|stage| Some(&stage.id) == reason.stage.as_ref() && stage.phase.is_some());
-        let phase = stage.map(|stage| paint(BOLD, format!("{}: ", phases::name(stage)))).unwrap_or_default();
-        lines.push(format!("  - {phase}{}{milder}", inert(&reason.because)));
-        lines.extend(reason.fix.iter().map(|fix| format!("    {} {}", paint(CYAN, "fix:"), inert(fix))));
+    if let Some(id) = &run.scope.commit {
+        facts.push(format!("commit {id:.12}"));
     }
-    lines.extend(
-        run.verdict
-            .reasons
-            .len()
-            .checked_sub(LISTED_REASONS + 1)
-            .map(|more| format!("  … and {}", count(more + 1, "more reason"))),
-    );
-    lines.extend(run.rerun.iter().map(|command| format!("  {} {}", paint(CYAN, "rerun:"), inert(command))));
-    if run
-        .verdict
-        .reasons
-        .iter()
-        .any(|reason| reason.fix.as_ref().is_some_and(|fix| fix.contains("`gate setup`")))
-    {
+    facts.push(text::duration(Duration::from_millis(run.duration_ms)));
+    facts
+}
+
+fn reasons(run: &Run) -> Vec<String> {
+    let (reasons, mut lines) = (&run.verdict.reasons, Vec::new());
+    for reason in reasons.iter().take(LISTED_REASONS) {
+        let mut line = "  - ".to_owned();
+        let stage = run.stages.iter().find(|stage| Some(&stage.id) == reason.stage.as_ref());
+        if let Some(phase) = stage.filter(|stage| stage.phase.is_some()) {
+            line += &paint(BOLD, format!("{}: ", phases::name(phase)));
+        }
+        line += &inert(&reason.because);
+        if reason.verdict != run.verdict.name {
+            line += &paint(DIM, format!(" ({})", reason.verdict));
+        }
+        lines.push(line);
+        if let Some(fix) = &reason.fix {
+            lines.push(format!("    {} {}", paint(CYAN, "fix:"), inert(fix)));
+        }
+    }
+    if reasons.len() > LISTED_REASONS {
+        lines.push(format!("  … and {}", count(reasons.len() - LISTED_REASONS, "more reason")));
+    }
+    lines
+}
+
+fn verdict(run: &Run) -> Vec<String> {
+    let colour = match run.verdict.exit {
+        0 if run.verdict.reasons.is_empty() => GREEN,
+        1 | 2 => RED,
+        _ => YELLOW,
+    };
+    let name = paint(colour, format!("{}{}", run.verdict.name, run.policy.qualifier(run.partial)));
+    let mut lines =
+        vec![format!("{name}  {}", paint(DIM, format!("{}: {}", run.pipeline, facts(run).join(", "))))];
+    lines.extend(reasons(run));
+    if let Some(command) = &run.rerun {
+        lines.push(format!("  {} {}", paint(CYAN, "rerun:"), inert(command)));
+    }
+    if run.verdict.reasons.iter().flat_map(|reason| &reason.fix).any(|fix| fix.contains("`gate setup`")) {
         lines.push(format!("  {} gate setup", paint(CYAN, "next:")));
     }
     lines

@@ -24,6 +24,10 @@ pub struct Reading {
 }
 
 impl Reading {
+    pub fn has_errors(&self) -> bool {
+        self.parsed.findings.iter().any(|finding| finding.level == Level::Error)
+    }
+
     pub fn absorb(&mut self, other: Self) {
         self.parsed.absorb(other.parsed);
         self.unverified = self.unverified.take().or(other.unverified);
@@ -117,7 +121,7 @@ impl Attempt {
     }
 
     pub fn has_errors(&self) -> bool {
-        self.reading.parsed.findings.iter().any(|finding| finding.level == Level::Error)
+        self.reading.has_errors()
     }
 
     /// For a command that passed without checking anything.

@@ -120,6 +120,37 @@ async fn attempt_once(job: &Job, invocation: &Invocation<'_>) -> Attempt {
     attempt
 }
 
+/// Whether a tool whose findings never fail it has exited as it does when it has some.
+fn is_only_advice(job: &Job, ending: Ending) -> bool {
+    let commands = &job.unit().commands;
+    let (Ending::Exited(code) | Ending::Killed { code: Some(code), .. }) = ending else { return false };
+    commands.only_advises && commands.exit_codes.contains(&code)
+}
+
+/// Whether an exit code stands for findings, and not for a tool that broke down.
+fn means_findings(job: &Job, wanted: &[Wanted], code: i32) -> bool {
+    match job.unit().commands.exit_codes.as_slice() {
+        [] => wanted.is_empty() || wanted.iter().any(|spec| spec.expects_exit(code)),
+        codes => codes.contains(&code),
+    }
+}
+
+fn shows(capture: &Capture, pattern: &str) -> bool {
+    regex::Regex::new(pattern).is_ok_and(|sign| sign.is_match(&text::decode(&capture.tail)))
+}
+
+fn not_started(job: &Job, code: i32, output: &str) -> Unverified {
+    let mut reason = format!("a command could not be started (exit code {code})");
+    let cause = re!("(?i)not found|no such file|permission denied|cannot execute");
+    if let Some(line) = output.lines().rfind(|line| cause.is_match(line)) {
+        reason += &format!(": {}", text::clip(line.trim(), 200));
+    }
+    match job.unit().origin {
+        Some(_) => Unverified::new(reason, "run `gate setup`, or install the tool"),
+        None => Unverified::new(reason, "install the tool, or correct the command"),
+    }
+}
+
 impl Attempt {
     /// For a command that could not be started.
     pub fn unstarted(job: &Job, unverified: Unverified) -> Self {
@@ -213,28 +244,21 @@ impl Attempt {
         Ok(())
     }
 
-    async fn ended(
+    /// Notes how one batch ended, and gives its exit code if it has one.
+    fn note_ending(
         &mut self,
         job: &Job,
         ending: Ending,
         capture: &mut Capture,
-        wanted: Vec<Wanted>,
-        streams: reading::Streams,
-    ) -> Result<(), Unverified> {
+    ) -> Result<Option<i32>, Unverified> {
         let room = OUTPUT_BYTES.saturating_sub(self.stdout.len());
         self.cut |= capture.cut || capture.head.len() > room;
         self.stdout += &text::decode(&capture.head[..room.min(capture.head.len())]);
-        let (output, commands) = (capture.ending(), &job.unit().commands);
-        let is_advice = matches!(ending, Ending::Exited(code) | Ending::Killed { code: Some(code), .. } if commands.only_advises && commands.exit_codes.contains(&code));
-        let ending = if is_advice { Ending::Exited(0) } else { ending };
         let code = match ending {
             Ending::Exited(code) => Some(code),
             Ending::Killed { signal, code } => {
-                self.reading.parsed.findings.push(crash(
-                    "killed",
-                    format!("the command was killed by signal {signal}"),
-                    &output,
-                ));
+                let what = format!("the command was killed by signal {signal}");
+                self.reading.parsed.findings.push(crash("killed", what, &capture.ending()));
                 code
             }
             Ending::Interrupted => return Err("the run was interrupted".into()),
@@ -243,17 +267,26 @@ impl Attempt {
         if self.exit_code.is_none_or(|earlier| earlier == 0) {
             self.exit_code = code;
         }
-        if let Some(fault) = capture.fault.take() {
-            return Err(format!("its log could not be written: {fault}").into());
+        match capture.fault.take() {
+            Some(fault) => Err(format!("its log could not be written: {fault}").into()),
+            None => Ok(code),
         }
-        let of_tool = Some(&commands.exit_codes).filter(|codes| !codes.is_empty());
-        let expected = code.is_some_and(|code| match of_tool {
-            Some(codes) => codes.contains(&code),
-            None => wanted.is_empty() || wanted.iter().any(|spec| spec.expects_exit(code)),
-        });
+    }
+
+    async fn ended(
+        &mut self,
+        job: &Job,
+        ending: Ending,
+        capture: &mut Capture,
+        wanted: Vec<Wanted>,
+        streams: reading::Streams,
+    ) -> Result<(), Unverified> {
+        let ending = if is_only_advice(job, ending) { Ending::Exited(0) } else { ending };
+        let (code, output) = (self.note_ending(job, ending, capture)?, capture.ending());
+        let passed = code == Some(0);
+        let is_expected = code.is_some_and(|code| means_findings(job, &wanted, code));
         let root = streams.root.clone();
-        let (mut own, parts) =
-            reading::read(job, wanted, reading::Streams { passed: code == Some(0), ..streams }).await;
+        let (mut own, parts) = reading::read(job, wanted, reading::Streams { passed, ..streams }).await;
         let marks = job.unit().tool.as_ref().map_or(&[][..], |tool| &tool.focus);
         own.parsed.findings.extend(super::focus::findings(&own.parsed, marks, &root));
         for finding in &mut own.parsed.findings {
@@ -261,70 +294,43 @@ impl Attempt {
                 finding.message += &format!(". Its output ends:\n{output}");
             }
         }
-        if code != Some(0)
-            && let Some(cause) = environment::cause_of_failure(job, &own.parsed, &output)
-        {
+        if !passed && let Some(cause) = environment::cause_of_failure(job, &own.parsed, &output) {
             return Err(cause);
         }
-        let explained = own
-            .parsed
-            .findings
-            .iter()
-            .chain(parts.iter().flat_map(|(_, part)| &part.parsed.findings))
-            .any(|finding| finding.level == Level::Error);
-        let found_no_tests = own.parsed.tests.is_none_or(|tests| tests.passed + tests.failed == 0)
-            && own.about_tests
+        let is_explained = own.has_errors() || parts.iter().any(|(_, part)| part.has_errors());
+        let found_no_tests = own.about_tests
+            && own.parsed.tests.is_none_or(|tests| tests.passed + tests.failed == 0)
             && crate::formats::says_no_tests(&output);
-        if job.unit().exit_decides && code == Some(0) {
+        if passed && job.unit().exit_decides {
             own.unverified = None;
         }
         self.reading.absorb(own);
-        parts.into_iter().for_each(|(stage, part)| self.parts.entry(stage).or_default().absorb(part));
-
-        if code == Some(0) && environment::did_nothing(job, &output) {
-            self.mark_unverified(
-                &format!("it did nothing: {}", text::clip(&output, 200)),
-                "declare the target under `.PHONY`",
-            );
+        for (stage, part) in parts {
+            self.parts.entry(stage).or_default().absorb(part);
+        }
+        if passed && environment::did_nothing(job, &output) {
+            let reason = format!("it did nothing: {}", text::clip(&output, 200));
+            self.mark_unverified(&reason, "declare the target under `.PHONY`");
         }
 
-        let Some(code) = code.filter(|code| *code != 0 && ending == Ending::Exited(*code)) else {
-            return Ok(());
+        let code = match ending {
+            Ending::Exited(code) if code != 0 => code,
+            _ => return Ok(()),
         };
-        if !explained {
-            self.requirements(job, |_, missing| {
-                missing
-                    .and_then(|pattern| regex::Regex::new(pattern).ok())
-                    .is_some_and(|sign| sign.is_match(&text::decode(&capture.tail)))
-            })?;
+        if !is_explained {
+            self.requirements(job, |_, missing| missing.is_some_and(|sign| shows(capture, sign)))?;
         }
         if matches!(code, 126 | 127) {
-            let said = output.lines().rfind(|line| {
-                re!("(?i)not found|no such file|permission denied|cannot execute").is_match(line)
-            });
-            let is_declared = job.unit().origin.is_some();
-            let fix = if is_declared {
-                "run `gate setup`, or install the tool"
-            } else {
-                "install the tool, or correct the command"
-            };
-            let reason = format!(
-                "a command could not be started (exit code {code}){}",
-                said.map(|line| format!(": {}", text::clip(line.trim(), 200))).unwrap_or_default()
-            );
-            return Err(Unverified::new(reason, fix));
+            return Err(not_started(job, code, &output));
         }
-        if found_no_tests && !explained {
-            (self.reading.parsed.tests, self.reading.unverified) =
-                (Some(self.reading.parsed.tests.unwrap_or_default()), None);
-        } else if !explained {
+        if !is_explained && found_no_tests {
+            self.reading.parsed.tests.get_or_insert_default();
+            self.reading.unverified = None;
+        } else if !is_explained {
             self.unexplained.push((code, output));
-        } else if !expected {
-            self.odd_exit = Some(crash(
-                "exit-code",
-                format!("the command exited with code {code}, which means more than findings"),
-                &output,
-            ));
+        } else if !is_expected {
+            let what = format!("the command exited with code {code}, which means more than findings");
+            self.odd_exit = Some(crash("exit-code", what, &output));
         }
         Ok(())
     }

@@ -121,104 +121,158 @@ fn imported<'a>(from: &str, written: &str, name: &str, stems: &[(&str, &'a str)]
     find(&paths::join(&path, name)).or_else(|| find(&path))
 }
 
-impl<'a> Code<'a> {
-    fn read(&mut self, host: &'a Host, framework: &Framework, exclude: &[String]) -> Result<(), Unverified> {
-        let files = host.files(&framework.files, exclude)?;
+/// A framework's patterns, compiled.
+struct Patterns {
+    sign: Regex,
+    by_file: Regex,
+    usual: Regex,
+    hidden: Option<Regex>,
+    routers: Vec<Regex>,
+    routes: Vec<Regex>,
+    prefixes: Vec<Regex>,
+    mounts: Vec<Regex>,
+    imports: Vec<Regex>,
+}
+
+impl Patterns {
+    fn of(framework: &Framework) -> Result<Self, Unverified> {
         let compile =
             |all: &[String]| all.iter().map(|written| pattern(written)).collect::<Result<Vec<_>, _>>();
-        let (routes, prefixes, mounts, imports) = (
-            compile(&framework.routes)?,
-            compile(&framework.prefixes)?,
-            compile(&framework.mounts)?,
-            compile(&framework.imports)?,
-        );
-        let (sign, by_file) = (pattern(&framework.sign)?, pattern(&framework.by_file)?);
-        let (usual, routers) = (pattern(&framework.usual)?, compile(&framework.routers)?);
-        let hidden = (!framework.hidden.is_empty()).then(|| pattern(&framework.hidden)).transpose()?;
+        Ok(Self {
+            routes: compile(&framework.routes)?,
+            prefixes: compile(&framework.prefixes)?,
+            mounts: compile(&framework.mounts)?,
+            imports: compile(&framework.imports)?,
+            sign: pattern(&framework.sign)?,
+            by_file: pattern(&framework.by_file)?,
+            usual: pattern(&framework.usual)?,
+            routers: compile(&framework.routers)?,
+            hidden: if framework.hidden.is_empty() { None } else { Some(pattern(&framework.hidden)?) },
+        })
+    }
+}
+
+/// One file of a framework, without its comments.
+struct File<'a, 'p> {
+    name: &'a str,
+    source: String,
+    patterns: &'p Patterns,
+}
+
+impl<'a> File<'a, '_> {
+    fn owner(&self, found: &Captures) -> Owner<'a> {
+        (self.name, group(found, "owner"))
+    }
+
+    fn hides(&self, found: &Captures) -> bool {
+        let Some(hidden) = &self.patterns.hidden else { return false };
+        hidden.is_match(call_at(&self.source, found.get_match().start()))
+    }
+
+    /// `folders` is the start of the path that the file's own place gives.
+    fn routes(&self, folders: &str) -> Vec<Route<'a>> {
+        let line_at = text::line_finder(&self.source);
+        let routers: HashSet<String> =
+            each(&self.patterns.routers, &self.source).map(|found| group(&found, "owner")).collect();
+        let mut routes = Vec::new();
+        for found in each(&self.patterns.routes, &self.source) {
+            let owner = self.owner(&found);
+            if !self.patterns.usual.is_match(&owner.1) && !routers.contains(&owner.1) {
+                continue;
+            }
+            for method in methods_of(&found) {
+                let (path, line) =
+                    (folders.to_owned() + &group(&found, "path"), line_at(found.get_match().start()));
+                routes.push(Route {
+                    owner: owner.clone(),
+                    method,
+                    path,
+                    line,
+                    is_hidden: self.hides(&found),
+                });
+            }
+        }
+        routes
+    }
+
+    /// The path from which a name is imported, and the name that it has there.
+    fn import_of(&self, name: &str) -> Option<(String, String)> {
+        for import in each(&self.patterns.imports, &self.source) {
+            for entry in group(&import, "names").split(',') {
+                let words: Vec<&str> = re!(r"\w+").find_iter(entry).map(|word| word.as_str()).collect();
+                if words.last() == Some(&name) {
+                    return Some((group(&import, "path"), words[0].to_owned()));
+                }
+            }
+        }
+        None
+    }
+
+    /// The router that a mount names. `routes` are this file's own.
+    fn mounted(&self, child: String, routes: &[Route], stems: &[(&str, &'a str)]) -> Option<Owner<'a>> {
+        let import = match re!(r#"["']([^"']+)"#).captures(&child) {
+            Some(inline) => Some((inline[1].to_owned(), String::new())),
+            None => self.import_of(child.split('.').next().unwrap_or_default()),
+        };
+        let Some((path, original)) = import else {
+            let is_here = routes.iter().any(|route| route.owner.1 == child)
+                || self.source.contains(&format!("{child} ="));
+            return is_here.then_some((self.name, child));
+        };
+        let other = imported(self.name, &path, &original, stems)?;
+        match child.split_once('.') {
+            Some((_, inner)) if !child.contains('(') => Some((other, inner.to_owned())),
+            _ => Some((other, original)),
+        }
+    }
+}
+
+fn methods_of(route: &Captures) -> Vec<String> {
+    let listed =
+        route.name("method").or(route.name("methods")).map_or(ANY, |methods| methods.as_str()).to_uppercase();
+    let words = re!(r#"(?:^|[.'"{,]\s*)([A-Z]+)\b"#).captures_iter(&listed).map(|word| word[1].to_owned());
+    words.filter(|word| word == ANY || METHODS.contains(&word.as_str())).collect()
+}
+
+impl<'a> Code<'a> {
+    fn read(&mut self, host: &'a Host, framework: &Framework, exclude: &[String]) -> Result<(), Unverified> {
+        let (files, patterns) = (host.files(&framework.files, exclude)?, Patterns::of(framework)?);
         let stems: Vec<(&str, &str)> = files
             .iter()
             .map(|file| (re!(r"(/index|/__init__)?\.\w+$").split(file).next().unwrap_or(file), file.as_str()))
             .collect();
-        for file in files.into_iter().map(String::as_str).filter(|file| host.full(file).is_file()) {
-            let source = text::without_comment_lines(&host.read(file)?);
-            let (Some(place), true) = (by_file.captures(file), sign.is_match(&source)) else { continue };
-            let (line_at, folders) = (
-                text::line_finder(&source),
-                re!(r"/\([^/]*\)|/index$").replace_all(&group(&place, "path"), "").into_owned(),
-            );
-            let declared: HashSet<String> =
-                each(&routers, &source).map(|found| group(&found, "owner")).collect();
-            let hides = |found: &Captures| {
-                hidden
-                    .as_ref()
-                    .is_some_and(|hidden| hidden.is_match(call_at(&source, found.get_match().start())))
+        for name in files.into_iter().map(String::as_str).filter(|file| host.full(file).is_file()) {
+            let source = text::without_comment_lines(&host.read(name)?);
+            let (Some(place), true) = (patterns.by_file.captures(name), patterns.sign.is_match(&source))
+            else {
+                continue;
             };
-            self.hidden
-                .extend(each(&routers, &source).filter(hides).map(|found| (file, group(&found, "owner"))));
-            let is_router = |name: String| usual.is_match(&name) || declared.contains(&name);
-            for found in each(&routes, &source).filter(|found| is_router(group(found, "owner"))) {
-                let listed = found
-                    .name("method")
-                    .or(found.name("methods"))
-                    .map_or(ANY.to_owned(), |methods| methods.as_str().to_uppercase());
-                let listed = re!(r#"(?:^|[.'"{,]\s*)([A-Z]+)\b"#)
-                    .captures_iter(&listed)
-                    .map(|method| method[1].to_owned());
-                let route = |method| Route {
-                    owner: (file, group(&found, "owner")),
-                    method,
-                    path: folders.clone() + &group(&found, "path"),
-                    line: line_at(found.get_match().start()),
-                    is_hidden: hides(&found),
-                };
-                self.routes.extend(
-                    listed.filter(|method| method == ANY || METHODS.contains(&method.as_str())).map(route),
-                );
-            }
-            self.prefixes.extend(
-                each(&prefixes, &source)
-                    .map(|found| ((file, group(&found, "owner")), group(&found, "prefix"))),
-            );
-            for found in each(&mounts, &source) {
-                let (child, mount) =
-                    (group(&found, "child"), ((file, group(&found, "owner")), group(&found, "prefix")));
-                let name = child.split('.').next().unwrap_or_default();
-                let import = each(&imports, &source).find_map(|import| {
-                    let names = group(&import, "names");
-                    let entry = names.split(',').find(|entry| {
-                        re!(r"\w+").find_iter(entry).last().is_some_and(|last| last.as_str() == name)
-                    })?;
-                    Some((group(&import, "path"), re!(r"\w+").find(entry)?.as_str().to_owned()))
-                });
-                let inline =
-                    re!(r#"["']([^"']+)"#).captures(&child).map(|path| (path[1].to_owned(), String::new()));
-                let owner = match inline.or(import) {
-                    Some((path, original)) => imported(file, &path, &original, &stems).map(|other| {
-                        (
-                            other,
-                            child
-                                .split_once('.')
-                                .filter(|_| !child.contains('('))
-                                .map_or(original, |(_, inner)| inner.to_owned()),
-                        )
-                    }),
-                    None => Some((file, child)).filter(|owner| {
-                        self.routes
-                            .iter()
-                            .rev()
-                            .take_while(|route| route.owner.0 == file)
-                            .any(|route| route.owner == *owner)
-                            || source.contains(&format!("{} =", owner.1))
-                    }),
-                };
-                self.hidden.extend(owner.clone().filter(|_| hides(&found)));
-                match owner {
-                    Some(owner) => self.mounts.entry(owner).or_default().push(mount),
-                    None => self.loose.push(mount.1),
-                }
-            }
+            let folders = re!(r"/\([^/]*\)|/index$").replace_all(&group(&place, "path"), "").into_owned();
+            self.add(&File { name, source, patterns: &patterns }, &folders, &stems);
         }
         Ok(())
+    }
+
+    fn add(&mut self, file: &File<'a, '_>, folders: &str, stems: &[(&str, &'a str)]) {
+        let (patterns, routes) = (file.patterns, file.routes(folders));
+        for found in each(&patterns.routers, &file.source).filter(|found| file.hides(found)) {
+            self.hidden.insert(file.owner(&found));
+        }
+        for found in each(&patterns.prefixes, &file.source) {
+            self.prefixes.insert(file.owner(&found), group(&found, "prefix"));
+        }
+        for found in each(&patterns.mounts, &file.source) {
+            let prefix = group(&found, "prefix");
+            let Some(router) = file.mounted(group(&found, "child"), &routes, stems) else {
+                self.loose.push(prefix);
+                continue;
+            };
+            if file.hides(&found) {
+                self.hidden.insert(router.clone());
+            }
+            self.mounts.entry(router).or_default().push((file.owner(&found), prefix));
+        }
+        self.routes.extend(routes);
     }
 
     /// A name that a file does not use for a router is its default export, and stands for the whole file.

@@ -24,65 +24,115 @@ pub struct Choice {
     pub borrowed: BTreeMap<String, Vec<String>>,
 }
 
+/// For each changed source file, its changed lines.
+type Touched<'a> = BTreeMap<&'a str, BTreeSet<u32>>;
+
+/// What the changed tests cover, and the functions that their changed lines call.
+struct Reached<'a> {
+    code: Code<'a>,
+    covering: Covering,
+    called: HashSet<String>,
+}
+
+impl Reached<'_> {
+    /// A mutant that an older test kills is no survivor.
+    fn add_older_test(&mut self, test: &str) {
+        let reach = self.code.reach(test);
+        for (file, tests) in &mut self.covering {
+            let is_beside = self.code.is_by_name() && paths::parent(file) == paths::parent(test);
+            if is_beside || reach.contains(file.as_str()) {
+                tests.push(test.to_owned());
+            }
+        }
+    }
+
+    fn borrowed(&self) -> BTreeMap<String, Vec<String>> {
+        let tests: BTreeSet<&String> = self.covering.values().flatten().collect();
+        let mut borrowed = BTreeMap::new();
+        for test in &tests {
+            let others =
+                self.code.reach(test).into_iter().map(str::to_owned).filter(|file| tests.contains(file));
+            borrowed.insert((*test).clone(), others.collect());
+        }
+        borrowed
+    }
+}
+
+fn is_selected(host: &Host, file: &str) -> bool {
+    let Some(selected) = &host.selected else { return true };
+    selected.binary_search_by(|known| known.as_str().cmp(file)).is_ok()
+}
+
 impl Mutation {
     /// `None` if no unit test has changed.
     pub(super) fn choose(&self, host: &Host) -> Result<Option<Choice>, Unverified> {
         let (edits, is_test, foreign) =
             (host.edits()?, Globs::new(&self.tests)?, Globs::new(&host.paths.foreign)?);
-        let is_own = |file: &str| host.owns(file) && !foreign.matches(file);
-        let touched: BTreeMap<&str, BTreeSet<u32>> = edits
+        let is_own = |file: &str| host.owns(file) && !foreign.matches(file) && Language::of(file).is_some();
+        let touched: Touched = edits
             .iter()
             .filter(|edit| Language::of(&edit.path).is_some())
             .map(|edit: &Edit| (edit.path.as_str(), edit.touched()))
             .collect();
-        let (mut covering, mut called, mut code) = (Covering::new(), HashSet::new(), None);
-        for (file, lines) in touched.iter().filter(|(file, _)| {
-            is_own(file)
-                && host.selected.as_ref().is_none_or(|selected| {
-                    selected.binary_search_by(|known| known.as_str().cmp(file)).is_ok()
-                })
-        }) {
-            let Some(source) = Source::read(host, file)? else { continue };
-            let inline = source.test_lines()?;
-            let lines: BTreeSet<u32> = lines
-                .iter()
-                .copied()
-                .filter(|line| is_test.matches(file) || inline.iter().any(|test| test.contains(line)))
-                .collect();
-            if !lines.is_empty() {
-                called.extend(source.calls(&lines));
-                let known = || {
-                    Code::around(host, file, &self.module)?.ok_or_else(|| {
-                        Unverified::new(format!("no `[imports]` table knows {file}"), "extend `stack`")
-                    })
-                };
-                let own = code.take().map_or_else(known, Ok)?;
-                own.covered_by(file, &|other| touched.contains_key(other))?
-                    .into_iter()
-                    .for_each(|covered| covering.entry(covered).or_default().push((*file).to_owned()));
-                code = Some(own);
+        let changed: Vec<&str> =
+            touched.keys().copied().filter(|file| is_own(file) && is_selected(host, file)).collect();
+        let Some(mut reached) = self.reached_by(host, &changed, &touched, &is_test)? else { return Ok(None) };
+        let excluded = Globs::new(&self.exclude)?;
+        reached.covering.retain(|file, _| !excluded.matches(file) && !is_test.matches(file));
+        for file in host.repo.files()? {
+            if is_test.matches(file) && is_own(file) && !touched.contains_key(file.as_str()) {
+                reached.add_older_test(file);
             }
         }
-        let Some(code) = code else { return Ok(None) };
-        let excluded = Globs::new(&self.exclude)?;
-        covering.retain(|file, _| !excluded.matches(file) && !is_test.matches(file));
-        // A mutant that an older test kills is no survivor.
-        for test in host.repo.files()?.iter().filter(|file| {
-            is_own(file)
-                && is_test.matches(file)
-                && !touched.contains_key(file.as_str())
-                && Language::of(file).is_some()
-        }) {
-            let (reach, folder) = (code.reach(test), paths::parent(test));
-            covering
-                .iter_mut()
-                .filter(|(file, _)| {
-                    reach.contains(file.as_str()) || code.is_by_name() && paths::parent(file) == folder
-                })
-                .for_each(|(_, tests)| tests.push(test.clone()));
+        let mut mutants = self.mutants(host, &reached, &touched)?;
+        let made = mutants.len();
+        mutants.truncate(self.cap);
+        Ok(Some(Choice { mutants, made, borrowed: reached.borrowed(), covering: reached.covering }))
+    }
+
+    /// `None` if no changed line of these files is in a test.
+    fn reached_by<'a>(
+        &'a self,
+        host: &'a Host,
+        changed: &[&str],
+        touched: &Touched,
+        is_test: &Globs,
+    ) -> Result<Option<Reached<'a>>, Unverified> {
+        let mut reached = None;
+        for file in changed {
+            let Some(source) = Source::read(host, file)? else { continue };
+            let mut lines = touched[file].clone();
+            let inline = source.test_lines()?;
+            if !is_test.matches(file) {
+                lines.retain(|line| inline.iter().any(|test| test.contains(line)));
+            }
+            if lines.is_empty() {
+                continue;
+            }
+            let reached = match &mut reached {
+                Some(reached) => reached,
+                None => {
+                    let Some(code) = Code::around(host, file, &self.module)? else {
+                        return Err(Unverified::new(
+                            format!("no `[imports]` table knows {file}"),
+                            "extend `stack`",
+                        ));
+                    };
+                    reached.insert(Reached { code, covering: Covering::new(), called: HashSet::new() })
+                }
+            };
+            reached.called.extend(source.calls(&lines));
+            for covered in reached.code.covered_by(file, &|other| touched.contains_key(other))? {
+                reached.covering.entry(covered).or_default().push((*file).to_owned());
+            }
         }
+        Ok(reached)
+    }
+
+    /// In the order in which they are tried.
+    fn mutants(&self, host: &Host, reached: &Reached, touched: &Touched) -> Result<Vec<Mutant>, Unverified> {
         let mut all = Vec::new();
-        for file in covering.keys() {
+        for file in reached.covering.keys() {
             let Some(source) = Source::read(host, file)? else { continue };
             let own = for_language(&self.operators, source.language);
             let maker = Maker {
@@ -90,24 +140,12 @@ impl Mutation {
                 spare: &self.spare,
                 equivalent: &self.equivalent,
             };
-            all.extend(maker.make(
-                file,
-                &source,
-                touched.get(file.as_str()).unwrap_or(&BTreeSet::new()),
-                &called,
-            )?);
+            let lines = touched.get(file.as_str()).cloned().unwrap_or_default();
+            all.extend(maker.make(file, &source, &lines, &reached.called)?);
         }
         all.sort_by(|a, b| {
             (a.bearing, &a.file, a.range.start, &a.id).cmp(&(b.bearing, &b.file, b.range.start, &b.id))
         });
-        let made = all.len();
-        all.truncate(self.cap);
-        let tests: BTreeSet<&String> = covering.values().flatten().collect();
-        let borrowed = |test: &&String| {
-            let others = code.reach(test).into_iter().map(str::to_owned).filter(|file| tests.contains(file));
-            ((*test).clone(), others.collect())
-        };
-        let borrowed = tests.iter().map(borrowed).collect();
-        Ok(Some(Choice { mutants: all, made, covering, borrowed }))
+        Ok(all)
     }
 }

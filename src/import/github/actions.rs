@@ -35,7 +35,7 @@ impl<'a> Steps<'a> {
         let name = uses.split('@').next().unwrap_or(uses).to_lowercase();
         match self.known(uses) {
             Some(action) => action.run.is_none(),
-            None if uses.starts_with("./") => false,
+            None if model::own_path(uses).is_some() => false,
             None if any_wildcard(&FACTS.api_actions, &name) => !self.text.contains("actions/checkout"),
             None => any_wildcard(&self.sources.settings.idle_actions, &name),
         }

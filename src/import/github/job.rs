@@ -99,7 +99,7 @@ fn runner_labels(runs_on: &Node, scope: &Scope) -> Vec<String> {
 
 /// Whether a job never sees the repository's files, as one that sums up the results of others.
 fn only_reports(job: &Node, text: &str, all: &Node) -> bool {
-    if re!(r#"actions/(checkout|download-artifact|cache)|git (clone|fetch)|"uses":"\./"#).is_match(text) {
+    if re!(r#"actions/(checkout|download-artifact|cache)|git (clone|fetch)|"uses":"[.$]/"#).is_match(text) {
         return false;
     }
     let has_only_scripts = job["steps"].items().iter().all(|step| step["run"].exists());

@@ -213,7 +213,7 @@ impl<'a> Translator<'a> {
         place: Caller,
         scope: &Scope,
     ) -> Result<(Vec<Variant>, Outputs), Unreadable> {
-        let Some(file) = uses.strip_prefix("./") else {
+        let Some(file) = model::own_path(uses) else {
             let name = uses.split('@').next().unwrap_or(uses);
             if crate::text::any_wildcard(&self.sources.settings.idle_actions, &name.to_lowercase()) {
                 return Ok((Vec::new(), Vec::new()));

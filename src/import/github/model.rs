@@ -32,3 +32,8 @@ model! {
     Container { image: "image", env: "env", ports: "ports" }
     ignores "credentials options"
 }
+
+/// The path in a `uses` that names an action or workflow of this repository.
+pub fn own_path(uses: &str) -> Option<&str> {
+    uses.strip_prefix("./").or(uses.strip_prefix("$/"))
+}

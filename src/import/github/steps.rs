@@ -131,7 +131,7 @@ impl<'a> Steps<'a> {
                     frame.scope.set(&format!("steps.{id}.{path}"), value);
                 }
             }
-            if step.run.exists() || step.uses.str().starts_with("./") {
+            if step.run.exists() || model::own_path(step.uses.str()).is_some() {
                 frame.scope.allow_exports(step.run.str());
             }
         }
@@ -193,7 +193,7 @@ impl<'a> Steps<'a> {
             script::set_run(&mut frame.step, &frame.scope.parts(source));
             self.sources.spend(step.run, frame.step.run.as_ref().map_or(0, String::len) / 64, 0)?;
             self.push(frame);
-        } else if let Some(folder) = step.uses.str().strip_prefix("./") {
+        } else if let Some(folder) = model::own_path(step.uses.str()) {
             return match self.local_action(folder, step, frame.clone()) {
                 Ok(outputs) => Ok(outputs),
                 Err(problem) => {
@@ -297,7 +297,11 @@ impl<'a> Steps<'a> {
         step: &model::Step,
         mut frame: Frame,
     ) -> Result<Results, Unreadable> {
-        let folder = paths::join("", &paths::relative(&self.checkout, &paths::join("", folder)));
+        let mut folder = paths::join("", folder);
+        // `./` starts at the runner's workspace, and `$/` at the repository, wherever that is checked out.
+        if step.uses.str().starts_with('.') {
+            folder = paths::join("", &paths::relative(&self.checkout, &folder));
+        }
         let [usual, other] = ["action.yml", "action.yaml"].map(|name| paths::join(&folder, name));
         let action = self.sources.used(
             if self.sources.has(&other) { &other } else { &usual },

@@ -3,17 +3,23 @@
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
+use petgraph::algo::{has_path_connecting, toposort};
 use petgraph::graph::{DiGraph, NodeIndex};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::record::{Run, SkipKind, Status, StepResult};
 
 const WIDTH: usize = 212;
+const MARGIN: usize = 4;
 const GAP: usize = 32;
 const LINE: usize = 20;
 const MOST_BOXES: usize = 300;
 const MOST_LINES: usize = 8;
 const MOST_BARS: usize = 300;
+
+/// The steps of each box, by its name.
+type Boxes<'a> = IndexMap<&'a str, Vec<&'a StepResult>>;
 
 /// The names in the `needs` and `after` of a step or stage, each with whether it is needed.
 fn earlier<'a>(run: &'a Run, table: &str, name: &str) -> Vec<(&'a str, bool)> {
@@ -26,9 +32,8 @@ fn earlier<'a>(run: &'a Run, table: &str, name: &str) -> Vec<(&'a str, bool)> {
 
 /// The steps of each box. Among phases, those that do not apply and the steps that only prepare are left out, so that the
 /// picture fits the page.
-fn boxes(run: &Run) -> IndexMap<&str, Vec<&StepResult>> {
-    let mut boxes: IndexMap<&str, Vec<&StepResult>> =
-        run.stages.iter().map(|stage| (stage.id.as_str(), Vec::new())).collect();
+fn boxes(run: &Run) -> Boxes<'_> {
+    let mut boxes: Boxes = run.stages.iter().map(|stage| (stage.id.as_str(), Vec::new())).collect();
     let has_phases = run.stages.iter().any(|stage| stage.phase.is_some());
     for step in &run.steps {
         let is_apart = step.stage.is_none() && step.status.ran() && step.instances == 0;
@@ -45,91 +50,129 @@ fn boxes(run: &Run) -> IndexMap<&str, Vec<&StepResult>> {
     boxes
 }
 
-pub fn layout(run: &Run) -> Value {
-    let mut boxes = boxes(run);
-    let hidden = boxes.len().saturating_sub(MOST_BOXES);
-    boxes.truncate(MOST_BOXES);
-    let box_of = |name: &str| {
-        boxes
-            .get_index_of(name)
-            .or_else(|| boxes.get_index_of(run.definition["steps"][name]["stage"].as_str()?))
-    };
-    let mut graph = DiGraph::<(), bool>::new();
-    (0..boxes.len()).for_each(|_| _ = graph.add_node(()));
+/// The order of the boxes, and the boxes that come after all others. An edge's weight says whether it is a `needs`.
+fn order(run: &Run, boxes: &Boxes) -> (DiGraph<(), bool>, Vec<usize>) {
+    let mut graph = DiGraph::new();
+    let nodes: Vec<NodeIndex> = boxes.iter().map(|_| graph.add_node(())).collect();
     let mut last = Vec::new();
-    for (to, (name, steps)) in boxes.iter().enumerate() {
-        for (from, needs) in earlier(run, "stages", name)
-            .into_iter()
-            .chain(steps.iter().flat_map(|step| earlier(run, "steps", &step.name)))
-        {
-            last.extend((from == "*").then_some(to));
-            let (Some(from), to) = (box_of(from).map(NodeIndex::new), NodeIndex::new(to)) else { continue };
+    for (at, (name, steps)) in boxes.iter().enumerate() {
+        let mut before = earlier(run, "stages", name);
+        before.extend(steps.iter().flat_map(|step| earlier(run, "steps", &step.name)));
+        for (name, needs) in before {
+            if name == "*" {
+                last.push(at);
+            }
+            let stage = run.definition["steps"][name]["stage"].as_str();
+            let Some(from) = boxes.get_index_of(name).or_else(|| boxes.get_index_of(stage?)) else {
+                continue;
+            };
+            let (from, to) = (nodes[from], nodes[at]);
             // The steps of two stages may wait for each other both ways.
-            if !petgraph::algo::has_path_connecting(&graph, to, from, None) && !graph.contains_edge(from, to)
-            {
+            if !has_path_connecting(&graph, to, from, None) && !graph.contains_edge(from, to) {
                 graph.add_edge(from, to, needs);
             }
         }
     }
-    let mut columns = vec![0; boxes.len()];
-    for node in petgraph::algo::toposort(&graph, None).unwrap_or_default() {
-        graph
-            .neighbors(node)
-            .for_each(|next| columns[next.index()] = columns[next.index()].max(columns[node.index()] + 1));
+    (graph, last)
+}
+
+/// Each box stands one column to the right of the last one that it waits for.
+fn columns(graph: &DiGraph<(), bool>) -> Vec<usize> {
+    let mut columns = vec![0; graph.node_count()];
+    for node in toposort(graph, None).unwrap_or_default() {
+        for next in graph.neighbors(node) {
+            columns[next.index()] = columns[next.index()].max(columns[node.index()] + 1);
+        }
     }
-    // An arrow says nothing where a longer way leads to the same box.
-    let whole = graph.clone();
-    graph.retain_edges(|own, edge| {
-        own.edge_endpoints(edge).is_some_and(|(from, to)| {
-            whole
-                .neighbors(from)
-                .all(|next| next == to || !petgraph::algo::has_path_connecting(&whole, next, to, None))
-        })
-    });
-    let rightmost = columns.iter().max().map_or(0, |column| column + 1);
-    last.into_iter().for_each(|at| columns[at] = rightmost);
-    // Boxes that no arrow touches fill the gaps, so that the picture is not one long column.
-    let is_loose =
-        |at: &usize| graph.neighbors_undirected(NodeIndex::new(*at)).next().is_none() && columns[*at] == 0;
-    let (loose, tied): (Vec<usize>, Vec<usize>) = (0..boxes.len()).partition(is_loose);
-    let (mut heights, mut placed) = (vec![4; (rightmost + 1).max(5)], vec![Value::Null; boxes.len()]);
-    for at in tied.iter().chain(&loose).copied() {
-        let column = if loose.contains(&at) {
-            (0..heights.len().min(6)).min_by_key(|column| heights[*column]).unwrap_or(0)
-        } else {
-            columns[at]
-        };
-        let Some((name, mut steps)) = boxes.get_index(at).map(|(name, steps)| (*name, steps.clone())) else {
-            continue;
-        };
+    columns
+}
+
+/// A box with its place, as the page's template reads it.
+#[derive(Serialize)]
+struct Drawn {
+    title: String,
+    status: Status,
+    x: usize,
+    y: usize,
+    height: usize,
+    lines: Vec<Value>,
+    /// How many steps have no line.
+    more: usize,
+}
+
+impl Drawn {
+    fn new(run: &Run, name: &str, steps: &[&StepResult]) -> Self {
+        let mut steps = steps.to_vec();
         steps.sort_by_key(|step| std::cmp::Reverse(step.status));
-        let stage = run.stages.iter().find(|stage| stage.id == name);
-        let status = stage.map_or_else(
-            || steps.first().map_or(Status::Skipped, |worst| worst.status),
-            |stage| stage.status,
-        );
-        steps.retain(|step| {
-            stage.is_some_and(|stage| stage.status != Status::Skipped) || step.id != name && stage.is_none()
-        });
+        let (title, status) = match run.stages.iter().find(|stage| stage.id == name) {
+            Some(stage) => {
+                steps.retain(|_| stage.status != Status::Skipped);
+                (crate::report::phases::name(stage), stage.status)
+            }
+            None => {
+                let worst = steps.first().map_or(Status::Skipped, |worst| worst.status);
+                steps.retain(|step| step.id != name);
+                (name.to_owned(), worst)
+            }
+        };
         let lines: Vec<Value> = steps
             .iter()
             .take(MOST_LINES)
             .map(|step| json!({ "id": step.id, "status": step.status }))
             .collect();
-        let (more, title) =
-            (steps.len() - lines.len(), stage.map_or(name.to_owned(), crate::report::phases::name));
-        let height = 12 + LINE * (1 + lines.len() + more.min(1));
-        placed[at] = json!({ "title": title, "status": status, "x": 4 + column * (WIDTH + GAP), "y": heights[column], "height": height, "lines": lines, "more": more });
-        heights[column] += height + 14;
+        let more = steps.len() - lines.len();
+        Self { title, status, x: 0, y: 0, height: 12 + LINE * (1 + lines.len() + more.min(1)), lines, more }
     }
-    let arrow = |edge: &petgraph::graph::Edge<bool>| {
-        let [from, to] = [edge.source(), edge.target()]
-            .map(|node| ["x", "y"].map(|axis| placed[node.index()][axis].as_u64().unwrap_or(0) as usize));
-        let ([x, y], [far_x, far_y]) = ([from[0] + WIDTH, from[1] + 16], [to[0] - 2, to[1] + 16]);
-        json!({ "path": format!("M{x} {y}C{} {y} {} {far_y} {far_x} {far_y}", x + GAP / 2, far_x.saturating_sub(GAP / 2)), "needs": edge.weight })
-    };
-    let used = heights.iter().rposition(|height| *height > 4).map_or(0, |last| last + 1);
-    json!({ "arrows": graph.raw_edges().iter().map(arrow).collect::<Vec<_>>(), "boxes": placed, "box_width": WIDTH, "width": (used * (WIDTH + GAP)).saturating_sub(GAP - 8), "height": heights.iter().max(), "hidden": hidden })
+}
+
+/// An arrow says nothing where a longer way leads to the same box, so that one is left out.
+fn arrows(graph: &DiGraph<(), bool>, drawn: &[Drawn]) -> Vec<Value> {
+    let mut arrows = Vec::new();
+    for edge in graph.raw_edges() {
+        let (from, to) = (edge.source(), edge.target());
+        if graph.neighbors(from).any(|next| next != to && has_path_connecting(graph, next, to, None)) {
+            continue;
+        }
+        let (from, to) = (&drawn[from.index()], &drawn[to.index()]);
+        let (x, y, far_x, far_y) = (from.x + WIDTH, from.y + 16, to.x - 2, to.y + 16);
+        let (bend, far_bend) = (x + GAP / 2, far_x.saturating_sub(GAP / 2));
+        let path = format!("M{x} {y}C{bend} {y} {far_bend} {far_y} {far_x} {far_y}");
+        arrows.push(json!({ "path": path, "needs": edge.weight }));
+    }
+    arrows
+}
+
+pub fn layout(run: &Run) -> Value {
+    let mut boxes = boxes(run);
+    let hidden = boxes.len().saturating_sub(MOST_BOXES);
+    boxes.truncate(MOST_BOXES);
+    let (graph, last) = order(run, &boxes);
+    let mut columns = columns(&graph);
+    let rightmost = columns.iter().max().map_or(0, |column| column + 1);
+    for at in last {
+        columns[at] = rightmost;
+    }
+    // Boxes that no arrow touches fill the gaps, so that the picture is not one long column.
+    let is_loose =
+        |at: &usize| graph.neighbors_undirected(NodeIndex::new(*at)).next().is_none() && columns[*at] == 0;
+    let (loose, tied): (Vec<usize>, Vec<usize>) = (0..boxes.len()).partition(is_loose);
+    let mut drawn: Vec<Drawn> = boxes.iter().map(|(name, steps)| Drawn::new(run, name, steps)).collect();
+    let mut heights = vec![MARGIN; (rightmost + 1).max(5)];
+    for at in tied.iter().chain(&loose).copied() {
+        let shortest = (0..heights.len().min(6)).min_by_key(|column| heights[*column]).unwrap_or(0);
+        let column = if loose.contains(&at) { shortest } else { columns[at] };
+        (drawn[at].x, drawn[at].y) = (MARGIN + column * (WIDTH + GAP), heights[column]);
+        heights[column] += drawn[at].height + 14;
+    }
+    let used = heights.iter().rposition(|height| *height > MARGIN).map_or(0, |last| last + 1);
+    json!({
+        "arrows": arrows(&graph, &drawn),
+        "boxes": drawn,
+        "box_width": WIDTH,
+        "width": (used * (WIDTH + GAP)).saturating_sub(GAP - 2 * MARGIN),
+        "height": heights.iter().max(),
+        "hidden": hidden,
+    })
 }
 
 fn end(step: &StepResult) -> u64 {

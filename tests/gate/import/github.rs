@@ -373,3 +373,20 @@ fn packages_that_setup_python_installs_become_a_step() {
     let job = job("- { uses: actions/setup-python@v6, with: { pip-install: -r dev.txt tox } }\n- run: tox");
     assert_eq!(steps(&job), ["pip install -r dev.txt tox", "tox"]);
 }
+
+#[test]
+fn an_action_or_workflow_of_the_repository_may_start_with_a_dollar() {
+    let repo = with(&format!(
+        "
+--- {FILE}
+on: pull_request
+jobs: {{ ci: {{ uses: $/.github/workflows/inner.yml }} }}
+--- .github/workflows/inner.yml
+on: workflow_call
+jobs: {{ a: {{ steps: [{{ uses: actions/checkout@v6, with: {{ path: code }} }}, uses: $/prepare] }} }}
+--- prepare/action.yml
+runs: {{ using: composite, steps: [{{ run: make, shell: bash, working-directory: code }}] }}"
+    ));
+    let jobs = imported(&repo)["jobs"].take();
+    assert_eq!(steps(&jobs[names(&jobs)[0].to_string()]), ["make"]);
+}
