@@ -260,11 +260,21 @@ impl<'a> Folder<'a> {
         self.command(&fit.entry.build, fit)
     }
 
+    fn migrate(&self, app: &Fit<'a>) -> Result<String, GlobError> {
+        for entry in &CATALOGUE.migrations {
+            if (entry.framework.is_empty() || entry.framework == app.entry.framework)
+                && let Some(fit) = self.fit(entry)?
+            {
+                return Ok(self.command(&entry.run, &Fit { file: app.file, ..fit }));
+            }
+        }
+        Ok(String::new())
+    }
+
     fn app(&self) -> Result<Option<App>, GlobError> {
         let Some(fit) = self.first_fit(&CATALOGUE.apps)? else { return Ok(None) };
         let (entry, ecosystem) = (fit.entry, self.language.ecosystem);
         let usual_port = self.usual_port(entry, &fit.script_text)?;
-        let migrations = self.first_fit(&CATALOGUE.migrations)?;
         let has_modules = self.files.above_with(&["node_modules", ".pnp.cjs"]).is_some();
         Ok(Some(App {
             framework: &entry.framework,
@@ -273,7 +283,7 @@ impl<'a> Folder<'a> {
             start: self.command(&entry.run, &fit),
             is_script: !fit.script.is_empty(),
             build: self.build(&fit),
-            migrate: migrations.map(|fit| self.command(&fit.entry.run, &fit)).unwrap_or_default(),
+            migrate: self.migrate(&fit)?,
             port: (!self.takes_any_port(entry, &fit.script_text)?).then_some(usual_port),
             usual_port,
             is_front: entry.front,

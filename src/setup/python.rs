@@ -6,6 +6,8 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::job::{self, Job};
 use crate::ecosystem::{Files, files, python};
+use crate::expr;
+use crate::pipeline::Condition;
 use crate::plan::{Plan, Project, Supply, Unit};
 use crate::repo::paths;
 use crate::sandbox::toolchain;
@@ -23,6 +25,8 @@ pub struct Environment<'a> {
     existing: Option<&'static str>,
     /// The program and the package of each tool that must be in it.
     tools: Vec<(&'a str, &'a str)>,
+    /// The packages that its steps require beside their tools, as coverage does.
+    required: Vec<&'a str>,
     /// The interpreter that CI, a version file or `requires-python` asks for.
     python: Option<PathBuf>,
     /// What CI installs, each with its folder.
@@ -49,6 +53,20 @@ fn allowed_python(plan: &Plan, project: &Project) -> Option<PathBuf> {
     picked.program.filter(|_| picked.bin.is_some() && picked.note.is_none())
 }
 
+/// Those that the step's own expressions say are missing, and that a command can install.
+fn unmet_requirements(unit: &Unit) -> Vec<&str> {
+    let holds = |condition| Condition::holds(condition, true, &unit.context).ok();
+    let mut packages = Vec::new();
+    for need in
+        unit.step.requires.iter().filter(|need| need.install.is_some() && !expr::is_template(&need.tool))
+    {
+        if holds(&need.when) == Some(true) && holds(&need.found) == Some(false) {
+            packages.push(need.tool.as_str());
+        }
+    }
+    packages
+}
+
 impl<'a> Environment<'a> {
     pub fn of(plan: &'a Plan, project: &'a Project, due: &[&'a Unit]) -> Self {
         let files = Files { repo: &plan.repo, folder: &project.dir };
@@ -60,6 +78,7 @@ impl<'a> Environment<'a> {
         let own = due
             .iter()
             .filter(|unit| unit.step.project.as_ref() == Some(&project.kind) && is_served(unit.folder()));
+        let required = own.clone().flat_map(|unit| unmet_requirements(unit)).collect();
         let tools = own.filter_map(|unit| unit.supply.as_ref()).filter(|supply| supply.pins.is_empty());
         let tools = tools.filter_map(|supply| {
             Some((
@@ -77,6 +96,7 @@ impl<'a> Environment<'a> {
                 .find_map(|unit| unit.toolchain.python.clone())
                 .or_else(|| allowed_python(plan, project)),
             tools: tools.collect(),
+            required,
             declared: declared.collect(),
             plan,
             project,
@@ -241,6 +261,9 @@ impl<'a> Environment<'a> {
             if !is_there {
                 named.entry((*package).to_owned()).or_insert_with(|| (*package).to_owned());
             }
+        }
+        for package in &self.required {
+            named.entry((*package).to_owned()).or_insert_with(|| (*package).to_owned());
         }
         let mut arguments: Vec<String> = listed
             .into_iter()

@@ -162,3 +162,12 @@ fn a_toolchain_that_cannot_be_installed_does_not_stop_the_rest() {
     has!(setup.stdout, "failed: uv python install 3.2.99");
     assert_eq!((setup.code, repo.trace()[..3].join(" ")), (1, "python venv pip".into()));
 }
+
+#[test]
+fn setup_for_a_release_adds_what_measures_coverage() {
+    let repo =
+        with("\n--- requirements.txt\npytest\n--- test_a.py\n--- .venv/pyvenv.cfg\n--- .gitignore\n.venv");
+    repo.script(".venv/bin/python", "exit 1").script(".venv/bin/pytest", "true").spies(&["uv"]);
+    has!(repo.refused("setup release"), "uv pip install --python .venv/bin/python coverage\n");
+    assert_eq!(repo.gate("setup").stdout, "nothing is missing\n");
+}

@@ -75,7 +75,7 @@ fn vitest_measures_where_it_has_a_provider() {
 
     repo.sh("rm node_modules/@vitest");
     let run = repo.trial(MEASURE).is("BLOCKED").counts("vitest", [1, 0, 0]);
-    assert_eq!(text(&run.step("vitest:coverage")["fix"]), "run `npm install -D @vitest/coverage-v8`");
+    assert_eq!(text(&run.step("vitest:coverage")["fix"]), "run `npm install -D @vitest/coverage-v8@4.1.12`");
 }
 
 #[test]
@@ -352,5 +352,5 @@ import { one } from "./one.js";
 test("one", () => { one(); });"#,
     );
     repo.sh(&format!("cp -a '{}/old-vitest/node_modules' .", tools()));
-    repo.trial(MEASURE).covers("node-test", [1, 1]);
+    repo.trial(MEASURE).covers("vitest", [1, 1]);
 }

@@ -79,11 +79,24 @@ fn follow(repo: &Repo, guide: &Path) {
     let blocks: Vec<_> = Regex::new(r"(?s)```sh\n(.*?)```").unwrap().captures_iter(opening).collect();
     assert!(!blocks.is_empty(), "{} starts with no example", guide.display());
     for line in blocks.iter().flat_map(|block| block[1].lines()) {
+        // A reader answers its question.
+        let line = line.replace("gate setup", "gate setup --yes");
         let output =
             repo.sh(&format!("gate() {{ \"$GATE\" \"$@\"; }}; set +e; {{ {line}\n}} 2>&1; echo \"exit $?\""));
         let expected = if line.contains("BLOCKED") { "exit 3" } else { "exit 0" };
         assert!(output.trim_end().ends_with(expected), "{}: {line}\n{output}", guide.display());
     }
+}
+
+/// With a virtual environment that has the installed test tools, so that `gate setup` needs no registry.
+fn installed(files: &str) -> Repo {
+    let repo = project(files);
+    repo.sh(&format!(
+        "python3 -m venv --without-pip .venv; echo .venv >>.git/info/exclude
+        echo '{}'/python/lib/*/site-packages >$(echo .venv/lib/*/site-packages)/tools.pth",
+        tools()
+    ));
+    repo
 }
 
 fn guides() -> impl Iterator<Item = std::path::PathBuf> {
@@ -101,7 +114,7 @@ fn the_guides_work_on_a_library() {
     assert!(guides.len() > 10);
     let path = format!("{}:{}/sqlfluff/bin", std::env::var("PATH").unwrap(), tools());
     for guide in guides {
-        let repo = project(LIBRARY).env("PATH", &path);
+        let repo = installed(LIBRARY).env("PATH", &path);
         repo.write("tests/test_shop.py", repo.read("tests/test_shop.py") + "    assert total([]) == 0\n");
         follow(&repo, &guide);
     }
@@ -111,7 +124,7 @@ fn the_guides_work_on_a_library() {
 #[ignore = "needs real tools"]
 fn the_guide_to_an_app_works_on_flask_and_postgres() {
     let path = format!("{}/servers/postgres/bin:{}", tools(), std::env::var("PATH").unwrap());
-    let repo = project(&format!("{LIBRARY}{APP}")).env("PATH", path).with_node_modules();
+    let repo = installed(&format!("{LIBRARY}{APP}")).env("PATH", path).with_node_modules();
     follow(&repo, &guides().find(|guide| is_about_an_app(guide)).unwrap());
     assert_eq!(repo.run("release --only visual").status("screenshots"), "passed");
 }

@@ -25,7 +25,9 @@ jobs:
 /// A Django project whose `python3` logs what it is asked to do, and whose server runs `body`.
 fn django(body: &str) -> Repo {
     let repo = project().env("DATABASE", "the-developers");
-    repo.write("manage.py", "DJANGO_SETTINGS_MODULE").tool("django-admin", "true");
+    repo.write("manage.py", "DJANGO_SETTINGS_MODULE")
+        .write("settings.py", "DATABASES = {}")
+        .tool("django-admin", "true");
     repo.tool("python3", &format!("echo \"$2\" >> $SIDE/calls; if [ \"$2\" = runserver ]; then {body}; fi"));
     repo.commit();
     repo

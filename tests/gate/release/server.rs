@@ -50,9 +50,9 @@ fn read(stream: &TcpStream) -> Option<Request> {
     };
     let headers: Vec<String> = head.filter_map(lower).collect();
     let length = headers.iter().find_map(|header| header.strip_prefix("content-length: ")?.parse().ok());
-    let mut body = String::new();
-    reader.take(length.unwrap_or(0)).read_to_string(&mut body).ok()?;
-    Some(Request { line, headers, body })
+    let mut body = Vec::new();
+    reader.take(length.unwrap_or(0)).read_to_end(&mut body).ok()?;
+    Some(Request { line, headers, body: String::from_utf8_lossy(&body).into_owned() })
 }
 
 impl Server {

@@ -100,10 +100,14 @@ fn built_by(files: &str) -> Repo {
 fn first_load(repo: &Repo, page: &str, folder: &str) -> [f64; 2] {
     let run = repo.run("release --only build,api,performance --build_warnings=99").is("SHIP");
     assert_eq!(run.label("api"), "RUNTIME_CONTRACT_PASS");
-    let (page, script) =
-        (repo.read(page), regex::Regex::new(r#"<script[^>]* src="/(?:_next/)?([^"?]+)[^>]*>"#).unwrap());
+    let built = repo.sh(&format!("cd ../cache/workspaces; ls -d $PWD/*/w/top/*/{page}"));
+    let root = built.trim().strip_suffix(page).unwrap();
+    let (page, script) = (
+        repo.read(built.trim()),
+        regex::Regex::new(r#"<script[^>]* src="/(?:_next/)?([^"?]+)[^>]*>"#).unwrap(),
+    );
     let loaded = script.captures_iter(&page).filter(|found| !found[0].contains("noModule"));
-    let bytes: usize = loaded.map(|found| repo.read(&format!("{folder}/{}", &found[1])).len()).sum();
+    let bytes: usize = loaded.map(|found| repo.read(&format!("{root}{folder}/{}", &found[1])).len()).sum();
     let [initial, total] =
         ["initial_chunk_kb", "bundle_total_kb"].map(|name| run.record["metrics"][name].as_f64().unwrap());
     assert!(initial > 300.0 && total > initial + 500.0, "{initial} of {total}");

@@ -8,6 +8,8 @@ use crate::support::Repo;
 const APP: &str = r#"import http.server, os, subprocess
 class Handler(http.server.BaseHTTPRequestHandler):
     def do_GET(self):
+        if self.path != "/count":
+            return self.send_error(404)
         query = "select json_build_object('notes', count(*)) from notes"
         ran = subprocess.run(["psql", os.environ["DATABASE_URL"], "-Atc", query], capture_output=True)
         self.send_response(500 if ran.returncode else 200)
