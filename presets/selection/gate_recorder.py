@@ -18,7 +18,7 @@ import re
 import sys
 from collections import Counter, defaultdict
 from importlib.machinery import SourceFileLoader
-from types import CodeType, FrameType
+from types import CodeType, FrameType, ModuleType
 from typing import Any, Callable, Iterator, Set, Tuple
 
 # A key is a path, this separator, and a function's qualified name or one of the marks below.
@@ -175,6 +175,8 @@ class Prober:
         self.module_names = {name for one in statements_of(tree.body) for name in names_bound_by(one)}
         self.probe_scope(tree.body, "")
         if tree.body:
+            if not any(isinstance(one, (*FUNCTIONS, ast.ClassDef)) for one in tree.body):
+                tree.body.insert(start_of(tree.body), placed(call("__gate_watch__", path), tree.body[0]))
             tree.body.insert(start_of(tree.body), placed(call("__gate_enter__"), tree.body[0]))
             tree.body.append(placed(call("__gate_loaded__", path), tree.body[-1]))
 
@@ -270,6 +272,7 @@ class Recorder:
             __gate_ran__=self.ran,
             __gate_enter__=self.enter,
             __gate_loaded__=self.loaded,
+            __gate_watch__=self.watch,
             __gate_memoised__=self.share_since_entry,
             __gate_stored__=self.stored,
             __gate_filled__=self.filled,
@@ -366,6 +369,24 @@ class Recorder:
         else:
             self.used[None].add(path + SEPARATOR + LOADED)
             self.share_since(self.entry())
+
+    def watch(self, path: str) -> None:
+        """Notes who reads a module of constants. A library may keep what it reads, as Django does its settings."""
+        shared, names = self.used[None], sys._getframe(1).f_globals
+
+        def read(module: ModuleType, name: str) -> Any:
+            key, reader = f"{path}{SEPARATOR}<read {name}>", sys._getframe(1).f_code.co_filename
+            if reader in self.modules or reader.startswith("<frozen importlib"):
+                self.mark(key)
+            else:
+                shared.add(key)
+            return ModuleType.__getattribute__(module, name)
+
+        module = sys.modules.get(names.get("__name__", ""))
+        if type(module) is ModuleType and vars(module) is names:
+            module.__class__ = type("__gate_module__", (ModuleType,), {"__getattribute__": read, "__slots__": ()})
+        else:
+            shared.add(f"{path}{SEPARATOR}<read __dict__>")
 
     def share_since_entry(self) -> None:
         self.share_since(self.entry())

@@ -81,6 +81,19 @@ fn mentions(text: &str, word: &str) -> bool {
     text.match_indices(word).any(is_whole)
 }
 
+/// Whether code in another file may mean a module's name by the word: as an attribute, in a string, or by its own import.
+fn reaches(code: &str, word: &str) -> bool {
+    let is_qualified =
+        |(at, _): (usize, &str)| code[..at].ends_with(['.', '"', '\'', '`']) && mentions(&code[at..], word);
+    code.match_indices(word).any(is_qualified)
+        || mentions(code, word) && (mentions(code, "import") || mentions(code, "require"))
+}
+
+/// Stands among a test's functions for its reading of a module's constant.
+fn read_of(name: &str) -> String {
+    format!("<read {name}>")
+}
+
 fn is_index(file: &str) -> bool {
     ["__init__", "index"].contains(&stem(paths::name(file)))
 }
@@ -239,21 +252,17 @@ impl<'a> Analysis<'a> {
     fn edited(&self, file: &str, statement: &Statement, is_edit: bool, progress: &mut Progress) {
         let Some(known) = Knowledge::of(file) else { return };
         let is_test = self.test_files.matches(file);
-        progress.impact.has_new_definitions |= !is_test || self.is_imported(file);
-        let is_hook = statement.binds.iter().any(|name| known.hook.matches(name));
+        let is_new_value = is_edit && matches!(statement.kind, Kind::Variable { .. });
+        progress.impact.has_new_definitions |= !is_new_value && (!is_test || self.is_imported(file));
+        let is_hook =
+            statement.binds.iter().any(|name| known.hook.matches(name) && !known.metadata.matches(name));
         match (&statement.kind, &statement.class) {
             (Kind::Loads(source), _) if known.quiet.matches(source) => {}
             (Kind::Loads(source), _) if known.shares_process && self.is_loaded_anyway(file, source) => {}
             (Kind::Loads(_) | Kind::Effect, _) => progress.loaders(file),
             (Kind::Import, _) if statement.binds.is_empty() => progress.loaders(file),
             (Kind::Class { registers: true }, _) if !is_test => progress.loaders(file),
-            (_, None)
-                if !is_test
-                    && (is_hook && !statement.binds.contains(&"__doc__".into())
-                        || !self.is_imported(file)) =>
-            {
-                progress.loaders(file);
-            }
+            (_, None) if !is_test && (is_hook || !self.is_imported(file)) => progress.loaders(file),
             (Kind::Function, Some(_)) if is_edit && !is_hook => self.define(file, statement, progress),
             _ => self.affect(file, statement, progress),
         }
@@ -263,10 +272,10 @@ impl<'a> Analysis<'a> {
     fn affect(&self, file: &str, statement: &Statement, progress: &mut Progress) {
         if self.test_files.matches(file) && statement.kind != Kind::Import {
             progress.file(file);
-        } else if matches!(statement.kind, Kind::Effect | Kind::Computed)
-            || statement.kind == (Kind::Variable { is_private: false }) && statement.class.is_none()
-        {
+        } else if matches!(statement.kind, Kind::Effect | Kind::Computed) {
             return progress.loaders(file);
+        } else if statement.kind == (Kind::Variable { is_private: false }) && statement.class.is_none() {
+            return statement.binds.iter().for_each(|name| self.define_constant(file, name, progress));
         }
         self.define(file, statement, progress);
         if let Some(class) = &statement.class {
@@ -300,35 +309,56 @@ impl<'a> Analysis<'a> {
         progress.follow(file, name, reach);
     }
 
+    /// Any code may read a public constant, a library's too. Python's recorder notes who does, if the module holds nothing else.
+    fn define_constant(&self, file: &str, name: &str, progress: &mut Progress) {
+        let is_watched = Knowledge::of(file).is_some_and(|known| known.shares_process);
+        let now = self.now(file).filter(|now| is_watched && now.has_only_constants());
+        let Some(now) = now.filter(|_| self.before[file].has_only_constants()) else {
+            return progress.loaders(file);
+        };
+        progress.function(file, &read_of("__dict__"));
+        let (mut due, mut seen) = (vec![name], HashSet::from([name]));
+        while let Some(name) = due.pop() {
+            if seen.len() > MOST_NAMES {
+                return progress.all_tests();
+            }
+            progress.function(file, &read_of(name));
+            let derived = now.statements.iter().filter(|one| mentions(&one.text, name));
+            due.extend(derived.flat_map(|one| &one.binds).map(String::as_str).filter(|it| seen.insert(it)));
+        }
+    }
+
     fn follow_names(&self, progress: &mut Progress) {
         while let Some(name) = progress.due.pop().filter(|_| progress.impact.all_tests.is_none()) {
             if progress.followed.len() > MOST_NAMES {
                 return progress.all_tests();
             }
-            let Some(known) = Knowledge::of(&name.file) else { continue };
-            let is_test = self.test_files.matches(&name.file);
-            if is_test && !self.is_imported(&name.file) {
-                continue;
+            if !self.test_files.matches(&name.file) || self.is_imported(&name.file) {
+                self.follow_name(&name, progress);
             }
-            let module = module_of(&name.file);
-            let as_value =
-                regex::Regex::new(&known.module_value.replace("NAME", &regex::escape(module))).ok();
-            for file in self.sources.keys() {
-                let text = self.text(file);
-                let is_importer = *file == name.file || is_index(&name.file) || mentions(text, module);
-                let may_use = is_importer
-                    || name.reach == Reach::All
-                    || name.reach == Reach::Tests && self.test_files.matches(file);
-                if may_use && mentions(text, &name.name) || is_importer || known.reflects.matches(text) {
-                    let uses = |code: &str| {
-                        may_use && mentions(code, &name.name)
-                            || known.reflects.matches(code)
-                            || name.reach != Reach::All
-                                && *file != name.file
-                                && as_value.as_ref().is_some_and(|it| it.is_match(code))
-                    };
-                    self.affect_users(file, &name, &uses, progress);
-                }
+        }
+    }
+
+    fn follow_name(&self, name: &Name, progress: &mut Progress) {
+        let Some(known) = Knowledge::of(&name.file) else { return };
+        let module = module_of(&name.file);
+        let as_value = regex::Regex::new(&known.module_value.replace("NAME", &regex::escape(module))).ok();
+        let as_value = as_value.filter(|_| name.reach != Reach::All);
+        for file in self.sources.keys() {
+            let text = self.text(file);
+            let is_own = *file == name.file;
+            let is_importer = is_own || is_index(&name.file) || mentions(text, module);
+            let is_in_scope = is_own
+                || name.reach == Reach::All
+                || name.reach == Reach::Tests && self.test_files.matches(file);
+            let uses = |code: &str| {
+                is_in_scope && mentions(code, &name.name)
+                    || is_importer && reaches(code, &name.name)
+                    || known.reflects.matches(code)
+                    || !is_own && as_value.as_ref().is_some_and(|pattern| pattern.is_match(code))
+            };
+            if is_importer || is_in_scope && mentions(text, &name.name) || known.reflects.matches(text) {
+                self.affect_users(file, name, &uses, progress);
             }
         }
     }
@@ -339,23 +369,35 @@ impl<'a> Analysis<'a> {
             progress.function(file, function);
         }
         for statement in &outline.statements {
-            let is_from_module = is_index(&name.file) || mentions(&statement.text, module_of(&name.file));
             let is_itself = file == name.file && statement.binds.contains(&name.name);
             match statement.kind {
                 Kind::Loads(_) => {}
-                Kind::Import if !is_from_module || name.reach == Reach::All || file == name.file => {}
-                // It passes on every name of the module, or gives the module a name of its own.
-                Kind::Import if statement.text.starts_with('*') && statement.binds.is_empty() => {
-                    progress.follow(file, &name.name, name.reach);
-                }
-                Kind::Import if statement.text.starts_with('*') || mentions(&statement.text, &name.name) => {
+                Kind::Import => self.follow_import(file, statement, name, progress),
+                _ if is_itself || !uses(&statement.text) => {}
+                Kind::Function if !self.test_files.matches(file) => {
+                    progress.impact.has_new_definitions = true;
                     self.define(file, statement, progress);
                 }
-                Kind::Import => {}
-                _ if is_itself || !uses(&statement.text) => {}
-                Kind::Function if !self.test_files.matches(file) => self.define(file, statement, progress),
-                _ => self.affect(file, statement, progress),
+                _ => {
+                    progress.impact.has_new_definitions |= !self.test_files.matches(file);
+                    self.affect(file, statement, progress);
+                }
             }
+        }
+    }
+
+    /// Follows a name into the file of an import, if that takes it.
+    fn follow_import(&self, file: &str, import: &Statement, name: &Name, progress: &mut Progress) {
+        let is_from_module = is_index(&name.file) || mentions(&import.text, module_of(&name.file));
+        let takes_all = import.text.starts_with('*');
+        let takes_it = takes_all || mentions(&import.text, &name.name);
+        if !is_from_module || !takes_it || name.reach == Reach::All || file == name.file {
+            return;
+        }
+        match import.binds.first() {
+            Some(local) => progress.follow(file, local, Reach::Importers),
+            // It passes on every name of the module.
+            None => progress.follow(file, &name.name, name.reach),
         }
     }
 }

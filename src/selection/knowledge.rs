@@ -12,9 +12,11 @@ use crate::checks::syntax::Language;
 #[serde(default, deny_unknown_fields)]
 pub struct Knowledge {
     pub shares_process: bool,
+    pub pragma: Pattern,
     pub functions: Vec<String>,
     pub wrappers: Vec<String>,
     pub ignored: Vec<String>,
+    pub for_types: Pattern,
     pub effects: Vec<String>,
     pub pure: Pattern,
     pub imports: Vec<Pattern>,
@@ -24,6 +26,7 @@ pub struct Knowledge {
     pub private: Pattern,
     pub plain_class: Pattern,
     pub hook: Pattern,
+    pub metadata: Pattern,
     pub reflects: Pattern,
     pub module_value: String,
 }

@@ -106,10 +106,7 @@ impl Outline {
     pub fn of(file: &str, source: &str) -> Option<Self> {
         let (known, (_, grammar)) = (Knowledge::of(file)?, Language::of(file)?);
         let tree = grammar.ast_grep(source);
-        // These make comments or types count.
-        let has_pragma = re!(r"@jsx|coding[:=]|(?m)^\s*@\w+\(").find(source);
-        let is_plain = has_pragma.is_none_or(|found| known.shares_process && found.as_str().contains('@'));
-        if Language::flaws(&tree) > 0 || !is_plain {
+        if Language::flaws(&tree) > 0 || known.pragma.matches(source) {
             return None;
         }
         let mut builder = Builder { known, outline: Self::default(), is_too_deep: false };
@@ -117,6 +114,13 @@ impl Outline {
             builder.statement(&node, None);
         }
         (!builder.is_too_deep).then_some(builder.outline)
+    }
+
+    /// Such a module runs no code, so its variables can be reached only through the module itself.
+    pub fn has_only_constants(&self) -> bool {
+        self.statements
+            .iter()
+            .all(|one| matches!(one.kind, Kind::Variable { .. } | Kind::Loads(_) | Kind::Import))
     }
 }
 
@@ -155,11 +159,16 @@ impl Builder {
         if !node.is_named() || is_among(&self.known.ignored, &inner) {
             return;
         }
+        let condition = inner.field("condition").filter(|it| self.known.for_types.matches(&it.text()));
+        let for_types = condition.and_then(|_| inner.field("consequence"));
+        if for_types.is_some() && inner.field("alternative").is_none() {
+            return;
+        }
         let scope = class.map(|class| format!("{class}.")).unwrap_or_default();
         let place = Place { scope: &scope, is_deferred: false, depth: 0 };
         let members = inner.field("body").filter(|_| is_class(&inner) && class.is_none());
         let mut flat = Flat::default();
-        self.flatten(node, place, members.as_ref(), &mut flat);
+        self.flatten(node, place, members.as_ref().or(for_types.as_ref()), &mut flat);
         if class.is_none() && self.add_import(&flat.text) {
             return;
         }

@@ -201,6 +201,95 @@ fn pytest_runs_a_test_that_looks_at_definitions_without_naming_them() {
     );
 }
 
+const CONSTANTS: &str = r#"
+--- .gitignore
+__pycache__
+--- pyproject.toml
+[project]
+name = 'shop'
+--- shop/__init__.py
+__version__ = '1'
+--- shop/limits.py
+BASE = 1
+LOW = BASE
+TAKEN = 1
+--- shop/base.py
+PASSED_ON = 1
+--- shop/settings.py
+from shop.base import *
+
+DIRECT = 1
+--- shop/cart.py
+from typing import TYPE_CHECKING
+
+from shop import limits, settings
+from shop.limits import TAKEN
+
+if TYPE_CHECKING:
+    from shop.limits import LOW
+
+
+def low():
+    return limits.LOW
+
+
+def taken():
+    return TAKEN
+
+
+def name():
+    return str(b'a', encoding='ascii')
+--- test_a.py
+from shop import cart
+
+
+def test_low():
+    assert cart.low() == 1
+--- test_b.py
+from shop import cart
+
+
+def test_taken():
+    assert cart.taken() == 1 and cart.name() == 'a'
+--- test_c.py
+import pkgutil
+
+
+def test_settings():
+    assert [pkgutil.resolve_name(name.strip()) for name in open('names.txt')] == [1, 1]
+--- names.txt
+shop.settings:DIRECT
+shop.settings:PASSED_ON"#;
+
+#[test]
+#[ignore = "needs real tools"]
+fn pytest_reuses_tests_after_edits_that_they_cannot_see() {
+    let repo = recorded(project(CONSTANTS));
+    for (file, from, to, reused) in [
+        ("shop/__init__.py", "'1'", "'2'", 2),
+        ("shop/limits.py", "BASE = 1", "BASE = 2 - 1", 2),
+        ("shop/cart.py", "import LOW", "import LOW, TAKEN", 2),
+        ("shop/cart.py", "'ascii'", "'utf-8'", 2),
+    ] {
+        assert_eq!(counts(&repo.edit(file, from, to).trial("check").is("PASS"))[1], reused, "{to}");
+    }
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn pytest_misses_no_reader_of_a_constant() {
+    let repo = recorded(project(CONSTANTS));
+    for (file, name, test) in [
+        ("shop/limits.py", "BASE", "test_a.py"),
+        ("shop/limits.py", "TAKEN", "test_b.py"),
+        ("shop/settings.py", "DIRECT", "test_c.py"),
+        ("shop/base.py", "PASSED_ON", "test_c.py"),
+    ] {
+        repo.undo().edit(file, &format!("{name} = 1"), &format!("{name} = 2"));
+        has!(repo.trial("check").is("FAIL").findings().join("\n"), test);
+    }
+}
+
 #[test]
 #[ignore = "needs real tools"]
 fn a_coverage_floor_gets_all_tests() {
@@ -316,6 +405,30 @@ fn vitest_runs_the_files_that_an_edit_can_affect() {
     let settings =
         "\n--- package.json\n{}\n--- vitest.config.mjs\nexport default { test: { globals: true } };";
     selects_by_function(project(&format!("{NODE}{settings}")).with_node_modules(), "vitest");
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn vitest_keeps_its_recording_beside_type_tests() {
+    let settings = r#"
+--- package.json
+{}
+--- tsconfig.json
+{"compilerOptions": {"allowJs": true, "skipLibCheck": true, "types": []}, "include": ["shop.js", "*.ts"]}
+--- a.test-d.ts
+declare const test: (name: string, body: () => void) => void;
+test("types", () => {});
+export {};
+--- vitest.config.mjs
+export default { test: { globals: true, typecheck: { enabled: true } } };"#;
+    let repo = recorded(project(&format!("{NODE}{settings}")).with_node_modules());
+    for (from, to) in [("return 1", "return 2 - 1"), ("2 - 1", "3 - 2"), ("3 - 2", "4 - 3")] {
+        assert_eq!(
+            counts(&repo.edit("shop.js", from, to).trial("check --only tests").is("PASS"))[1],
+            2,
+            "{to}"
+        );
+    }
 }
 
 #[test]
