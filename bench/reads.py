@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from measure import Entrant, Result, race, repository, times
-from peers import native
+from peers import TOOLS, native
 
 FULL = ["gate", "run", "--scope", "full", "-j2"]
 
@@ -18,7 +18,7 @@ def chill() -> None:
     shutil.rmtree(os.environ["GATE_CACHE_DIR"], ignore_errors=True)
 
 
-def workspace(folder: Path, count: int) -> Path:
+def workspace(folder: Path, count: int, joins_scripts: bool = False) -> Path:
     """Packages in chains of five, each with a quick lint and a quick test that reads the package before it."""
     files = {
         "package.json": json.dumps({"name": "top", "packageManager": "npm@10.0.0", "workspaces": ["p/*"]}),
@@ -31,6 +31,8 @@ def workspace(folder: Path, count: int) -> Path:
             "lint": "grep -q export a.js",
             "test": "cksum a.js" + "".join(f" ../{k}/a.js" for k in before),
         }
+        if joins_scripts:
+            scripts = {"check": " && ".join(scripts.values())}
         manifest = {"name": f"p{n}", "scripts": scripts, "dependencies": {f"p{k}": "*" for k in before}}
         files |= {f"p/{n}/package.json": json.dumps(manifest), f"p/{n}/a.js": "export {};\n"}
     repository(folder, files)
@@ -74,15 +76,18 @@ def cold(folder: Path) -> str:
 def edited(folder: Path) -> str:
     """200 packages after one edit, full scope"""
     turbo = [native("node/node_modules/**/*linux*/bin/turbo"), "run", "--concurrency=2", "lint", "test"]
+    # Vite Task runs one script, and caches each side of its `&&` separately.
+    vite = [f"{TOOLS}/hooks/node24/bin/node", f"{TOOLS}/vite/node_modules/vite-plus/bin/vp"]
+    vite += ["run", "--recursive", "--cache", "--concurrency-limit=2", "check"]
     edits = itertools.count()
 
     def entrant(name: str, command: list[str]) -> Entrant:
-        source = workspace(folder / name, 200) / "p/3/a.js"
+        source = workspace(folder / name, 200, joins_scripts=command is vite) / "p/3/a.js"
         return Entrant(
             name, command, folder / name, lambda: source.write_text(f"export {{}}; // {next(edits)}\n")
         )
 
-    results = race([entrant("gate", FULL), entrant("turbo", turbo)], 5)
+    results = race([entrant("gate", FULL), entrant("turbo", turbo), entrant("Vite Task", vite)], 5)
     steps = json.loads((folder / "gate/.gate/out/latest/run.json").read_text())["steps"]
     ran = [
         step["id"]
