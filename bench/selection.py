@@ -2,6 +2,7 @@
 
     selection.py replay CHECKOUT SOURCES 'TEST COMMAND' [--commits 30] [--testmon]
     selection.py faults CHECKOUT SOURCES 'TEST COMMAND' [--edits 100] [--seed 1]
+    selection.py recording CHECKOUT SOURCES 'TEST COMMAND'
     selection.py shards CHECKOUT SOURCES 'TEST COMMAND'
 
 SOURCES is the folder of the project's code. The checkout is edited and moved between commits, so make one for this.
@@ -84,28 +85,37 @@ def replay(options: argparse.Namespace) -> None:
     ).split()
     gate: list[float] = []
     testmon: list[float] = []
-    for number, commit in enumerate(reversed(commits)):
+    # With plain `--testmon`, a `-k` in the command turns selection off.
+    with_testmon = f"{options.command} --testmon-forceselect"
+    for commit in reversed(commits):
         # The commits between two that touch code are brought in unmeasured.
         git("checkout", "-q", "--detach", f"{commit}~")
         before = run([*GATE, "--base", "HEAD~"])
         if options.testmon:
-            run(f"{options.command} --testmon")
+            run(with_testmon)
         git("checkout", "-q", "--detach", commit)
-        if number % 10 == 0:
-            whole = run(options.command)
-        if number == 0:
-            print(
-                f"recording: {before.cpu / whole.cpu:.2f} × a plain run ({whole.cpu:.1f} s of CPU)",
-                flush=True,
-            )
+        whole = run(options.command)
         selected = run([*GATE, "--base", "HEAD~"])
-        if before.passed and selected.passed:
+        if before.passed and selected.passed and whole.passed:
             gate.append(selected.cpu / whole.cpu)
-            testmon += [run(f"{options.command} --testmon").cpu / whole.cpu] if options.testmon else []
+            testmon += [run(with_testmon).cpu / whole.cpu] if options.testmon else []
         print(commit[:8], f"{selected.cpu / whole.cpu:.0%}", selected.passed, selected.reused(), flush=True)
+    assert gate, "the tests must pass"
     print(f"{len(gate)} commits that pass", shares("gate", gate), sep="\n")
     if testmon:
         print(shares("pytest-testmon", testmon))
+
+
+def recording(options: argparse.Namespace) -> None:
+    ratios: list[float] = []
+    for _ in range(5):
+        shutil.rmtree(os.environ["GATE_CACHE_DIR"], ignore_errors=True)
+        whole, recorded = run(options.command), run([*GATE, "--scope", "full"])
+        assert whole.passed and recorded.passed, "the tests must pass"
+        ratios.append(recorded.cpu / whole.cpu)
+    print(
+        f"recording: {statistics.median(ratios):.2f} × a plain run, from {min(ratios):.2f} to {max(ratios):.2f}"
+    )
 
 
 def edit_at_random(files: list[Path], chance: random.Random) -> tuple[Path, str, bool]:
@@ -174,7 +184,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("what", choices=["replay", "faults", "shards"])
+    measures = {"replay": replay, "recording": recording, "faults": faults, "shards": shards}
+    parser.add_argument("what", choices=list(measures))
     for name in ("checkout", "sources", "command"):
         parser.add_argument(name)
     for name, default in (("commits", 30), ("edits", 100), ("seed", 1)):
@@ -188,7 +199,7 @@ def main() -> None:
         os.environ["GATE_CACHE_DIR"] = f"{folder}/cache"
         os.environ["TESTMON_DATAFILE"] = f"{folder}/testmon"
         try:
-            {"replay": replay, "faults": faults, "shards": shards}[options.what](options)
+            measures[options.what](options)
         finally:
             git("checkout", "-q", "--force", start)
 
