@@ -7,6 +7,8 @@ const url = require("node:url");
 
 /** Names the test file in the environment of the programs that it starts. */
 const TEST_VARIABLE = "GATE_TEST";
+/** It ends the flags that gate adds, which a test that parses the command line must not see. */
+const LAST_JEST_FLAG = "--testLocationInResults";
 const CODE = /\.([cm]?[jt]sx?|vue|svelte)$/;
 const LOADER = /\/node_modules\/(vite|vitest|@vitest|jest-[\w-]+|@jest)\/(?!.*node_modules)/;
 
@@ -219,7 +221,9 @@ function jestAdapter(usual) {
   return async (/** @type {any[]} */ ...[settings, config, environment, runtime, test, ...rest]) => {
     const isStopped = request.stops && existsSync(`${__dirname}/failed`);
     const end = request.records && !jestNeedsAllTests(settings) ? begin(test) : undefined;
-    environment.global.process.env[TEST_VARIABLE] = test;
+    const { argv, env } = environment.global.process;
+    env[TEST_VARIABLE] = test;
+    argv.splice(2, argv.indexOf(LAST_JEST_FLAG) - 1);
     if (isStopped) report("stopped");
     const start = performance.now();
     const result = await usual(isStopped ? { ...settings, testNamePattern: "(?!)" } : settings, config, environment, runtime, test, ...rest);

@@ -5,6 +5,7 @@ Coverage is measured here, since `coverage run` misses xdist's workers and colli
 
 from __future__ import annotations
 
+import sys
 from typing import Iterator
 
 import gate_coverage
@@ -15,6 +16,10 @@ BY_LAST_RUN = ("lf", "stepwise", "stepwise_skip", "stepwise_reset", "testmon")
 
 finished: set[str] = set()
 measuring = gate_coverage.start()
+
+# A test may call code that parses the command line, so it gets only the arguments that it has without gate.
+if __name__ in sys.argv:
+    del sys.argv[1 : sys.argv.index(__name__) + 1]
 
 
 @pytest.hookimpl(hookwrapper=True)

@@ -378,3 +378,15 @@ fn each_runner_reruns_one_test_by_name() {
             .quarantines(step, test);
     }
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_jest_test_that_parses_the_command_line_does_not_see_gate_s_flags() {
+    let repo = node(JEST);
+    repo.edit("package.json", "\"jest\"", "\"jest --runInBand\"");
+    repo.write(
+        "cli.test.js",
+        "test('argv', () => expect(process.argv.slice(2)).toEqual(['--runInBand']));\n",
+    );
+    repo.run("quick").is("PASS");
+}

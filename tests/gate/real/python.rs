@@ -287,3 +287,10 @@ fn a_listed_package_that_is_not_installed_is_unverified_and_any_other_import_fai
     );
     repo.write("test_a.py", "import never_listed\n").trial("quick").is("FAIL");
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_test_that_parses_the_command_line_does_not_see_gate_s_flags() {
+    let test = "import argparse\ndef test_main(): argparse.ArgumentParser().parse_args()";
+    project(&format!("\n--- requirements.txt\n--- test_cli.py\n{test}")).run("quick").is("PASS");
+}
