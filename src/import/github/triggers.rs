@@ -67,7 +67,7 @@ pub fn events(on: &Node) -> Result<Vec<Event>, Unreadable> {
         let mut event = event("push", push, branch_filter(push, "branch"));
         let branches = push["branches"].texts();
         event.is_after_merge = branches.iter().any(|name| !name.contains('*'))
-            && !branches.iter().any(|name| name.starts_with('*'));
+            && !branches.iter().any(|name| name.trim_matches(['*', '/']).is_empty());
         if event.is_after_merge && request.is_none_or(|name| name == "pull_request_target") {
             // Nothing checks the change before it reaches the default branch, so these checks stand in.
             event.condition = event.condition.or(branch_filter(push, "default_branch"));

@@ -67,6 +67,13 @@ fn triggers_become_conditions_and_path_filters() {
             json!({ "when": "branch == 'main' or default_branch == 'main'", "only_if_checks": true }),
         ),
         (
+            "{ push: { branches: [main, '*.x'] } }",
+            json!({
+                "when": "branch == 'main' or branch is matching('^[^/]*\\\\.x$') or default_branch == 'main' or default_branch is matching('^[^/]*\\\\.x$')",
+                "only_if_checks": true,
+            }),
+        ),
+        (
             "{ pull_request: { paths: [a] }, push: { branches: [main] } }",
             json!({ "when": "changed(['/a']) or branch == 'main'" }),
         ),
