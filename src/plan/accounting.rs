@@ -97,8 +97,10 @@ pub(super) fn of_jobs(
                 (StepKind::Plain(_) | StepKind::Whole, None) => {}
             }
         }
-        let is_its =
-            |unit: &Unit| unit.in_job.as_ref().is_some_and(|step| step.job == index) && unit.step.is_check();
+        let runs_as = if let Shape::SameAs(twin) = &job.shape { twin } else { &job.id };
+        let is_its = |unit: &Unit| {
+            unit.in_job.as_ref().is_some_and(|step| step.job_id == *runs_as) && unit.step.is_check()
+        };
         account.units.extend((0..units.len()).filter(|at| is_its(&units[*at])));
         for (check, decision) in decided {
             if matches!(check.source, Source::Job { index: Some(its), .. } if its == index) {

@@ -1,6 +1,7 @@
 //! Reads each job: whether it concerns this run, what each of its steps is, and so whether it can run as tools.
 
-use std::collections::HashSet;
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 
 use indexmap::IndexMap;
 
@@ -46,6 +47,8 @@ pub enum Shape {
     Tools,
     /// Its steps run as they are written.
     Whole,
+    /// By its id, an earlier job that runs the same steps in the same way.
+    SameAs(String),
 }
 
 pub struct ReadStep<'a> {
@@ -130,7 +133,13 @@ impl<'a> JobReader<'a> {
             }
         }
         let repeats: Vec<bool> = all.iter().map(|read| self.only_repeats(read, &all)).collect();
-        Ok(all.into_iter().zip(repeats).filter(|(_, repeats)| !repeats).map(|(read, _)| read).collect())
+        let mut all: Vec<ReadJob> =
+            all.into_iter().zip(repeats).filter(|(_, repeats)| !repeats).map(|(read, _)| read).collect();
+        // `--only` and `--skip` name jobs, so each must then stand for itself.
+        if self.plan.request.only.is_empty() && self.plan.request.skip.is_empty() {
+            merge_twins(&mut all);
+        }
+        Ok(all)
     }
 
     /// Whether a job runs after a merge, and has only the checks that the jobs before the merge have.
@@ -398,6 +407,34 @@ impl<'a> JobReader<'a> {
         let unknown = job.services.iter().filter(|service| services::find(known, service).is_none());
         unknown.map(|service| service.image.clone()).collect()
     }
+}
+
+/// Lets only the first of several equal jobs run, as where one workflow has it for pushes and another for pull requests.
+fn merge_twins(jobs: &mut [ReadJob]) {
+    let mut first_ids: HashMap<String, String> = HashMap::new();
+    for read in jobs {
+        if !read.is_ci() || read.shape != Shape::Whole || !read.job.matrix.is_empty() {
+            continue;
+        }
+        match first_ids.entry(work_of(read.job)) {
+            Entry::Occupied(first) => read.shape = Shape::SameAs(first.get().clone()),
+            Entry::Vacant(free) => _ = free.insert(read.id.clone()),
+        }
+    }
+}
+
+/// All that a job says, except where it was written and what has let it start.
+fn work_of(job: &Job) -> String {
+    let mut work = job.clone();
+    (work.description, work.origin, work.only_if_checks) = Default::default();
+    (work.files, work.needs, work.after) = Default::default();
+    if !Reads::of_condition(&job.when).waits_for_steps() {
+        work.when = None;
+    }
+    for step in &mut work.steps {
+        step.origin = None;
+    }
+    format!("{work:?}")
 }
 
 pub fn shell_of<'p>(plan: &'p Plan, job: &Job, step: &'p Step) -> &'p [String] {

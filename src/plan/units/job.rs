@@ -33,7 +33,7 @@ impl Maker<'_> {
                 units.push(unit);
                 return Ok(());
             }
-            Shape::Tools | Shape::LeftToCi(_) => return Ok(()),
+            Shape::Tools | Shape::LeftToCi(_) | Shape::SameAs(_) => return Ok(()),
         }
         let known = &self.plan.pipeline.services;
         let lacks_service = job.services.iter().any(|service| services::find(known, service).is_none());

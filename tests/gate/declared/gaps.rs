@@ -198,3 +198,17 @@ fn a_job_after_a_merge_counts_only_for_checks_that_pull_requests_lack() {
         assert_eq!(repo.ci_jobs().len(), jobs, "{command}");
     }
 }
+
+#[test]
+fn equal_jobs_of_two_workflows_run_once_and_both_count() {
+    let job = workflow(&["sh check.sh"]);
+    let other = |steps: &str| steps.replace("ci.yml", "push.yml").replace("pull_request", "push");
+    let repo = with(&(job.clone() + &other(&job)));
+    repo.write("check.sh", "echo >>$SIDE/trace").run("").is("PASS");
+    assert_eq!(repo.trace().len(), 1);
+    assert_eq!(repo.ci_jobs(), ["ci-ci reproduced", "push-ci reproduced"]);
+    repo.write("check.sh", "false").run("--skip ci-ci").is("FAIL");
+
+    let stricter = other(&job).replace("    steps:", "    env: { STRICT: 1 }\n    steps:");
+    with(&(job + &stricter)).write("check.sh", "test -z \"$STRICT\"").run("").is("FAIL");
+}
