@@ -235,7 +235,10 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
         .iter()
         .map(|project| format!("{} in {}", project.kind, crate::repo::paths::shown(&project.dir)))
         .collect();
-    lines.extend((!projects.is_empty()).then(|| text::inert(&format!("projects: {}", projects.join(", ")))));
+    if !projects.is_empty() {
+        let listed = if verbose { projects.join(", ") } else { text::some_of(&projects) };
+        lines.push(text::inert(&format!("projects: {listed}")));
+    }
     let all = entries.len();
     if !verbose && entries.iter().any(|entry| !entry.quiet) {
         entries.retain(|entry| !entry.quiet);

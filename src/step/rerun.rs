@@ -287,7 +287,8 @@ async fn decide(job: &Job, quarantine: &Quarantine, case: &Case, entry: &FlakyEn
     let reruns = text::count(case.alone.reruns as usize, "rerun");
     let seen = format!("{} failed, then passed on {} of {reruns}", entry.test_id, case.alone.passes);
     if !case.passed_together {
-        let advice = "Look for state that leaks from one test into another";
+        let advice =
+            "Look for state that leaks from one test into another, or a time limit that the load breaks";
         return (
             FlakyState::Flaky,
             format!("{seen} alone, but not when the whole command was repeated. {advice}"),
