@@ -35,13 +35,15 @@ function ownPath(given) {
   return `${whole}/`.startsWith(`${request.root}/`) && !whole.includes("/node_modules/") ? whole : undefined;
 }
 
-/** The file whose code called `fs`. @param {Function} wrapper */
+/** The file whose code called `fs`. Undefined while a stack trace is being formatted, since V8 then gives no frames. @param {Function} wrapper */
 function callerOf(wrapper) {
   const [holder, usual] = [{ stack: /** @type {any} */ ([]) }, Error.prepareStackTrace];
   Error.prepareStackTrace = (_, sites) => sites;
   Error.captureStackTrace(holder, wrapper);
-  const files = [...holder.stack].map((site) => site.getFileName?.() ?? "");
+  const sites = holder.stack;
   Error.prepareStackTrace = usual;
+  if (!Array.isArray(sites)) return undefined;
+  const files = sites.map((site) => site.getFileName() ?? "");
   return files.find((file) => !file.includes("/graceful-fs/")) ?? "";
 }
 
@@ -60,9 +62,11 @@ function watchReads() {
       holder[name] = function watched(/** @type {any[]} */ ...given) {
         const file = ownPath(given[0]);
         const caller = file ? callerOf(watched) : "";
-        const isOwn = read && path.isAbsolute(caller.replace("file://", "")) && ownPath(caller);
+        const isOwn = read && caller && path.isAbsolute(caller.replace("file://", "")) && ownPath(caller);
+        // A stack trace reads a module only for its source map.
+        const isLoader = caller === undefined || LOADER.test(caller);
         if (file && isOwn) read?.add(file);
-        if (file && (isOwn || (LOADER.test(caller) && CODE.test(file)))) report("opened", { counts: { [file]: 1 } });
+        if (file && (isOwn || (isLoader && CODE.test(file)))) report("opened", { counts: { [file]: 1 } });
         return usual.apply(this, given);
       };
     }

@@ -369,14 +369,15 @@ export function cart() {
   return 1;
 }
 export const till = () => LIMIT;
+export const trace = () => new Error().stack;
 --- data.txt
 1
 --- cart.test.js
 import { cart } from './shop.js';
 test('cart', () => expect(cart()).toBe(1));
 --- till.test.js
-import { till } from './shop.js';
-test('till', () => expect(till()).toBe(1));
+import { till, trace } from './shop.js';
+test('till', () => expect(trace() && till()).toBe(1));
 --- data.test.js
 import { readFileSync } from 'node:fs';
 test('data', () => expect(readFileSync('data.txt', 'utf8').trim()).toBe('1'));";
@@ -439,7 +440,7 @@ fn jest_runs_the_files_that_an_edit_can_affect() {
         .replace(" from ", " = require(")
         .replace("';\n", "');\n")
         .replace("export ", "");
-    let files = files.replace("=> LIMIT;", "=> LIMIT;\nmodule.exports = { cart, till };");
+    let files = files.replace(".stack;", ".stack;\nmodule.exports = { cart, till, trace };");
     selects_by_function(
         project(&format!("{files}\n--- package.json\n{{\"jest\": {{}}}}")).with_node_modules(),
         "jest",
