@@ -118,24 +118,38 @@ def recording(options: argparse.Namespace) -> None:
     )
 
 
-def edit_at_random(files: list[Path], chance: random.Random) -> tuple[Path, str, bool]:
-    """Changes one line, a third of the time at the top level. Says whether it is there."""
-    wants_top = chance.random() < 1 / 3
-    while True:
-        file = chance.choice(files)
-        lines = file.read_text().split("\n")
-        at = chance.randrange(len(lines))
-        pattern, replacement = chance.choice(EDITS)
-        edited = re.sub(pattern, replacement, lines[at], count=1)
-        is_top = re.match(r"\S|    (def |@|\w+(: .*)? = )", lines[at]) is not None
-        if (
-            edited != lines[at]
-            and is_top == wants_top
-            and not lines[at].lstrip().startswith(("#", "//", "*"))
-        ):
-            lines[at] = edited
-            file.write_text("\n".join(lines))
-            return file, f"{file}:{at + 1}: {edited.strip()}", is_top
+@dataclass(frozen=True, order=True)
+class Edit:
+    file: Path
+    line: int
+    text: str
+    is_top: bool
+
+    def apply(self) -> None:
+        lines = self.file.read_text().split("\n")
+        lines[self.line - 1] = self.text
+        self.file.write_text("\n".join(lines))
+
+
+def possible_edits(file: Path) -> set[Edit]:
+    edits: set[Edit] = set()
+    for number, line in enumerate(file.read_text().split("\n"), 1):
+        top = r"\S|    (def |@|\w+(: .*)? = )" if file.suffix == ".py" else r"\S"
+        for pattern, replacement in EDITS:
+            edited = re.sub(pattern, replacement, line, count=1)
+            if edited != line and not line.lstrip().startswith(("#", "//", "*")):
+                edits.add(Edit(file, number, edited, re.match(top, line) is not None))
+    return edits
+
+
+def random_edits(files: list[Path], count: int, seed: int) -> list[Edit]:
+    """No edit comes twice. A third are at the top level, if there are as many."""
+    edits = sorted(edit for file in files for edit in possible_edits(file))
+    chance = random.Random(seed)
+    chance.shuffle(edits)
+    chosen = [edit for edit in edits if edit.is_top][: count // 3]
+    chosen += [edit for edit in edits if not edit.is_top][: count - len(chosen)]
+    return chance.sample(chosen, len(chosen))
 
 
 def runs_all_tests() -> bool:
@@ -145,19 +159,19 @@ def runs_all_tests() -> bool:
 
 def faults(options: argparse.Namespace) -> None:
     files = [Path(name) for name in git("ls-files", options.sources).split() if SOURCE.search(name)]
-    cache, chance = Path(os.environ["GATE_CACHE_DIR"]), random.Random(options.seed)
+    cache = Path(os.environ["GATE_CACHE_DIR"])
     first = run([*GATE, "--scope", "full"])
     assert first.passed, "the tests must pass"
     limit = int(first.seconds * 3) + 20
     shutil.copytree(cache, f"{cache}.clean", symlinks=True)
     counts = dict.fromkeys(["caught", "caught at the top level", "missed", "harmless", "all tests chosen"], 0)
-    for _ in range(options.edits):
-        file, edit, is_top = edit_at_random(files, chance)
+    for edit in random_edits(files, options.edits, options.seed):
+        edit.apply()
         if runs_all_tests():
             result = "all tests chosen"
         elif not run(GATE, limit).passed:
             result = "caught"
-            counts["caught at the top level"] += is_top
+            counts["caught at the top level"] += edit.is_top
         else:
             # A flaky test is no fault of the edit's.
             passes = any(run(options.command, limit).passed for _ in range(2))
@@ -165,8 +179,8 @@ def faults(options: argparse.Namespace) -> None:
             shutil.rmtree(cache)
             shutil.copytree(f"{cache}.clean", cache, symlinks=True)
         counts[result] += 1
-        git("checkout", "-q", "--", str(file))
-        print(result, edit, counts, sep="\t", flush=True)
+        git("checkout", "-q", "--", str(edit.file))
+        print(result, f"{edit.file}:{edit.line}: {edit.text.strip()}", counts, sep="\t", flush=True)
 
 
 def shards(options: argparse.Namespace) -> None:
