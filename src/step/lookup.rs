@@ -215,9 +215,7 @@ impl Lookup {
 
     /// Keeps the result of a step that passed, unless something that it depends on changed while it ran.
     pub fn keep(&self, caches: Caches, result: serde_json::Value) {
-        if let Err(why @ (Unkept::Rewrites(_) | Unkept::Unobserved(_) | Unkept::Outputs | Unkept::Server)) =
-            self.try_keep(caches, result)
-        {
+        if let Err(why) = self.try_keep(caches, result) {
             caches
                 .cache
                 .keep_local(&self.memo(caches, "unkept"), &[self.name().into(), why.to_string().into()]);
@@ -259,8 +257,11 @@ impl Lookup {
             self.reused_reads.iter().filter(|input| is_in_tree(caches.plan, input)),
             self.started,
         );
-        if has_changed || was_edited || !seen::is_settled(&seen, &states, &self.seen.touched) {
-            return Err(Unkept::ChangedMeanwhile);
+        if has_changed || was_edited {
+            return Err(some_input_changed());
+        }
+        if let Some(path) = seen::changed_meanwhile(&seen, &states, &self.seen.touched) {
+            return Err(Unkept::ChangedMeanwhile(path));
         }
 
         let entry =
@@ -285,7 +286,7 @@ impl Lookup {
         if let Some((before, stamp_before)) = &self.wide {
             return (before.name() == after.name() && *stamp_before == stamp)
                 .then_some(after)
-                .ok_or(Unkept::ChangedMeanwhile);
+                .ok_or_else(some_input_changed);
         }
         // Nobody knew beforehand that this would be needed, so only the times of the files can tell.
         let first = caches.plan.repo.survey().map_err(Unkeyed::from)?;
@@ -295,7 +296,7 @@ impl Lookup {
             return Ok(after);
         }
         caches.cache.keep_local(&self.name(), &self.lists_with(&seen.reads));
-        Err(Unkept::ChangedMeanwhile)
+        Err(some_input_changed())
     }
 
     /// For `gate plan`: `None` if a result would be reused, else why not.
@@ -346,6 +347,10 @@ impl Lookup {
     pub fn confine_to(&mut self, watch: &str) {
         self.basis.key.add("the watch", watch);
     }
+}
+
+fn some_input_changed() -> Unkept {
+    Unkept::ChangedMeanwhile("one of its inputs".to_owned())
 }
 
 fn is_in_tree(plan: &Plan, input: &Input) -> bool {

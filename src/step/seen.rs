@@ -18,8 +18,8 @@ use crate::repo::paths;
 pub enum Unkept {
     #[error(transparent)]
     Unkeyed(#[from] Unkeyed),
-    #[error("something that it depends on changed while it ran")]
-    ChangedMeanwhile,
+    #[error("{0} changed while it last ran")]
+    ChangedMeanwhile(String),
     #[error("it reads {0} and then changes it; if that is a cache, list it in `cache.scratch`")]
     Rewrites(String),
     #[error("what it writes is not known, since {0}; list that in `cache.outputs`")]
@@ -84,18 +84,22 @@ pub fn sort(
     Ok(Seen { reads, outputs: sorter.outputs })
 }
 
-/// Whether all is still as the step found it or left it. To be asked after the inputs' states are taken.
-pub fn is_settled(seen: &Seen, states: &States, touched: &[Touched]) -> bool {
+/// A path that is no longer as the step found it or left it. To be asked after the inputs' states are taken.
+pub fn changed_meanwhile(seen: &Seen, states: &States, touched: &[Touched]) -> Option<String> {
     let read = seen
         .reads
         .inputs
         .iter()
         .filter_map(|input| if let Input::Path(path) = input { Some(path) } else { None });
     let counted: HashSet<&String> = read.chain(&seen.outputs).collect();
-    touched.iter().all(|one| {
-        let path = Path::new(&one.path);
-        !counted.contains(&states.name(path)) || Found::at(path) == *one.left.as_ref().unwrap_or(&one.before)
-    })
+    for one in touched {
+        let (path, expected) = (Path::new(&one.path), one.left.as_ref().unwrap_or(&one.before));
+        let name = states.name(path);
+        if counted.contains(&name) && Found::at(path) != *expected {
+            return Some(name);
+        }
+    }
+    None
 }
 
 fn parent(name: &str) -> &str {
@@ -164,7 +168,7 @@ impl<'a> Sorter<'a> {
         }
         let is_leftover = self.leftovers.matches(name) && !self.states.repo().tracks(name);
         if !is_leftover && self.tree.binary_search_by(|file| file.as_str().cmp(name)).is_ok() {
-            return Err(Unkept::ChangedMeanwhile);
+            return Err(Unkept::ChangedMeanwhile(name.to_owned()));
         }
         let is_built = self.step.is_build() && (one.uses.has_made || one.is_in_own);
         if one.uses.has_read && !one.is_in_own && !is_leftover && !is_built {
@@ -211,7 +215,7 @@ impl<'a> Sorter<'a> {
         let now = self.states.listing(folder);
         let sum = |listing| self.states.sum_up(folder, listing, &own, self.scratch);
         if sum(listed) != sum(&now) {
-            return Err(Unkept::ChangedMeanwhile);
+            return Err(Unkept::ChangedMeanwhile(format!("the folder {}", paths::shown(folder))));
         }
         let is_there = |name: &&String| now.binary_search_by(|(listed, _)| listed.cmp(name)).is_ok();
         let own: Vec<String> = own.iter().filter(is_there).cloned().collect();

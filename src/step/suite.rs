@@ -281,7 +281,7 @@ impl Suite {
         let observed = Observed { trail: &self.trail, touched: &touched, inputs, scratch };
         let mut recording = self.earlier.renewed(observed, &states).ok()?;
         recording.step_reads = step_reads;
-        seen::is_settled(&sorted, &states, &touched).then_some(recording)
+        seen::changed_meanwhile(&sorted, &states, &touched).is_none().then_some(recording)
     }
 }
 
