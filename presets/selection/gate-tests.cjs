@@ -18,14 +18,22 @@ const isActive = !process.env[TEST_VARIABLE] && existsSync(`${__dirname}/request
 /** @type {{ root: string, skip: string[], first: string[], records: boolean, stops: boolean, coverage: string }} */
 const request = isActive && JSON.parse(readFileSync(`${__dirname}/request.json`, "utf8"));
 let trail = 0;
+let unwritten = "";
 
 /**
+ * A test may mock the file system, as mock-fs does. What cannot be written then waits for the next report.
  * @param {string} event
  * @param {object} [facts]
  */
 function report(event, facts) {
-  trail ||= openSync(`${__dirname}/trail`, "a");
-  writeSync(trail, JSON.stringify({ event, ...facts }) + "\n");
+  unwritten += JSON.stringify({ event, ...facts }) + "\n";
+  try {
+    trail ||= openSync(`${__dirname}/trail`, "a");
+    writeSync(trail, unwritten);
+    unwritten = "";
+  } catch {
+    // If it is never written, the test has no recording and runs again next time.
+  }
 }
 
 /** @param {unknown} given */
@@ -236,7 +244,7 @@ function jestAdapter(usual) {
     const failed = result.testResults.find((/** @type {any} */ one) => one.status === "failed");
     if (failed) {
       report("failed", { test, name: [path.relative(request.root, test), ...failed.ancestorTitles, failed.title].join(" > ") });
-      openSync(`${__dirname}/failed`, "a");
+      if (existsSync(__dirname)) openSync(`${__dirname}/failed`, "a");
     }
     return result;
   };

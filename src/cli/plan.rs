@@ -11,7 +11,7 @@ pub struct Args {
     selection: Selection,
     #[arg(long, value_enum, default_value_t)]
     format: Format,
-    /// Also list the steps for tools that are not set up
+    /// Also list the steps for tools that the repository does not use
     #[arg(short, long)]
     verbose: bool,
 }

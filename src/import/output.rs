@@ -34,6 +34,11 @@ pub struct Job {
     /// The ids of jobs in the same file. They become names once all jobs are known.
     #[serde(skip)]
     pub needs: Vec<Vec<String>>,
+    /// Likewise, the jobs whose artifacts it receives, if they have any.
+    #[serde(skip)]
+    pub receives_from: Vec<Vec<String>>,
+    #[serde(skip)]
+    pub has_artifacts: bool,
     pub toolchain: Variables,
     pub services: Vec<Service>,
     pub env: Variables,

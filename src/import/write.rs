@@ -23,6 +23,8 @@ pub fn pipeline(digest: &str, jobs: Vec<Job>, hooks: Vec<Hook>) -> String {
         table(&mut out, &format!("# From {}\n[jobs.{}]", text::inert(&job.origin), key(name)), job);
         let needed: BTreeSet<&String> = needed.into_iter().map(|index| &names[index]).collect();
         pair(&mut out, "needs", &serde_json::json!(needed));
+        let producers = (0..jobs.len()).filter(|index| is_producer(&jobs[*index], job));
+        pair(&mut out, "continues", &serde_json::json!(producers.map(|index| &names[index]).min()));
         for step in &job.steps {
             table(&mut out, &format!("[[jobs.{}.steps]]", key(name)), step);
         }
@@ -31,6 +33,13 @@ pub fn pipeline(digest: &str, jobs: Vec<Job>, hooks: Vec<Hook>) -> String {
         table(&mut out, &format!("# From {}\n[hooks.{}]", text::inert(&hook.origin), key(&name)), hook);
     }
     out
+}
+
+fn is_producer(other: &Job, job: &Job) -> bool {
+    job.receives_from.iter().any(|id| other.id.starts_with(id))
+        && other.file == job.file
+        && other.has_artifacts
+        && other.left_to_ci.is_none()
 }
 
 /// For each job, those that it needs and that can run here. A cycle, which CI would refuse, is left out.

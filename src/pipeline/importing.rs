@@ -32,6 +32,8 @@ pub struct Action {
     pub run: Option<String>,
     /// If `run` comes to nothing, the command for the first of these files that its folder has.
     pub run_by_file: IndexMap<String, String>,
+    /// Further steps, for each `INPUT=VALUE` that holds.
+    pub steps_if: IndexMap<String, Vec<String>>,
     /// Why only CI can run it.
     pub left_to_ci: Option<String>,
     /// `left_to_ci` holds for the whole job.

@@ -64,6 +64,9 @@ impl Validator<'_> {
         if !is_imported {
             self.surroundings(name, job);
         }
+        if let Some(earlier) = &job.continues {
+            self.continued_job(name, job, earlier);
+        }
         if job.runner.is_none() && job.sandbox != Some(false) {
             self.job_habits(name, job);
         }
@@ -76,6 +79,36 @@ impl Validator<'_> {
                 let message = format!("two steps of `{name}` have the name `{own}`");
                 self.fault(&[&path[..], &["name"]].concat(), message, "rename one".to_owned());
             }
+        }
+    }
+
+    /// A job of CI that cannot continue another gets a sandbox of its own, and is reported as partly reproduced.
+    fn continued_job(&mut self, name: &str, job: &Job, earlier: &str) {
+        let (jobs, path) = (&self.pipeline.jobs, ["jobs", name, "continues"]);
+        let Some(other) = jobs.get(earlier).filter(|_| earlier != name) else {
+            return self.one_of(&path, "job", earlier, false, jobs.keys().filter(|other| *other != name));
+        };
+        if job.runner.is_some() {
+            return;
+        }
+        if !job.services.is_empty() {
+            self.fault(
+                &path,
+                "a job with `continues` cannot have `services`",
+                format!("set them on `{earlier}`"),
+            );
+        } else if !job.matrix.is_empty() || !other.matrix.is_empty() || other.sandbox == Some(false) {
+            self.fault(
+                &path,
+                "both jobs need one sandbox, so neither can have a `matrix` or `sandbox = false`",
+                None,
+            );
+        } else if jobs.values().filter(|other| other.continues == job.continues).count() > 1 {
+            self.fault(
+                &path,
+                format!("another job continues `{earlier}` too"),
+                "let one continue the other".to_owned(),
+            );
         }
     }
 

@@ -8,7 +8,7 @@ use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
 
 use super::check::{Action, Source};
-use super::jobs::{ReadJob, Shape, StepKind};
+use super::jobs::{ReadJob, ReadStep, Shape, StepKind};
 use super::toolchains::Toolchains;
 use super::{Plan, Supply, Unit, inside};
 use crate::expr::{self, Escape};
@@ -41,7 +41,7 @@ pub struct Group {
     pub installs_packages: bool,
     /// Its install steps may be passed over while nothing that they read has changed.
     pub reuses_installs: bool,
-    /// The interpreter from which it gets a virtual environment of its own, if it needs one.
+    /// The interpreter from which it gets a Python of its own, if it needs one.
     pub python: Option<PathBuf>,
     /// Other steps run `inside` its job. Such a sandbox is for an app, and reaches no database but its own.
     pub hosts_steps: bool,
@@ -105,7 +105,7 @@ pub(super) fn assign(
     for index in 0..units.len() {
         let unit = &units[index];
         let key = match &unit.in_job {
-            Some(step) => format!("job {}", jobs[step.job].id),
+            Some(step) => format!("job {}", jobs[step.job].sandbox_of),
             None if inside::host(unit, jobs).is_some() => continue,
             None if unit.step.sandbox == Some(true) && unit.gate.may_run() => shared_key(unit),
             None => continue,
@@ -113,7 +113,7 @@ pub(super) fn assign(
         let entry = groups.entry(key.clone());
         let place = entry.index();
         let group = entry.or_insert_with(|| match &unit.in_job {
-            Some(step) => of_job(plan, key, &jobs[step.job], toolchains),
+            Some(step) => of_job(plan, key, &jobs[step.job], jobs, toolchains),
             None => shared(key, unit, toolchains),
         });
         let mentions = unit.check.as_ref().map_or(&[][..], |check| check.mentions());
@@ -126,8 +126,8 @@ pub(super) fn assign(
             );
         }
         let placement = Placement { group: place, is_confined: group.has_sandbox };
-        if let Some(job) = unit.in_job.as_ref().map(|step| step.job) {
-            let before = earlier.entry(job).or_default();
+        if unit.in_job.is_some() {
+            let before = earlier.entry(place).or_default();
             // A step that only advises does not stop its job.
             let needs = before.iter().rev().copied().find(|other| !units[*other].is_advisory());
             units[index].needs.extend(needs);
@@ -143,8 +143,8 @@ pub(super) fn assign(
         let key = format!("job {}", job.id);
         let entry = groups.entry(key.clone());
         let place = entry.index();
-        let group = entry.or_insert_with(|| of_job(plan, key, job, toolchains));
-        let steps = earlier.remove(&index).unwrap_or_default();
+        let group = entry.or_insert_with(|| of_job(plan, key, job, jobs, toolchains));
+        let steps = earlier.remove(&place).unwrap_or_default();
         for (at, unit) in units.iter_mut().enumerate() {
             if inside::host(unit, jobs) == Some(index) {
                 admit(plan, group, job, unit);
@@ -187,25 +187,31 @@ fn shared(key: String, unit: &Unit, toolchains: &mut Toolchains) -> Group {
     }
 }
 
-fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) -> Group {
+/// With the jobs among `all` that continue it.
+fn of_job(plan: &Plan, key: String, job: &ReadJob, all: &[ReadJob], toolchains: &mut Toolchains) -> Group {
+    let sharing: Vec<&ReadJob> = all.iter().filter(|other| other.sandbox_of == job.sandbox_of).collect();
     let is_install = |one: &Mention| patterns::matches(&COMMANDS.installs, &one.words);
-    let running: Vec<_> =
-        job.steps.iter().filter(|step| matches!(step.kind, StepKind::Plain(_) | StepKind::Whole)).collect();
+    let running: Vec<&ReadStep> = sharing.iter().flat_map(|job| job.running_steps()).collect();
     let mentions = || running.iter().flat_map(|step| &step.mentions);
     let installing: Vec<usize> =
         (0..running.len()).filter(|at| running[*at].mentions.iter().any(is_install)).collect();
     let uses_pip = mentions().any(|one| patterns::matches(&COMMANDS.python_installs, &one.words));
-    let picked =
-        toolchains.for_job(job.job.dir.as_deref().unwrap_or_default(), &job.toolchain, &job.origin());
-    // No folder on PATH makes a program such as `python3.14` the job's `python`. A virtual environment does.
+    let asked: IndexMap<String, String> =
+        sharing.iter().rev().flat_map(|job| job.toolchain.clone()).collect();
+    let picked = toolchains.for_job(job.job.dir.as_deref().unwrap_or_default(), &asked, &job.origin());
+    // No folder on PATH makes a program such as `python3.14` the job's `python`. A Python of its own does.
     let is_versioned = picked.python.as_ref().is_some_and(|python| python.extension().is_some());
     let needs_environment =
-        uses_pip || is_versioned && job.toolchain.contains_key("python") && !installing.is_empty();
+        uses_pip || is_versioned && asked.contains_key("python") && !installing.is_empty();
     let pass_env = expr::words(&job.job.pass_env, &job.context).unwrap_or_default();
     let mut group = Group {
         key,
         name: job.id.clone(),
-        step_names: job.job.steps.iter().filter_map(|step| step.name.clone()).collect(),
+        step_names: sharing
+            .iter()
+            .flat_map(|job| &job.job.steps)
+            .filter_map(|step| step.name.clone())
+            .collect(),
         has_sandbox: job.job.sandbox != Some(false),
         is_found: job.is_ci(),
         services: job.services.clone(),
@@ -230,8 +236,12 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
         }
     }
     add_programs(plan, &mut group, mentions().map(|one| one.words[0].text.as_str()));
-    for step in running.iter().filter(|step| job.is_ci() || step.step.origin.is_some()) {
-        group.texts.insert(format!("{}:{}", job.id, step.label), text_to_approve(&step.text, &step.mentions));
+    for job in &sharing {
+        for step in job.running_steps().filter(|step| job.is_ci() || step.step.origin.is_some()) {
+            group
+                .texts
+                .insert(format!("{}:{}", job.id, step.label), text_to_approve(&step.text, &step.mentions));
+        }
     }
     group
 }

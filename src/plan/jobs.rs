@@ -1,11 +1,10 @@
 //! Reads each job: whether it concerns this run, what each of its steps is, and so whether it can run as tools.
 
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::{Gate, Plan, Reads, judge_when, matrix};
+use super::{Gate, Plan, Reads, judge_when, matrix, shared_jobs};
 use crate::expr::{self, Context, Escape};
 use crate::pipeline::{Diagnostics, Job, Loaded, MOST_STEPS, ServiceUse, Step};
 use crate::record::{Category, ScopeKind, SkipKind};
@@ -25,6 +24,8 @@ const LONGEST_LABEL: usize = 32;
 pub struct ReadJob<'a> {
     pub name: &'a str,
     pub id: String,
+    /// The id of the job whose sandbox it runs in: its own, unless it continues another.
+    pub sandbox_of: String,
     pub job: &'a Job,
     pub context: Context,
     /// The job's own, with the values of its matrix filled in.
@@ -81,6 +82,10 @@ impl ReadJob<'_> {
         self.job.runner.is_some()
     }
 
+    pub fn running_steps(&self) -> impl Iterator<Item = &ReadStep<'_>> {
+        self.steps.iter().filter(|step| matches!(step.kind, StepKind::Plain(_) | StepKind::Whole))
+    }
+
     pub fn origin(&self) -> String {
         self.job.origin.clone().unwrap_or_default()
     }
@@ -135,9 +140,10 @@ impl<'a> JobReader<'a> {
         let repeats: Vec<bool> = all.iter().map(|read| self.only_repeats(read, &all)).collect();
         let mut all: Vec<ReadJob> =
             all.into_iter().zip(repeats).filter(|(_, repeats)| !repeats).map(|(read, _)| read).collect();
+        shared_jobs::link_continued(&mut all);
         // `--only` and `--skip` name jobs, so each must then stand for itself.
         if self.plan.request.only.is_empty() && self.plan.request.skip.is_empty() {
-            merge_twins(&mut all);
+            shared_jobs::merge_twins(&mut all);
         }
         Ok(all)
     }
@@ -152,12 +158,8 @@ impl<'a> JobReader<'a> {
             all.iter().filter(|other| other.is_ci() && !other.job.only_if_checks && !other.job.advisory)
         {
             if matches!(other.shape, Shape::Tools | Shape::Whole) {
-                let running = other
-                    .steps
-                    .iter()
-                    .filter(|step| matches!(step.kind, StepKind::Plain(_) | StepKind::Whole));
-                before_merge
-                    .extend(running.flat_map(|step| &step.mentions).filter_map(|one| one.call.as_ref()));
+                let mentions = other.running_steps().flat_map(|step| &step.mentions);
+                before_merge.extend(mentions.filter_map(|one| one.call.as_ref()));
             }
         }
         let checks = read.steps.iter().flat_map(|step| &step.mentions).filter(|one| self.is_check(one));
@@ -190,6 +192,7 @@ impl<'a> JobReader<'a> {
         }
         let mut read = ReadJob {
             name,
+            sandbox_of: id.clone(),
             id,
             job,
             context,
@@ -407,34 +410,6 @@ impl<'a> JobReader<'a> {
         let unknown = job.services.iter().filter(|service| services::find(known, service).is_none());
         unknown.map(|service| service.image.clone()).collect()
     }
-}
-
-/// Lets only the first of several equal jobs run, as where one workflow has it for pushes and another for pull requests.
-fn merge_twins(jobs: &mut [ReadJob]) {
-    let mut first_ids: HashMap<String, String> = HashMap::new();
-    for read in jobs {
-        if !read.is_ci() || read.shape != Shape::Whole || !read.job.matrix.is_empty() {
-            continue;
-        }
-        match first_ids.entry(work_of(read.job)) {
-            Entry::Occupied(first) => read.shape = Shape::SameAs(first.get().clone()),
-            Entry::Vacant(free) => _ = free.insert(read.id.clone()),
-        }
-    }
-}
-
-/// All that a job says, except where it was written and what has let it start.
-fn work_of(job: &Job) -> String {
-    let mut work = job.clone();
-    (work.description, work.origin, work.only_if_checks) = Default::default();
-    (work.files, work.needs, work.after) = Default::default();
-    if !Reads::of_condition(&job.when).waits_for_steps() {
-        work.when = None;
-    }
-    for step in &mut work.steps {
-        step.origin = None;
-    }
-    format!("{work:?}")
 }
 
 pub fn shell_of<'p>(plan: &'p Plan, job: &Job, step: &'p Step) -> &'p [String] {

@@ -34,6 +34,7 @@ mod script_variables;
 mod selection;
 mod settings;
 mod shards;
+mod shared_jobs;
 mod supply;
 mod templates;
 mod testing;

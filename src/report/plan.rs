@@ -298,7 +298,7 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
             paint(
                 DIM,
                 format!(
-                    "{} for tools that are not set up; `gate plan -v` says why",
+                    "{} for tools that this repository does not use; `gate plan -v` lists them",
                     text::count(all - entries.len(), "more step")
                 )
             )

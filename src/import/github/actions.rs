@@ -187,7 +187,15 @@ impl<'a> Steps<'a> {
             let by_file =
                 action.run_by_file.iter().find(|(file, _)| self.sources.has(&paths::join(dir, file)));
             frame.step.run = frame.step.run.or(by_file.map(|(_, run)| run.clone()));
-            self.push(frame);
+            self.push(frame.clone());
+        }
+        for (condition, commands) in &action.steps_if {
+            let (key, wanted) = condition.split_once('=').unwrap_or((condition, "true"));
+            let holds = inputs.get(key).and_then(Value::known_text).is_some_and(|text| text == wanted);
+            for command in commands.iter().filter(|_| holds) {
+                (frame.step.name, frame.step.run) = (None, Some(verbatim(command)));
+                self.push(frame.clone());
+            }
         }
     }
 
@@ -195,6 +203,7 @@ impl<'a> Steps<'a> {
         let mut words = action.run.iter().flat_map(|run| run.split(' '));
         words.any(|word| word.strip_prefix(['$', '@']) == Some(key))
             || action.exports.contains_key(key)
+            || action.steps_if.keys().any(|condition| condition.split('=').next() == Some(key))
             || any_wildcard(&action.ignored, key)
             || any_wildcard(&FACTS.idle_inputs, key)
     }

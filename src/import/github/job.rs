@@ -79,6 +79,13 @@ pub fn translate(
         job.left_to_ci = Some("it runs on pull_request_target, and does not check out the change".to_owned());
     }
 
+    job.has_artifacts = text.contains("actions/upload-artifact");
+    if text.contains("actions/download-artifact") {
+        let callers = &place.id[..place.id.len() - 1];
+        job.receives_from =
+            model.needs.texts().iter().map(|id| [callers, &[id.to_string()]].concat()).collect();
+    }
+
     frame.scope.leave_job();
     let outputs =
         model.outputs.entries().map(|(name, value)| (name.to_owned(), frame.scope.value(value))).collect();

@@ -191,6 +191,7 @@ impl<'a> Steps<'a> {
             self.set_shell(step.shell.or(&frame.shell.clone()), &mut frame);
             self.set_dir(step.working_directory.or(&frame.dir.clone()), &mut frame);
             script::set_run(&mut frame.step, &frame.scope.parts(source));
+            self.report_unset_variable(source, &frame);
             self.sources.spend(step.run, frame.step.run.as_ref().map_or(0, String::len) / 64, 0)?;
             self.push(frame);
         } else if let Some(folder) = model::own_path(step.uses.str()) {
@@ -214,6 +215,14 @@ impl<'a> Steps<'a> {
             results.extend(self.name_last(id, count));
         }
         Ok(results)
+    }
+
+    /// The script still runs, but as one after a gap, since it may fail for lack of the variable.
+    fn report_unset_variable(&mut self, script: &str, frame: &Frame) {
+        let mut named = re!(r"\$\{?(\w+)").captures_iter(script).map(|found| found[1].to_owned());
+        if let Some(name) = named.find(|name| any_wildcard(&FACTS.unset_variables, name)) {
+            self.leave(&name, "only CI has this variable".to_owned(), frame.clone());
+        }
     }
 
     /// Names the step that was just added after its `id`, so that later steps can read its results.

@@ -212,7 +212,9 @@ impl Pipeline<'_> {
                 .collect(),
             ..Job::default()
         };
+        job.has_artifacts = node["artifacts"]["paths"].exists();
         if let Some(producer) = self.artifacts_from(node, needs) {
+            job.receives_from.push(vec![producer.to_owned()]);
             job.gap("artifacts", node.unreadable(format!("CI gives it the artifacts of {producer}")));
         }
         let machine = job::translate(node, rule, variables, &mut job);

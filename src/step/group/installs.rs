@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
+use super::programs::PYTHON;
 use super::reads::{self, Namer, Reads};
 use super::state::Exported;
 use crate::cache::{Basis, Input, Key, States};
@@ -22,9 +23,7 @@ use crate::repo::{files, paths};
 use crate::sandbox::{PREFIX, Tree, Workspace};
 use crate::text;
 
-/// The folder in `Workspace::kept` for the job's own virtual environment.
-pub(super) const VENV: &str = "venv";
-const STAMP: &str = "installs.json";
+const STAMP: &str = "installs-2.json";
 const COPIES: &str = "installed-files";
 /// An install that writes more than this beside its packages runs each time.
 const MOST_COPIES: usize = 2_000;
@@ -106,7 +105,7 @@ impl Installs {
         }
         // A package that is no longer asked for must be gone, as it would be in CI.
         if !changed.is_some_and(|changed| changed.iter().all(|input| is_only_code(plan, input))) {
-            files::remove(&kept.join(VENV))?;
+            files::remove(&kept.join(PYTHON))?;
             files::remove(&kept.join(PREFIX))?;
             remove_packages(plan, workspace)?;
         }

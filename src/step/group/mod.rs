@@ -7,6 +7,7 @@ mod close;
 mod installs;
 mod obstacle;
 mod open;
+mod programs;
 pub mod reads;
 mod reuse;
 pub mod run;

@@ -1,10 +1,11 @@
 //! Opens a group's sandbox and starts its servers, and puts a step's command into them.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::installs::{Installs, VENV};
+use super::installs::Installs;
+use super::programs::{self, COREPACK, PYTHON};
 use super::run::{GroupRun, Opened};
 use super::state::{self, Exported};
 use crate::plan::{Group, Plan};
@@ -15,7 +16,6 @@ use crate::sandbox::servers::Servers;
 use crate::sandbox::{PREFIX, Packages, Reach, Sandbox, Tree, Workspace};
 use crate::step::job::Job;
 use crate::step::runner::Runner;
-use crate::text;
 use crate::unverified::Unverified;
 
 pub fn open_workspace(plan: &Plan, group: &Group, tree: &Tree) -> Result<Workspace, RepoError> {
@@ -73,7 +73,10 @@ impl Opened {
         };
         let sandbox = Sandbox::new(workspace, reach)?;
         if let Some(python) = &group.python {
-            make_virtual_environment(&sandbox, python)?;
+            programs::make_python(&sandbox, python)?;
+        }
+        if group.installs_packages {
+            programs::link_corepack(&sandbox, &group.toolchain)?;
         }
         Ok(Self { sandbox: Some(sandbox), servers, installs, job_folder })
     }
@@ -144,9 +147,9 @@ impl Opened {
         let (first, last) = if is_like_ci { (Vec::new(), of_project) } else { (of_project, Vec::new()) };
         path.extend(first);
         path.extend(
-            group.and_then(|group| group.python.as_ref()).map(|_| workspace.kept().join(VENV).join("bin")),
+            group.and_then(|group| group.python.as_ref()).map(|_| workspace.kept().join(PYTHON).join("bin")),
         );
-        path.push(workspace.kept().join(PREFIX).join("bin"));
+        path.extend(["bin", COREPACK].map(|folder| workspace.kept().join(PREFIX).join(folder)));
         path.push(workspace.home().join(".local/bin"));
         path.extend(toolchain);
         path.extend(sandbox.machine_tools(&usual, &plan.repo));
@@ -161,30 +164,4 @@ impl Opened {
             installs.close();
         }
     }
-}
-
-/// It stands for the Python of a CI machine, into which a job may install.
-fn make_virtual_environment(sandbox: &Sandbox, python: &Path) -> Result<(), Unverified> {
-    let folder = sandbox.workspace.kept().join(VENV);
-    if folder.join("bin/pip").exists() && folder.join("bin/python").exists() {
-        return Ok(());
-    }
-    let (python, folder) = (text::quote(&python.to_string_lossy()), text::quote(&folder.to_string_lossy()));
-    let launch = Launch {
-        // Debian's Python comes without the module that installs pip. CI's has a recent pip, if the network allows.
-        command: format!(
-            "{python} -m venv --clear {folder} || uv venv --clear --seed --python {python} {folder} || exit
-            {folder}/bin/python -m pip install --quiet --retries 0 --timeout 5 --upgrade pip || true"
-        ),
-        dir: sandbox.workspace.temp(),
-        isolation: Some(sandbox.isolation.clone()),
-        ..Launch::default()
-    };
-    let failure = || {
-        Unverified::new(
-            format!("{python} cannot make a virtual environment for the job"),
-            "install Python's `venv` module, or uv",
-        )
-    };
-    launch.output().map(drop).ok_or_else(failure)
 }

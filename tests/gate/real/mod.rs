@@ -9,6 +9,7 @@ mod go;
 mod guides;
 mod hooks;
 mod import;
+mod installs;
 mod jvm;
 mod lock_files;
 mod models;

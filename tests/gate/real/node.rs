@@ -390,3 +390,14 @@ fn a_jest_test_that_parses_the_command_line_does_not_see_gate_s_flags() {
     );
     repo.run("quick").is("PASS");
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_jest_test_may_mock_the_file_system() {
+    let test = "test('mocks', () => {
+  const binding = process.binding('fs'), usual = { ...binding };
+  binding.writeString = binding.writeBuffer = () => { throw new Error('EBADF'); };
+  try { require('fs').readFileSync('add.js'); } finally { binding.writeString = usual.writeString; binding.writeBuffer = usual.writeBuffer; }
+});";
+    node(JEST).write("mock.test.js", test).run("quick").is("PASS");
+}

@@ -1,0 +1,64 @@
+"""Turns the virtual environment that runs it into a Python installation of its own, like the one on a CI machine.
+
+Jobs install with `pip --user`, `uv pip --system` or Poetry's `virtualenvs.create false`, all of which pass over a
+virtual environment. Python takes its prefix from where its program lies, so a copy of that and links to the standard
+library are enough. If the result does not work, this script fails.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Iterable
+
+FOLDER, BASE = Path(sys.prefix), Path(sys.base_prefix)
+NOT_LINKED = ("site-packages", "dist-packages", "EXTERNALLY-MANAGED")
+# It hides the packages in the real home, and makes `--user` install here.
+USER_SITE = (
+    "import os, site, sys; sys.path[:] = [it for it in sys.path if it != site.USER_SITE]; "
+    "os.environ['PYTHONUSERBASE'] = sys.prefix; site.USER_BASE = site.USER_SITE = None; site.getusersitepackages()\n"
+)
+CHECK = "import os, pip, ssl, sys; assert os.path.samefile(sys.base_prefix, sys.argv[1])"
+
+
+def link_all(paths: Iterable[Path]) -> None:
+    for path in paths:
+        link = FOLDER / path.relative_to(BASE)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        if link.is_dir():
+            link.rmdir()
+        link.symlink_to(path)
+
+
+def copy_program() -> Path:
+    real, program = Path(sys.executable).resolve(), FOLDER / "bin/python3"
+    links = [path for path in program.parent.iterdir() if path.resolve() == real]
+    for link in links:
+        link.unlink()
+    shutil.copy(real, program)
+    for link in links:
+        if link != program:
+            link.symlink_to(program.name)
+    return program
+
+
+def main() -> None:
+    library = Path(os.__file__).parent
+    link_all(path for path in library.iterdir() if path.name not in NOT_LINKED)
+    link_all(BASE.glob("lib/*.so*"))
+    link_all(BASE.glob(f"include/{library.name}*"))
+    packages = FOLDER / "lib" / library.name / "site-packages"
+    (packages / "gate.pth").write_text(USER_SITE)
+    # Debian's Python installs into local/lib/python3.X/dist-packages.
+    if sys.platform == "linux" and BASE == Path("/usr"):
+        packages.with_name("dist-packages").symlink_to(packages.name)
+        (FOLDER / "local").symlink_to(".")
+    program = copy_program()
+    (FOLDER / "pyvenv.cfg").unlink()
+    subprocess.run([program, "-c", CHECK, FOLDER], check=True)
+
+
+main()

@@ -1,0 +1,49 @@
+//! The ways in which CI's jobs install into the machine's own Python and Node all work in the sandbox.
+
+use super::{project, tools};
+use crate::declared::workflow;
+
+const PYTHON: &str = "
+--- pyproject.toml
+[project]
+name = 'a'
+version = '1'
+requires-python = '>=3.9'
+dependencies = ['cowsay==6.1']
+[tool.poetry]
+package-mode = false";
+const IMPORTS: &str = "python -c 'import cowsay'";
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_job_installs_into_a_python_of_its_own() {
+    let installs: [&[&str]; 3] = [
+        &["python -m pip install --user cowsay==6.1"],
+        &["uv pip install --system cowsay==6.1"],
+        &["pip install poetry==2.5.3", "poetry config virtualenvs.create false", "poetry install"],
+    ];
+    for install in installs {
+        let repo =
+            project(&[PYTHON, &workflow(&[install, &[IMPORTS]].concat())].concat()).env("UV_OFFLINE", "0");
+        repo.run("").is("PASS");
+        repo.sh(&format!("! {IMPORTS}"));
+    }
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn setup_uv_activates_the_project_s_environment() {
+    let setup =
+        "    steps:\n      - uses: astral-sh/setup-uv@v7\n        with: { activate-environment: true }\n";
+    let job = workflow(&["uv sync", IMPORTS]).replace("    steps:\n", setup);
+    project(&[PYTHON, &job].concat()).env("UV_OFFLINE", "0").run("").is("PASS");
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn corepack_enables_package_managers_for_the_job_alone() {
+    let job = workflow(&["corepack enable", "readlink -f $(command -v pnpm) | grep corepack"]);
+    let path = format!("{}/node24/bin:{}", tools(), std::env::var("PATH").unwrap());
+    project(&job).env("PATH", path).run("").is("PASS");
+    assert!(!std::path::Path::new(&tools()).join("node24/bin/pnpm").exists());
+}
