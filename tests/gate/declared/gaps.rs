@@ -240,6 +240,7 @@ jobs:
     repo.branch().write("value", "95").run("").is("PASS");
     assert_eq!(repo.ci_jobs(), ["measure reproduced", "floor partly_reproduced"]);
     repo.write("value", "86").run("").is("FAIL");
+    repo.run("--only floor").is("FAIL");
 }
 
 #[test]
