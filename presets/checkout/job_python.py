@@ -18,10 +18,10 @@ FOLDER, BASE = Path(sys.prefix), Path(sys.base_prefix)
 NOT_LINKED = ("site-packages", "dist-packages", "EXTERNALLY-MANAGED")
 # It hides the packages in the real home, and makes `--user` install here.
 USER_SITE = (
-    "import os, site, sys; sys.path[:] = [it for it in sys.path if it != site.USER_SITE]; "
+    "import os, site, sys; site.USER_SITE in sys.path and sys.path.remove(site.USER_SITE); "
     "os.environ['PYTHONUSERBASE'] = sys.prefix; site.USER_BASE = site.USER_SITE = None; site.getusersitepackages()\n"
 )
-CHECK = "import os, pip, ssl, sys; assert os.path.samefile(sys.base_prefix, sys.argv[1])"
+CHECK = "import os, pip, site, ssl, sys; assert sys.base_prefix == site.USER_BASE == sys.prefix == sys.argv[1]"
 
 
 def link_all(paths: Iterable[Path]) -> None:

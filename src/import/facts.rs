@@ -35,8 +35,6 @@ pub struct Facts {
     pub shells: IndexMap<String, Vec<String>>,
     /// Patterns for actions that check nothing in a job that does not check out the repository.
     pub api_actions: Many<String>,
-    /// Variables that GitHub sets for every step, and gate does not.
-    pub unset_variables: Vec<String>,
     /// Patterns for inputs that change no action's result.
     pub idle_inputs: Many<String>,
     /// The files that have each of pre-commit's `types`. A tag that is not listed is a file ending.

@@ -1,5 +1,6 @@
 //! Translates a repository's CI and hook files into the pipeline language, and decides nothing else.
 
+mod artifacts;
 mod condition;
 mod facts;
 mod github;
@@ -72,6 +73,7 @@ fn read(sources: &Sources, from: &[Declarer]) -> (Vec<Job>, Vec<output::Hook>) {
             jobs.push(Job::unread(Unreadable::new(file, 1, "gate does not read this CI system's files")));
         }
     }
+    artifacts::connect(&mut jobs);
     let hooks = hooks::all(sources, from, &jobs);
     if jobs.iter().map(|job| job.steps.len()).sum::<usize>() > MOST_STEPS {
         let reason = format!("the CI files are over the limit of {MOST_STEPS} steps");

@@ -3,6 +3,7 @@
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::artifacts::Transfer;
 use super::sources::Unreadable;
 use crate::repo::paths;
 
@@ -34,11 +35,9 @@ pub struct Job {
     /// The ids of jobs in the same file. They become names once all jobs are known.
     #[serde(skip)]
     pub needs: Vec<Vec<String>>,
-    /// Likewise, the jobs whose artifacts it receives, if they have any.
+    /// Those among them whose artifacts it gets.
     #[serde(skip)]
-    pub receives_from: Vec<Vec<String>>,
-    #[serde(skip)]
-    pub has_artifacts: bool,
+    pub receives: Vec<Vec<String>>,
     pub toolchain: Variables,
     pub services: Vec<Service>,
     pub env: Variables,
@@ -65,6 +64,8 @@ pub struct Step {
     /// A later step reads its results, and so may fail the job for it.
     #[serde(skip)]
     pub is_read_later: bool,
+    #[serde(skip)]
+    pub transfer: Option<Transfer>,
     pub new_only: bool,
     pub retries: Option<u32>,
     pub timeout: Option<String>,
@@ -112,10 +113,21 @@ impl Job {
         self.steps.push(Step { name, origin, left_to_ci: Some(problem.reason), ..Step::default() });
     }
 
+    /// An upload has no command until a download is connected to it.
+    pub fn drop_unused_uploads(&mut self) {
+        self.steps.retain(|step| step.run.is_some() || step.left_to_ci.is_some());
+    }
+
     pub fn unread_keys(&mut self, keys: &[Unreadable]) {
         for key in keys {
             self.gap("unread key", key.clone());
         }
+    }
+}
+
+impl Step {
+    pub fn will_run(&self) -> bool {
+        self.run.is_some() && self.left_to_ci.is_none()
     }
 }
 

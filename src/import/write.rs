@@ -21,10 +21,12 @@ pub fn pipeline(digest: &str, jobs: Vec<Job>, hooks: Vec<Hook>) -> String {
     let names = job_names(&jobs);
     for ((job, name), needed) in jobs.iter().zip(&names).zip(needs(&jobs)) {
         table(&mut out, &format!("# From {}\n[jobs.{}]", text::inert(&job.origin), key(name)), job);
-        let needed: BTreeSet<&String> = needed.into_iter().map(|index| &names[index]).collect();
-        pair(&mut out, "needs", &serde_json::json!(needed));
-        let producers = (0..jobs.len()).filter(|index| is_producer(&jobs[*index], job));
-        pair(&mut out, "continues", &serde_json::json!(producers.map(|index| &names[index]).min()));
+        let (givers, others): (Vec<usize>, _) =
+            needed.into_iter().partition(|index| job.receives.contains(&jobs[*index].id));
+        for (key, indexes) in [("needs", others), ("receives", givers)] {
+            let names: BTreeSet<&String> = indexes.into_iter().map(|index| &names[index]).collect();
+            pair(&mut out, key, &serde_json::json!(names));
+        }
         for step in &job.steps {
             table(&mut out, &format!("[[jobs.{}.steps]]", key(name)), step);
         }
@@ -33,13 +35,6 @@ pub fn pipeline(digest: &str, jobs: Vec<Job>, hooks: Vec<Hook>) -> String {
         table(&mut out, &format!("# From {}\n[hooks.{}]", text::inert(&hook.origin), key(&name)), hook);
     }
     out
-}
-
-fn is_producer(other: &Job, job: &Job) -> bool {
-    job.receives_from.iter().any(|id| other.id.starts_with(id))
-        && other.file == job.file
-        && other.has_artifacts
-        && other.left_to_ci.is_none()
 }
 
 /// For each job, those that it needs and that can run here. A cycle, which CI would refuse, is left out.

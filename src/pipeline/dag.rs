@@ -143,6 +143,7 @@ impl Dag {
                 (None, None) => dag.connect(node, &step.needs, &step.after, Self::target, &mut last),
                 (None, Some(job)) => {
                     dag.connect(node, &job.needs, &job.after, Self::target_of_job, &mut last);
+                    dag.connect(node, &job.receives, &[], Self::target_of_job, &mut last);
                     dag.connect(node, &step.needs, &step.after, Self::target_of_job, &mut last);
                 }
             }

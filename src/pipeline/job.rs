@@ -31,8 +31,8 @@ pub struct Job {
     pub needs: Many<String>,
     /// Steps, jobs or stages to wait for.
     pub after: Many<String>,
-    /// A job whose files it needs. Its steps then run in that job's sandbox, after that job's steps.
-    pub continues: Option<String>,
+    /// Jobs that it needs, and whose files in `$GATE_ARTIFACTS` it finds in its own.
+    pub receives: Many<String>,
     /// One job runs for each combination of these values.
     pub matrix: Matrix,
     /// Globs for the names of CI's jobs. This job gets the toolchain, servers, variables and setup steps

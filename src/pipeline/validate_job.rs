@@ -53,6 +53,10 @@ impl Validator<'_> {
         }
         self.targets(&path, "needs", &job.needs);
         self.targets(&path, "after", &job.after);
+        for giver in job.receives.iter() {
+            let is_known = pipeline.jobs.contains_key(giver);
+            self.one_of(&["jobs", name, "receives"], "job", giver, is_known, pipeline.jobs.keys());
+        }
         self.globs(&["jobs", name, "files"], &job.files);
         self.timeout(&path, &job.timeout);
         self.variables(&path, job.env.keys());
@@ -63,9 +67,6 @@ impl Validator<'_> {
         // CI may name servers and toolchains that gate does not know. The plan reports those.
         if !is_imported {
             self.surroundings(name, job);
-        }
-        if let Some(earlier) = &job.continues {
-            self.continued_job(name, job, earlier);
         }
         if job.runner.is_none() && job.sandbox != Some(false) {
             self.job_habits(name, job);
@@ -79,36 +80,6 @@ impl Validator<'_> {
                 let message = format!("two steps of `{name}` have the name `{own}`");
                 self.fault(&[&path[..], &["name"]].concat(), message, "rename one".to_owned());
             }
-        }
-    }
-
-    /// A job of CI that cannot continue another gets a sandbox of its own, and is reported as partly reproduced.
-    fn continued_job(&mut self, name: &str, job: &Job, earlier: &str) {
-        let (jobs, path) = (&self.pipeline.jobs, ["jobs", name, "continues"]);
-        let Some(other) = jobs.get(earlier).filter(|_| earlier != name) else {
-            return self.one_of(&path, "job", earlier, false, jobs.keys().filter(|other| *other != name));
-        };
-        if job.runner.is_some() {
-            return;
-        }
-        if !job.services.is_empty() {
-            self.fault(
-                &path,
-                "a job with `continues` cannot have `services`",
-                format!("set them on `{earlier}`"),
-            );
-        } else if !job.matrix.is_empty() || !other.matrix.is_empty() || other.sandbox == Some(false) {
-            self.fault(
-                &path,
-                "both jobs need one sandbox, so neither can have a `matrix` or `sandbox = false`",
-                None,
-            );
-        } else if jobs.values().filter(|other| other.continues == job.continues).count() > 1 {
-            self.fault(
-                &path,
-                format!("another job continues `{earlier}` too"),
-                "let one continue the other".to_owned(),
-            );
         }
     }
 

@@ -8,7 +8,7 @@ use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
 
 use super::check::{Action, Source};
-use super::jobs::{ReadJob, ReadStep, Shape, StepKind};
+use super::jobs::{ReadJob, Shape, StepKind};
 use super::toolchains::Toolchains;
 use super::{Plan, Supply, Unit, inside};
 use crate::expr::{self, Escape};
@@ -31,6 +31,9 @@ pub struct Group {
     /// Its commands come from the repository's CI or scripts, not from the team's pipeline.
     pub is_found: bool,
     pub services: Vec<ServiceUse>,
+    /// The groups whose artifacts it gets, and whether any gets its own.
+    pub receives: Vec<usize>,
+    pub gives_artifacts: bool,
     /// Its units.
     pub members: Vec<usize>,
     /// Folders with the versions of its toolchains.
@@ -105,7 +108,7 @@ pub(super) fn assign(
     for index in 0..units.len() {
         let unit = &units[index];
         let key = match &unit.in_job {
-            Some(step) => format!("job {}", jobs[step.job].sandbox_of),
+            Some(step) => key_of(&jobs[step.job]),
             None if inside::host(unit, jobs).is_some() => continue,
             None if unit.step.sandbox == Some(true) && unit.gate.may_run() => shared_key(unit),
             None => continue,
@@ -113,7 +116,7 @@ pub(super) fn assign(
         let entry = groups.entry(key.clone());
         let place = entry.index();
         let group = entry.or_insert_with(|| match &unit.in_job {
-            Some(step) => of_job(plan, key, &jobs[step.job], jobs, toolchains),
+            Some(step) => of_job(plan, key, &jobs[step.job], toolchains),
             None => shared(key, unit, toolchains),
         });
         let mentions = unit.check.as_ref().map_or(&[][..], |check| check.mentions());
@@ -126,8 +129,8 @@ pub(super) fn assign(
             );
         }
         let placement = Placement { group: place, is_confined: group.has_sandbox };
-        if unit.in_job.is_some() {
-            let before = earlier.entry(place).or_default();
+        if let Some(job) = unit.in_job.as_ref().map(|step| step.job) {
+            let before = earlier.entry(job).or_default();
             // A step that only advises does not stop its job.
             let needs = before.iter().rev().copied().find(|other| !units[*other].is_advisory());
             units[index].needs.extend(needs);
@@ -140,11 +143,11 @@ pub(super) fn assign(
     for (index, job) in
         jobs.iter().enumerate().filter(|(_, job)| job.hosts_steps && job.shape == Shape::Whole)
     {
-        let key = format!("job {}", job.id);
+        let key = key_of(job);
         let entry = groups.entry(key.clone());
         let place = entry.index();
-        let group = entry.or_insert_with(|| of_job(plan, key, job, jobs, toolchains));
-        let steps = earlier.remove(&place).unwrap_or_default();
+        let group = entry.or_insert_with(|| of_job(plan, key, job, toolchains));
+        let steps = earlier.remove(&index).unwrap_or_default();
         for (at, unit) in units.iter_mut().enumerate() {
             if inside::host(unit, jobs) == Some(index) {
                 admit(plan, group, job, unit);
@@ -154,7 +157,25 @@ pub(super) fn assign(
             }
         }
     }
+    link_artifacts(jobs, &mut groups);
     groups.into_values().collect()
+}
+
+fn link_artifacts(jobs: &[ReadJob], groups: &mut IndexMap<String, Group>) {
+    for job in jobs {
+        for giver in jobs.iter().filter(|other| job.receives_from(other)) {
+            let Some((to, from)) = groups.get_index_of(&key_of(job)).zip(groups.get_index_of(&key_of(giver)))
+            else {
+                continue;
+            };
+            groups[to].receives.push(from);
+            groups[from].gives_artifacts = true;
+        }
+    }
+}
+
+fn key_of(job: &ReadJob) -> String {
+    format!("job {}", job.id)
 }
 
 fn admit(plan: &Plan, group: &mut Group, job: &ReadJob, unit: &mut Unit) {
@@ -187,31 +208,24 @@ fn shared(key: String, unit: &Unit, toolchains: &mut Toolchains) -> Group {
     }
 }
 
-/// With the jobs among `all` that continue it.
-fn of_job(plan: &Plan, key: String, job: &ReadJob, all: &[ReadJob], toolchains: &mut Toolchains) -> Group {
-    let sharing: Vec<&ReadJob> = all.iter().filter(|other| other.sandbox_of == job.sandbox_of).collect();
+fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) -> Group {
     let is_install = |one: &Mention| patterns::matches(&COMMANDS.installs, &one.words);
-    let running: Vec<&ReadStep> = sharing.iter().flat_map(|job| job.running_steps()).collect();
+    let running: Vec<_> = job.running_steps().collect();
     let mentions = || running.iter().flat_map(|step| &step.mentions);
     let installing: Vec<usize> =
         (0..running.len()).filter(|at| running[*at].mentions.iter().any(is_install)).collect();
     let uses_pip = mentions().any(|one| patterns::matches(&COMMANDS.python_installs, &one.words));
-    let asked: IndexMap<String, String> =
-        sharing.iter().rev().flat_map(|job| job.toolchain.clone()).collect();
-    let picked = toolchains.for_job(job.job.dir.as_deref().unwrap_or_default(), &asked, &job.origin());
+    let picked =
+        toolchains.for_job(job.job.dir.as_deref().unwrap_or_default(), &job.toolchain, &job.origin());
     // No folder on PATH makes a program such as `python3.14` the job's `python`. A Python of its own does.
     let is_versioned = picked.python.as_ref().is_some_and(|python| python.extension().is_some());
     let needs_environment =
-        uses_pip || is_versioned && asked.contains_key("python") && !installing.is_empty();
+        uses_pip || is_versioned && job.toolchain.contains_key("python") && !installing.is_empty();
     let pass_env = expr::words(&job.job.pass_env, &job.context).unwrap_or_default();
     let mut group = Group {
         key,
         name: job.id.clone(),
-        step_names: sharing
-            .iter()
-            .flat_map(|job| &job.job.steps)
-            .filter_map(|step| step.name.clone())
-            .collect(),
+        step_names: job.job.steps.iter().filter_map(|step| step.name.clone()).collect(),
         has_sandbox: job.job.sandbox != Some(false),
         is_found: job.is_ci(),
         services: job.services.clone(),
@@ -236,12 +250,8 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, all: &[ReadJob], toolchains: 
         }
     }
     add_programs(plan, &mut group, mentions().map(|one| one.words[0].text.as_str()));
-    for job in &sharing {
-        for step in job.running_steps().filter(|step| job.is_ci() || step.step.origin.is_some()) {
-            group
-                .texts
-                .insert(format!("{}:{}", job.id, step.label), text_to_approve(&step.text, &step.mentions));
-        }
+    for step in running.iter().filter(|step| job.is_ci() || step.step.origin.is_some()) {
+        group.texts.insert(format!("{}:{}", job.id, step.label), text_to_approve(&step.text, &step.mentions));
     }
     group
 }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::{Gate, Plan, Reads, judge_when, matrix, shared_jobs};
+use super::{Gate, Plan, Reads, judge_when, matrix, twins};
 use crate::expr::{self, Context, Escape};
 use crate::pipeline::{Diagnostics, Job, Loaded, MOST_STEPS, ServiceUse, Step};
 use crate::record::{Category, ScopeKind, SkipKind};
@@ -24,8 +24,6 @@ const LONGEST_LABEL: usize = 32;
 pub struct ReadJob<'a> {
     pub name: &'a str,
     pub id: String,
-    /// The id of the job whose sandbox it runs in: its own, unless it continues another.
-    pub sandbox_of: String,
     pub job: &'a Job,
     pub context: Context,
     /// The job's own, with the values of its matrix filled in.
@@ -86,6 +84,15 @@ impl ReadJob<'_> {
         self.steps.iter().filter(|step| matches!(step.kind, StepKind::Plain(_) | StepKind::Whole))
     }
 
+    pub fn receives_from(&self, other: &ReadJob) -> bool {
+        self.job.receives.iter().any(|name| name == other.name)
+    }
+
+    /// Whether gate runs all of it, so that its artifacts are as they would be in CI.
+    pub fn is_complete(&self) -> bool {
+        self.shape == Shape::Whole && !self.steps.iter().any(ReadStep::leaves_gap)
+    }
+
     pub fn origin(&self) -> String {
         self.job.origin.clone().unwrap_or_default()
     }
@@ -140,11 +147,7 @@ impl<'a> JobReader<'a> {
         let repeats: Vec<bool> = all.iter().map(|read| self.only_repeats(read, &all)).collect();
         let mut all: Vec<ReadJob> =
             all.into_iter().zip(repeats).filter(|(_, repeats)| !repeats).map(|(read, _)| read).collect();
-        shared_jobs::link_continued(&mut all);
-        // `--only` and `--skip` name jobs, so each must then stand for itself.
-        if self.plan.request.only.is_empty() && self.plan.request.skip.is_empty() {
-            shared_jobs::merge_twins(&mut all);
-        }
+        twins::merge(self.plan, &mut all);
         Ok(all)
     }
 
@@ -192,7 +195,6 @@ impl<'a> JobReader<'a> {
         }
         let mut read = ReadJob {
             name,
-            sandbox_of: id.clone(),
             id,
             job,
             context,

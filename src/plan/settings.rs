@@ -18,8 +18,9 @@ const TIMEOUT: &str = "timeout";
 pub(super) fn surroundings(repo: &Arc<Repo>, pipeline: &Pipeline, no_cache: bool) -> Context {
     let variables = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
-    let context = with_branch(&Context::default(), "branch", repo, Repo::branch);
-    with_branch(&context, "default_branch", repo, Repo::default_branch).with([
+    let context = with_name(&Context::default(), "branch", repo, Repo::branch);
+    let context = with_name(&context, "repository", repo, |repo| Ok(repo.name()?.unwrap_or_default()));
+    with_name(&context, "default_branch", repo, Repo::default_branch).with([
         ("env", Value::from_pairs(variables)),
         ("root", repo.root.to_string_lossy().into()),
         ("state", repo.root.join(STATE).to_string_lossy().into()),
@@ -30,8 +31,8 @@ pub(super) fn surroundings(repo: &Arc<Repo>, pipeline: &Pipeline, no_cache: bool
     ])
 }
 
-/// Adds the name of a branch. Git is asked only if an expression reads it.
-fn with_branch(
+/// Adds the name of a branch or of the repository. Git is asked only if an expression reads it.
+fn with_name(
     context: &Context,
     name: &'static str,
     repo: &Arc<Repo>,

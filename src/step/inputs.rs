@@ -42,6 +42,8 @@ pub enum Unkeyed {
     ReachesServer,
     #[error("it shares a sandbox with {0}, whose result is not reused")]
     SharesSandbox(String),
+    #[error("its job passes files to another, or gets some")]
+    Artifacts,
     #[error("it needs the service {0}")]
     Service(String),
     #[error("`{0}` fails")]

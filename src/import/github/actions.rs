@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 
 use super::steps::{Frame, Results, Steps};
 use super::{model, script};
+use crate::import::artifacts::Transfer;
 use crate::import::condition::{ALWAYS, Condition};
 use crate::import::facts::FACTS;
 use crate::import::output::{Service, verbatim};
@@ -41,7 +42,7 @@ impl<'a> Steps<'a> {
         }
     }
 
-    pub fn action(&mut self, step: &model::Step, frame: Frame) -> Results {
+    pub fn action(&mut self, step: &model::Step, mut frame: Frame) -> Results {
         let uses = step.uses.str();
         let (name, reference) = uses.split_once('@').unwrap_or((uses, ""));
         if name == "actions/checkout" {
@@ -51,6 +52,17 @@ impl<'a> Steps<'a> {
                 Ok(results) => return results,
                 Err(problem) => self.leave(name, problem.reason, frame),
             }
+        } else if name == "actions/upload-artifact" {
+            frame.step.transfer = self.transfer(step.with, &frame, true);
+            frame.step.name.get_or_insert(name.to_owned());
+            if frame.step.transfer.is_some() {
+                self.push(frame);
+            }
+        } else if name == "actions/download-artifact" {
+            frame.step.transfer = self.transfer(step.with, &frame, false);
+            frame.step.left_to_ci = Some("it downloads the files of another job".to_owned());
+            frame.step.name.get_or_insert(name.to_owned());
+            self.push(frame);
         } else if let Some(action) = self.known(uses) {
             self.known_action(name, reference, action, step, frame);
         } else if uses.starts_with("docker://") {
@@ -73,6 +85,21 @@ impl<'a> Steps<'a> {
             self.checkout = paths::join("", &frame.scope.text(&with["path"]).unwrap_or_default());
         }
         self.checks_out_head |= !is_target || re!("head|merge").is_match(with["ref"].str());
+    }
+
+    /// `None` for one that gate cannot reproduce, such as a download by pattern or from another run.
+    fn transfer(&self, with: &Node, frame: &Frame, is_upload: bool) -> Option<Transfer> {
+        let is_known = self.checkout.is_empty() && frame.step.left_to_ci.is_none() && frame.is_decidable();
+        let text = |key: &str| frame.scope.text(&with[key]).filter(|_| is_known);
+        let (artifact, path) = (text("name")?, text("path")?);
+        if is_upload {
+            let globs: Vec<&str> = path.lines().filter(|line| !line.trim().is_empty()).collect();
+            return Transfer::upload_without_folder(
+                if artifact.is_empty() { "artifact" } else { &artifact },
+                &globs,
+            );
+        }
+        Transfer::download(&artifact, &path).filter(|_| !with["run-id"].exists())
     }
 
     fn path_filters(&self, with: &Node, frame: &Frame) -> Result<Results, Unreadable> {
@@ -190,7 +217,7 @@ impl<'a> Steps<'a> {
             self.push(frame.clone());
         }
         for (condition, commands) in &action.steps_if {
-            let (key, wanted) = condition.split_once('=').unwrap_or((condition, "true"));
+            let (key, wanted) = condition.split_once('=').unwrap_or_default();
             let holds = inputs.get(key).and_then(Value::known_text).is_some_and(|text| text == wanted);
             for command in commands.iter().filter(|_| holds) {
                 (frame.step.name, frame.step.run) = (None, Some(verbatim(command)));

@@ -75,15 +75,12 @@ pub fn translate(
     let mut steps = Steps::new(sources, job, node);
     steps.list(model.steps, &mut frame)?;
     let Steps { mut job, has_work, checks_out_head, text, .. } = steps;
+    // gate runs only some entries of a matrix, so it would have only some of their files.
+    if !place.values.is_empty() {
+        job.drop_unused_uploads();
+    }
     if frame.scope.events.iter().all(|event| event.name == "pull_request_target") && !checks_out_head {
         job.left_to_ci = Some("it runs on pull_request_target, and does not check out the change".to_owned());
-    }
-
-    job.has_artifacts = text.contains("actions/upload-artifact");
-    if text.contains("actions/download-artifact") {
-        let callers = &place.id[..place.id.len() - 1];
-        job.receives_from =
-            model.needs.texts().iter().map(|id| [callers, &[id.to_string()]].concat()).collect();
     }
 
     frame.scope.leave_job();

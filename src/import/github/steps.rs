@@ -33,6 +33,11 @@ impl Frame {
     pub fn new(scope: Scope, shell: Node, dir: Node) -> Self {
         Self { scope, shell, dir, when: ALWAYS, step: Step::default(), depth: 0 }
     }
+
+    /// Whether gate has all the values that its condition reads.
+    pub fn is_decidable(&self) -> bool {
+        self.when.unknown().is_none()
+    }
 }
 
 /// What later steps can read of a step, by its path below `steps.ID`.
@@ -191,7 +196,9 @@ impl<'a> Steps<'a> {
             self.set_shell(step.shell.or(&frame.shell.clone()), &mut frame);
             self.set_dir(step.working_directory.or(&frame.dir.clone()), &mut frame);
             script::set_run(&mut frame.step, &frame.scope.parts(source));
-            self.report_unset_variable(source, &frame);
+            if source.contains("$GITHUB_EVENT_PATH") {
+                frame.step.left_to_ci = Some("it reads the event, which only CI has".to_owned());
+            }
             self.sources.spend(step.run, frame.step.run.as_ref().map_or(0, String::len) / 64, 0)?;
             self.push(frame);
         } else if let Some(folder) = model::own_path(step.uses.str()) {
@@ -217,17 +224,9 @@ impl<'a> Steps<'a> {
         Ok(results)
     }
 
-    /// The script still runs, but as one after a gap, since it may fail for lack of the variable.
-    fn report_unset_variable(&mut self, script: &str, frame: &Frame) {
-        let mut named = re!(r"\$\{?(\w+)").captures_iter(script).map(|found| found[1].to_owned());
-        if let Some(name) = named.find(|name| any_wildcard(&FACTS.unset_variables, name)) {
-            self.leave(&name, "only CI has this variable".to_owned(), frame.clone());
-        }
-    }
-
     /// Names the step that was just added after its `id`, so that later steps can read its results.
     fn name_last(&mut self, id: &str, earlier: usize) -> Results {
-        let Some(last) = self.job.steps[earlier..].last_mut().filter(|last| last.left_to_ci.is_none()) else {
+        let Some(last) = self.job.steps[earlier..].last_mut().filter(|last| last.will_run()) else {
             return Results::new();
         };
         let mut name = slug(id).replace(['-', '.'], "_");
@@ -253,6 +252,8 @@ impl<'a> Steps<'a> {
         }
         if step.run.is_some() || step.left_to_ci.is_some() {
             self.has_work = true;
+            self.job.steps.push(step);
+        } else if step.transfer.is_some() {
             self.job.steps.push(step);
         }
     }

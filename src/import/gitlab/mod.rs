@@ -10,8 +10,9 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
+use super::artifacts::Transfer;
 use super::condition::{ALWAYS, Condition, NEVER};
-use super::output::Job;
+use super::output::{Job, Step};
 use super::sources::{Sources, Unreadable};
 use super::value::Value;
 use super::variants::{self, Variant, is_suite};
@@ -212,18 +213,23 @@ impl Pipeline<'_> {
                 .collect(),
             ..Job::default()
         };
-        job.has_artifacts = node["artifacts"]["paths"].exists();
-        if let Some(producer) = self.artifacts_from(node, needs) {
-            job.receives_from.push(vec![producer.to_owned()]);
-            job.gap("artifacts", node.unreadable(format!("CI gives it the artifacts of {producer}")));
+        for producer in self.artifacts_from(node, needs) {
+            job.steps.push(Step {
+                name: Some("artifacts".to_owned()),
+                origin: node.origin(),
+                left_to_ci: Some(format!("CI gives it the artifacts of {producer}")),
+                transfer: Transfer::download(producer, "."),
+                ..Step::default()
+            });
         }
         let machine = job::translate(node, rule, variables, &mut job);
+        job.steps.extend(upload(name, node));
         let values = entry.iter().map(|(name, value)| (name.to_string(), value.str().to_owned())).collect();
         Variant { job, values, machine }
     }
 
-    /// A job whose files this one receives: one that it names, or else any of an earlier stage.
-    fn artifacts_from(&self, job: &Node, needs: &Node) -> Option<&str> {
+    /// The jobs whose files this one receives: those that it names, or else all of earlier stages.
+    fn artifacts_from(&self, job: &Node, needs: &Node) -> Vec<&str> {
         let stages = match self.config.all["stages"].texts() {
             stages if stages.is_empty() => vec!["build", "test", "deploy"],
             stages => stages,
@@ -245,6 +251,17 @@ impl Pipeline<'_> {
                 producers.push(*name);
             }
         }
-        producers.into_iter().min()
+        producers.sort_unstable();
+        producers
     }
+}
+
+/// `None` where the files are not all that later jobs get, or gate would run only some of the jobs that make them.
+fn upload(name: &str, job: &Node) -> Option<Step> {
+    let artifacts = &job["artifacts"];
+    if artifacts["reports"]["dotenv"].or(&artifacts["untracked"]).or(&job["parallel"]).exists() {
+        return None;
+    }
+    let transfer = Some(Transfer::upload(name, &artifacts["paths"].texts())?);
+    Some(Step { name: Some("upload".to_owned()), origin: artifacts.origin(), transfer, ..Step::default() })
 }

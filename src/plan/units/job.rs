@@ -20,9 +20,10 @@ impl Maker<'_> {
     pub(super) fn job_units(
         &self,
         index: usize,
-        job: &ReadJob,
+        jobs: &[ReadJob],
         units: &mut Vec<Unit>,
     ) -> Result<(), Diagnostics> {
+        let job = &jobs[index];
         match &job.shape {
             Shape::Whole => {}
             Shape::Idle(gate) => {
@@ -37,8 +38,9 @@ impl Maker<'_> {
         }
         let known = &self.plan.pipeline.services;
         let lacks_service = job.services.iter().any(|service| services::find(known, service).is_none());
+        let lacks_files = jobs.iter().any(|other| job.receives_from(other) && !other.is_complete());
         // Where gate cannot confine, this is most likely not the system that the job was written for.
-        let mut follows_gap = job.is_ci() && (lacks_service || !crate::process::can_confine());
+        let mut follows_gap = job.is_ci() && (lacks_service || lacks_files || !crate::process::can_confine());
         let test_steps = job.steps.iter().filter(|step| self.plan.runs_tests(step.stage.as_deref())).count();
         for (position, step) in job.steps.iter().enumerate() {
             follows_gap |= step.leaves_gap();

@@ -52,7 +52,7 @@ impl Maker<'_> {
             self.keep_to_limit(&made, ["steps", name])?;
         }
         for (index, job) in jobs.iter().enumerate() {
-            self.job_units(index, job, &mut made.units)?;
+            self.job_units(index, jobs, &mut made.units)?;
             self.keep_to_limit(&made, ["jobs", job.name])?;
         }
         self.refuse_unmatched_override()?;

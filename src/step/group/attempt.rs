@@ -9,6 +9,7 @@ use super::state::Exported;
 use super::{obstacle, reuse, runner};
 use crate::observe::Peer;
 use crate::os::locked;
+use crate::sandbox::Tree;
 use crate::step::attempt::Attempt;
 use crate::step::job::Job;
 use crate::step::{inputs, observed};
@@ -35,6 +36,12 @@ pub async fn first_attempt(job: &Job, group: &Arc<GroupRun>) -> Attempt {
             None => run(job, group, opened).await,
         };
     locked(&group.state).add(job.unit(), &exported);
+    if job.plan().groups[group.index].gives_artifacts
+        && group.tree == Tree::Working
+        && let Err(error) = job.runner.groups.artifacts.collect(group.index, opened.job_folder())
+    {
+        attempt.obstacle = Some(format!("its artifacts cannot be kept: {error}").into());
+    }
     if let Some(earlier) = locked(&group.state).unverified.as_ref().filter(|_| !attempt.is_clean()) {
         attempt.obstacle = Some(format!("it failed after {earlier}, which could not be checked").into());
     }

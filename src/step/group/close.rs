@@ -45,5 +45,6 @@ impl Groups {
         let closing = std::mem::take(&mut *locked(&self.closing));
         closing.join_all().await;
         locked(&self.open).clear();
+        self.artifacts.clear();
     }
 }

@@ -1,5 +1,6 @@
 //! Runs the steps that share a job or a sandbox.
 
+mod artifacts;
 mod attempt;
 mod base;
 mod chain;

@@ -1,7 +1,7 @@
 //! Opens a group's sandbox and starts its servers, and puts a step's command into them.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::installs::Installs;
@@ -41,6 +41,16 @@ impl GroupRun {
     }
 }
 
+/// A run on the base gets no artifacts, since they were made from the change.
+fn prepare_job_folder(runner: &Runner, run: &GroupRun, folder: &Path) -> Result<(), Unverified> {
+    state::make_folder(folder)?;
+    if run.tree == Tree::Working {
+        runner.groups.artifacts.deliver(&runner.plan, run.index, folder)
+    } else {
+        Ok(())
+    }
+}
+
 impl Opened {
     fn new(runner: &Runner, run: &GroupRun) -> Result<Self, Unverified> {
         let plan = &*runner.plan;
@@ -50,7 +60,7 @@ impl Opened {
         let servers = Servers::start(&plan.pipeline.services, &group.services, can_redirect, &is_cancelled)?;
         if !group.has_sandbox {
             let job_folder = runner.folder.path.join("out").join(file_name(&group.key));
-            state::make_folder(&job_folder)?;
+            prepare_job_folder(runner, run, &job_folder)?;
             return Ok(Self { sandbox: None, servers, installs: None, job_folder });
         }
 
@@ -60,7 +70,7 @@ impl Opened {
             .then(|| Installs::open(&runner.plan, group, &run.tree, &workspace, runner.started_at))
             .transpose()?;
         let job_folder = workspace.temp().join("job");
-        state::make_folder(&job_folder)?;
+        prepare_job_folder(runner, run, &job_folder)?;
         let redirects = servers.redirects.clone();
         let reach = Reach {
             settings: &plan.pipeline.sandbox,

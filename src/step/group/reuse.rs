@@ -72,6 +72,9 @@ fn start_of(plan: &Plan, reuse: &Reuse, units: &[usize]) -> Result<Basis, Unkeye
         .first()
         .and_then(|unit| plan.units[*unit].placement)
         .map(|placement| &plan.groups[placement.group]);
+    if group.is_some_and(|group| group.gives_artifacts || !group.receives.is_empty()) {
+        return Err(Unkeyed::Artifacts);
+    }
     key.add(
         "its job",
         format!(

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 
+use super::artifacts::Artifacts;
 use super::chain::Chains;
 use super::installs::Installs;
 use super::state::{Exported, JobState};
@@ -131,6 +132,7 @@ pub struct Groups {
     /// Each with the number of those steps.
     pub(super) open: Mutex<HashMap<usize, (Arc<GroupRun>, usize)>>,
     pub(super) closing: Mutex<JoinSet<()>>,
+    pub(super) artifacts: Artifacts,
 }
 
 impl Groups {
@@ -142,7 +144,7 @@ impl Groups {
                 (Arc::new(GroupRun::new(plan, index, Tree::Working)), plan.groups[index].members.len()),
             );
         }
-        Self { open: Mutex::new(open), closing: Mutex::default() }
+        Self { open: Mutex::new(open), ..Self::default() }
     }
 
     pub fn of(&self, unit: &Unit) -> Option<Arc<GroupRun>> {

@@ -14,8 +14,10 @@ use crate::text;
 const ENV: &str = "env";
 const PATH: &str = "path";
 const OUTPUT: &str = "output";
-/// The variables that name those files.
-pub const FILES: [(&str, &str); 3] = [("GATE_ENV", ENV), ("GATE_PATH", PATH), ("GATE_OUTPUT", OUTPUT)];
+pub const ARTIFACTS: &str = "artifacts";
+/// The variables that name those three files and that folder.
+pub const FILES: [(&str, &str); 4] =
+    [("GATE_ENV", ENV), ("GATE_PATH", PATH), ("GATE_OUTPUT", OUTPUT), ("GATE_ARTIFACTS", ARTIFACTS)];
 /// Stands for the job's folder until there is one.
 const NO_FOLDER: &str = "/gate-job";
 
@@ -152,5 +154,6 @@ impl JobState {
 /// Makes a job's folder, with its empty files.
 pub fn make_folder(folder: &Path) -> std::io::Result<()> {
     fs::create_dir_all(folder.join("temp"))?;
-    FILES.iter().try_for_each(|(_, name)| fs::write(folder.join(name), ""))
+    fs::create_dir_all(folder.join(ARTIFACTS))?;
+    [ENV, PATH, OUTPUT].iter().try_for_each(|name| fs::write(folder.join(name), ""))
 }

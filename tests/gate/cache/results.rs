@@ -79,6 +79,13 @@ fn a_plan_a_failure_a_kill_and_a_file_that_changes_meanwhile_store_nothing() {
 }
 
 #[test]
+fn the_plan_names_the_file_that_changed_meanwhile() {
+    let repo = cached("cache = true");
+    repo.tool("check", "cat src/a.txt; echo other >src/a.txt").gate("run p");
+    has!(repo.gate("plan p").stdout, "src/a.txt changed while it last ran");
+}
+
+#[test]
 fn a_file_that_an_earlier_step_writes_counts_as_the_step_saw_it() {
     let repo = cached(
         "cache = true\nafter = 'write'\n[steps.write]\nrun = 'cp ../next src/new.txt'\n[steps.b]\nafter = 'write'\ncache = true\nrun = 'grep -r good src'",

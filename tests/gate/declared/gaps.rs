@@ -214,50 +214,17 @@ fn equal_jobs_of_two_workflows_run_once_and_both_count() {
 }
 
 #[test]
-fn a_job_that_downloads_artifacts_continues_the_job_that_uploads_them() {
-    let repo = with(
-        "
---- .github/workflows/ci.yml
-on: pull_request
-jobs:
-  floor:
-    runs-on: ubuntu-latest
-    needs: measure
-    steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
-      - run: grep -q 9 measured.txt
-  measure:
-    runs-on: ubuntu-latest
-    steps:
-      - uses: actions/checkout@v4
-      - run: cp value measured.txt
-      - uses: actions/upload-artifact@v4
-        with: { path: measured.txt }
---- value
-91",
-    );
-    repo.branch().write("value", "95").run("").is("PASS");
-    assert_eq!(repo.ci_jobs(), ["measure reproduced", "floor partly_reproduced"]);
-    repo.write("value", "86").run("").is("FAIL");
-    repo.run("--only floor").is("FAIL");
+fn a_job_that_a_step_needs_is_not_merged_into_its_twin() {
+    let job = workflow(&["sh -c false"]);
+    let steps = "\n--- .gate/stack.toml\nextends = ['gate:stack']\nsteps.ship = { run = 'echo >>$SIDE/trace', needs = ['other-ci'] }";
+    let repo = with(&[&job, &job.replace("ci.yml", "other.yml"), steps].concat());
+    repo.run("check").is("FAIL");
+    assert!(repo.trace().is_empty());
 }
 
 #[test]
-fn a_gitlab_job_continues_the_job_whose_artifacts_it_gets() {
-    let repo = with(
-        "
---- .gitlab-ci.yml
-floor: { stage: test, script: [grep -q 9 measured.txt] }
-measure: { stage: build, script: [cp value measured.txt], artifacts: { paths: [measured.txt] } }
---- value
-91",
-    );
-    repo.branch().write("value", "86").run("").is("FAIL");
-}
-
-#[test]
-fn a_script_that_fails_for_lack_of_a_variable_of_github_s_is_left_to_ci() {
-    let repo = with(&workflow(&["test -n \"$GITHUB_REPOSITORY\"", "sh -c true"]));
-    has!(repo.branch().write("a.txt", "").run("").is("PASS").record["not_checked"], "GITHUB_REPOSITORY");
+fn a_job_has_github_s_name_of_the_repository() {
+    let repo = with(&workflow(&["test $GITHUB_REPOSITORY = acme/shop"]));
+    repo.sh("git remote add origin git@github.com:acme/shop.git");
+    repo.run("--scope full").is("PASS");
 }

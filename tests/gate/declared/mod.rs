@@ -1,6 +1,7 @@
 //! The checks that a repository declares, and what is left over.
 
 mod agreement;
+mod artifacts;
 mod builds;
 mod gaps;
 mod hooks;

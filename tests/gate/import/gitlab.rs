@@ -110,10 +110,11 @@ test:
 "#,
     );
     assert_eq!(names(&all), ["build", "lint", "test-plain", "test-strict"]);
-    assert_eq!(steps(&all["build"]), ["gap: CI runs the job in the image example/builder", "make"]);
+    assert_eq!(steps(&all["build"])[..2], ["gap: CI runs the job in the image example/builder", "make"]);
     assert_eq!(steps(&all["lint"]), ["gap: gate does not read the key `novel`", "make lint"]);
     let test = &all["test-strict"];
-    assert_eq!(steps(test), ["gap: CI gives it the artifacts of build", "pytest"]);
+    assert_eq!(test["receives"], json!(["build"]));
+    assert_eq!(steps(test), ["mkdir -p . && tar -xf \"$GATE_ARTIFACTS/build.tar\" -C .", "pytest"]);
     let service = &test["services"][0];
     assert_eq!(
         json!([

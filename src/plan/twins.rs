@@ -1,0 +1,53 @@
+//! Lets only the first of several equal jobs run, as where one workflow has it for pushes and another for pull requests.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+
+use super::jobs::{ReadJob, Shape};
+use super::{Plan, Reads};
+use crate::pipeline::Job;
+
+/// A job that is named anywhere must stand for itself, so it is not merged.
+pub fn merge(plan: &Plan, jobs: &mut [ReadJob]) {
+    if !plan.request.only.is_empty() || !plan.request.skip.is_empty() {
+        return;
+    }
+    let named = names_waited_for(plan);
+    let mut first_ids: HashMap<String, String> = HashMap::new();
+    for read in jobs {
+        if !read.is_ci() || read.shape != Shape::Whole || !read.job.matrix.is_empty() {
+            continue;
+        }
+        match first_ids.entry(work_of(read.job)) {
+            Entry::Occupied(_) if named.contains(read.name) => {}
+            Entry::Occupied(first) => read.shape = Shape::SameAs(first.get().clone()),
+            Entry::Vacant(free) => _ = free.insert(read.id.clone()),
+        }
+    }
+}
+
+/// Of a job's step, as in `test:build`, it is the job's name.
+fn names_waited_for(plan: &Plan) -> HashSet<&str> {
+    let (pipeline, mut lists) = (&plan.pipeline, Vec::new());
+    lists.extend(pipeline.stages.values().flat_map(|stage| [&stage.needs, &stage.after]));
+    lists.extend(pipeline.all_steps().flat_map(|(_, step)| [&step.needs, &step.after]));
+    for job in pipeline.jobs.values() {
+        lists.extend([&job.needs, &job.after, &job.receives]);
+        lists.extend(job.steps.iter().flat_map(|step| [&step.needs, &step.after]));
+    }
+    lists.into_iter().flat_map(|list| list.iter()).filter_map(|name| name.split(':').next()).collect()
+}
+
+/// All that a job says, except where it was written and what has let it start. As text, it covers any key that is added.
+fn work_of(job: &Job) -> String {
+    let mut work = job.clone();
+    (work.description, work.origin, work.only_if_checks) = Default::default();
+    (work.files, work.needs, work.after) = Default::default();
+    if !Reads::of_condition(&job.when).waits_for_steps() {
+        work.when = None;
+    }
+    for step in &mut work.steps {
+        step.origin = None;
+    }
+    format!("{work:?}")
+}
