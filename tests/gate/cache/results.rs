@@ -74,7 +74,8 @@ fn a_plan_a_failure_a_kill_and_a_file_that_changes_meanwhile_store_nothing() {
         ["exit 1", "kill -9 $$", "kill -INT $PPID; sleep 5", "echo other >src/a.txt; echo one >src/a.txt"]
     {
         repo.tool("check", body).gate("run p");
-        assert_eq!(repo.sh("ls ../cache"), "runs\n", "{body}");
+        // `unkept` is only the reason, for `gate plan`.
+        assert_eq!(repo.sh("find ../cache -type f ! -path '*/runs/*' ! -name 'unkept-*'"), "", "{body}");
     }
 }
 
