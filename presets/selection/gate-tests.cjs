@@ -28,11 +28,11 @@ let unwritten = "";
 function report(event, facts) {
   unwritten += JSON.stringify({ event, ...facts }) + "\n";
   try {
-    trail ||= openSync(`${__dirname}/trail`, "a");
+    trail = trail || openSync(`${__dirname}/trail`, "a");
     writeSync(trail, unwritten);
     unwritten = "";
   } catch {
-    // If it is never written, the test has no recording and runs again next time.
+    // If it is never written, the test has no recording and runs again next time. The runner reports a failure itself.
   }
 }
 
@@ -230,7 +230,8 @@ function jestAdapter(usual) {
     this.once("exit", () => (children -= 1));
     return spawn.call(this, options);
   };
-  return async (/** @type {any[]} */ ...[settings, config, environment, runtime, test, ...rest]) => {
+  // With `await`, this function would be in the stack trace of every failure.
+  return (/** @type {any[]} */ ...[settings, config, environment, runtime, test, ...rest]) => {
     const isStopped = request.stops && existsSync(`${__dirname}/failed`);
     const end = request.records && !jestNeedsAllTests(settings) ? begin(test) : undefined;
     const { argv, env } = environment.global.process;
@@ -238,16 +239,24 @@ function jestAdapter(usual) {
     argv.splice(2, argv.indexOf(LAST_JEST_FLAG) - 1);
     if (isStopped) report("stopped");
     const start = performance.now();
-    const result = await usual(isStopped ? { ...settings, testNamePattern: "(?!)" } : settings, config, environment, runtime, test, ...rest);
-    end?.();
-    report("ran", { test, seconds: (performance.now() - start) / 1000, passes: result.numPassingTests });
-    const failed = result.testResults.find((/** @type {any} */ one) => one.status === "failed");
-    if (failed) {
-      report("failed", { test, name: [path.relative(request.root, test), ...failed.ancestorTitles, failed.title].join(" > ") });
-      if (existsSync(__dirname)) openSync(`${__dirname}/failed`, "a");
-    }
-    return result;
+    const running = usual(isStopped ? { ...settings, testNamePattern: "(?!)" } : settings, config, environment, runtime, test, ...rest);
+    return running.finally(end).then((result) => reportJestResult(test, result, start));
   };
+}
+
+/**
+ * @param {string} test
+ * @param {any} result
+ * @param {number} start
+ */
+function reportJestResult(test, result, start) {
+  report("ran", { test, seconds: (performance.now() - start) / 1000, passes: result.numPassingTests });
+  const failed = result.testResults.find((/** @type {any} */ one) => one.status === "failed");
+  if (failed) {
+    report("failed", { test, name: [path.relative(request.root, test), ...failed.ancestorTitles, failed.title].join(" > ") });
+    if (existsSync(__dirname)) openSync(`${__dirname}/failed`, "a");
+  }
+  return result;
 }
 
 /** Jest's global configuration. Until that is known, all tests are needed. @type {any} */

@@ -93,6 +93,8 @@ pub struct KnownHook {
     pub also: Many<String>,
     /// The package whose version the hook's `rev` is.
     pub package: Option<String>,
+    /// Its program is no known tool. uvx then gets `package` from PyPI, and runs it in the sandbox.
+    pub uvx: bool,
     /// Its command.
     pub entry: String,
     /// Its default arguments.

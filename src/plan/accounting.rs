@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexSet;
+
 use super::check::{Check, Source};
 use super::decision::{Decision, SkipReason};
 use super::gather::Unrun;
@@ -209,12 +211,12 @@ fn describe(gaps: &[Gap], state: CiJobState) -> Option<String> {
     gaps.sort_by_key(|gap| gap.duty.is_none());
     let mut reasons: Vec<String> = Vec::new();
     for gap in &gaps {
-        let alike: Vec<String> = gaps
+        let alike: IndexSet<String> = gaps
             .iter()
             .filter(|other| other.reason == gap.reason)
             .map(|it| format!("`{}`", it.what))
             .collect();
-        let line = format!("{}: {}", text::some_of(&alike), gap.reason);
+        let line = format!("{}: {}", text::some_of(&Vec::from_iter(alike)), gap.reason);
         if !reasons.contains(&line) {
             reasons.push(line);
         }

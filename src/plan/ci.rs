@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::check::{Check, Source};
 use super::jobs::{ReadJob, Shape, StepKind};
-use super::{Enforcement, Plan, Project};
+use super::{Enforcement, Gate, Plan, Project, Reads, judge_when};
 use crate::record::Category;
 use crate::repo::paths;
 use crate::tools::Mention;
@@ -25,11 +25,18 @@ pub struct Ci {
     opaque: Vec<String>,
 }
 
+/// Such a job checks no change on this branch, so it cannot stand for the project's own commands.
+fn is_for_other_branches(job: &ReadJob) -> bool {
+    let reads = Reads::of_condition(&job.job.when);
+    let is_by_branch = (reads.has("branch") || reads.has("default_branch")) && !reads.has("changed");
+    is_by_branch && !reads.waits_for_steps() && judge_when(&job.job.when, &None, &job.context) != Gate::Open
+}
+
 impl Ci {
     pub fn of(plan: &Plan, jobs: &[ReadJob], checks: &[Check]) -> Self {
         let mut ci = Self::default();
         let mut is_all_read = true;
-        for job in jobs.iter().filter(|job| job.is_ci()) {
+        for job in jobs.iter().filter(|job| job.is_ci() && !is_for_other_branches(job)) {
             is_all_read &= job.job.left_to_ci.is_none() || !job.steps.is_empty();
             for step in job.steps.iter().filter(|step| !matches!(step.kind, StepKind::Off)) {
                 let runs_whole =

@@ -453,7 +453,10 @@ fn known_env(job: &Job, step: &Step, context: &Context) -> Option<IndexMap<Strin
 
 /// Its name, else the first words of its command.
 fn label_of(step: &Step, text: &str) -> String {
-    let first_line = text.lines().find(|line| !line.trim().is_empty() && !line.trim_start().starts_with('#'));
+    let first_line = text
+        .lines()
+        .map(str::trim)
+        .find(|line| !line.is_empty() && !line.starts_with('#') && !line.starts_with("set -"));
     let source = step.name.as_deref().or(first_line).or(step.uses.as_deref()).unwrap_or("step");
     let mut label = String::new();
     for word in

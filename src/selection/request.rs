@@ -11,6 +11,8 @@ use crate::process::{Launch, SITECUSTOMIZE};
 
 const REQUEST: &str = "request.json";
 const NODE_HELPER: &str = "gate-tests.cjs";
+/// The names of the probes in Python's code start with this.
+const PROBE: &str = "__gate_";
 const HELPERS: [(&str, &str); 5] = [
     ("site/sitecustomize.py", SITECUSTOMIZE),
     ("gate_tests.py", include_str!("../../presets/selection/gate_tests.py")),
@@ -51,6 +53,11 @@ pub struct Request {
 impl Request {
     pub fn trail(folder: &Path) -> PathBuf {
         folder.join("trail")
+    }
+
+    /// Whether a runner's output names a helper or a probe.
+    pub fn shows_in(output: &str) -> bool {
+        output.contains(PROBE) || HELPERS.iter().any(|(name, _)| output.contains(name))
     }
 
     /// Makes the folder anew.

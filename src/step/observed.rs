@@ -35,6 +35,16 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
         notes.push(why);
         attempt = run_once(job, &tracer, suite.as_ref()).await;
     }
+    if let Some(suite) = suite.take_if(|suite| suite.may_have_caused(&attempt)) {
+        suite.abandon();
+        attempt = run_once(job, &tracer, None).await;
+        if attempt.is_clean() {
+            notes.push(format!(
+                "{}: all tests were started again, because they fail with gate's recorder",
+                job.id
+            ));
+        }
+    }
     attempt.notes.extend(notes);
 
     let seen = tracer.map(|tracer| std::mem::take(&mut *tracer.trace()).finish()).unwrap_or_default();

@@ -27,8 +27,6 @@ use crate::text;
 const BETWEEN_LOOKS: Duration = Duration::from_millis(100);
 /// How many failures are printed while the tests run.
 const PRINTED_FAILURES: usize = 5;
-/// The names of the probes in Python's code start with this.
-const PROBE: &str = "__gate_";
 
 pub struct Suite {
     job: Job,
@@ -172,22 +170,31 @@ impl Suite {
         let opened = std::mem::take(&mut self.trail.opened);
         self.trail = Trail::read(&Request::trail(&self.folder), &self.request.root);
         opened.into_iter().for_each(|(file, count)| *self.trail.opened.entry(file).or_default() += count);
-        let log = self.job.plan().repo.root.join(self.job.log_name(&self.job.tag));
-        let why = if attempt.is_clean() && !self.trail.left_out.is_empty() && self.request.records {
-            self.earlier.spills(&self.choice, &self.trail)?
-        } else if !attempt.is_clean()
-            && self.request.records
-            && text::ending(&log, text::MIB).ok()?.contains(PROBE)
-        {
-            self.request.records = false;
-            "they fail with the probes that record them".to_owned()
-        } else {
+        if !attempt.is_clean() || self.trail.left_out.is_empty() || !self.request.records {
             return None;
-        };
+        }
+        let why = self.earlier.spills(&self.choice, &self.trail)?;
         (self.request.skip, self.choice) = Default::default();
         self.request.write(&self.folder).ok()?;
-        std::fs::remove_file(log).ok();
+        std::fs::remove_file(self.log()).ok();
         Some(format!("{}: all tests were started again, because {why}", self.job.id))
+    }
+
+    fn log(&self) -> PathBuf {
+        self.job.plan().repo.root.join(self.job.log_name(&self.job.tag))
+    }
+
+    /// Whether a run failed with a trace of gate's helpers in its output. Only a run without them shows whose fault it is.
+    pub fn may_have_caused(&self, attempt: &Attempt) -> bool {
+        !attempt.is_clean()
+            && attempt.completed
+            && text::ending(&self.log(), text::MIB).is_ok_and(|log| Request::shows_in(&log))
+    }
+
+    /// Gives up selection for this run.
+    pub fn abandon(self) {
+        Request::withdraw(&self.folder);
+        std::fs::remove_file(self.log()).ok();
     }
 
     /// Adds to the attempt what was left out, and keeps the recording. `reads` are the step's as its own result names them,

@@ -128,10 +128,24 @@ fn translate(sources: &Sources, config: &Config, repo: &Node, entry: &Entry) -> 
     }
     hook.packages.extend(list(entry.additional_dependencies, &[]));
     match run(entry, usual) {
+        Ok(run) if usual.uvx => {
+            hook.run = Some(format!("{} {run}", uvx(&std::mem::take(&mut hook.packages), usual)))
+        }
         Ok(run) => hook.run = Some(run),
         Err(why) => hook.left_to_ci = Some(why.reason),
     }
     hook
+}
+
+/// The words that start a program from its package, with the hook's other packages beside it.
+fn uvx(packages: &[String], usual: &KnownHook) -> String {
+    let own = usual.package.as_deref().unwrap_or_default();
+    let mut words = vec!["uvx".to_owned(), "--quiet".to_owned(), format!("--from={own}")];
+    for package in packages {
+        let pinned = package.strip_prefix(&format!("{own}@")).map(|version| format!("{own}=={version}"));
+        words.push(format!("--with={}", pinned.as_ref().unwrap_or(package)));
+    }
+    command(&words, false)
 }
 
 fn run(entry: &Entry, usual: &KnownHook) -> Result<String, Unverified> {

@@ -48,3 +48,14 @@ fn corepack_enables_package_managers_for_the_job_alone() {
     project(&job).env("PATH", path).run("").is("PASS");
     assert!(!std::path::Path::new(&tools()).join("node24/bin/pnpm").exists());
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_hook_that_is_no_known_tool_comes_from_its_package() {
+    let hooks = "\n--- .pre-commit-config.yaml\nci: {}
+repos: [{ repo: https://github.com/asottile/pyupgrade, rev: v3.19.1, hooks: [{ id: pyupgrade }] }]";
+    let repo = project(hooks).env("UV_OFFLINE", "0");
+    repo.write("a.py", "A = set()\n").run("").is("PASS");
+    repo.write("a.py", "A = set([])\n").run("").is("FAIL");
+    assert_eq!(repo.read("a.py"), "A = set([])\n");
+}

@@ -401,3 +401,18 @@ fn a_jest_test_may_mock_the_file_system() {
 });";
     node(JEST).write("mock.test.js", test).run("quick").is("PASS");
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn tests_that_fail_only_with_the_recorder_pass_and_a_real_failure_runs_once() {
+    let repo = node(JEST);
+    let test = "test('alone', () => expect(process.env.NODE_OPTIONS).toBeUndefined());";
+    has!(
+        repo.write("plain.test.js", test).run("quick").is("PASS").record["notes"],
+        "fail with gate's recorder"
+    );
+    let test =
+        "test('wrong', () => { require('fs').appendFileSync(process.env.FLAKE, 'x'); expect(1).toBe(2); });";
+    repo.write("plain.test.js", test).run("quick --rerun_count=0").is("FAIL");
+    assert_eq!(repo.read("../flake"), "x");
+}
