@@ -34,9 +34,17 @@ fn is_for_other_branches(job: &ReadJob) -> bool {
 
 impl Ci {
     pub fn of(plan: &Plan, jobs: &[ReadJob], checks: &[Check]) -> Self {
+        let all = || jobs.iter().filter(|job| job.is_ci());
+        // Jobs for other branches still show which checks the team enforces.
+        let Self { is_known, has_checks, .. } = Self::of_jobs(plan, all(), checks);
+        let for_this_branch = Self::of_jobs(plan, all().filter(|job| !is_for_other_branches(job)), checks);
+        Self { is_known, has_checks, ..for_this_branch }
+    }
+
+    fn of_jobs<'a>(plan: &Plan, jobs: impl Iterator<Item = &'a ReadJob<'a>>, checks: &[Check]) -> Self {
         let mut ci = Self::default();
         let mut is_all_read = true;
-        for job in jobs.iter().filter(|job| job.is_ci() && !is_for_other_branches(job)) {
+        for job in jobs {
             is_all_read &= job.job.left_to_ci.is_none() || !job.steps.is_empty();
             for step in job.steps.iter().filter(|step| !matches!(step.kind, StepKind::Off)) {
                 let runs_whole =

@@ -233,6 +233,6 @@ fn a_job_has_github_s_name_of_the_repository() {
 fn a_job_for_other_branches_does_not_stand_for_the_project_s_tests() {
     let job =
         workflow(&["npm test"]).replace("on: pull_request", "on: { pull_request: { branches: [develop] } }");
-    let repo = with(&(job + "--- package.json\n{\"scripts\": {\"test\": \"sh -c false\"}}"));
-    assert_eq!(repo.planned("--scope full"), ["node-test <- package.json:1: npm run test"]);
+    let repo = with(&(job + "--- package.json\n{\"scripts\": {\"test\": \"sh test.sh\"}}"));
+    repo.write("test.sh", "true").branch().write("test.sh", "false").run("").is("FAIL");
 }
