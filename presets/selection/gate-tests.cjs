@@ -213,6 +213,8 @@ function jestNeedsAllTests(settings) {
 function joinJestSequencer({ prototype }) {
   const usual = prototype.sort;
   prototype.sort = function (/** @type {any[]} */ tests) {
+    // An earlier attempt may have left it.
+    if (existsSync(`${__dirname}/failed`)) fs.unlinkSync(`${__dirname}/failed`);
     if (jestNeedsAllTests(jestSettings)) {
       report("measures_coverage");
       request.skip = [];

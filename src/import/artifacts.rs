@@ -1,9 +1,11 @@
 //! Files that one job uploads and another downloads. Each artifact is an archive in `$GATE_ARTIFACTS`.
 
+use std::collections::HashSet;
+
 use super::output::{Job, Step};
 use super::write::slug;
 use crate::repo::paths;
-use crate::text::re;
+use crate::text::{self, re};
 
 /// What a step does with an artifact, once both ends are known to run here.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,7 +16,7 @@ pub struct Transfer {
 }
 
 fn archive(artifact: &str) -> String {
-    format!("\"$GATE_ARTIFACTS/{}.tar\"", slug(artifact))
+    format!("\"$GATE_ARTIFACTS/{}-{}.tar\"", slug(artifact), &text::digest([artifact])[..6])
 }
 
 /// The path, if it lies in the tree and needs no quoting.
@@ -31,43 +33,58 @@ fn common_folder(globs: &[String]) -> &str {
     paths::upwards(paths::parent(start)).find(holds_all).unwrap_or_default()
 }
 
+/// A glob that matches nothing is no error in CI, and tar still writes the rest.
+fn archiving(tar: &str, folder: &str, globs: &[String]) -> Option<String> {
+    let inner: Vec<&str> = globs.iter().map(|glob| paths::within(folder, glob)).collect::<Option<_>>()?;
+    Some(format!("(shopt -s globstar; cd ./{folder} && {tar} -- {}) || true", inner.join(" ")))
+}
+
+fn plain_globs(globs: &[&str]) -> Option<Vec<String>> {
+    globs.iter().map(|glob| plain(glob)).collect::<Option<Vec<_>>>().filter(|globs| !globs.is_empty())
+}
+
 impl Transfer {
-    /// Stores the files under their paths from the root, as GitLab does.
-    pub fn upload(artifact: &str, globs: &[&str]) -> Option<Self> {
-        let globs: Vec<String> = globs.iter().map(|glob| plain(glob)).collect::<Option<_>>()?;
-        Self::archiving(artifact, "", &globs)
+    /// Stores the files under their paths from the root.
+    pub fn gitlab_upload(artifact: &str, globs: &[&str]) -> Option<Self> {
+        let tar = format!("tar --exclude=.git -cf {}", archive(artifact));
+        let command = archiving(&tar, "", &plain_globs(globs)?)?;
+        Some(Self { artifact: artifact.to_owned(), is_upload: true, command })
     }
 
-    /// Stores them under their paths from the folder that holds them all, as GitHub does.
-    pub fn upload_without_folder(artifact: &str, globs: &[&str]) -> Option<Self> {
-        let globs: Vec<String> = globs.iter().map(|glob| plain(glob)).collect::<Option<_>>()?;
-        let upload =
-            Self::archiving(artifact, common_folder(globs.get(..).filter(|all| !all.is_empty())?), &globs)?;
-        let [path] = &globs[..] else { return Some(upload) };
-        if path.contains('*') {
-            return Some(upload);
+    /// A job goes on without the artifacts of one that did not run.
+    pub fn gitlab_download(artifact: &str) -> Self {
+        let command = format!("[ ! -e {0} ] || tar -xf {0}", archive(artifact));
+        Self { artifact: artifact.to_owned(), is_upload: false, command }
+    }
+
+    /// Stores the files under their paths from the folder that holds them all, and follows links.
+    pub fn github_upload(artifact: &str, globs: &[&str]) -> Option<Self> {
+        let (tar, globs) = (format!("tar --exclude=.git -chf {}", archive(artifact)), plain_globs(globs)?);
+        let mut command = archiving(&tar, common_folder(&globs), &globs)?;
+        if let [path] = &globs[..]
+            && !path.contains('*')
+        {
+            command = format!("if [ -d {path} ]; then {tar} -C {path} .; else {command}; fi");
         }
-        let command = format!(
-            "if [ -d {path} ]; then tar -cf {} -C {path} .; else {}; fi",
-            archive(artifact),
-            upload.command
-        );
-        Some(Self { command, ..upload })
+        Some(Self { artifact: artifact.to_owned(), is_upload: true, command })
     }
 
-    /// A glob that matches nothing is no error in CI, and tar still writes the rest.
-    fn archiving(artifact: &str, folder: &str, globs: &[String]) -> Option<Self> {
-        let inner: Vec<&str> = globs.iter().map(|glob| paths::within(folder, glob)).collect::<Option<_>>()?;
-        let (folder, file, inner) = (paths::shown(folder), archive(artifact), inner.join(" "));
-        let command = format!("(shopt -s globstar; cd {folder} && tar -cf {file} {inner}) || true");
-        (!globs.is_empty()).then(|| Self { artifact: artifact.to_owned(), is_upload: true, command })
-    }
-
-    pub fn download(artifact: &str, folder: &str) -> Option<Self> {
+    pub fn github_download(artifact: &str, folder: &str) -> Option<Self> {
         let folder = plain(folder).filter(|folder| !folder.contains('*'))?;
         let command = format!("mkdir -p {folder} && tar -xf {} -C {folder}", archive(artifact));
         Some(Self { artifact: artifact.to_owned(), is_upload: false, command })
     }
+}
+
+/// Whether a job is another, or waits for it.
+fn follows(jobs: &[Job], later: usize, earlier: usize) -> bool {
+    let (mut due, mut seen) = (vec![later], HashSet::from([later]));
+    while let Some(job) = due.pop().map(|index| &jobs[index]) {
+        let is_needed =
+            |other: &Job| other.file == job.file && job.needs.iter().any(|id| other.id.starts_with(id));
+        due.extend((0..jobs.len()).filter(|index| is_needed(&jobs[*index]) && seen.insert(*index)));
+    }
+    seen.contains(&earlier)
 }
 
 /// Gives a command to each download that has one upload, and to that upload. Other downloads stay gaps.
@@ -85,8 +102,11 @@ pub fn connect(jobs: &mut [Job]) {
         }
     }
     for (artifact, download) in downloads {
-        let mut found = uploads.iter().filter(|(name, upload)| *name == artifact && upload.0 != download.0);
+        let mut found = uploads.iter().filter(|(name, _)| *name == artifact);
         let (Some((_, upload)), None) = (found.next(), found.next()) else { continue };
+        if follows(jobs, upload.0, download.0) {
+            continue;
+        }
         for (index, at) in [*upload, download] {
             let step = &mut jobs[index].steps[at];
             (step.run, step.left_to_ci) = (step.transfer.as_ref().map(|it| it.command.clone()), None);

@@ -163,7 +163,7 @@ pub(super) fn assign(
 
 fn link_artifacts(jobs: &[ReadJob], groups: &mut IndexMap<String, Group>) {
     for job in jobs {
-        for giver in jobs.iter().filter(|other| job.receives_from(other)) {
+        for giver in jobs.iter().filter(|other| job.job.receives.iter().any(|name| name == other.name)) {
             let Some((to, from)) = groups.get_index_of(&key_of(job)).zip(groups.get_index_of(&key_of(giver)))
             else {
                 continue;
@@ -230,8 +230,9 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
         is_found: job.is_ci(),
         services: job.services.clone(),
         installs_packages: !installing.is_empty(),
-        // Packages that are installed anew between two checks must not be there for the first.
-        reuses_installs: installing.iter().all(|at| running[*at].only_installs())
+        // Packages that are installed anew between two checks must not be there for the first. One may be an artifact.
+        reuses_installs: job.job.receives.is_empty()
+            && installing.iter().all(|at| running[*at].only_installs())
             && installing
                 .windows(2)
                 .all(|pair| running[pair[0]..pair[1]].iter().all(|step| step.stage.is_none())),

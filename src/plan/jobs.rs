@@ -84,15 +84,6 @@ impl ReadJob<'_> {
         self.steps.iter().filter(|step| matches!(step.kind, StepKind::Plain(_) | StepKind::Whole))
     }
 
-    pub fn receives_from(&self, other: &ReadJob) -> bool {
-        self.job.receives.iter().any(|name| name == other.name)
-    }
-
-    /// Whether gate runs all of it, so that its artifacts are as they would be in CI.
-    pub fn is_complete(&self) -> bool {
-        self.shape == Shape::Whole && !self.steps.iter().any(ReadStep::leaves_gap)
-    }
-
     pub fn origin(&self) -> String {
         self.job.origin.clone().unwrap_or_default()
     }

@@ -38,11 +38,11 @@ fn names_waited_for(plan: &Plan) -> HashSet<&str> {
     lists.into_iter().flat_map(|list| list.iter()).filter_map(|name| name.split(':').next()).collect()
 }
 
-/// All that a job says, except where it was written and what has let it start. As text, it covers any key that is added.
+/// All that a job says, except where it was written and which change has let it start. As text, it covers any key that is added.
 fn work_of(job: &Job) -> String {
     let mut work = job.clone();
     (work.description, work.origin, work.only_if_checks) = Default::default();
-    (work.files, work.needs, work.after) = Default::default();
+    work.files.0.clear();
     if !Reads::of_condition(&job.when).waits_for_steps() {
         work.when = None;
     }

@@ -57,7 +57,7 @@ impl Request {
 
     /// Whether a runner's output names a helper or a probe.
     pub fn shows_in(output: &str) -> bool {
-        output.contains(PROBE) || HELPERS.iter().any(|(name, _)| output.contains(name))
+        output.contains(PROBE) || HELPERS.iter().any(|(name, _)| output.contains(&format!("/{name}")))
     }
 
     /// Makes the folder anew.

@@ -1,5 +1,6 @@
 //! Runs a step's own command, and gives what it was seen to do.
 
+use std::fs;
 use std::path::Path;
 
 use super::attempt::Attempt;
@@ -11,6 +12,7 @@ use crate::ecosystem::config;
 use crate::observe::{Observation, Tracer};
 use crate::record::Category;
 use crate::repo::globs::Globs;
+use crate::selection::Request;
 
 pub struct Ran {
     pub attempt: Attempt,
@@ -36,14 +38,8 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
         attempt = run_once(job, &tracer, suite.as_ref()).await;
     }
     if let Some(suite) = suite.take_if(|suite| suite.may_have_caused(&attempt)) {
-        suite.abandon();
-        attempt = run_once(job, &tracer, None).await;
-        if attempt.is_clean() {
-            notes.push(format!(
-                "{}: all tests were started again, because they fail with gate's recorder",
-                job.id
-            ));
-        }
+        attempt = try_without_helpers(job, &tracer, &suite, attempt).await;
+        Request::withdraw(&suite.folder);
     }
     attempt.notes.extend(notes);
 
@@ -68,6 +64,26 @@ async fn run_once(job: &Job, tracer: &Option<Tracer>, suite: Option<&Suite>) -> 
         attempt = command::with_retries(job, tracer.clone(), Some(&suite.folder)) => attempt,
         never = suite.print_failures() => match never {},
     }
+}
+
+/// A pass without the helpers counts only if they fail the command again, since it may be flaky in itself.
+async fn try_without_helpers(job: &Job, tracer: &Option<Tracer>, suite: &Suite, first: Attempt) -> Attempt {
+    let take_log = || {
+        let content = fs::read(suite.log()).unwrap_or_default();
+        fs::remove_file(suite.log()).ok();
+        content
+    };
+    let first_log = take_log();
+    let mut plain = run_once(job, tracer, None).await;
+    if !plain.is_clean() {
+        return plain;
+    }
+    let plain_log = take_log();
+    let again = command::with_retries(job, tracer.clone(), Some(&suite.folder)).await;
+    let is_their_fault = again.completed && !again.is_clean();
+    fs::write(suite.log(), if is_their_fault { plain_log } else { first_log }).ok();
+    plain.notes.push(format!("{}: all tests ran without gate's recorder, because they fail with it", job.id));
+    if is_their_fault { plain } else { first }
 }
 
 /// For a type checker.

@@ -180,7 +180,7 @@ impl Suite {
         Some(format!("{}: all tests were started again, because {why}", self.job.id))
     }
 
-    fn log(&self) -> PathBuf {
+    pub fn log(&self) -> PathBuf {
         self.job.plan().repo.root.join(self.job.log_name(&self.job.tag))
     }
 
@@ -189,12 +189,6 @@ impl Suite {
         !attempt.is_clean()
             && attempt.completed
             && text::ending(&self.log(), text::MIB).is_ok_and(|log| Request::shows_in(&log))
-    }
-
-    /// Gives up selection for this run.
-    pub fn abandon(self) {
-        Request::withdraw(&self.folder);
-        std::fs::remove_file(self.log()).ok();
     }
 
     /// Adds to the attempt what was left out, and keeps the recording. `reads` are the step's as its own result names them,

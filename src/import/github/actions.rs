@@ -94,12 +94,9 @@ impl<'a> Steps<'a> {
         let (artifact, path) = (text("name")?, text("path")?);
         if is_upload {
             let globs: Vec<&str> = path.lines().filter(|line| !line.trim().is_empty()).collect();
-            return Transfer::upload_without_folder(
-                if artifact.is_empty() { "artifact" } else { &artifact },
-                &globs,
-            );
+            return Transfer::github_upload(if artifact.is_empty() { "artifact" } else { &artifact }, &globs);
         }
-        Transfer::download(&artifact, &path).filter(|_| !with["run-id"].exists())
+        Transfer::github_download(&artifact, &path).filter(|_| !with["run-id"].exists())
     }
 
     fn path_filters(&self, with: &Node, frame: &Frame) -> Result<Results, Unreadable> {

@@ -218,7 +218,7 @@ impl Pipeline<'_> {
                 name: Some("artifacts".to_owned()),
                 origin: node.origin(),
                 left_to_ci: Some(format!("CI gives it the artifacts of {producer}")),
-                transfer: Transfer::download(producer, "."),
+                transfer: Some(Transfer::gitlab_download(producer)),
                 ..Step::default()
             });
         }
@@ -242,7 +242,8 @@ impl Pipeline<'_> {
             named.flattened().into_iter().filter(|need| need["artifacts"].flag() != Some(false)).collect();
         let mut producers = Vec::new();
         for (name, other) in &self.jobs {
-            let has_files = other["artifacts"]["paths"].or(&other["artifacts"]["reports"]["dotenv"]).exists();
+            let has_files = other["artifacts"]["paths"].or(&other["artifacts"]["reports"]["dotenv"]).exists()
+                && other["artifacts"]["when"].str() != "on_failure";
             let is_received = || match named.exists() {
                 true => wanted.iter().any(|need| need["job"].or(need).str() == *name),
                 false => position(other) < position(job),
@@ -256,12 +257,14 @@ impl Pipeline<'_> {
     }
 }
 
-/// `None` where the files are not all that later jobs get, or gate would run only some of the jobs that make them.
+/// `None` where `paths` is not what later jobs get, or gate would run only some of the jobs that make the files.
 fn upload(name: &str, job: &Node) -> Option<Step> {
     let artifacts = &job["artifacts"];
-    if artifacts["reports"]["dotenv"].or(&artifacts["untracked"]).or(&job["parallel"]).exists() {
+    let others =
+        [&artifacts["reports"]["dotenv"], &artifacts["untracked"], &artifacts["exclude"], &job["parallel"]];
+    if others.iter().any(|key| key.exists()) {
         return None;
     }
-    let transfer = Some(Transfer::upload(name, &artifacts["paths"].texts())?);
+    let transfer = Some(Transfer::gitlab_upload(name, &artifacts["paths"].texts())?);
     Some(Step { name: Some("upload".to_owned()), origin: artifacts.origin(), transfer, ..Step::default() })
 }

@@ -9,6 +9,7 @@ use crate::plan::groups::JobStep;
 use crate::plan::jobs::{ReadJob, ReadStep, Shape, StepKind, shell_of};
 use crate::plan::unit::with_shared_env;
 use crate::plan::{Gate, Supply, Unit, compose};
+use crate::record::SkipKind;
 use crate::sandbox::services;
 use crate::shapes::Short;
 use crate::text::any_wildcard;
@@ -38,7 +39,7 @@ impl Maker<'_> {
         }
         let known = &self.plan.pipeline.services;
         let lacks_service = job.services.iter().any(|service| services::find(known, service).is_none());
-        let lacks_files = jobs.iter().any(|other| job.receives_from(other) && !other.is_complete());
+        let lacks_files = !job.job.receives.iter().all(|name| gives_same_files(jobs, name));
         // Where gate cannot confine, this is most likely not the system that the job was written for.
         let mut follows_gap = job.is_ci() && (lacks_service || lacks_files || !crate::process::can_confine());
         let test_steps = job.steps.iter().filter(|step| self.plan.runs_tests(step.stage.as_deref())).count();
@@ -133,6 +134,15 @@ impl Maker<'_> {
             packages,
         ))
     }
+}
+
+/// Whether a job's artifacts are as in CI: gate runs all of it, or CI would run none of it either.
+fn gives_same_files(jobs: &[ReadJob], name: &str) -> bool {
+    jobs.iter().find(|job| job.name == name).is_some_and(|job| match job.shape {
+        Shape::Whole => !job.steps.iter().any(ReadStep::leaves_gap),
+        Shape::Idle(Gate::Skip(SkipKind::OutOfScope, _)) => true,
+        _ => false,
+    })
 }
 
 /// A condition that holds where a job's and its step's both do.

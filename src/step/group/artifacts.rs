@@ -8,36 +8,50 @@ use std::sync::Mutex;
 
 use tempfile::TempDir;
 
+use super::run::{GroupRun, Started};
 use super::state::ARTIFACTS;
 use crate::os::locked;
 use crate::plan::Plan;
 use crate::record::run_files;
+use crate::sandbox::Tree;
 use crate::unverified::Unverified;
 
-/// By group, what it has handed on. The files last until the run ends.
+/// What a job has handed on. The files last until the run ends.
+struct Given {
+    files: TempDir,
+    /// The steps that made them.
+    steps: Vec<Started>,
+}
+
+/// By group, and by whether it ran on the base.
 #[derive(Default)]
-pub struct Artifacts(Mutex<HashMap<usize, TempDir>>);
+pub struct Artifacts(Mutex<HashMap<(usize, bool), Given>>);
 
 impl Artifacts {
     /// To be called after each step of a job whose artifacts are received.
-    pub(super) fn collect(&self, group: usize, job_folder: &Path) -> io::Result<()> {
-        let store = run_files::unlinked_folder()?;
-        copy_files(&job_folder.join(ARTIFACTS), store.path())?;
-        locked(&self.0).insert(group, store);
+    pub(super) fn collect(&self, run: &GroupRun, job_folder: &Path) -> io::Result<()> {
+        let given = Given { files: run_files::unlinked_folder()?, steps: locked(&run.started).clone() };
+        copy_files(&job_folder.join(ARTIFACTS), given.files.path())?;
+        locked(&self.0).insert((run.index, run.tree != Tree::Working), given);
         Ok(())
     }
 
-    pub(super) fn deliver(&self, plan: &Plan, group: usize, job_folder: &Path) -> Result<(), Unverified> {
-        let stores = locked(&self.0);
-        for giver in &plan.groups[group].receives {
-            let Some(store) = stores.get(giver) else {
+    pub(super) fn deliver(&self, plan: &Plan, run: &GroupRun, job_folder: &Path) -> Result<(), Unverified> {
+        let all = locked(&self.0);
+        for giver in &plan.groups[run.index].receives {
+            let Some(given) = all.get(&(*giver, run.tree != Tree::Working)) else {
                 return Err(
                     format!("it needs the files of {}, which did not run", plan.groups[*giver].name).into()
                 );
             };
-            copy_files(store.path(), &job_folder.join(ARTIFACTS))?;
+            copy_files(given.files.path(), &job_folder.join(ARTIFACTS))?;
         }
         Ok(())
+    }
+
+    /// The steps that made a group's files from the change.
+    pub(super) fn steps_of(&self, group: usize) -> Vec<Started> {
+        locked(&self.0).get(&(group, false)).map(|given| given.steps.clone()).unwrap_or_default()
     }
 
     pub(super) fn clear(&self) {

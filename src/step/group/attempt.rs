@@ -9,7 +9,6 @@ use super::state::Exported;
 use super::{obstacle, reuse, runner};
 use crate::observe::Peer;
 use crate::os::locked;
-use crate::sandbox::Tree;
 use crate::step::attempt::Attempt;
 use crate::step::job::Job;
 use crate::step::{inputs, observed};
@@ -37,8 +36,7 @@ pub async fn first_attempt(job: &Job, group: &Arc<GroupRun>) -> Attempt {
         };
     locked(&group.state).add(job.unit(), &exported);
     if job.plan().groups[group.index].gives_artifacts
-        && group.tree == Tree::Working
-        && let Err(error) = job.runner.groups.artifacts.collect(group.index, opened.job_folder())
+        && let Err(error) = job.runner.groups.artifacts.collect(group, opened.job_folder())
     {
         attempt.obstacle = Some(format!("its artifacts cannot be kept: {error}").into());
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::attempt::first_attempt;
 use super::obstacle::{judge_exit, lower};
 use super::reuse;
-use super::run::{BaseRun, GroupRun};
+use super::run::{BaseRun, GroupRun, Started};
 use crate::os::locked;
 use crate::plan::{Gate, judge_when};
 use crate::record::{Category, Finding, Level, Outcome, SkipKind, Status};
@@ -24,15 +24,33 @@ const COMPARED_LINES: usize = 3;
 
 /// What a step comes to on a commit, after the steps that it relies on. `None` if its turn does not come there.
 pub async fn on_base(job: &Job, group: &GroupRun, commit: &str) -> Option<Outcome> {
-    let (plan, mut base) = (job.plan(), group.base.lock().await);
-    let base = base.get_or_insert_with(|| {
-        let group = Arc::new(GroupRun::new(plan, group.index, Tree::Commit(commit.to_owned())));
-        BaseRun { group, outcomes: HashMap::new() }
-    });
+    let mut base = group.base.lock().await;
+    if base.is_none() {
+        *base = Some(begin_on_base(job, group.index, commit).await);
+    }
+    let base = base.as_mut()?;
     let chain = group.chains.holding(job.unit).map_or(&[][..], |chain| &chain.units);
     let started = locked(&group.started).clone();
     let own = started.iter().position(|step| step.id == job.id)?;
-    for step in started[..=own].iter().filter(|step| chain.contains(&step.unit)) {
+    let due: Vec<Started> =
+        started[..=own].iter().filter(|step| chain.contains(&step.unit)).cloned().collect();
+    catch_up(job, base, &due).await;
+    base.outcomes.get(&job.id)?.clone()
+}
+
+/// First runs the jobs whose artifacts the group receives, since those of the change would not do.
+async fn begin_on_base(job: &Job, group: usize, commit: &str) -> BaseRun {
+    for giver in &job.plan().groups[group].receives {
+        let mut base = Box::pin(begin_on_base(job, *giver, commit)).await;
+        catch_up(job, &mut base, &job.runner.groups.artifacts.steps_of(*giver)).await;
+    }
+    let group = Arc::new(GroupRun::new(job.plan(), group, Tree::Commit(commit.to_owned())));
+    BaseRun { group, outcomes: HashMap::new() }
+}
+
+async fn catch_up(job: &Job, base: &mut BaseRun, steps: &[Started]) {
+    let plan = job.plan();
+    for step in steps {
         if base.outcomes.contains_key(&step.id) {
             continue;
         }
@@ -62,7 +80,6 @@ pub async fn on_base(job: &Job, group: &GroupRun, commit: &str) -> Option<Outcom
             .note_result(unit, outcome.as_ref().map_or(&Outcome::default(), |_| &passed));
         base.outcomes.insert(step.id.clone(), outcome);
     }
-    base.outcomes.get(&job.id)?.clone()
 }
 
 /// How a step failed, without what differs from one run or one workspace to the next.

@@ -41,14 +41,9 @@ impl GroupRun {
     }
 }
 
-/// A run on the base gets no artifacts, since they were made from the change.
 fn prepare_job_folder(runner: &Runner, run: &GroupRun, folder: &Path) -> Result<(), Unverified> {
     state::make_folder(folder)?;
-    if run.tree == Tree::Working {
-        runner.groups.artifacts.deliver(&runner.plan, run.index, folder)
-    } else {
-        Ok(())
-    }
+    runner.groups.artifacts.deliver(&runner.plan, run, folder)
 }
 
 impl Opened {

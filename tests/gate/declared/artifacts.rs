@@ -89,3 +89,32 @@ measure: { stage: build, script: [mkdir out, cp value out], artifacts: { paths: 
     repo.branch().write("value", "95").run("").is("PASS");
     repo.write("value", "86").run("").is("FAIL");
 }
+
+#[test]
+fn after_a_gap_the_base_is_compared_with_its_own_artifacts() {
+    let repo = passing("out/sub", "got", "grep -q 9 got/value");
+    repo.edit(
+        ".github/workflows/ci.yml",
+        "      - run: mkdir",
+        "      - run: sudo prepare\n      - run: mkdir",
+    );
+    repo.branch().write("value", "86").run("").is("FAIL");
+    has!(
+        repo.commit().write("value", "85").run("--base HEAD").is("PASS").record["not_checked"],
+        "on the base too"
+    );
+}
+
+#[test]
+fn a_gitlab_job_goes_on_without_the_artifacts_of_one_that_does_not_run() {
+    let repo = with(
+        "
+--- .gitlab-ci.yml
+pack: { stage: build, script: [mkdir out], artifacts: { paths: [out] }, only: [main] }
+unit: { stage: test, script: [sh check.sh] }
+--- check.sh
+true",
+    );
+    repo.branch().write("a.txt", "").run("").is("PASS");
+    repo.write("check.sh", "false").run("").is("FAIL");
+}

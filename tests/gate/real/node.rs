@@ -409,10 +409,13 @@ fn tests_that_fail_only_with_the_recorder_pass_and_a_real_failure_runs_once() {
     let test = "test('alone', () => expect(process.env.NODE_OPTIONS).toBeUndefined());";
     has!(
         repo.write("plain.test.js", test).run("quick").is("PASS").record["notes"],
-        "fail with gate's recorder"
+        "without gate's recorder"
     );
     let test =
         "test('wrong', () => { require('fs').appendFileSync(process.env.FLAKE, 'x'); expect(1).toBe(2); });";
     repo.write("plain.test.js", test).run("quick --rerun_count=0").is("FAIL");
     assert_eq!(repo.read("../flake"), "x");
+    let once = "test('once', () => { require('fs').unlinkSync(process.env.FLAKE); throw new Error('/gate-tests.cjs'); });";
+    let test = format!("test('other', () => {{}});\nif (require('fs').existsSync(process.env.FLAKE)) {once}");
+    repo.write("plain.test.js", test).run("quick --rerun_count=0").is("FAIL");
 }
