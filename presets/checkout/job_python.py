@@ -16,6 +16,7 @@ from typing import Iterable
 
 FOLDER, BASE = Path(sys.prefix), Path(sys.base_prefix)
 NOT_LINKED = ("site-packages", "dist-packages", "EXTERNALLY-MANAGED")
+OWN_HEADERS = ("cpython", "internal")
 # It hides the packages in the real home, and makes `--user` install here.
 USER_SITE = (
     "import os, site, sys; site.USER_SITE in sys.path and sys.path.remove(site.USER_SITE); "
@@ -28,8 +29,6 @@ def link_all(paths: Iterable[Path]) -> None:
     for path in paths:
         link = FOLDER / path.relative_to(BASE)
         link.parent.mkdir(parents=True, exist_ok=True)
-        if link.is_dir():
-            link.rmdir()
         link.symlink_to(path)
 
 
@@ -49,7 +48,8 @@ def main() -> None:
     library = Path(os.__file__).parent
     link_all(path for path in library.iterdir() if path.name not in NOT_LINKED)
     link_all(BASE.glob("lib/*.so*"))
-    link_all(BASE.glob(f"include/{library.name}*"))
+    # A package may install headers beside Python's own.
+    link_all(path for path in BASE.glob(f"include/{library.name}*/*") if path.is_file() or path.name in OWN_HEADERS)
     packages = FOLDER / "lib" / library.name / "site-packages"
     (packages / "gate.pth").write_text(USER_SITE)
     # Debian's Python installs into local/lib/python3.X/dist-packages.

@@ -1,7 +1,5 @@
 //! `pyproject.toml`, `setup.cfg`, `setup.py` and files of requirements.
 
-use std::str::FromStr;
-
 use serde_json::Value;
 
 use super::files::{self, Files};
@@ -21,11 +19,9 @@ pub fn named_by(line: &str) -> Option<String> {
     if path.starts_with("../") || path.starts_with("./") {
         return Some(path.split('[').next()?.to_owned());
     }
-    // A marker may ask about the machine, and does not bear on the name.
-    let requirement = line.split(';').next()?;
-    pep508_rs::Requirement::<pep508_rs::VerbatimUrl>::from_str(requirement)
-        .ok()
-        .map(|found| found.name.to_string())
+    // As PEP 508 has it, up to its extras, version, address or marker.
+    let name = re!(r"^\s*([A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?)\s*($|[\[(<>=!~@;])").captures(line)?;
+    Some(normal(&name[1]))
 }
 
 /// The project's files of requirements.

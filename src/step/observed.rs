@@ -80,10 +80,18 @@ async fn try_without_helpers(job: &Job, tracer: &Option<Tracer>, suite: &Suite, 
     }
     let plain_log = take_log();
     let again = command::with_retries(job, tracer.clone(), Some(&suite.folder)).await;
-    let is_their_fault = again.completed && !again.is_clean();
-    fs::write(suite.log(), if is_their_fault { plain_log } else { first_log }).ok();
-    plain.notes.push(format!("{}: all tests ran without gate's recorder, because they fail with it", job.id));
-    if is_their_fault { plain } else { first }
+    if again.is_clean() || !again.completed {
+        fs::write(suite.log(), first_log).ok();
+        return first;
+    }
+    let kept = job.log_name(".recorder");
+    fs::write(job.plan().repo.root.join(&kept), first_log).ok();
+    fs::write(suite.log(), plain_log).ok();
+    plain.notes.push(format!(
+        "{}: all tests ran without gate's recorder, because they fail with it; see {kept}",
+        job.id
+    ));
+    plain
 }
 
 /// For a type checker.

@@ -108,3 +108,12 @@ fn a_file_that_a_configuration_takes_in_concerns_the_step() {
         assert_eq!([is_whole(other), is_whole(taken)], [false, true], "{step}, {taken}");
     }
 }
+
+#[test]
+fn text_in_a_python_manifest_that_is_no_requirement_is_passed_over() {
+    let setup =
+        "setup(packages=find_packages(exclude=['tests.*', 'a-', 'b_']), install_requires=['Py_Test >= 1'])";
+    let repo = Repo::new();
+    repo.write("setup.py", setup).write("requirements.txt", "tests.\n");
+    assert_eq!(repo.gate("plan --format json").json()["projects"][0]["kind"], "python");
+}

@@ -19,7 +19,7 @@ const IS_QUIET: &str = "test -z \"$(python -c pass 2>&1)\"";
 #[ignore = "needs real tools"]
 fn a_job_installs_into_a_python_of_its_own() {
     let installs: [&[&str]; 3] = [
-        &["python -m pip install --user cowsay==6.1"],
+        &["python -m pip install --user cowsay==6.1", "pip install greenlet==3.2.4"],
         &["uv pip install --system cowsay==6.1"],
         &["pip install poetry==2.5.3", "poetry config virtualenvs.create false", "poetry install"],
     ];
