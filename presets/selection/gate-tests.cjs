@@ -160,7 +160,9 @@ function vitestNeedsAllTests({ config }) {
 function recordVitest(vitest) {
   Object.defineProperty(vitest, "coverageProvider", { value: null });
   for (const { config } of [vitest, ...vitest.projects]) config.coverage.enabled = false;
-  for (const { config } of vitest.projects) {
+  for (const { config, vite, server } of vitest.projects) {
+    // Vite refuses to load a file from outside the project, as the setup file is.
+    (vite ?? server).config.server.fs.allow.push(__dirname);
     const isIsolated = config.isolate !== false && config.poolOptions?.[config.pool]?.isolate !== false;
     if (isIsolated && ["forks", "threads"].includes(config.pool) && !config.browser?.enabled) {
       config.setupFiles.unshift(`${__dirname}/gate-vitest-setup.mjs`);
