@@ -8,12 +8,10 @@ use std::sync::Mutex;
 
 use tempfile::TempDir;
 
-use super::run::{GroupRun, Started};
-use super::state::ARTIFACTS;
+use super::state::{ARTIFACTS, Started};
 use crate::os::locked;
 use crate::plan::Plan;
 use crate::record::run_files;
-use crate::sandbox::Tree;
 use crate::unverified::Unverified;
 
 /// What a job has handed on. The files last until the run ends.
@@ -23,23 +21,29 @@ struct Given {
     steps: Vec<Started>,
 }
 
-/// By group, and by whether it ran on the base.
+/// One run of a group, on the change or on the base.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct RunKey {
+    pub group: usize,
+    pub is_base: bool,
+}
+
 #[derive(Default)]
-pub struct Artifacts(Mutex<HashMap<(usize, bool), Given>>);
+pub struct Artifacts(Mutex<HashMap<RunKey, Given>>);
 
 impl Artifacts {
     /// To be called after each step of a job whose artifacts are received.
-    pub(super) fn collect(&self, run: &GroupRun, job_folder: &Path) -> io::Result<()> {
-        let given = Given { files: run_files::unlinked_folder()?, steps: locked(&run.started).clone() };
+    pub(super) fn collect(&self, run: RunKey, steps: Vec<Started>, job_folder: &Path) -> io::Result<()> {
+        let given = Given { files: run_files::unlinked_folder()?, steps };
         copy_files(&job_folder.join(ARTIFACTS), given.files.path())?;
-        locked(&self.0).insert((run.index, run.tree != Tree::Working), given);
+        locked(&self.0).insert(run, given);
         Ok(())
     }
 
-    pub(super) fn deliver(&self, plan: &Plan, run: &GroupRun, job_folder: &Path) -> Result<(), Unverified> {
+    pub(super) fn deliver(&self, plan: &Plan, run: RunKey, job_folder: &Path) -> Result<(), Unverified> {
         let all = locked(&self.0);
-        for giver in &plan.groups[run.index].receives {
-            let Some(given) = all.get(&(*giver, run.tree != Tree::Working)) else {
+        for giver in &plan.groups[run.group].receives {
+            let Some(given) = all.get(&RunKey { group: *giver, ..run }) else {
                 return Err(
                     format!("it needs the files of {}, which did not run", plan.groups[*giver].name).into()
                 );
@@ -51,7 +55,10 @@ impl Artifacts {
 
     /// The steps that made a group's files from the change.
     pub(super) fn steps_of(&self, group: usize) -> Vec<Started> {
-        locked(&self.0).get(&(group, false)).map(|given| given.steps.clone()).unwrap_or_default()
+        locked(&self.0)
+            .get(&RunKey { group, is_base: false })
+            .map(|given| given.steps.clone())
+            .unwrap_or_default()
     }
 
     pub(super) fn clear(&self) {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use super::chain::{Chain, Kept, Lookup};
 use super::reads::{Looks, Namer, Reads};
-use super::run::{GroupRun, Opened, Started};
-use super::state::Exported;
+use super::run::{GroupRun, Opened};
+use super::state::{Exported, Started};
 use super::{obstacle, reuse, runner};
 use crate::observe::Peer;
 use crate::os::locked;
@@ -36,7 +36,11 @@ pub async fn first_attempt(job: &Job, group: &Arc<GroupRun>) -> Attempt {
         };
     locked(&group.state).add(job.unit(), &exported);
     if job.plan().groups[group.index].gives_artifacts
-        && let Err(error) = job.runner.groups.artifacts.collect(group, opened.job_folder())
+        && let Err(error) = job.runner.groups.artifacts.collect(
+            group.key(),
+            locked(&group.started).clone(),
+            opened.job_folder(),
+        )
     {
         attempt.obstacle = Some(format!("its artifacts cannot be kept: {error}").into());
     }

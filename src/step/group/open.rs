@@ -43,7 +43,7 @@ impl GroupRun {
 
 fn prepare_job_folder(runner: &Runner, run: &GroupRun, folder: &Path) -> Result<(), Unverified> {
     state::make_folder(folder)?;
-    runner.groups.artifacts.deliver(&runner.plan, run, folder)
+    runner.groups.artifacts.deliver(&runner.plan, run.key(), folder)
 }
 
 impl Opened {

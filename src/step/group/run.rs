@@ -7,10 +7,10 @@ use std::sync::{Arc, Mutex};
 use tokio::sync::OnceCell;
 use tokio::task::JoinSet;
 
-use super::artifacts::Artifacts;
+use super::artifacts::{Artifacts, RunKey};
 use super::chain::Chains;
 use super::installs::Installs;
-use super::state::{Exported, JobState};
+use super::state::{Exported, JobState, Started};
 use crate::expr::{Context, Place, Value};
 use crate::os::locked;
 use crate::plan::{Plan, Unit};
@@ -82,13 +82,6 @@ pub struct GroupRun {
     pub(super) base: tokio::sync::Mutex<Option<BaseRun>>,
 }
 
-#[derive(Clone)]
-pub(super) struct Started {
-    pub(super) unit: usize,
-    pub(super) id: String,
-    pub(super) context: Context,
-}
-
 impl GroupRun {
     pub(super) fn new(plan: &Plan, index: usize, tree: Tree) -> Self {
         Self {
@@ -104,6 +97,10 @@ impl GroupRun {
             started: Mutex::default(),
             base: tokio::sync::Mutex::default(),
         }
+    }
+
+    pub(super) fn key(&self) -> RunKey {
+        RunKey { group: self.index, is_base: self.tree != Tree::Working }
     }
 
     pub fn opened(&self) -> Option<&Opened> {

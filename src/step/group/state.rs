@@ -6,7 +6,7 @@ use std::path::Path;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::expr::{self, Value};
+use crate::expr::{self, Context, Value};
 use crate::plan::{Group, Unit};
 use crate::record::{Outcome, Status};
 use crate::text;
@@ -58,6 +58,13 @@ fn assignments(content: &str) -> IndexMap<String, String> {
     }
     all.retain(|name, value| !name.is_empty() && !name.contains('\0') && !value.contains('\0'));
     all
+}
+
+#[derive(Clone)]
+pub(super) struct Started {
+    pub(super) unit: usize,
+    pub(super) id: String,
+    pub(super) context: Context,
 }
 
 #[derive(Serialize)]
