@@ -64,8 +64,8 @@ fn an_interrupt_in_mid_fix(repo: &Repo) {
     eventually("the fix begins", || repo.exists("../begun"));
     repo.sh(&format!("kill -INT -- -{}", git.id()));
     assert!(!git.wait().unwrap().success());
-    // A manager may still be putting back what it hid.
-    eventually("the file is whole", || repo.read("main.py") == format!("{staged}G = 7\n"));
+    // A manager may still be putting back what it hid, and git removes a file before it writes it.
+    eventually("the file is whole", || repo.sh("cat main.py || true") == format!("{staged}G = 7\n"));
     eventually("the hook has ended", || {
         repo.sh(&format!("kill -0 -- -{} 2>/dev/null || echo gone", git.id())) == "gone\n"
     });
