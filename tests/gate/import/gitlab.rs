@@ -110,11 +110,13 @@ test:
 "#,
     );
     assert_eq!(names(&all), ["build", "lint", "test-plain", "test-strict"]);
-    assert_eq!(steps(&all["build"])[..2], ["gap: CI runs the job in the image example/builder", "make"]);
+    let archive = "\"$GATE_ARTIFACTS/build-f49f6a.tar\"";
+    let upload = format!("(shopt -s globstar; cd ./ && tar --exclude=.git -cf {archive} -- dist) || true");
+    assert_eq!(steps(&all["build"]), ["gap: CI runs the job in the image example/builder", "make", &upload]);
     assert_eq!(steps(&all["lint"]), ["gap: gate does not read the key `novel`", "make lint"]);
     let test = &all["test-strict"];
     assert_eq!(test["receives"], json!(["build"]));
-    assert_eq!(steps(test)[1..], ["pytest"]);
+    assert_eq!(steps(test), [&format!("[ ! -e {archive} ] || tar -xf {archive}"), "pytest"]);
     let service = &test["services"][0];
     assert_eq!(
         json!([
