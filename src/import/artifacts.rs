@@ -1,9 +1,10 @@
 //! Files that one job uploads and another downloads. Each artifact is an archive in `$GATE_ARTIFACTS`.
 
-use std::collections::HashSet;
+use petgraph::algo::has_path_connecting;
+use petgraph::graph::NodeIndex;
 
 use super::output::{Job, Step};
-use super::write::slug;
+use super::write::{needs_graph, slug};
 use crate::repo::paths;
 use crate::text::{self, re};
 
@@ -58,8 +59,10 @@ impl Transfer {
     }
 
     /// Stores the files under their paths from the folder that holds them all, and follows links.
-    pub fn github_upload(artifact: &str, globs: &[&str]) -> Option<Self> {
-        let (tar, globs) = (format!("tar --exclude=.git -chf {}", archive(artifact)), plain_globs(globs)?);
+    pub fn github_upload(name: &str, path: &str) -> Option<Self> {
+        let artifact = if name.is_empty() { "artifact" } else { name };
+        let globs: Vec<&str> = path.lines().filter(|line| !line.trim().is_empty()).collect();
+        let (tar, globs) = (format!("tar --exclude=.git -chf {}", archive(artifact)), plain_globs(&globs)?);
         let mut command = archiving(&tar, common_folder(&globs), &globs)?;
         if let [path] = &globs[..]
             && !path.contains('*')
@@ -76,17 +79,6 @@ impl Transfer {
     }
 }
 
-/// Whether a job is another, or waits for it.
-fn follows(jobs: &[Job], later: usize, earlier: usize) -> bool {
-    let (mut due, mut seen) = (vec![later], HashSet::from([later]));
-    while let Some(job) = due.pop().map(|index| &jobs[index]) {
-        let is_needed =
-            |other: &Job| other.file == job.file && job.needs.iter().any(|id| other.id.starts_with(id));
-        due.extend((0..jobs.len()).filter(|index| is_needed(&jobs[*index]) && seen.insert(*index)));
-    }
-    seen.contains(&earlier)
-}
-
 /// Gives a command to each download that has one upload, and to that upload. Other downloads stay gaps.
 pub fn connect(jobs: &mut [Job]) {
     let (mut uploads, mut downloads) = (Vec::new(), Vec::new());
@@ -101,12 +93,15 @@ pub fn connect(jobs: &mut [Job]) {
             }
         }
     }
+    let mut needs = needs_graph(jobs);
     for (artifact, download) in downloads {
         let mut found = uploads.iter().filter(|(name, _)| *name == artifact);
         let (Some((_, upload)), None) = (found.next(), found.next()) else { continue };
-        if follows(jobs, upload.0, download.0) {
+        let (giver, receiver) = (NodeIndex::new(upload.0), NodeIndex::new(download.0));
+        if has_path_connecting(&needs, giver, receiver, None) {
             continue;
         }
+        needs.add_edge(receiver, giver, ());
         for (index, at) in [*upload, download] {
             let step = &mut jobs[index].steps[at];
             (step.run, step.left_to_ci) = (step.transfer.as_ref().map(|it| it.command.clone()), None);

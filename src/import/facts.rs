@@ -23,6 +23,8 @@ pub struct Facts {
     pub other_systems: Many<String>,
     /// For each container image that holds only a toolchain, that toolchain.
     pub images: IndexMap<String, String>,
+    /// For each toolchain, a regular expression for a step that only installs it. Its first group is the version.
+    pub toolchain_commands: IndexMap<String, String>,
     /// Patterns for variables that no check depends on. One whose value only CI has is dropped.
     pub idle_variables: Many<String>,
     /// What GitHub's expressions read in an ordinary pull request, such as `"github.actor"`.

@@ -1,6 +1,8 @@
 //! The toolchain that a container image or a version file names.
 
-use super::output::Job;
+use regex::Regex;
+
+use super::output::{Job, Step};
 use super::sources::Sources;
 use super::yaml::Node;
 use crate::import::facts::FACTS;
@@ -48,4 +50,17 @@ pub fn use_image(job: &mut Job, image: &str, at: &Node) {
     if let Some(version) = re!(r"^\d+(\.\d+)*").find(tag) {
         job.toolchain.insert(toolchain.clone(), version.as_str().to_owned());
     }
+}
+
+/// Whether a step only installs a toolchain, as `uv python install 3.12` does. The job then asks for that one.
+pub fn use_command(job: &mut Job, step: &Step) -> bool {
+    let script = step.run.as_deref().unwrap_or_default();
+    for (tool, pattern) in &FACTS.toolchain_commands {
+        let Some(found) = Regex::new(pattern).ok().and_then(|pattern| pattern.captures(script)) else {
+            continue;
+        };
+        job.toolchain.extend(found.get(1).map(|version| (tool.clone(), version.as_str().to_owned())));
+        return true;
+    }
+    false
 }

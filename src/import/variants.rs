@@ -1,10 +1,10 @@
-//! Collapses the entries of a matrix that differ only in operating system or toolchain version.
+//! Collapses the entries of a matrix that differ only in operating system, or in the version of a toolchain or server.
 
 use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 
-use super::output::Job;
+use super::output::{Job, Service};
 use crate::import::facts::FACTS;
 use crate::text::any_wildcard;
 use crate::text::re;
@@ -73,8 +73,11 @@ pub fn collapse(variants: Vec<Variant>) -> Vec<Job> {
     for groups in by_job.into_values() {
         let mut own: Vec<Job> = Vec::new();
         for job in groups.into_values().flat_map(representatives) {
-            if !own.iter().any(|known| does_the_same(known, &job) && known.toolchain == job.toolchain) {
-                own.push(job);
+            match own.iter_mut().find(|known| does_the_same(known, &job) && known.toolchain == job.toolchain)
+            {
+                Some(same) if server_versions(same) < server_versions(&job) => *same = job,
+                Some(_) => {}
+                None => own.push(job),
             }
         }
         if let [only] = &mut own[..] {
@@ -85,13 +88,25 @@ pub fn collapse(variants: Vec<Variant>) -> Vec<Job> {
     jobs
 }
 
-pub fn has_same_steps(one: &Job, other: &Job) -> bool {
-    (&one.steps, &one.env, &one.services, &one.left_to_ci, one.advisory)
-        == (&other.steps, &other.env, &other.services, &other.left_to_ci, other.advisory)
+fn does_the_same(one: &Job, other: &Job) -> bool {
+    (&one.steps, &one.env, servers(one), &one.left_to_ci, one.advisory, &one.when)
+        == (&other.steps, &other.env, servers(other), &other.left_to_ci, other.advisory, &other.when)
 }
 
-fn does_the_same(one: &Job, other: &Job) -> bool {
-    has_same_steps(one, other) && one.when == other.when
+/// A job's services without their versions.
+fn servers(job: &Job) -> Vec<Service> {
+    let mut services = job.services.clone();
+    for service in &mut services {
+        service.image = re!(r":[^:/]*$").replace(&service.image, "").into_owned();
+    }
+    services
+}
+
+fn server_versions(job: &Job) -> Vec<Vec<u64>> {
+    job.services
+        .iter()
+        .map(|service| newness(service.image.rsplit(':').next().unwrap_or_default()).1)
+        .collect()
 }
 
 /// The best entry of a group, and any other that has a step which the better ones lack.

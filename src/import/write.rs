@@ -37,8 +37,8 @@ pub fn pipeline(digest: &str, jobs: Vec<Job>, hooks: Vec<Hook>) -> String {
     out
 }
 
-/// For each job, those that it needs and that can run here. A cycle, which CI would refuse, is left out.
-fn needs(jobs: &[Job]) -> Vec<Vec<usize>> {
+/// An edge leads from each job to those that it needs and that can run here.
+pub fn needs_graph(jobs: &[Job]) -> DiGraph<(), ()> {
     let mut by_id: HashMap<(&str, &[String]), Vec<usize>> = HashMap::new();
     for (index, job) in jobs.iter().enumerate().filter(|(_, job)| job.left_to_ci.is_none()) {
         for length in 1..=job.id.len() {
@@ -54,6 +54,12 @@ fn needs(jobs: &[Job]) -> Vec<Vec<usize>> {
             graph.add_edge(nodes[index], nodes[*needed], ());
         }
     }
+    graph
+}
+
+/// For each job, those that it needs. A cycle, which CI would refuse, is left out.
+fn needs(jobs: &[Job]) -> Vec<Vec<usize>> {
+    let graph = needs_graph(jobs);
     let mut needs = vec![Vec::new(); jobs.len()];
     for group in petgraph::algo::tarjan_scc(&graph) {
         for node in &group {

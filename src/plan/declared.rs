@@ -15,8 +15,7 @@ use super::{Plan, Project, Unit, accounting, first, groups, like, unit, units};
 use crate::ecosystem::{Files, Manifest, Site};
 use crate::pipeline::{Diagnostics, Hook, Job, Loaded, Pipeline};
 use crate::repo::Repo;
-use crate::tools::COMMANDS;
-use crate::tools::{CommandReader, Home, patterns};
+use crate::tools::{CommandReader, Home};
 
 /// The part of a pipeline that the importers write.
 #[derive(Default, serde::Deserialize)]
@@ -200,7 +199,7 @@ fn installs(jobs: &[ReadJob]) -> Vec<(String, Vec<String>)> {
     let mut all = Vec::new();
     let steps = jobs.iter().filter(|job| job.shape == Shape::Tools).flat_map(|job| &job.steps);
     for mention in steps.flat_map(|step| &step.mentions) {
-        if mention.is_launcher || patterns::matches(&COMMANDS.installs, &mention.words) {
+        if mention.is_launcher || mention.installs() {
             all.push((
                 mention.place.folder.clone(),
                 mention.words.iter().map(|word| word.text.clone()).collect(),

@@ -209,11 +209,10 @@ fn shared(key: String, unit: &Unit, toolchains: &mut Toolchains) -> Group {
 }
 
 fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) -> Group {
-    let is_install = |one: &Mention| patterns::matches(&COMMANDS.installs, &one.words);
     let running: Vec<_> = job.running_steps().collect();
     let mentions = || running.iter().flat_map(|step| &step.mentions);
     let installing: Vec<usize> =
-        (0..running.len()).filter(|at| running[*at].mentions.iter().any(is_install)).collect();
+        (0..running.len()).filter(|at| running[*at].mentions.iter().any(Mention::installs)).collect();
     let uses_pip = mentions().any(|one| patterns::matches(&COMMANDS.python_installs, &one.words));
     let picked =
         toolchains.for_job(job.job.dir.as_deref().unwrap_or_default(), &job.toolchain, &job.origin());

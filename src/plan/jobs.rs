@@ -1,10 +1,13 @@
 //! Reads each job: whether it concerns this run, what each of its steps is, and so whether it can run as tools.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::{Gate, Plan, Reads, judge_when, matrix, twins};
+use super::gather::frozen_installs;
+use super::labels::{label_of, unique};
+use super::{Gate, Plan, Reads, judge_when, matrix};
 use crate::expr::{self, Context, Escape};
 use crate::pipeline::{Diagnostics, Job, Loaded, MOST_STEPS, ServiceUse, Step};
 use crate::record::{Category, ScopeKind, SkipKind};
@@ -18,7 +21,6 @@ use crate::tools::patterns::{self};
 use crate::tools::{CommandReader, Mention, Obstacle, Origin, Place, Plain};
 
 pub const SUITES_ELSEWHERE: &str = "it is an end-to-end suite, which runs in `release`";
-const LONGEST_LABEL: usize = 32;
 
 /// One entry of a job's matrix.
 pub struct ReadJob<'a> {
@@ -51,7 +53,7 @@ pub enum Shape {
 }
 
 pub struct ReadStep<'a> {
-    pub step: &'a Step,
+    pub step: Cow<'a, Step>,
     /// Unique within its job.
     pub label: String,
     /// Its command, where that is known before anything runs.
@@ -99,7 +101,8 @@ impl ReadStep<'_> {
     }
 
     pub fn only_installs(&self) -> bool {
-        !self.calls_tools() && self.parts().iter().any(|part| matches!(part, Plain::Install))
+        let has_install = self.parts().iter().any(|part| matches!(part, Plain::Install));
+        !self.calls_tools() && (has_install || only_installs(&self.mentions))
     }
 
     pub fn is_omitted(&self) -> bool {
@@ -135,38 +138,15 @@ impl<'a> JobReader<'a> {
                 all.extend(self.read(name, entry.id(name), job, entry.enter(&self.plan.context)));
             }
         }
-        let repeats: Vec<bool> = all.iter().map(|read| self.only_repeats(read, &all)).collect();
-        let mut all: Vec<ReadJob> =
-            all.into_iter().zip(repeats).filter(|(_, repeats)| !repeats).map(|(read, _)| read).collect();
-        twins::merge(self.plan, &mut all);
-        Ok(all)
-    }
-
-    /// Whether a job runs after a merge, and has only the checks that the jobs before the merge have.
-    fn only_repeats(&self, read: &ReadJob, all: &[ReadJob]) -> bool {
-        if !read.job.only_if_checks || !read.is_ci() {
-            return false;
-        }
-        let mut before_merge = Vec::new();
-        for other in
-            all.iter().filter(|other| other.is_ci() && !other.job.only_if_checks && !other.job.advisory)
-        {
-            if matches!(other.shape, Shape::Tools | Shape::Whole) {
-                let mentions = other.running_steps().flat_map(|step| &step.mentions);
-                before_merge.extend(mentions.filter_map(|one| one.call.as_ref()));
-            }
-        }
-        let checks = read.steps.iter().flat_map(|step| &step.mentions).filter(|one| self.is_check(one));
-        checks
-            .filter_map(|one| one.call.as_ref())
-            .all(|call| before_merge.iter().any(|other| other.is_same(call)))
+        Ok(self.without_repeats(all))
     }
 
     /// `None` for a job of CI that is none of gate's business.
     pub fn read<'j>(&self, name: &'j str, id: String, job: &'j Job, context: Context) -> Option<ReadJob<'j>> {
         let mut labels = HashSet::new();
+        let divided = job.steps.iter().flat_map(|step| self.divide(job, step));
         let mut steps: Vec<ReadStep> =
-            job.steps.iter().map(|step| self.read_step(job, step, &context, &mut labels)).collect();
+            divided.map(|step| self.read_step(job, step, &context, &mut labels)).collect();
         let hosts_steps = job.runner.is_none() && self.plan.pipeline.hosts_steps(name);
         for read in steps.iter_mut().filter(|_| hosts_steps) {
             read.stage = read.step.stage.clone().or(job.stage.clone());
@@ -203,11 +183,28 @@ impl<'a> JobReader<'a> {
             return None;
         }
         read.shape = self.shape(&read);
+        if read.is_ci() && read.shape == Shape::Whole {
+            self.drop_unused_installs(&mut read.steps);
+        }
         Some(read)
     }
 
+    /// Those that only skipped steps follow, as with a tool that uploads coverage. One that checks a lock file stays.
+    fn drop_unused_installs(&self, steps: &mut [ReadStep]) {
+        let mut precedes_gap = false;
+        for step in steps.iter_mut().rev() {
+            let is_frozen = step.mentions.iter().any(|one| !frozen_installs(self.plan, one).is_empty());
+            match step.kind {
+                StepKind::Gap(_) | StepKind::Waived => precedes_gap = true,
+                StepKind::Off => {}
+                _ if precedes_gap && step.only_installs() && !is_frozen => step.kind = StepKind::Off,
+                _ => return,
+            }
+        }
+    }
+
     /// A job that only builds after a merge does so to publish the result.
-    fn is_check(&self, mention: &Mention) -> bool {
+    pub(super) fn is_check(&self, mention: &Mention) -> bool {
         let Some(call) = mention.call.as_ref().filter(|call| !call.writes) else { return false };
         let stage = self.plan.pipeline.any_step(&call.tool).and_then(|step| step.stage.as_deref());
         self.plan.category(stage) != Some(Category::Build)
@@ -295,14 +292,14 @@ impl<'a> JobReader<'a> {
     fn read_step<'j>(
         &self,
         job: &Job,
-        step: &'j Step,
+        step: Cow<'j, Step>,
         context: &Context,
         labels: &mut HashSet<String>,
     ) -> ReadStep<'j> {
         let written = step.run.as_deref().unwrap_or_default();
         let rendered = expr::render(written, Escape::Shell, context).ok();
         let dir = expr::text(step.dir.as_deref().or(job.dir.as_deref()).unwrap_or_default(), context).ok();
-        let env = known_env(job, step, context);
+        let env = known_env(job, &step, context);
         let is_known = step.run.is_some() && rendered.is_some() && dir.is_some() && env.is_some();
         let text = rendered.unwrap_or_else(|| written.to_owned());
         let place = Place {
@@ -312,10 +309,10 @@ impl<'a> JobReader<'a> {
             packages: step.packages.to_vec(),
             scripts: Vec::new(),
         };
-        let joined = self.joined(job, step);
+        let joined = self.joined(job, &step);
         let mentions = if joined.is_some() { self.reader.mentions(&text, &place) } else { Vec::new() };
-        let label = unique(label_of(step, &text), labels);
-        let stage = step.stage.clone().or(job.stage.clone()).or_else(|| self.guess_stage(step, &mentions));
+        let label = unique(label_of(&step, &text), labels);
+        let stage = step.stage.clone().or(job.stage.clone()).or_else(|| self.guess_stage(&step, &mentions));
         let is_suite = job.suite || job.runner.is_some() && self.is_suite(&mentions);
         let waits_for_release = is_suite && !self.plan.is_on("all_suites");
         let mut read =
@@ -327,7 +324,7 @@ impl<'a> JobReader<'a> {
     }
 
     fn kind(&self, job: &Job, read: &ReadStep, parts: Option<Vec<Plain>>, context: &Context) -> StepKind {
-        let step = read.step;
+        let step = &read.step;
         let is_late = Reads::of_condition(&step.when).waits_for_steps();
         let gate = if is_late { Gate::Later } else { judge_when(&step.when, &None, context) };
         if job.runner.is_some() && matches!(gate, Gate::Skip(..)) {
@@ -352,7 +349,7 @@ impl<'a> JobReader<'a> {
     }
 
     /// How a step's shell treats its lines. `None` for a program that is no shell, such as Python.
-    fn joined(&self, job: &Job, step: &Step) -> Option<Joined> {
+    pub(super) fn joined(&self, job: &Job, step: &Step) -> Option<Joined> {
         let shell = shell_of(self.plan, job, step);
         let Some(program) = shell.first() else { return Some(Joined::ByLines) };
         if !["bash", "sh"].contains(&paths::name(program)) {
@@ -377,7 +374,7 @@ impl<'a> JobReader<'a> {
     }
 
     /// Tests outweigh the rest, since it matters most whether they ran.
-    fn guess_stage(&self, step: &Step, mentions: &[Mention]) -> Option<String> {
+    pub(super) fn guess_stage(&self, step: &Step, mentions: &[Mention]) -> Option<String> {
         let (pipeline, mut stages) = (&self.plan.pipeline, Vec::new());
         let lists = &pipeline.declared;
         for one in mentions {
@@ -403,6 +400,15 @@ impl<'a> JobReader<'a> {
         let unknown = job.services.iter().filter(|service| services::find(known, service).is_none());
         unknown.map(|service| service.image.clone()).collect()
     }
+}
+
+/// Whether some commands install packages, and otherwise only prepare for that.
+pub fn only_installs(mentions: &[Mention]) -> bool {
+    let prepares = |one: &Mention| {
+        [&COMMANDS.idle, &COMMANDS.beside_installs].iter().any(|list| patterns::matches(list, &one.words))
+    };
+    mentions.iter().any(Mention::installs)
+        && mentions.iter().all(|one| one.is_launcher || one.installs() || prepares(one))
 }
 
 pub fn shell_of<'p>(plan: &'p Plan, job: &Job, step: &'p Step) -> &'p [String] {
@@ -440,34 +446,4 @@ fn known_env(job: &Job, step: &Step, context: &Context) -> Option<IndexMap<Strin
         env.insert(name.clone(), expr::text(&template, context).ok()?);
     }
     Some(env)
-}
-
-/// Its name, else the first words of its command.
-fn label_of(step: &Step, text: &str) -> String {
-    let first_line = text
-        .lines()
-        .map(str::trim)
-        .find(|line| !line.is_empty() && !line.starts_with('#') && !line.starts_with("set -"));
-    let source = step.name.as_deref().or(first_line).or(step.uses.as_deref()).unwrap_or("step");
-    let mut label = String::new();
-    for word in
-        source.split(|c: char| !c.is_alphanumeric() && !"._".contains(c)).filter(|word| !word.is_empty())
-    {
-        if !label.is_empty() && label.len() + word.len() >= LONGEST_LABEL {
-            break;
-        }
-        label += if label.is_empty() { "" } else { "-" };
-        label.extend(word.chars().take(LONGEST_LABEL));
-    }
-    if label.is_empty() { "step".to_owned() } else { label }
-}
-
-pub fn unique(label: String, taken: &mut HashSet<String>) -> String {
-    let mut candidate = label.clone();
-    let mut number = 1;
-    while !taken.insert(candidate.clone()) {
-        number += 1;
-        candidate = if label.is_empty() { number.to_string() } else { format!("{label}-{number}") };
-    }
-    candidate
 }

@@ -115,9 +115,9 @@ fn preparing_steps(plan: &Plan, model: &ReadJob, end: usize) -> Vec<Step> {
         steps.push(Step {
             left_to_ci,
             stage: None,
-            shell: shell_of(plan, model.job, read.step).to_vec(),
+            shell: shell_of(plan, model.job, &read.step).to_vec(),
             dir: read.step.dir.clone().or(model.job.dir.clone()).or(Some(".".into())),
-            ..read.step.clone()
+            ..read.step.clone().into_owned()
         });
     }
     steps

@@ -7,6 +7,7 @@ pub mod errexit;
 mod limits;
 mod plain;
 mod scan;
+mod statements;
 mod word;
 
 use brush_parser::ast::Program;
@@ -14,6 +15,7 @@ use brush_parser::{Parser, ParserOptions};
 
 pub use plain::{Joined, plain};
 pub use scan::scan;
+pub use statements::statements;
 pub use word::Word;
 
 #[derive(Clone, Debug, Default)]

@@ -35,7 +35,7 @@ enum NoBaseline {
 pub(super) async fn for_other_release(job: &Job, outcome: &mut Outcome) -> Option<Job> {
     let (plan, unit) = (job.plan(), job.unit());
     let supply = unit.supply.as_ref().filter(|supply| supply.installed().is_none())?;
-    let pinned = re!(r"[@=]v?(\d[\d.]*)$").captures(supply.pins.first()?)?[1].to_owned();
+    let pinned = re!(r"(?:@|==)v?(\d[\d.]*)$").captures(supply.pins.first()?)?[1].to_owned();
     if outcome.findings.is_empty() || unit.in_job.is_some() || plan.runs_tests(unit.stage.as_deref()) {
         return None;
     }

@@ -4,6 +4,7 @@ use std::fmt;
 
 use indexmap::IndexMap;
 
+use super::COMMANDS;
 use crate::shell::{self, Word};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -68,6 +69,10 @@ pub struct Call {
 impl Call {
     pub fn shown(&self) -> String {
         shell::line(&[&self.program[..], &self.arguments].concat())
+    }
+
+    pub fn allows_no_tests(&self) -> bool {
+        self.arguments.iter().any(|word| COMMANDS.no_tests_flags.contains(&word.text))
     }
 
     /// Whether two calls would start the same command, with the same variables, in the same folder.

@@ -24,6 +24,8 @@ pub struct Commands {
     pub idle: Many<String>,
     /// Commands that install packages or toolchains.
     pub installs: Many<String>,
+    /// Commands that a step may have beside those, and still only install.
+    pub beside_installs: Many<String>,
     /// Commands that install into Python's own environment. A job with one gets a virtual environment.
     pub python_installs: Many<String>,
     /// Commands that gate has no need of: those that run the hooks, and those that set up the usual toolchain.
@@ -62,6 +64,8 @@ pub struct Commands {
     pub did_nothing: String,
     /// Flags that suggest a write. A call with one that its tool does not list in `writes` or `drops` is not plain.
     pub writing_flags: Many<String>,
+    /// Flags by which a project allows a test runner to find no test.
+    pub no_tests_flags: Many<String>,
     /// Flags by which an install names its folder.
     pub folder_flags: Many<String>,
 }

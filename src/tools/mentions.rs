@@ -31,6 +31,10 @@ impl Mention {
         !self.is_launcher && !self.is_known() && !self.publishes(lists)
     }
 
+    pub fn installs(&self) -> bool {
+        patterns::matches(&COMMANDS.installs, &self.words)
+    }
+
     fn is_known(&self) -> bool {
         let known = [&COMMANDS.idle, &COMMANDS.basic, &COMMANDS.installs, &COMMANDS.omitted];
         self.call.is_some() || known.iter().any(|list| patterns::matches(list, &self.words))

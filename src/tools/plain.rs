@@ -100,7 +100,9 @@ impl CommandReader<'_> {
         if call.arguments == [Word::literal("--version")] {
             return Some(Vec::new());
         }
-        let may_write = call.arguments.iter().any(|word| self.may_write(tool, word));
+        // A built-in check has no program, and never writes.
+        let may_write =
+            !tool.check.is_empty() && call.arguments.iter().any(|word| self.may_write(tool, word));
         if hides_files || may_write || tool.bare_only && !call.arguments.is_empty() {
             return None;
         }

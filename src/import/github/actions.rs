@@ -53,13 +53,15 @@ impl<'a> Steps<'a> {
                 Err(problem) => self.leave(name, problem.reason, frame),
             }
         } else if name == "actions/upload-artifact" {
-            frame.step.transfer = self.transfer(step.with, &frame, true);
+            let artifact = self.artifact(step.with, &frame);
+            frame.step.transfer = artifact.and_then(|(name, path)| Transfer::github_upload(&name, &path));
             frame.step.name.get_or_insert(name.to_owned());
             if frame.step.transfer.is_some() {
                 self.push(frame);
             }
         } else if name == "actions/download-artifact" {
-            frame.step.transfer = self.transfer(step.with, &frame, false);
+            let artifact = self.artifact(step.with, &frame);
+            frame.step.transfer = artifact.and_then(|(name, path)| Transfer::github_download(&name, &path));
             frame.step.left_to_ci = Some("it downloads the files of another job".to_owned());
             frame.step.name.get_or_insert(name.to_owned());
             self.push(frame);
@@ -87,16 +89,11 @@ impl<'a> Steps<'a> {
         self.checks_out_head |= !is_target || re!("head|merge").is_match(with["ref"].str());
     }
 
-    /// `None` for one that gate cannot reproduce, such as a download by pattern or from another run.
-    fn transfer(&self, with: &Node, frame: &Frame, is_upload: bool) -> Option<Transfer> {
+    /// The name and path of an artifact, if gate can tell them and whether the step runs.
+    fn artifact(&self, with: &Node, frame: &Frame) -> Option<(String, String)> {
         let is_known = self.checkout.is_empty() && frame.step.left_to_ci.is_none() && frame.is_decidable();
-        let text = |key: &str| frame.scope.text(&with[key]).filter(|_| is_known);
-        let (artifact, path) = (text("name")?, text("path")?);
-        if is_upload {
-            let globs: Vec<&str> = path.lines().filter(|line| !line.trim().is_empty()).collect();
-            return Transfer::github_upload(if artifact.is_empty() { "artifact" } else { &artifact }, &globs);
-        }
-        Transfer::github_download(&artifact, &path).filter(|_| !with["run-id"].exists())
+        let text = |key: &str| frame.scope.text(&with[key]).filter(|_| is_known && !with["run-id"].exists());
+        text("name").zip(text("path"))
     }
 
     fn path_filters(&self, with: &Node, frame: &Frame) -> Result<Results, Unreadable> {
@@ -237,9 +234,20 @@ impl<'a> Steps<'a> {
             // Of several versions, the last one is the default.
             let wanted = text.trim().lines().last().unwrap_or_default().trim();
             self.job.toolchain.insert(name.clone(), verbatim(wanted));
-        } else if let (Some(package), Some(version)) = (&action.package, version(text)) {
-            frame.step.packages = vec![format!("{package}@{version}")];
+        } else if let Some(package) = &action.package {
+            frame.step.packages = Vec::from_iter(requirement(package, text));
         }
+    }
+}
+
+/// A package in the release that an input asks for: an exact one, one in a range, or the newest.
+fn requirement(package: &str, wanted: &str) -> Option<String> {
+    match wanted {
+        "latest" | "stable" => Some(package.to_owned()),
+        range if re!(r"^[~<>=!]=?[\d\s.,*~<>=!]+$").is_match(range) => {
+            Some(format!("{package}{}", range.replace(' ', "")))
+        }
+        exact => Some(format!("{package}@{}", version(exact)?)),
     }
 }
 

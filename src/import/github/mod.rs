@@ -32,11 +32,6 @@ pub fn jobs(sources: &Sources) -> Vec<Job> {
             jobs.extend(jobs_of(sources, file).unwrap_or_else(|problem| vec![Job::unread(problem)]));
         }
     }
-    // A reusable workflow is often called once for pull requests, and again before a deployment.
-    let before_merge: Vec<Job> = jobs.iter().filter(|job| !job.only_if_checks).cloned().collect();
-    jobs.retain(|job| {
-        !job.only_if_checks || !before_merge.iter().any(|other| variants::has_same_steps(job, other))
-    });
     jobs
 }
 

@@ -10,6 +10,7 @@ use crate::import::condition::{ALWAYS, Condition, NEVER};
 use crate::import::facts::FACTS;
 use crate::import::output::{Job, Step, Variables};
 use crate::import::sources::{Sources, Unreadable};
+use crate::import::toolchain;
 use crate::import::value::Value;
 use crate::import::write::slug;
 use crate::import::yaml::Node;
@@ -196,11 +197,13 @@ impl<'a> Steps<'a> {
             self.set_shell(step.shell.or(&frame.shell.clone()), &mut frame);
             self.set_dir(step.working_directory.or(&frame.dir.clone()), &mut frame);
             script::set_run(&mut frame.step, &frame.scope.parts(source));
-            if source.contains("$GITHUB_EVENT_PATH") {
+            if re!(r"\$\{?GITHUB_EVENT_PATH").is_match(source) {
                 frame.step.left_to_ci = Some("it reads the event, which only CI has".to_owned());
             }
             self.sources.spend(step.run, frame.step.run.as_ref().map_or(0, String::len) / 64, 0)?;
-            self.push(frame);
+            if frame.when != ALWAYS || !toolchain::use_command(&mut self.job, &frame.step) {
+                self.push(frame);
+            }
         } else if let Some(folder) = model::own_path(step.uses.str()) {
             return match self.local_action(folder, step, frame.clone()) {
                 Ok(outputs) => Ok(outputs),

@@ -11,7 +11,7 @@ use crate::plan::check::{Action, Check, LOCK_FILE, Owner, SCRIPT, Source, Whole,
 use crate::plan::command::Commands;
 use crate::plan::compose::{self, Use};
 use crate::plan::decision::Decision;
-use crate::plan::jobs::unique;
+use crate::plan::labels::unique;
 use crate::plan::templates::{as_shell, as_text};
 use crate::plan::{Enforcement, Gate, Plan, Supply, Unit, kinds, locate, script_variables};
 use crate::record::Category;
@@ -90,7 +90,8 @@ impl<'a> Maker<'a> {
             }
             let mut unit = self.declared_unit(name, id, check)?;
             unit.extra = !is_main;
-            unit.may_be_empty = group.len() > 1 && check.source.is_ci();
+            let is_allowed = check.call().is_some_and(Call::allows_no_tests);
+            unit.may_be_empty = check.source.is_ci() && (group.len() > 1 || is_allowed);
             units.push(unit);
         }
         Ok(units)

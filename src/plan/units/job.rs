@@ -13,8 +13,7 @@ use crate::record::SkipKind;
 use crate::sandbox::services;
 use crate::shapes::Short;
 use crate::text::any_wildcard;
-use crate::tools::COMMANDS;
-use crate::tools::Mention;
+use crate::tools::{COMMANDS, Call, Mention};
 
 impl Maker<'_> {
     /// `index` is the job's place among those that were read.
@@ -71,8 +70,9 @@ impl Maker<'_> {
             unit.origin = step.step.origin.clone().or(job.job.origin.clone());
             unit.supply = self.supply_for(&step.mentions, &step.step.packages);
             unit.exit_decides = step.step.parse.is_empty();
-            unit.may_be_empty =
-                unit.exit_decides && (test_steps > 1 || !self.plan.runs_tests(step.stage.as_deref()));
+            let is_allowed = step.mentions.iter().flat_map(|one| &one.call).any(Call::allows_no_tests);
+            unit.may_be_empty = unit.exit_decides
+                && (test_steps > 1 || is_allowed || !self.plan.runs_tests(step.stage.as_deref()));
             unit.is_early = true;
             unit.enforce(enforcement_of(job, step));
             unit.resolve(self.loaded, self.plan)?;
@@ -84,14 +84,14 @@ impl Maker<'_> {
     /// A job's step with what it inherits from the job.
     fn job_step(&self, job: &ReadJob, read: &ReadStep) -> Step {
         let spec = job.job;
-        let mut step = self.with_kinds_resolved(read.step.clone(), "");
+        let mut step = self.with_kinds_resolved(read.step.clone().into_owned(), "");
         step.env = job.runner_env.clone();
         step.env.extend(spec.env.clone());
         step.env.extend(read.step.env.clone());
         if job.is_ci() {
             step.env.retain(|name, _| !any_wildcard(&COMMANDS.idle_variables, name));
         }
-        step.shell = shell_of(self.plan, spec, read.step).to_vec();
+        step.shell = shell_of(self.plan, spec, &read.step).to_vec();
         step.dir = step.dir.or(spec.dir.clone());
         step.timeout = step.timeout.or(spec.timeout.clone());
         step.stage = read.stage.clone().filter(|stage| self.plan.is_live(Some(stage)));

@@ -23,7 +23,7 @@ use crate::repo::{files, paths};
 use crate::sandbox::{PREFIX, Tree, Workspace};
 use crate::text;
 
-const STAMP: &str = "installs-2.json";
+const STAMP: &str = "installs-3.json";
 const COPIES: &str = "installed-files";
 /// An install that writes more than this beside its packages runs each time.
 const MOST_COPIES: usize = 2_000;

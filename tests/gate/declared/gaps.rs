@@ -236,3 +236,11 @@ fn a_job_for_other_branches_does_not_stand_for_the_project_s_tests() {
     let repo = with(&(job + "--- package.json\n{\"scripts\": {\"test\": \"sh test.sh\"}}"));
     repo.write("test.sh", "true").branch().write("test.sh", "false").run("").is("FAIL");
 }
+
+#[test]
+fn ci_may_allow_its_runner_to_find_no_tests() {
+    for (flag, verdict) in [("--passWithNoTests", "PASS"), ("", "BLOCKED")] {
+        let repo = with(&workflow(&["sh -c true", &format!("jest {flag}")]));
+        repo.tool("jest", "echo 'No tests found, exiting with code 0'").run("").is(verdict);
+    }
+}

@@ -104,3 +104,14 @@ repos: [{ repo: local, hooks: [{ id: upper, name: upper, entry: sed -i s/a/A/, l
     assert_eq!(repo.read("a.txt"), "a\n");
     repo.write("a.txt", "A\n").run("").is("PASS");
 }
+
+#[test]
+fn a_built_in_hook_takes_the_flag_that_names_its_fix() {
+    let repo = with(
+        "\n--- .pre-commit-config.yaml\nci: {}
+repos: [{ repo: https://github.com/pre-commit/pre-commit-hooks, rev: v6.0.0, hooks: [{ id: mixed-line-ending, args: [--fix=lf] }] }]",
+    );
+    let run = repo.write("a.txt", "one\r\ntwo\r\n").run("").is("FAIL");
+    assert_eq!(run.status("mixed-line-ending"), "failed");
+    assert_eq!(repo.read("a.txt"), "one\r\ntwo\r\n");
+}

@@ -3,6 +3,7 @@
 mod agreement;
 mod artifacts;
 mod builds;
+mod divided;
 mod gaps;
 mod hooks;
 mod init;

@@ -397,3 +397,39 @@ runs: {{ using: composite, steps: [{{ run: make, shell: bash, working-directory:
     let jobs = imported(&repo)["jobs"].take();
     assert_eq!(steps(&jobs[names(&jobs)[0].to_string()]), ["make"]);
 }
+
+#[test]
+fn entries_that_differ_only_in_a_server_s_version_become_the_newest() {
+    let jobs = jobs(
+        r#"
+on: pull_request
+jobs:
+  test:
+    strategy: { matrix: { image: ["postgres:9.6", "postgres:16-alpine", "postgres:12", "mysql:8"] } }
+    services: { db: { image: "${{ matrix.image }}" } }
+    steps: [{ run: make test }]
+"#,
+    );
+    assert_eq!(names(&jobs), ["test-mysql-8", "test-postgres-16-alpine"]);
+}
+
+#[test]
+fn a_step_that_only_installs_python_becomes_the_toolchain() {
+    let job = job("- run: uv python install 3.12\n- run: make test");
+    assert_eq!(
+        (steps(&job), &job["toolchain"]),
+        (vec!["make test".to_owned()], &json!({ "python": "3.12" }))
+    );
+}
+
+#[test]
+fn a_linter_s_action_gives_the_release_that_it_would_install() {
+    for (step, packages) in [
+        ("uses: psf/black@25.9.0", json!(["black@25.9.0"])),
+        ("uses: psf/black@stable", json!(["black"])),
+        ("{ uses: psf/black@stable, with: { version: '~= 23.0' } }", json!(["black~=23.0"])),
+        ("{ uses: psf/black@stable, with: { use_pyproject: true } }", Value::Null),
+    ] {
+        assert_eq!(job(&format!("- {step}"))["steps"][0]["packages"], packages, "{step}");
+    }
+}

@@ -13,6 +13,7 @@ dependencies = ['cowsay==6.1']
 [tool.poetry]
 package-mode = false";
 const IMPORTS: &str = "python -c 'import cowsay'";
+const CHILD_IMPORTS: &str = "python -c 'import subprocess, sys; subprocess.run([sys.executable, \"-c\", \"import cowsay\"], check=True)'";
 const IS_QUIET: &str = "test -z \"$(python -c pass 2>&1)\"";
 
 #[test]
@@ -24,8 +25,9 @@ fn a_job_installs_into_a_python_of_its_own() {
         &["pip install poetry==2.5.3", "poetry config virtualenvs.create false", "poetry install"],
     ];
     for install in installs {
-        let repo = project(&[PYTHON, &workflow(&[install, &[IMPORTS, IS_QUIET]].concat())].concat())
-            .env("UV_OFFLINE", "0");
+        let repo =
+            project(&[PYTHON, &workflow(&[install, &[IMPORTS, CHILD_IMPORTS, IS_QUIET]].concat())].concat())
+                .env("UV_OFFLINE", "0");
         repo.run("").is("PASS");
         repo.sh(&format!("! {IMPORTS}"));
     }

@@ -1,14 +1,36 @@
-//! Lets only the first of several equal jobs run, as where one workflow has it for pushes and another for pull requests.
+//! Keeps a job from running twice, as where one workflow has it for pushes and another for pull requests.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
-use super::jobs::{ReadJob, Shape};
+use super::jobs::{JobReader, ReadJob, Shape};
 use super::{Plan, Reads};
 use crate::pipeline::Job;
+use crate::tools::Call;
+
+impl JobReader<'_> {
+    pub(super) fn without_repeats<'j>(&self, mut jobs: Vec<ReadJob<'j>>) -> Vec<ReadJob<'j>> {
+        let mut before_merge: Vec<Call> = Vec::new();
+        for read in jobs.iter().filter(|read| read.is_ci() && !read.job.only_if_checks && !read.job.advisory)
+        {
+            if matches!(read.shape, Shape::Tools | Shape::Whole) {
+                let mentions = read.running_steps().flat_map(|step| &step.mentions);
+                before_merge.extend(mentions.filter_map(|one| one.call.clone()));
+            }
+        }
+        jobs.retain(|read| !read.is_ci() || !read.job.only_if_checks || self.adds_check(read, &before_merge));
+        merge_equal(self.plan, &mut jobs);
+        jobs
+    }
+
+    fn adds_check(&self, read: &ReadJob, known: &[Call]) -> bool {
+        let checks = read.steps.iter().flat_map(|step| &step.mentions).filter(|one| self.is_check(one));
+        checks.filter_map(|one| one.call.as_ref()).any(|call| !known.iter().any(|other| other.is_same(call)))
+    }
+}
 
 /// A job that is named anywhere must stand for itself, so it is not merged.
-pub fn merge(plan: &Plan, jobs: &mut [ReadJob]) {
+fn merge_equal(plan: &Plan, jobs: &mut [ReadJob]) {
     if !plan.request.only.is_empty() || !plan.request.skip.is_empty() {
         return;
     }

@@ -1,0 +1,76 @@
+//! A job runs alike whether its commands stand in one step or in several.
+
+use super::{with, workflow};
+use crate::support::Repo;
+
+/// A job whose only step has these lines.
+fn one_step(lines: &[&str]) -> Repo {
+    let script: String = lines.iter().map(|line| format!("\n          {line}")).collect();
+    let repo = with(&workflow(&[&format!("|{script}")]));
+    repo.spies(&["sudo", "npm", "codecov", "docker"]);
+    repo
+}
+
+fn commands(repo: &Repo) -> Vec<String> {
+    repo.planned("").iter().map(|line| line.split_once(": ").unwrap().1.to_owned()).collect()
+}
+
+#[test]
+fn a_line_that_needs_sudo_does_not_take_the_checks_with_it() {
+    let repo =
+        one_step(&["sudo apt-get update && sudo apt-get install -y gettext", "npm install", "sh test.sh"]);
+    repo.write("test.sh", "true").branch().write("notes.txt", "a change");
+    repo.run("").is("PASS");
+    assert_eq!(repo.trace(), ["npm install"]);
+    assert_eq!(repo.ci_jobs(), ["ci partly_reproduced"]);
+    repo.write("test.sh", "exit 1").run("").is("FAIL");
+}
+
+#[test]
+fn later_lines_keep_the_shell_s_state() {
+    let repo = one_step(&["export MODE=strict", "cd app", "sudo prepare", "sh test.sh", "sh other.sh"]);
+    repo.write("app/test.sh", "test $MODE = strict").write("app/other.sh", "true");
+    assert_eq!(repo.run("").is("PASS").statuses(), ["ci:export-MODE-strict passed"]);
+}
+
+#[test]
+fn an_upload_after_the_tests_is_skipped_and_excuses_nothing() {
+    let repo = one_step(&["sh test.sh", "npm install -g codecov", "codecov", "sh after.sh"]);
+    repo.write("test.sh", "exit 1").run("").is("FAIL");
+    has!(repo.left("").concat(), "`codecov`: it publishes or deploys");
+    assert!(!commands(&repo).concat().contains("after.sh"));
+}
+
+#[test]
+fn installs_at_the_start_become_a_step_that_is_not_repeated() {
+    for lines in [&["npm install && sh test.sh"][..], &["npm install", "sh test.sh"]] {
+        let repo = one_step(lines);
+        assert_eq!(commands(&repo), ["npm install", "sh test.sh"]);
+    }
+}
+
+#[test]
+fn a_step_stays_whole_where_its_lines_cannot_be_told_apart() {
+    let whole = [
+        &["cd app && npm install", "sh test.sh"][..],
+        &["npm install && sh first.sh", "sh test.sh"],
+        &["if true; then", "  npm install", "fi; sh test.sh"],
+        &["npm install", "if [ -f more.txt ]; then npm install more; fi"],
+        &["cat <<END", "sudo is only text here", "END", "sh test.sh"],
+    ];
+    for lines in whole {
+        assert_eq!(commands(&one_step(lines)).len(), 1, "{lines:?}");
+    }
+}
+
+#[test]
+fn a_step_that_neither_installs_nor_checks_is_skipped_whole() {
+    let repo = one_step(&["curl -O https://example.invalid/tool.tgz", "sudo tar -xf tool.tgz"]);
+    assert_eq!(commands(&repo), [""; 0]);
+}
+
+#[test]
+fn an_install_that_only_skipped_steps_follow_does_not_run() {
+    let repo = with(&workflow(&["sh test.sh", "npm install -g codecov", "codecov"]));
+    assert_eq!(commands(&repo), ["sh test.sh"]);
+}
