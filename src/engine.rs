@@ -172,7 +172,7 @@ fn check_tree(runner: &Runner, watch: Option<Watch>, finished: &mut Finished) ->
     let mut notes = Vec::new();
     if let Some(changes) = changes {
         let findings = changes.map(|changes| {
-            notes.extend(changes.note());
+            notes.extend(changes.notes());
             changes.findings(&mut rewritten)
         });
         finished.outcomes.extend(own::check(READ_ONLY, findings));

@@ -91,10 +91,8 @@ pub enum InputRole {
 pub struct KnownHook {
     /// Other ids of the same hook.
     pub also: Many<String>,
-    /// The package whose version the hook's `rev` is.
+    /// The package whose version the hook's `rev` is. If its program is no known tool, name the registry too, as in `pip:pyupgrade`.
     pub package: Option<String>,
-    /// Its program is no known tool. uvx then gets `package` from PyPI, and runs it in the sandbox.
-    pub uvx: bool,
     /// Its command.
     pub entry: String,
     /// Its default arguments.

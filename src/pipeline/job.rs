@@ -91,6 +91,7 @@ pub struct Hook {
     /// Variables for its command.
     pub env: IndexMap<String, Value>,
     /// The packages that the command comes from, each as `NAME@VERSION` or as its registry spells it.
+    /// If its program is no known tool, the first names its registry, as in `pip:pyupgrade@3.19`.
     pub packages: Many<String>,
     /// Globs, one of which a file must match. With none, every file does.
     pub files: Many<String>,

@@ -337,6 +337,10 @@ impl<'a> JobReader<'a> {
         if let Some(reason) = step.left_to_ci.clone() {
             return StepKind::Gap(Obstacle { reason, may_prepare: true });
         }
+        let has_commands = job.runner.is_some() && !read.mentions.is_empty();
+        if has_commands && read.mentions.iter().all(Mention::asks_for_installed_packages) {
+            return StepKind::Off;
+        }
         if read.waits_for_release {
             return StepKind::Gap(Obstacle { reason: SUITES_ELSEWHERE.into(), may_prepare: false });
         }

@@ -280,6 +280,8 @@ pub struct Supply {
     pub package: Option<(String, String)>,
     /// The packages that a hook or workflow names for it, each as `NAME@VERSION` or as its registry spells it.
     pub pins: Vec<String>,
+    /// For such packages from PyPI: the versions of Python that the project is written for, whose syntax it must read.
+    pub python: Option<String>,
     /// Whether its project depends on it, or has packages that are not installed.
     pub comes_with_project: bool,
 }

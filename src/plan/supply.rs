@@ -8,11 +8,21 @@ use super::model::Supply;
 use super::{Plan, Project, evidence};
 use crate::ecosystem::Manifest;
 use crate::pipeline::{Step, Tool};
+use crate::sandbox::toolchain;
 use crate::text;
 use crate::tools::COMMANDS;
 
 /// The registries that `gate setup` installs single tools from.
 const REGISTRIES: [&str; 3] = ["pip", "npm", "cargo"];
+
+fn python_for(plan: &Plan, registry: &str, project: Option<&Arc<Project>>) -> Option<String> {
+    if registry != "pip" {
+        return None;
+    }
+    let folder = project.map_or("", |project| &project.dir);
+    let pinned = toolchain::wanted(&plan.repo, folder).into_iter().find(|wanted| wanted.tool == "python");
+    pinned.map(|wanted| wanted.version).or_else(|| toolchain::required_python(&plan.repo, folder))
+}
 
 impl Supply {
     pub fn of(
@@ -37,9 +47,26 @@ impl Supply {
             },
             package: package.map(|(registry, name)| (registry.to_owned(), name.to_owned())),
             pins: pins.to_vec(),
+            python: package
+                .filter(|_| !pins.is_empty())
+                .and_then(|(registry, _)| python_for(plan, registry, own)),
             comes_with_project: evidence::supplier(tool, &plan.pipeline, own, &plan.projects).is_some()
                 || is_pending && !tool.package.is_empty(),
         }
+    }
+
+    /// A program that is no known tool, if the first of its packages names a registry, as `pip:pyupgrade@3.19` does.
+    pub fn of_packages(plan: &Plan, program: &str, packages: &[String]) -> Option<Self> {
+        let (first, others) = packages.split_first()?;
+        let (registry, pin) = first.split_once(':').filter(|(registry, _)| REGISTRIES.contains(registry))?;
+        let name = pin.rsplit_once('@').map_or(pin, |(name, _)| name);
+        Some(Self {
+            program: program.to_owned(),
+            package: Some((registry.to_owned(), name.to_owned())),
+            pins: [&[pin.to_owned()], others].concat(),
+            python: python_for(plan, registry, None),
+            comes_with_project: false,
+        })
     }
 
     /// The program that installs a project's packages, where gate can install that.
@@ -57,8 +84,8 @@ impl Supply {
         Some(Self {
             package: Some((registry.to_owned(), package.to_owned())),
             pins,
-            comes_with_project: false,
             program,
+            ..Self::default()
         })
     }
 
@@ -104,7 +131,8 @@ impl Supply {
     /// Its own folder in gate's cache.
     pub fn folder(&self) -> Option<PathBuf> {
         let (registry, name) = self.package.as_ref()?;
-        let digest = text::digest(self.wanted().iter().map(String::as_str).chain([registry.as_str()]));
+        let digest =
+            text::digest(self.wanted().iter().chain([registry]).chain(&self.python).map(String::as_str));
         let plain: String = name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').collect();
         Some(crate::os::cache_folder().ok()?.join("tools").join(format!("{plain}-{digest}")))
     }

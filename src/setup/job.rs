@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::plan::Supply;
+use crate::sandbox::toolchain;
 
 /// They keep an install from asking, from changing git's hooks, and from putting an environment out of sight.
 pub const QUIET_VARIABLES: [(&str, &str); 5] = [
@@ -42,8 +43,9 @@ pub fn pip(
     arguments: Vec<String>,
 ) -> Vec<Job> {
     let python = format!("{environment}/bin/python");
-    // Without one, uv would insist on the version in a `.python-version` of the folder that it runs in.
-    let interpreter = interpreter.map_or("python3".into(), Path::to_string_lossy);
+    // Without a path, uv would take the version in a `.python-version`, or the newest that it has installed.
+    let usual = which::which("python3").unwrap_or("python3".into());
+    let interpreter = interpreter.unwrap_or(&usual).to_string_lossy();
     let wanted = arguments.chunk_by(|word, _| word == "-r" || word == "-e").map(<[String]>::to_vec);
     let (wanted, length) = (wanted.collect::<Vec<_>>(), arguments.len());
     let (create, mut install) = match is_uvs || which::which("uv").is_ok() {
@@ -71,6 +73,11 @@ pub fn into_cache(supply: &Supply) -> Vec<Job> {
     match registry.as_str() {
         "npm" => vec![Job::new(&["npm", "install", "--no-fund", "--no-audit", "--prefix", &folder], wanted)],
         "cargo" => vec![Job::new(&["cargo", "install", "--locked", "--root", &folder], wanted)],
-        _ => pip(&folder, false, false, None, wanted.map(|package| package.replace('@', "==")).collect()),
+        _ => {
+            let python =
+                supply.python.as_ref().and_then(|range| toolchain::pick("python", range, "").program);
+            let packages = wanted.map(|package| package.replace('@', "==")).collect();
+            pip(&folder, false, false, python.as_deref(), packages)
+        }
     }
 }

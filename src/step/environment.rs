@@ -11,7 +11,16 @@ use crate::unverified::Unverified;
 
 /// For a command that failed, with the end of its output.
 pub(super) fn cause_of_failure(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverified> {
-    offline(parsed).or_else(|| missing_package(job, parsed, output))
+    offline(parsed).or_else(|| missing_package(job, parsed, output)).or_else(|| no_packages(job, parsed))
+}
+
+/// The project brings its own release of the tool. Another one from PATH may not even read its configuration.
+fn no_packages(job: &Job, parsed: &Parsed) -> Option<Unverified> {
+    let unit = job.unit();
+    let (manifest, (_, tool)) = (&unit.project.as_ref()?.manifest, unit.supply.as_ref()?.package.as_ref()?);
+    let is_pending = !manifest.install.as_ref()?.is_done && manifest.packages.contains(tool);
+    let reason = format!("{tool} broke down, and the project's own packages are not installed");
+    (is_pending && parsed.findings.is_empty()).then(|| Unverified::new(reason, "run `gate setup`"))
 }
 
 fn offline(parsed: &Parsed) -> Option<Unverified> {

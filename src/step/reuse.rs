@@ -21,6 +21,7 @@ use crate::host::Host;
 use crate::pipeline::Caching;
 use crate::plan::{Plan, Unit};
 use crate::record::{Outcome, Status};
+use crate::tree::Writer;
 
 enum Found<T> {
     Result(T, Box<Setup>),
@@ -189,7 +190,9 @@ impl Job {
     async fn observed_attempt(&self, ticket: &mut Lookup) -> Attempt {
         let (attempt, mut seen, reused_reads) = observed::run(self, true).await.close(None).await;
         if let Some(reuse) = self.reuse() {
-            self.runner.rewrites.note(&self.id, reuse.known.states().root(), &seen.touched);
+            let is_of_ci = self.unit().check.as_ref().is_some_and(|check| check.source.is_ci());
+            let writer = Writer { step: self.id.clone(), is_ci_build: is_of_ci && self.unit().is_build() };
+            self.runner.rewrites.note(&writer, reuse.known.states().root(), &seen.touched);
             self.runner.ignored_reads.note_observed(self.plan(), &self.id, &seen.touched);
         }
         let Some(hindrance) = seen.hindrance.take() else {

@@ -26,6 +26,8 @@ pub struct Commands {
     pub installs: Many<String>,
     /// Commands that a step may have beside those, and still only install.
     pub beside_installs: Many<String>,
+    /// Commands that ask for the Debian packages after their second word. They leave no gap where those are installed.
+    pub debian_installs: Many<String>,
     /// Commands that install into Python's own environment. A job with one gets a virtual environment.
     pub python_installs: Many<String>,
     /// Commands that gate has no need of: those that run the hooks, and those that set up the usual toolchain.

@@ -13,6 +13,7 @@ pub mod patterns;
 mod plain;
 mod reader;
 mod scripts;
+mod system_packages;
 
 pub use call::{Call, Origin, Place};
 pub use commands::{COMMANDS, LockFile, TaskRunner};

@@ -9,5 +9,5 @@ mod watch;
 pub use ignored_reads::IgnoredReads;
 pub use originals::Originals;
 pub use sorter::Sorter;
-pub use undo::Rewrites;
+pub use undo::{Rewrites, Writer};
 pub use watch::Watch;

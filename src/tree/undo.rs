@@ -14,8 +14,16 @@ use crate::{os, text};
 
 const LONGEST_DIFF: usize = 4096;
 
+/// A step that wrote to the tree.
+#[derive(Clone)]
+pub struct Writer {
+    pub step: String,
+    /// It is a build that CI runs, where nothing fails for a file that it generates anew.
+    pub is_ci_build: bool,
+}
+
 struct Rewrite {
-    step: String,
+    writer: Writer,
     /// The file's stamp when the step first came to it.
     before: [i64; 4],
     left: Found,
@@ -27,18 +35,18 @@ pub struct Rewrites(Mutex<BTreeMap<String, Rewrite>>);
 
 /// A change that has been taken back.
 pub struct Undone {
-    pub step: String,
+    pub writer: Writer,
     /// The change itself, for the user to make or not.
     pub suggestion: String,
 }
 
 impl Rewrites {
-    pub fn note(&self, step: &str, root: &Path, touched: &[Touched]) {
+    pub fn note(&self, writer: &Writer, root: &Path, touched: &[Touched]) {
         let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         for one in touched.iter().filter(|one| one.is_sole_author) {
             let (Found::File(before), Some(left)) = (&one.before, &one.left) else { continue };
             let Ok(file) = Path::new(&one.path).strip_prefix(root) else { continue };
-            let first = Rewrite { step: step.to_owned(), before: *before, left: left.clone() };
+            let first = Rewrite { writer: writer.clone(), before: *before, left: left.clone() };
             let known = all.entry(file.to_string_lossy().into_owned()).or_insert(first);
             if known.left == one.before {
                 known.left = left.clone();
@@ -81,7 +89,7 @@ impl Rewrites {
             if let Ok(suggestion) =
                 put_back(&repo.root, file, &rewrite.left, &original, &originals.place_for_change(file))
             {
-                undone.insert(file.clone(), Undone { step: rewrite.step.clone(), suggestion });
+                undone.insert(file.clone(), Undone { writer: rewrite.writer.clone(), suggestion });
             }
         }
         undone

@@ -10,7 +10,7 @@ use jiff::Timestamp;
 
 use super::originals::{Originals, Rewritten};
 use super::sorter::{Kinds, Sorter};
-use super::undo::{Rewrites, Undone};
+use super::undo::{Rewrites, Undone, Writer};
 use crate::plan::Plan;
 use crate::record::{Category, Finding, Level};
 use crate::repo::{Difference, Digest, Repo, RepoError, Survey};
@@ -38,6 +38,8 @@ pub struct Changes {
     appeared: Vec<String>,
     /// Those of `spoiled` that are as they were again.
     undone: BTreeMap<String, Undone>,
+    /// Files that one of CI's builds wrote, and that are as they were again.
+    built: Vec<String>,
 }
 
 impl Watch {
@@ -99,6 +101,8 @@ impl Watch {
         sorter.remember(&outputs, &after);
         changes.undone = rewrites.undo(changes.spoiled.iter(), repo, &before, originals);
         changes.spoiled.retain(|file| !kinds.is_regenerated(file));
+        let is_built = |file: &String| changes.undone.get(file).is_some_and(|it| it.writer.is_ci_build);
+        changes.built = changes.spoiled.extract_if(.., is_built).collect();
         Ok(changes)
     }
 }
@@ -135,18 +139,25 @@ fn lasting_edits(repo: &Repo, before: &Survey, stopped: &Receiver<()>) -> HashSe
 }
 
 impl Changes {
-    pub fn note(&self) -> Option<String> {
-        let files = text::some_of(&self.appeared);
-        (!self.appeared.is_empty()).then(|| {
-            format!("new since the run began, and not checked: {files}. Have git ignore what a tool writes")
-        })
+    pub fn notes(&self) -> Vec<String> {
+        let mut notes = Vec::new();
+        if !self.appeared.is_empty() {
+            let files = text::some_of(&self.appeared);
+            notes.push(format!(
+                "new since the run began, and not checked: {files}. Have git ignore what a tool writes"
+            ));
+        }
+        if !self.built.is_empty() {
+            notes.push(format!("the build changed {}, and gate has undone that", text::some_of(&self.built)));
+        }
+        notes
     }
 
     pub fn findings(self, rewritten: &mut Rewritten) -> Vec<Finding> {
         let finding = |file: String| {
             let remedy = "take `--fix` or `--write` out of its command, or have git ignore the file";
             let (message, advice) = match self.undone.get(&file) {
-                Some(Undone { step, suggestion }) => (
+                Some(Undone { writer: Writer { step, .. }, suggestion }) => (
                     format!("{step} changed {file} during the run, and gate has put it back"),
                     format!("make the change yourself, {remedy}; {suggestion}"),
                 ),

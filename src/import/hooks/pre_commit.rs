@@ -122,30 +122,18 @@ fn translate(sources: &Sources, config: &Config, repo: &Node, entry: &Entry) -> 
     if !is_local && known.is_none() {
         return Hook { left_to_ci: Some("gate does not know this hook".to_owned()), ..hook };
     }
-    if let (Some(package), Some(version)) = (&usual.package, sources.release(repo["rev"].str(), &repo["rev"]))
-    {
-        hook.packages.push(format!("{package}@{version}"));
+    match (&usual.package, sources.release(repo["rev"].str(), &repo["rev"])) {
+        (Some(package), Some(version)) => hook.packages.push(format!("{package}@{version}")),
+        // No project supplies a program that is no known tool.
+        (Some(package), None) if package.contains(':') => hook.packages.push(package.clone()),
+        _ => {}
     }
     hook.packages.extend(list(entry.additional_dependencies, &[]));
     match run(entry, usual) {
-        Ok(run) if usual.uvx => {
-            hook.run = Some(format!("{} {run}", uvx(&std::mem::take(&mut hook.packages), usual)))
-        }
         Ok(run) => hook.run = Some(run),
         Err(why) => hook.left_to_ci = Some(why.reason),
     }
     hook
-}
-
-/// The words that start a program from its package, with the hook's other packages beside it.
-fn uvx(packages: &[String], usual: &KnownHook) -> String {
-    let own = usual.package.as_deref().unwrap_or_default();
-    let mut words = vec!["uvx".to_owned(), "--quiet".to_owned(), format!("--from={own}")];
-    for package in packages {
-        let pinned = package.strip_prefix(&format!("{own}@")).map(|version| format!("{own}=={version}"));
-        words.push(format!("--with={}", pinned.as_ref().unwrap_or(package)));
-    }
-    command(&words, false)
 }
 
 fn run(entry: &Entry, usual: &KnownHook) -> Result<String, Unverified> {

@@ -124,7 +124,11 @@ impl Maker<'_> {
 
     /// The tool that an action or a hook's manager would have installed for a command.
     pub(super) fn supply_for(&self, mentions: &[Mention], packages: &[String]) -> Option<Supply> {
-        let call = mentions.iter().find_map(|one| one.call.as_ref()).filter(|_| !packages.is_empty())?;
+        let program = &mentions.first().filter(|_| !packages.is_empty())?.words[0].text;
+        if let Some(supply) = Supply::of_packages(self.plan, program, packages) {
+            return Some(supply);
+        }
+        let call = mentions.iter().find_map(|one| one.call.as_ref())?;
         let pipeline = &self.plan.pipeline;
         Some(Supply::of(
             self.plan,

@@ -53,3 +53,13 @@ fn a_known_builder_runs_before_the_tools_that_follow_it_in_a_job() {
     repo.spies(&["oxlint", "vite"]).run("check").is("PASS");
     assert!(repo.trace()[0] == "vite build" && repo.trace()[1].starts_with("oxlint"), "{:?}", repo.trace());
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_build_of_ci_may_generate_a_tracked_file_anew() {
+    let repo =
+        with(&["\n--- package.json\n{}\n--- components.d.ts\nold", &workflow(&["vite build"])].concat());
+    repo.tool("vite", "echo new >components.d.ts").commit();
+    has!(repo.run("").is("PASS").record["notes"], "the build changed components.d.ts");
+    assert_eq!(repo.read("components.d.ts"), "old\n");
+}

@@ -17,8 +17,11 @@ fn commands(repo: &Repo) -> Vec<String> {
 
 #[test]
 fn a_line_that_needs_sudo_does_not_take_the_checks_with_it() {
-    let repo =
-        one_step(&["sudo apt-get update && sudo apt-get install -y gettext", "npm install", "sh test.sh"]);
+    let repo = one_step(&[
+        "sudo apt-get update && sudo apt-get install -y no-such-package",
+        "npm install",
+        "sh test.sh",
+    ]);
     repo.write("test.sh", "true").branch().write("notes.txt", "a change");
     repo.run("").is("PASS");
     assert_eq!(repo.trace(), ["npm install"]);

@@ -171,3 +171,12 @@ fn setup_for_a_release_adds_what_measures_coverage() {
     has!(repo.refused("setup release"), "uv pip install --python .venv/bin/python coverage\n");
     assert_eq!(repo.gate("setup").stdout, "nothing is missing\n");
 }
+
+#[test]
+fn a_tool_that_breaks_down_without_the_project_s_packages_is_unverified() {
+    let repo = with(
+        "\n--- package.json\n{ \"devDependencies\": { \"eslint\": \"8\" } }\n--- eslint.config.js\n--- a.js",
+    );
+    repo.tool("eslint", "echo 'cannot read the configuration'; exit 2");
+    has!(repo.run("").is("BLOCKED").reasons(), "own packages are not installed");
+}

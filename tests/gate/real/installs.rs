@@ -57,7 +57,17 @@ fn a_hook_that_is_no_known_tool_comes_from_its_package() {
     let hooks = "\n--- .pre-commit-config.yaml\nci: {}
 repos: [{ repo: https://github.com/asottile/pyupgrade, rev: v3.19.1, hooks: [{ id: pyupgrade }] }]";
     let repo = project(hooks).env("UV_OFFLINE", "0");
-    repo.write("a.py", "A = set()\n").run("").is("PASS");
+    repo.write("a.py", "A = set()\n").sh("$GATE setup --yes");
+    repo.run("").is("PASS");
     repo.write("a.py", "A = set([])\n").run("").is("FAIL");
     assert_eq!(repo.read("a.py"), "A = set([])\n");
+}
+
+#[test]
+#[ignore = "needs Debian's packages"]
+fn system_packages_that_are_installed_leave_no_gap() {
+    for (packages, verdict) in [("bash libc6", "FAIL"), ("bash no-such-package", "BLOCKED")] {
+        let install = format!("sudo apt-get update && sudo apt-get install -y {packages}");
+        project(&workflow(&[&install, "sh -c false test"])).commit().run("").is(verdict);
+    }
 }
