@@ -59,8 +59,9 @@ pub fn use_command(job: &mut Job, step: &Step) -> bool {
         let Some(found) = Regex::new(pattern).ok().and_then(|pattern| pattern.captures(script)) else {
             continue;
         };
-        job.toolchain.extend(found.get(1).map(|version| (tool.clone(), version.as_str().to_owned())));
-        return true;
+        let Some(version) = found.get(1).map(|version| version.as_str()) else { return true };
+        // A second version does not replace the job's first.
+        return job.toolchain.entry(tool.clone()).or_insert(version.to_owned()) == version;
     }
     false
 }

@@ -91,7 +91,7 @@ pub(super) fn of_jobs(
         }
         for step in &job.steps {
             match (&step.kind, &account.left) {
-                (StepKind::Off | StepKind::Waived, _) => {}
+                (StepKind::Off | StepKind::Done | StepKind::Waived, _) => {}
                 (_, Some(reason)) => account.gaps.push(gap_of(plan, job, step, reason)),
                 (StepKind::Gap(obstacle), None) => {
                     account.gaps.push(gap_of(plan, job, step, &obstacle.reason))
@@ -125,6 +125,13 @@ pub(super) fn of_jobs(
         all.push(account);
     }
     all
+}
+
+/// Whether each of CI's jobs that has steps in the working tree has this one too, and so would see what it writes.
+pub fn is_in_every_job(plan: &Plan, unit: usize) -> bool {
+    let is_in_tree = |job: &&CiJob| job.units.iter().any(|index| !plan.units[*index].is_sandboxed());
+    let mut jobs = plan.ci_jobs.iter().filter(is_in_tree).peekable();
+    jobs.peek().is_some() && jobs.all(|job| job.units.contains(&unit))
 }
 
 impl CiJob {

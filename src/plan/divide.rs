@@ -1,44 +1,52 @@
 //! Reads one step of CI as several, where it mixes checks with installs or with commands that gate skips.
 //!
-//! A job then runs in the same way whether its author wrote one step with three lines, or three steps.
+//! A job then runs in the same way whether its author wrote one step with three lines, or three steps. Every line that
+//! gate does not skip still runs, in its order.
 
 use std::borrow::Cow;
 
 use super::jobs::{JobReader, only_installs};
 use crate::expr;
 use crate::pipeline::{Job, Step};
+use crate::record::Category;
 use crate::shell::{self, Joined};
 use crate::text::re;
 use crate::tools::{Mention, Place};
 
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    Skipped,
+    Install,
+    Other,
+}
+
 struct Statement {
     text: String,
     mentions: Vec<Mention>,
-    is_skipped: bool,
-    /// It installs or checks something.
-    is_needed: bool,
-    /// It only installs, and leaves nothing in the shell for later lines.
+    role: Role,
+    /// It is literal, and leaves nothing in the shell for later lines.
     stands_alone: bool,
 }
 
 impl JobReader<'_> {
     pub(super) fn divide<'j>(&self, job: &Job, step: &'j Step) -> Vec<Cow<'j, Step>> {
-        let parts = self.statements(job, step).map(|statements| parts(step, &statements));
-        match parts.filter(|parts| parts.len() > 1) {
+        let statements = self.statements(job, step).filter(|statements| self.may_cut(statements));
+        match statements.map(|statements| parts(step, statements)).filter(|parts| parts.len() > 1) {
             Some(parts) => parts.into_iter().map(Cow::Owned).collect(),
             None => vec![Cow::Borrowed(step)],
         }
     }
 
-    /// `None` for a step that must stay whole, as one that is tried again or whose shell goes on after a failure.
+    /// `None` for a step that must stay whole, as one that is tried again or that reads a command's exit code.
     fn statements(&self, job: &Job, step: &Step) -> Option<Vec<Statement>> {
         let script =
             step.run.as_deref().filter(|run| run.contains(['\n', '&']) && !expr::is_template(run))?;
-        let is_waived = self.plan.is_waived(script.trim())
-            || step.name.as_ref().is_some_and(|name| self.plan.is_waived(name));
+        let names = [Some(script.trim()), step.name.as_deref()];
+        let is_waived = names.into_iter().flatten().any(|name| self.plan.is_waived(name));
         let is_special = step.advisory || step.always || step.retries > 0 || step.left_to_ci.is_some();
-        if job.runner.is_none() || is_waived || is_special || self.joined(job, step) != Some(Joined::ByLines)
-        {
+        let stops_at_failure =
+            self.joined(job, step) == Some(Joined::ByLines) && !re!(r"\$\?|set \+").is_match(script);
+        if job.runner.is_none() || is_waived || is_special || !stops_at_failure {
             return None;
         }
         let folder = self.plan.folder_of(step.dir.as_deref().or(job.dir.as_deref()).unwrap_or_default());
@@ -48,37 +56,54 @@ impl JobReader<'_> {
 
     fn statement(&self, text: String, place: &Place) -> Statement {
         let mentions = self.reader.mentions(&text, place);
-        let is_skipped = self.reader.obstacle(&mentions).is_some();
-        let checks = self.guess_stage(&Step::default(), &mentions).is_some();
-        let is_literal = shell::plain(&text, Joined::ByLines).is_some();
-        let changes_shell = re!(r"(^|[\s;&])(cd|export|set|source|\.)\s+[^\s&;]").is_match(&text);
-        Statement {
-            is_skipped,
-            is_needed: !is_skipped && (checks || mentions.iter().any(Mention::installs)),
-            stands_alone: is_literal && !changes_shell && only_installs(&mentions),
-            text,
-            mentions,
+        let role = match self.reader.obstacle(&mentions) {
+            Some(_) => Role::Skipped,
+            None if only_installs(&mentions) => Role::Install,
+            None => Role::Other,
+        };
+        let changes_shell = re!(
+            r"(?m)(^|[;&])\s*(cd|pushd|export|unset|set|shopt|source|\.|eval|trap|umask|ulimit|exit|exec)(\s|$)"
+        );
+        let stands_alone = shell::plain(&text, Joined::ByLines).is_some() && !changes_shell.is_match(&text);
+        Statement { text, mentions, role, stands_alone }
+    }
+
+    /// Lines may be left out where no later one needs their shell, and what is left is worth running by itself. The
+    /// first half of a deployment is not, and neither is the install before tests that run in a container.
+    fn may_cut(&self, statements: &[Statement]) -> bool {
+        let Some(last) = statements.iter().rposition(|one| one.role != Role::Skipped) else { return false };
+        if statements[..last].iter().any(|one| one.role == Role::Skipped && !one.stands_alone) {
+            return false;
         }
+        let (skipped, running): (Vec<_>, Vec<_>) =
+            statements.iter().partition(|one| one.role == Role::Skipped);
+        let checks = |one: &&Statement| {
+            let stage = self.guess_stage(&Step::default(), &one.mentions);
+            stage.is_some() && self.plan.category(stage.as_deref()) != Some(Category::Build)
+        };
+        let only_prepares = |one: &&Statement| one.mentions.iter().any(Mention::installs_system_packages);
+        let installs = running.iter().any(|one| one.mentions.iter().any(Mention::installs));
+        running.iter().any(checks) || installs && skipped.iter().all(only_prepares)
     }
 }
 
-/// In order: what gate skips on the way, the installs at the start, the rest, and what gate skips at the end.
-fn parts(step: &Step, statements: &[Statement]) -> Vec<Step> {
-    let Some(last_needed) = statements.iter().rposition(|one| one.is_needed) else { return Vec::new() };
-    let ending = (last_needed..statements.len()).find(|at| statements[*at].is_skipped);
-    let (body, ending) = statements.split_at(ending.unwrap_or(statements.len()));
-    let (skipped, running): (Vec<_>, Vec<_>) = body.iter().partition(|one| one.is_skipped);
-    let mentions: Vec<Mention> = running.iter().flat_map(|one| one.mentions.clone()).collect();
-    let installs = running.iter().take_while(|one| one.stands_alone && !only_installs(&mentions)).count();
-    let (installs, rest) = running.split_at(installs);
+fn parts(step: &Step, mut statements: Vec<Statement>) -> Vec<Step> {
+    // From the first statement that later ones may depend on, all need one shell. What is skipped among them goes first.
+    let end = statements.iter().rposition(|one| one.role != Role::Skipped).map_or(0, |last| last + 1);
+    let start = statements[..end].iter().position(|one| !one.stands_alone).unwrap_or(end);
+    let shared = &mut statements[start..end];
+    shared.sort_by_key(|one| one.role != Role::Skipped);
+    if shared.iter().any(|one| one.role == Role::Other) {
+        shared.iter_mut().filter(|one| one.role == Role::Install).for_each(|one| one.role = Role::Other);
+    }
 
-    let ending = Vec::from_iter(ending);
+    let parts: Vec<&[Statement]> = statements.chunk_by(|one, next| one.role == next.role).collect();
+    let main = parts.iter().rposition(|part| part[0].role != Role::Skipped);
     let mut steps = Vec::new();
-    for (part, name) in [(&skipped[..], None), (installs, None), (rest, step.name.clone()), (&ending, None)] {
+    for (index, part) in parts.into_iter().enumerate() {
         let lines: Vec<&str> = part.iter().map(|one| one.text.as_str()).collect();
-        if !lines.is_empty() {
-            steps.push(Step { run: Some(lines.join("\n")), name, ..step.clone() });
-        }
+        let name = step.name.clone().filter(|_| Some(index) == main);
+        steps.push(Step { run: Some(lines.join("\n")), name, ..step.clone() });
     }
     steps
 }

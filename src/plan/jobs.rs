@@ -5,7 +5,6 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::gather::frozen_installs;
 use super::labels::{label_of, unique};
 use super::{Gate, Plan, Reads, judge_when, matrix};
 use crate::expr::{self, Context, Escape};
@@ -74,6 +73,8 @@ pub enum StepKind {
     Gap(Obstacle),
     /// It is skipped, and the team has agreed to that.
     Waived,
+    /// It asks for system packages that this machine has.
+    Done,
     Off,
 }
 
@@ -184,23 +185,9 @@ impl<'a> JobReader<'a> {
         }
         read.shape = self.shape(&read);
         if read.is_ci() && read.shape == Shape::Whole {
-            self.drop_unused_installs(&mut read.steps);
+            drop_unused_installs(&mut read.steps);
         }
         Some(read)
-    }
-
-    /// Those that only skipped steps follow, as with a tool that uploads coverage. One that checks a lock file stays.
-    fn drop_unused_installs(&self, steps: &mut [ReadStep]) {
-        let mut precedes_gap = false;
-        for step in steps.iter_mut().rev() {
-            let is_frozen = step.mentions.iter().any(|one| !frozen_installs(self.plan, one).is_empty());
-            match step.kind {
-                StepKind::Gap(_) | StepKind::Waived => precedes_gap = true,
-                StepKind::Off => {}
-                _ if precedes_gap && step.only_installs() && !is_frozen => step.kind = StepKind::Off,
-                _ => return,
-            }
-        }
     }
 
     /// A job that only builds after a merge does so to publish the result.
@@ -339,7 +326,7 @@ impl<'a> JobReader<'a> {
         }
         let has_commands = job.runner.is_some() && !read.mentions.is_empty();
         if has_commands && read.mentions.iter().all(Mention::asks_for_installed_packages) {
-            return StepKind::Off;
+            return StepKind::Done;
         }
         if read.waits_for_release {
             return StepKind::Gap(Obstacle { reason: SUITES_ELSEWHERE.into(), may_prepare: false });
@@ -406,6 +393,25 @@ impl<'a> JobReader<'a> {
     }
 }
 
+/// Turns off the install of a tool such as an uploader, if only skipped steps follow.
+fn drop_unused_installs(steps: &mut [ReadStep]) {
+    let only_names_helpers = |one: &Mention| {
+        let mut packages = one.words.iter().filter(|word| !word.is_flag()).skip(2).peekable();
+        packages.peek().is_some() && packages.all(|word| any_wildcard(&COMMANDS.idle_packages, &word.text))
+    };
+    let mut precedes_gap = false;
+    for step in steps.iter_mut().rev() {
+        let mut installs = step.mentions.iter().filter(|one| one.installs());
+        let is_unused = precedes_gap && step.only_installs() && installs.all(only_names_helpers);
+        match step.kind {
+            StepKind::Gap(_) | StepKind::Waived => precedes_gap = true,
+            StepKind::Off => {}
+            _ if is_unused => step.kind = StepKind::Off,
+            _ => return,
+        }
+    }
+}
+
 /// Whether some commands install packages, and otherwise only prepare for that.
 pub fn only_installs(mentions: &[Mention]) -> bool {
     let prepares = |one: &Mention| {
@@ -429,7 +435,8 @@ fn is_only_tools(read: &ReadJob) -> bool {
     }
     let (mut has_gap, mut has_advice) = (false, false);
     for step in &read.steps {
-        has_gap |= step.leaves_gap();
+        // Whether a job runs in the sandbox must not depend on the machine's packages.
+        has_gap |= step.leaves_gap() || matches!(step.kind, StepKind::Done);
         has_advice |= step.step.advisory && step.calls_tools();
         // A step that may fail can be judged by a later one that gate cannot run.
         if matches!(step.kind, StepKind::Whole) || has_gap && (step.calls_tools() || has_advice) {

@@ -59,7 +59,7 @@ impl Supply {
     pub fn of_packages(plan: &Plan, program: &str, packages: &[String]) -> Option<Self> {
         let (first, others) = packages.split_first()?;
         let (registry, pin) = first.split_once(':').filter(|(registry, _)| REGISTRIES.contains(registry))?;
-        let name = pin.rsplit_once('@').map_or(pin, |(name, _)| name);
+        let name = pin.rsplit_once('@').map(|(name, _)| name).filter(|name| !name.is_empty()).unwrap_or(pin);
         Some(Self {
             program: program.to_owned(),
             package: Some((registry.to_owned(), name.to_owned())),

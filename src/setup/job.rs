@@ -44,7 +44,9 @@ pub fn pip(
 ) -> Vec<Job> {
     let python = format!("{environment}/bin/python");
     // Without a path, uv would take the version in a `.python-version`, or the newest that it has installed.
-    let usual = which::which("python3").unwrap_or("python3".into());
+    // A shim would insist on that file's version too.
+    let usual = which::which("python3").ok().filter(|program| !program.ends_with("shims/python3"));
+    let usual = usual.unwrap_or("python3".into());
     let interpreter = interpreter.unwrap_or(&usual).to_string_lossy();
     let wanted = arguments.chunk_by(|word, _| word == "-r" || word == "-e").map(<[String]>::to_vec);
     let (wanted, length) = (wanted.collect::<Vec<_>>(), arguments.len());

@@ -27,7 +27,7 @@ pub fn statements(source: &str) -> Option<Vec<String>> {
 
 /// The commands of `a && b`, if they are literal.
 fn links(statement: &str) -> Option<Vec<String>> {
-    super::plain(statement, super::Joined::ByAnd)?;
+    super::plain(statement, super::Joined::ByAnd).filter(|commands| commands.len() > 1)?;
     let program = super::parse(statement)?;
     let chain = &program.complete_commands.first()?.0.first()?.0;
     let rest = chain.additional.iter().map(|(AndOr::And(next) | AndOr::Or(next))| next);

@@ -19,6 +19,7 @@ use crate::checks::Measured;
 use crate::expr;
 use crate::host::Host;
 use crate::pipeline::Caching;
+use crate::plan::accounting;
 use crate::plan::{Plan, Unit};
 use crate::record::{Outcome, Status};
 use crate::tree::Writer;
@@ -190,8 +191,8 @@ impl Job {
     async fn observed_attempt(&self, ticket: &mut Lookup) -> Attempt {
         let (attempt, mut seen, reused_reads) = observed::run(self, true).await.close(None).await;
         if let Some(reuse) = self.reuse() {
-            let is_of_ci = self.unit().check.as_ref().is_some_and(|check| check.source.is_ci());
-            let writer = Writer { step: self.id.clone(), is_ci_build: is_of_ci && self.unit().is_build() };
+            let is_ci_build = self.unit().is_build() && accounting::is_in_every_job(self.plan(), self.unit);
+            let writer = Writer { step: self.id.clone(), is_ci_build };
             self.runner.rewrites.note(&writer, reuse.known.states().root(), &seen.touched);
             self.runner.ignored_reads.note_observed(self.plan(), &self.id, &seen.touched);
         }

@@ -5,7 +5,9 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
+use super::patterns;
 use crate::shapes::Many;
+use crate::shell::Word;
 
 pub static COMMANDS: LazyLock<Commands> =
     LazyLock::new(|| toml::from_str(include_str!("../../presets/commands.toml")).expect("a valid preset"));
@@ -26,8 +28,12 @@ pub struct Commands {
     pub installs: Many<String>,
     /// Commands that a step may have beside those, and still only install.
     pub beside_installs: Many<String>,
-    /// Commands that ask for the Debian packages after their second word. They leave no gap where those are installed.
+    /// Commands that install system packages. They are skipped and reported.
+    pub system_installs: Many<String>,
+    /// Those that ask for the Debian packages after their second word. They leave no gap where those are installed.
     pub debian_installs: Many<String>,
+    /// Globs for the packages that also start a server.
+    pub server_packages: Many<String>,
     /// Commands that install into Python's own environment. A job with one gets a virtual environment.
     pub python_installs: Many<String>,
     /// Commands that gate has no need of: those that run the hooks, and those that set up the usual toolchain.
@@ -70,6 +76,16 @@ pub struct Commands {
     pub no_tests_flags: Many<String>,
     /// Flags by which an install names its folder.
     pub folder_flags: Many<String>,
+}
+
+impl Commands {
+    /// Why gate leaves a command to CI, if it does.
+    pub fn why_elsewhere(&self, words: &[Word]) -> Option<&str> {
+        let listed = self.elsewhere.iter().find(|(_, list)| patterns::matches(list, words));
+        let of_system =
+            patterns::matches(&self.system_installs, words).then_some("it installs system packages");
+        listed.map(|(reason, _)| reason.as_str()).or(of_system)
+    }
 }
 
 /// A program that runs named targets, such as make.

@@ -122,13 +122,9 @@ impl CommandReader<'_> {
         let lists = self.lists;
         let mut found: Option<Obstacle> = None;
         for one in mentions {
-            let Some((reason, _)) =
-                COMMANDS.elsewhere.iter().find(|(_, list)| patterns::matches(list, &one.words))
-            else {
-                continue;
-            };
+            let Some(reason) = COMMANDS.why_elsewhere(&one.words) else { continue };
             // Nothing can depend on a command that is allowed to fail.
-            found.get_or_insert(Obstacle { reason: reason.clone(), may_prepare: false }).may_prepare |=
+            found.get_or_insert(Obstacle { reason: reason.to_owned(), may_prepare: false }).may_prepare |=
                 !one.may_fail;
         }
         let publishes = || Obstacle { reason: "it publishes or deploys".into(), may_prepare: false };

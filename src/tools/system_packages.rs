@@ -1,13 +1,26 @@
-//! Tells whether a command only asks apt for packages that this machine already has.
+//! Commands that install system packages, and whether this machine already has those.
 
 use super::patterns;
 use super::{COMMANDS, Mention};
+use crate::shell::Word;
+use crate::text::any_wildcard;
 
 impl Mention {
+    fn without_sudo(&self) -> &[Word] {
+        if self.words[0].text == "sudo" { &self.words[1..] } else { &self.words }
+    }
+
+    pub fn installs_system_packages(&self) -> bool {
+        patterns::matches(&COMMANDS.system_installs, self.without_sudo())
+    }
+
+    /// A server's package also starts that server, which the one on this machine cannot stand for.
     pub fn asks_for_installed_packages(&self) -> bool {
-        let words = if self.words[0].text == "sudo" { &self.words[1..] } else { &self.words };
-        let mut packages = words.iter().filter(|word| !word.is_flag()).skip(2);
-        patterns::matches(&COMMANDS.debian_installs, words) && packages.all(|word| is_installed(&word.text))
+        let words = self.without_sudo();
+        let mut packages = words.iter().filter(|word| !word.is_flag()).skip(2).map(|word| word.text.as_str());
+        patterns::matches(&COMMANDS.debian_installs, words)
+            && packages
+                .all(|package| !any_wildcard(&COMMANDS.server_packages, package) && is_installed(package))
     }
 }
 

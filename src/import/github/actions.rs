@@ -234,7 +234,7 @@ impl<'a> Steps<'a> {
             // Of several versions, the last one is the default.
             let wanted = text.trim().lines().last().unwrap_or_default().trim();
             self.job.toolchain.insert(name.clone(), verbatim(wanted));
-        } else if let Some(package) = &action.package {
+        } else if let Some(package) = action.package.as_ref().filter(|_| is_on(text)) {
             frame.step.packages = Vec::from_iter(requirement(package, text));
         }
     }

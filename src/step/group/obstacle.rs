@@ -16,7 +16,6 @@ use crate::step::job::{Invocation, Job};
 use crate::step::setup::Setup;
 use crate::text;
 use crate::tools::COMMANDS;
-use crate::tools::patterns;
 use crate::unverified::Unverified;
 
 /// How much of a log's end is searched for a known message.
@@ -132,8 +131,7 @@ fn only_for_ci(job: &Job, seen: &Seen) -> Option<String> {
     let (plan, unit) = (job.plan(), job.unit());
     unit.in_job.as_ref().and(unit.placement).filter(|placement| plan.groups[placement.group].is_found)?;
     let words = Word::literals(&seen.observed.programs.last()?.argv);
-    let mut reasons = COMMANDS.elsewhere.iter();
-    reasons.find(|(_, commands)| patterns::matches(commands, &words)).map(|(reason, _)| reason.clone())
+    COMMANDS.why_elsewhere(&words).map(str::to_owned)
 }
 
 fn matches(pattern: &str, log: &str) -> bool {

@@ -62,4 +62,8 @@ fn a_build_of_ci_may_generate_a_tracked_file_anew() {
     repo.tool("vite", "echo new >components.d.ts").commit();
     has!(repo.run("").is("PASS").record["notes"], "the build changed components.d.ts");
     assert_eq!(repo.read("components.d.ts"), "old\n");
+
+    // In CI, another job would read the file as it is committed.
+    let other = "on: pull_request\njobs: { types: { steps: [{ run: tsc --noEmit }] } }";
+    repo.tool("tsc", "true").write(".github/workflows/types.yml", other).commit().run("").is("FAIL");
 }

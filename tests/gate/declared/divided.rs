@@ -38,10 +38,17 @@ fn later_lines_keep_the_shell_s_state() {
 
 #[test]
 fn an_upload_after_the_tests_is_skipped_and_excuses_nothing() {
-    let repo = one_step(&["sh test.sh", "npm install -g codecov", "codecov", "sh after.sh"]);
+    let repo = one_step(&["sh test.sh", "npm install -g codecov", "codecov"]);
     repo.write("test.sh", "exit 1").run("").is("FAIL");
     has!(repo.left("").concat(), "`codecov`: it publishes or deploys");
-    assert!(!commands(&repo).concat().contains("after.sh"));
+    assert_eq!(commands(&repo), ["sh test.sh"]);
+}
+
+#[test]
+fn lines_after_a_skipped_one_still_run_and_in_their_order() {
+    let repo = one_step(&["sh test.sh", "codecov", "git diff --exit-code"]);
+    assert_eq!(commands(&repo), ["sh test.sh", "git diff --exit-code"]);
+    one_step(&["sh test.sh", "docker build .", "sh lint.sh"]).write("test.sh", "exit 1").run("").is("FAIL");
 }
 
 #[test]
@@ -59,6 +66,7 @@ fn a_step_stays_whole_where_its_lines_cannot_be_told_apart() {
         &["npm install && sh first.sh", "sh test.sh"],
         &["if true; then", "  npm install", "fi; sh test.sh"],
         &["npm install", "if [ -f more.txt ]; then npm install more; fi"],
+        &["export MODE=strict", "npm install", "sh test.sh"],
         &["cat <<END", "sudo is only text here", "END", "sh test.sh"],
     ];
     for lines in whole {
@@ -67,13 +75,23 @@ fn a_step_stays_whole_where_its_lines_cannot_be_told_apart() {
 }
 
 #[test]
-fn a_step_that_neither_installs_nor_checks_is_skipped_whole() {
-    let repo = one_step(&["curl -O https://example.invalid/tool.tgz", "sudo tar -xf tool.tgz"]);
-    assert_eq!(commands(&repo), [""; 0]);
+fn a_step_is_skipped_whole_where_the_rest_of_it_would_mislead() {
+    let skipped = [
+        &["curl -O https://example.invalid/tool.tgz", "sudo tar -xf tool.tgz"][..],
+        &["sh test.sh || status=$?", "docker compose down", "exit ${status:-0}"],
+        &["cd app && sudo apt-get install no-such-package", "sh test.sh"],
+        &["npm install", "docker compose run app ./run.sh"],
+        &["npm install", "sh migrate.sh", "kubectl apply -f k8s"],
+    ];
+    for lines in skipped {
+        assert_eq!(commands(&one_step(lines)), [""; 0], "{lines:?}");
+    }
 }
 
 #[test]
-fn an_install_that_only_skipped_steps_follow_does_not_run() {
+fn an_uploader_that_only_skipped_steps_use_is_not_installed() {
     let repo = with(&workflow(&["sh test.sh", "npm install -g codecov", "codecov"]));
     assert_eq!(commands(&repo), ["sh test.sh"]);
+    let repo = with(&workflow(&["sh test.sh", "npm install ./package", "codecov"]));
+    assert_eq!(commands(&repo), ["sh test.sh", "npm install ./package"]);
 }

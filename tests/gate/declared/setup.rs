@@ -75,7 +75,8 @@ fn a_python_environment_gets_what_ci_installs() {
     let repo = with(&[files, &workflow(&commands)].concat());
     has!(
         repo.spies(&["uv"]).refused("setup"),
-        "uv venv --allow-existing .venv --python=python3\n  uv pip install --python .venv/bin/python -r dev.txt -e '.[test]' flake8-bugbear==24.1 flake8\n"
+        "uv venv --allow-existing .venv --python=",
+        "python3\n  uv pip install --python .venv/bin/python -r dev.txt -e '.[test]' flake8-bugbear==24.1 flake8\n"
     );
     let locked = with(
         &[

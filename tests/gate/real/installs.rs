@@ -70,4 +70,6 @@ fn system_packages_that_are_installed_leave_no_gap() {
         let install = format!("sudo apt-get update && sudo apt-get install -y {packages}");
         project(&workflow(&[&install, "sh -c false test"])).commit().run("").is(verdict);
     }
+    let repo = project(&[PYTHON, &workflow(&["sudo apt-get install bash", "pytest"])].concat());
+    assert_eq!(repo.planned(""), ["ci:pytest <- ci.yml:7: pytest"]);
 }
