@@ -135,6 +135,8 @@ impl Launch {
         for name in HOOK_VARIABLES {
             command.env_remove(name);
         }
+        // bash looks at the folder that it names, which would then count among the command's inputs.
+        command.env_remove("OLDPWD");
         command.current_dir(&self.dir).env("PWD", &self.dir).envs(self.env.iter().cloned());
         if self.isolation.is_none() {
             super::redirect::apply(&mut command, &self.dir, &self.env);

@@ -197,7 +197,9 @@ impl Installs {
                 path.components().any(|part| part.as_os_str() == ".git" || part.as_os_str() == ".cache");
             let is_wanted =
                 (inner.is_some() || path.starts_with("home")) && !is_cache && !self.is_scratch(namer, one);
-            if is_wanted && matches!(one.left, Some(Found::File(_) | Found::Link(_))) {
+            let is_new_folder =
+                inner.is_some() && one.before == Found::Absent && one.left == Some(Found::Folder);
+            if is_wanted && (is_new_folder || matches!(one.left, Some(Found::File(_) | Found::Link(_)))) {
                 if stamp.written.len() >= MOST_COPIES {
                     return Err(io::ErrorKind::QuotaExceeded.into());
                 }
@@ -274,6 +276,9 @@ fn copy(from: &Path, to: &Path, path: &Path) -> io::Result<()> {
     let source = from.join(path);
     if let Ok(leads_to) = source.read_link() {
         return files::point(&target, &leads_to);
+    }
+    if source.is_dir() {
+        return files::ensure_folder(&target);
     }
     if source.metadata()?.len() > 64 * text::MIB {
         return Err(io::ErrorKind::FileTooLarge.into());

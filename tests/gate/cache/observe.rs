@@ -147,6 +147,8 @@ fn another_clone_shares_a_result_unless_its_surroundings_differ() {
         ("mkdir -p dist; pwd >dist/where", "", false),
     ] {
         let repo = build(script);
+        let earlier_folder = repo.outside("sibling").display().to_string();
+        let repo = repo.env("OLDPWD", earlier_folder);
         assert!(!reuses(repo.write("../sibling/f", "1\n"), ""));
         repo.sh(&format!(
             "mkdir -p ../far/away; git clone -q . ../far/away/clone; cd ../far/away; {surroundings}"

@@ -399,7 +399,8 @@ fn a_jest_test_may_mock_the_file_system() {
   binding.writeString = binding.writeBuffer = () => { throw new Error('EBADF'); };
   try { require('fs').readFileSync('add.js'); } finally { binding.writeString = usual.writeString; binding.writeBuffer = usual.writeBuffer; }
 });";
-    node(JEST).write("mock.test.js", test).run("quick").is("PASS");
+    let run = node(JEST).write("mock.test.js", test).run("quick").is("PASS");
+    assert!(!run.record["notes"].to_string().contains("without gate's recorder"));
 }
 
 #[test]

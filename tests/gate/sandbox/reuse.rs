@@ -6,10 +6,10 @@ use crate::support::Repo;
 /// Its install reads `list.txt` and generates a file. Its test reads that, the package and `a.txt`.
 fn project() -> Repo {
     let test =
-        "\n--- test.sh\necho test >>$SIDE/trace; cat generated.txt node_modules/package; grep -q good a.txt";
+        "\n--- test.sh\necho test >>$SIDE/trace; cat generated.txt node_modules/package; test -d data || exit; grep -q good a.txt";
     let files = "\n--- .gitignore\nnode_modules\n--- list.txt\none\n--- a.txt\ngood\n--- b.txt";
     let repo = with(&[test, files, &workflow(&["npm install", "sh test.sh"])].concat());
-    repo.tool("npm", "echo install >>$SIDE/trace; mkdir -p node_modules; cp list.txt node_modules/package; echo made >generated.txt");
+    repo.tool("npm", "echo install >>$SIDE/trace; mkdir -p data node_modules; cp list.txt node_modules/package; echo made >generated.txt");
     repo
 }
 
