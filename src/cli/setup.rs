@@ -178,13 +178,14 @@ pub fn run(args: Args) -> Exit {
         }
     }
     // The jobs install their own packages, so a failure above does not concern them.
-    for line in setup::warm::workspaces(plan, Arc::new(Progress::new("", 0, false)))? {
+    let warmed = setup::warm::workspaces(plan, Arc::new(Progress::new("", 0, false)))?;
+    for line in warmed.failures {
         failures.push(format!("failed: {}\n", text::inert(&line)));
     }
 
     let by_hand: String =
         by_hand.iter().map(|line| format!("to install yourself: {}\n", text::inert(line))).collect();
-    if tried.is_empty() && pending.is_empty() && failures.is_empty() {
+    if tried.is_empty() && pending.is_empty() && failures.is_empty() && !warmed.has_installed {
         return print_wrapped(if by_hand.is_empty() { "nothing is missing\n" } else { &by_hand });
     }
     let pipeline = if args.pipeline == "stack" { super::selection::DEFAULT } else { &args.pipeline };

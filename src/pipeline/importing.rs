@@ -44,7 +44,7 @@ pub struct Action {
     pub flags: IndexMap<String, String>,
     /// What its other inputs mean. The input `ref` is what follows `@` in `uses`.
     pub inputs: IndexMap<String, InputRole>,
-    /// Patterns for inputs that do not change its result.
+    /// Patterns for inputs that do not change its result. `NAME=VALUE` stands for an input with just that value.
     pub ignored: Many<String>,
     /// The variable that it sets from each input: for its `service` if it has one, otherwise for the job.
     pub exports: IndexMap<String, String>,

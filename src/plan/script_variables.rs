@@ -22,6 +22,8 @@ pub(super) fn add(step: &mut Step, project: &Project, script: &str) {
     ];
     let top = manifest.install.as_ref().filter(|_| facts.pm == "npm");
     variables.extend(top.map(|install| ("npm_config_local_prefix", from_root(&install.folder))));
+    // It keeps a Yarn that the script starts from printing its banner.
+    variables.extend((facts.pm == "yarn").then(|| ("YARN_WRAP_OUTPUT", "false".to_owned())));
     for (name, value) in variables {
         step.env.entry(name.to_owned()).or_insert(value.into());
     }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use super::beyond::{Beyond, Outside};
 use super::model::Selection;
 use super::policy_change::Changed;
-use super::{Gate, Plan, Unit};
+use super::{Gate, Plan, Source, Unit};
 use crate::expr::{self, Value};
 use crate::pipeline::{Diagnostics, Loaded};
 use crate::record::{ScopeKind, SkipKind};
@@ -320,7 +320,10 @@ fn choose<'a>(
     }
     if plan.scope.kind == ScopeKind::Full {
         selection.files = filter.all_files()?;
-        let is_unmatched = selection.files.is_empty() && filter.files.is_some();
+        // A runner that CI calls may find tests where gate knows of none.
+        let is_of_job = unit.check.as_ref().is_some_and(|check| matches!(check.source, Source::Job { .. }));
+        let finds_its_own = is_of_job && plan.runs_tests(unit.stage.as_deref());
+        let is_unmatched = selection.files.is_empty() && filter.files.is_some() && !finds_its_own;
         let gate = if is_unmatched { Some(filter.no_match()) } else { filter.garbled_name(&selection.files) };
         return Ok((selection, gate));
     }

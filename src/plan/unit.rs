@@ -191,6 +191,11 @@ impl Unit {
         self.placement.is_some_and(|placement| placement.is_confined)
     }
 
+    /// Whether it is a job's step that installs packages and checks nothing.
+    pub fn only_installs(&self) -> bool {
+        self.in_job.as_ref().is_some_and(|step| step.only_installs)
+    }
+
     /// Whether later steps may need what it writes.
     pub fn is_build(&self) -> bool {
         self.category == Some(Category::Build) || self.step.first == Some(true)

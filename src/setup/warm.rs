@@ -11,8 +11,15 @@ use crate::schedule::{self, Durations};
 use crate::step::group::open_workspace;
 use crate::step::{Observer, Runner};
 
-/// Runs each job up to its last install step. Gives a line for each step that did not pass.
-pub fn workspaces(mut plan: Plan, observer: Arc<dyn Observer>) -> Result<Vec<String>, Diagnostics> {
+#[derive(Default)]
+pub struct Warmed {
+    pub has_installed: bool,
+    /// A line for each step that did not pass.
+    pub failures: Vec<String>,
+}
+
+/// Runs each job up to its last install step.
+pub fn workspaces(mut plan: Plan, observer: Arc<dyn Observer>) -> Result<Warmed, Diagnostics> {
     let mut is_wanted = vec![false; plan.units.len()];
     for group in plan.groups.iter_mut().filter(|group| group.reuses_installs) {
         // No install needs a server.
@@ -21,9 +28,7 @@ pub fn workspaces(mut plan: Plan, observer: Arc<dyn Observer>) -> Result<Vec<Str
     for group in plan.groups.iter().filter(|group| group.has_sandbox) {
         let due: Vec<usize> =
             group.members.iter().copied().filter(|unit| plan.units[*unit].gate.may_run()).collect();
-        let installs =
-            |unit: &usize| plan.units[*unit].in_job.as_ref().is_some_and(|step| step.only_installs);
-        match due.iter().rposition(installs) {
+        match due.iter().rposition(|unit| plan.units[*unit].only_installs()) {
             Some(last) if group.reuses_installs => {
                 due[..=last].iter().for_each(|unit| is_wanted[*unit] = true)
             }
@@ -32,7 +37,7 @@ pub fn workspaces(mut plan: Plan, observer: Arc<dyn Observer>) -> Result<Vec<Str
         }
     }
     if !is_wanted.contains(&true) {
-        return Ok(Vec::new());
+        return Ok(Warmed::default());
     }
     for (unit, _) in plan.units.iter_mut().zip(is_wanted).filter(|(_, is_wanted)| !is_wanted) {
         unit.gate = Gate::Skip(SkipKind::NotApplicable, "it installs nothing".into());
@@ -49,5 +54,9 @@ pub fn workspaces(mut plan: Plan, observer: Arc<dyn Observer>) -> Result<Vec<Str
         let log = outcome.step.written_log().map(|log| format!("; see {log}")).unwrap_or_default();
         failures.push(format!("{}: {why}{log}", outcome.step.id));
     }
-    Ok(failures)
+    let is_install = |id: &str| runner.plan.units.iter().any(|unit| unit.id == id && unit.only_installs());
+    let mut steps = finished.outcomes.iter().map(|outcome| &outcome.step);
+    let has_installed =
+        steps.any(|step| step.status == Status::Passed && !step.cached && is_install(&step.id));
+    Ok(Warmed { has_installed, failures })
 }

@@ -75,8 +75,12 @@ impl Scan {
         };
         let mut words = vec![as_written(name)];
         for item in simple.suffix.iter().flat_map(|suffix| &suffix.0) {
-            if let Item::Word(word) | Item::AssignmentWord(_, word) = item {
-                words.push(as_written(word));
+            match item {
+                Item::Word(word) | Item::AssignmentWord(_, word) => words.push(as_written(word)),
+                Item::ProcessSubstitution(_, inner) => {
+                    self.compound(&CompoundCommand::Subshell(inner.clone()))
+                }
+                Item::IoRedirect(_) => {}
             }
         }
         match &words[..] {

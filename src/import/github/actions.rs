@@ -152,7 +152,7 @@ impl<'a> Steps<'a> {
                     self.job
                         .gap(name, node.unreadable(format!("only CI has the value of the input `{key}`")));
                 }
-            } else if !self.is_read(action, &key) {
+            } else if !self.is_read(action, &key, &value) {
                 self.job.gap(name, node.unreadable(format!("gate does not read the input `{key}`")));
             }
             if value.known_text().is_none_or(|text| !text.is_empty()) {
@@ -220,12 +220,14 @@ impl<'a> Steps<'a> {
         }
     }
 
-    fn is_read(&self, action: &Action, key: &str) -> bool {
+    fn is_read(&self, action: &Action, key: &str, value: &Value) -> bool {
+        let with_value = format!("{key}={}", value.known_text().unwrap_or("?".to_owned()));
         let mut words = action.run.iter().flat_map(|run| run.split(' '));
         words.any(|word| word.strip_prefix(['$', '@']) == Some(key))
             || action.exports.contains_key(key)
             || action.steps_if.keys().any(|condition| condition.split('=').next() == Some(key))
             || any_wildcard(&action.ignored, key)
+            || action.ignored.contains(&with_value)
             || any_wildcard(&FACTS.idle_inputs, key)
     }
 

@@ -123,7 +123,8 @@ impl<'a> Maker<'a> {
         unit.origin = Some(check.place().origin.to_string());
         unit.check = Some(Arc::new(check.clone()));
         unit.supply = supply;
-        unit.reaches = (!is_narrowed).then(|| check.reaches.clone());
+        // Nothing else checks the nested projects that one of CI's calls takes in.
+        unit.reaches = (!is_narrowed || check.source.is_ci()).then(|| check.reaches.clone());
         unit.exit_decides = matches!(check.source, Source::Job { .. }) && unit.category.is_none()
             || matches!((&check.source, &check.action), (Source::Hook { .. }, Action::Whole(_)));
         if let Decision::Run(enforcement) = self.decider.decided[check.index].1 {

@@ -60,10 +60,6 @@ struct Progress {
     is_spoilt: bool,
 }
 
-fn is_install(unit: &Unit) -> bool {
-    unit.in_job.as_ref().is_some_and(|step| step.only_installs)
-}
-
 impl Installs {
     pub(super) fn open(
         plan: &Arc<Plan>,
@@ -76,7 +72,7 @@ impl Installs {
         let members: Vec<&Unit> = group.members.iter().map(|index| &plan.units[*index]).collect();
         let due: Vec<String> = members
             .iter()
-            .filter(|unit| is_install(unit) && unit.gate.may_run())
+            .filter(|unit| unit.only_installs() && unit.gate.may_run())
             .map(|unit| unit.id.clone())
             .collect();
         let mut key = Key::default();
@@ -148,7 +144,7 @@ impl Installs {
         if is_pending {
             progress.reads.absorb(reads);
         }
-        if !is_install(unit) {
+        if !unit.only_installs() {
             progress.is_spoilt |= !is_pending && touched.iter().any(|one| self.alters_packages(namer, one));
             return;
         }

@@ -124,7 +124,7 @@ impl JobState {
         if outcome.step.status == Status::Unverified && unit.in_job.is_some() && !unit.is_advisory() {
             self.unverified.get_or_insert_with(|| unit.id.clone());
         }
-        if unit.in_job.as_ref().is_some_and(|step| step.only_installs)
+        if unit.only_installs()
             && let Some(reason) = &outcome.left_to_ci
         {
             self.given_up.get_or_insert_with(|| format!("the job's install cannot be reproduced: {reason}"));

@@ -244,3 +244,12 @@ fn ci_may_allow_its_runner_to_find_no_tests() {
         repo.tool("jest", "echo 'No tests found, exiting with code 0'").run("").is(verdict);
     }
 }
+
+#[test]
+fn an_uploader_that_is_fetched_by_address_is_not_run() {
+    for upload in ["bash <(curl -s https://codecov.io/bash)", "curl -s https://codecov.io/bash | bash"] {
+        let repo = with(&workflow(&["sh -c true", upload]));
+        assert_eq!(repo.planned("").len(), 1);
+        has!(repo.left("").concat(), "it publishes or deploys");
+    }
+}

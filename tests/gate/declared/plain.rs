@@ -232,3 +232,12 @@ fn a_command_that_only_resembles_an_install_or_an_upload_still_runs() {
         assert!(planned.len() == 1 && planned[0].ends_with(command), "{planned:?}");
     }
 }
+
+#[test]
+fn a_call_of_ci_takes_in_the_nested_projects() {
+    let files = "\n--- pyproject.toml\n--- src/requirements.txt\n--- src/a.py\n--- src/a_test.py";
+    let repo = with(&[files, &workflow(&["pytest"])].concat());
+    assert_eq!(repo.planned(""), ["pytest <- ci.yml:6: pytest"]);
+    repo.write("test_root.py", "").branch().write("src/a.py", "A = 1");
+    assert_eq!(repo.planned(""), ["pytest <- ci.yml:6: pytest"]);
+}

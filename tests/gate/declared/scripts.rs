@@ -169,3 +169,9 @@ fn a_root_script_that_starts_turbo_or_nx_runs_whole_and_stands_for_the_members()
         assert_eq!(repo.planned(""), ["node-test <- package.json:1: npm run test"]);
     }
 }
+
+#[test]
+fn a_tool_of_a_plain_script_gets_yarn_s_variables() {
+    let repo = with("\n--- a.js\n--- yarn.lock\n--- package.json\n{ \"scripts\": { \"lint\": \"oxlint\" } }");
+    assert_eq!(repo.tool("oxlint", "[ $YARN_WRAP_OUTPUT = false ]").run("").status("node-lint"), "passed");
+}

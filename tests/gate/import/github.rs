@@ -433,3 +433,11 @@ fn a_linter_s_action_gives_the_release_that_it_would_install() {
         assert_eq!(job(&format!("- {step}"))["steps"][0]["packages"], packages, "{step}");
     }
 }
+
+#[test]
+fn only_another_machine_s_rust_target_is_a_gap() {
+    for (target, count) in [("x86_64-unknown-linux-gnu", 1), ("wasm32-wasip1", 2)] {
+        let setup = format!("- {{ uses: dtolnay/rust-toolchain@stable, with: {{ targets: {target} }} }}");
+        assert_eq!(steps(&job(&format!("{setup}\n- run: cargo test"))).len(), count);
+    }
+}

@@ -5,8 +5,7 @@ use crate::support::Repo;
 
 /// Its install reads `list.txt` and generates a file. Its test reads that, the package and `a.txt`.
 fn project() -> Repo {
-    let test =
-        "\n--- test.sh\necho test >>$SIDE/trace; cat generated.txt node_modules/package; test -d data || exit; grep -q good a.txt";
+    let test = "\n--- test.sh\necho test >>$SIDE/trace; cat generated.txt node_modules/package; test -d data || exit; grep -q good a.txt";
     let files = "\n--- .gitignore\nnode_modules\n--- list.txt\none\n--- a.txt\ngood\n--- b.txt";
     let repo = with(&[test, files, &workflow(&["npm install", "sh test.sh"])].concat());
     repo.tool("npm", "echo install >>$SIDE/trace; mkdir -p data node_modules; cp list.txt node_modules/package; echo made >generated.txt");
@@ -61,7 +60,8 @@ fn a_step_that_reads_git_s_history_runs_again_after_a_commit() {
 #[test]
 fn setup_warms_the_workspace_and_installs_nothing_in_the_tree() {
     let repo = project();
-    assert_eq!(repo.gate("setup").code, 0);
+    has!(repo.sh("$GATE setup"), "next: `gate run`");
+    has!(repo.sh("$GATE setup"), "nothing is missing");
     assert!(!repo.exists("node_modules") && !repo.exists("generated.txt"));
     assert_eq!(ran(&repo, "", "PASS"), "install test");
 }
