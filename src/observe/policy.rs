@@ -95,6 +95,12 @@ impl FilePolicy {
         self.writable.iter().map(PathBuf::as_path).find(|root| path.starts_with(root))
     }
 
+    /// Whether a folder holds something that the policy speaks of.
+    pub fn names_any_in(&self, folder: &Path) -> bool {
+        let mut named = self.writable.iter().chain(&self.readable).chain(&self.hidden);
+        named.any(|path| path.starts_with(folder))
+    }
+
     pub fn is_device(&self, path: &Path) -> bool {
         self.devices.iter().any(|device| path.starts_with(device))
     }

@@ -47,8 +47,7 @@ impl Ci {
         for job in jobs {
             is_all_read &= job.job.left_to_ci.is_none() || !job.steps.is_empty();
             for step in job.steps.iter().filter(|step| !matches!(step.kind, StepKind::Off)) {
-                let runs_whole =
-                    job.shape == Shape::Whole && matches!(step.kind, StepKind::Plain(_) | StepKind::Whole);
+                let runs_whole = job.shape == Shape::Whole && step.runs();
                 let is_required = super::gather::enforcement_of(job, step) == Enforcement::Blocking;
                 for mention in &step.mentions {
                     ci.note(plan, mention, runs_whole.then_some(job.name), is_required && !job.job.suite);

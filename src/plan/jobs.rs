@@ -84,7 +84,7 @@ impl ReadJob<'_> {
     }
 
     pub fn running_steps(&self) -> impl Iterator<Item = &ReadStep<'_>> {
-        self.steps.iter().filter(|step| matches!(step.kind, StepKind::Plain(_) | StepKind::Whole))
+        self.steps.iter().filter(|step| step.runs())
     }
 
     pub fn origin(&self) -> String {
@@ -93,6 +93,10 @@ impl ReadJob<'_> {
 }
 
 impl ReadStep<'_> {
+    pub fn runs(&self) -> bool {
+        matches!(self.kind, StepKind::Plain(_) | StepKind::Whole)
+    }
+
     pub fn parts(&self) -> &[Plain] {
         if let StepKind::Plain(parts) = &self.kind { parts } else { &[] }
     }

@@ -3,10 +3,10 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
-use super::jobs::{JobReader, ReadJob, Shape};
+use super::jobs::{JobReader, ReadJob, ReadStep, Shape, StepKind};
 use super::{Plan, Reads};
 use crate::pipeline::Job;
-use crate::tools::Call;
+use crate::tools::{Call, Obstacle};
 
 impl JobReader<'_> {
     pub(super) fn without_repeats<'j>(&self, mut jobs: Vec<ReadJob<'j>>) -> Vec<ReadJob<'j>> {
@@ -20,7 +20,28 @@ impl JobReader<'_> {
         }
         jobs.retain(|read| !read.is_ci() || !read.job.only_if_checks || self.adds_check(read, &before_merge));
         merge_equal(self.plan, &mut jobs);
+        self.leave_unserved_tests(&mut jobs);
         jobs
+    }
+
+    /// Tests may wait long for a server that gate cannot start. They are tried only if no other job tests their folder.
+    fn leave_unserved_tests(&self, jobs: &mut [ReadJob]) {
+        let tests = |step: &ReadStep| step.runs() && self.plan.runs_tests(step.stage.as_deref());
+        let (served, unserved): (Vec<_>, Vec<_>) = jobs
+            .iter_mut()
+            .filter(|read| read.is_ci() && matches!(read.shape, Shape::Tools | Shape::Whole))
+            .partition(|read| self.unknown_services(read).is_empty());
+        let required = served.iter().filter(|read| !read.job.advisory).flat_map(|read| &read.steps);
+        let tested: HashSet<&String> = required
+            .filter(|step| tests(step) && !step.step.advisory)
+            .map(|step| &step.place.folder)
+            .collect();
+        for step in unserved.into_iter().flat_map(|read| &mut read.steps) {
+            if tests(step) && tested.contains(&step.place.folder) {
+                let reason = "its job has a service that gate cannot start".to_owned();
+                step.kind = StepKind::Gap(Obstacle { reason, may_prepare: true });
+            }
+        }
     }
 
     fn adds_check(&self, read: &ReadJob, known: &[Call]) -> bool {

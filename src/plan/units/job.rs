@@ -44,8 +44,7 @@ impl Maker<'_> {
         let test_steps = job.steps.iter().filter(|step| self.plan.runs_tests(step.stage.as_deref())).count();
         for (position, step) in job.steps.iter().enumerate() {
             follows_gap |= step.leaves_gap();
-            if !matches!(step.kind, StepKind::Plain(_) | StepKind::Whole) || job.is_ci() && step.is_omitted()
-            {
+            if !step.runs() || job.is_ci() && step.is_omitted() {
                 continue;
             }
             let composed = with_shared_env(&self.plan.pipeline, Arc::new(self.job_step(job, step)));

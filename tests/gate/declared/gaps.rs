@@ -253,3 +253,13 @@ fn an_uploader_that_is_fetched_by_address_is_not_run() {
         has!(repo.left("").concat(), "it publishes or deploys");
     }
 }
+
+#[test]
+fn tests_that_lack_their_server_are_tried_only_if_no_other_job_has_any() {
+    let unserved = "\n--- .github/workflows/other.yml\non: pull_request
+jobs: { other: { services: { db: { image: acme/store } }, steps: [{ run: sh lint.sh }, { run: sh test.sh }] } }";
+    assert_eq!(with(unserved).planned("").len(), 2);
+    let repo = with(&[unserved, &workflow(&["sh test.sh"])].concat());
+    assert_eq!(repo.planned("").len(), 2);
+    has!(repo.left("").concat(), "`sh-test.sh`: its job has a service that gate cannot start");
+}

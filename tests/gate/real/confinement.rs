@@ -320,6 +320,17 @@ fn a_new_entry_of_tmp_is_the_sandboxs_own() {
 
 #[test]
 #[ignore = "needs real tools"]
+fn a_folder_that_an_earlier_run_left_in_tmp_can_be_made_again() {
+    let left = tempfile::tempdir_in("/tmp").unwrap();
+    std::fs::write(left.path().join("old"), "old\n").unwrap();
+    let path = left.path().display();
+    let script = format!("cat {path}/old; mkdir -p {path}; echo new >{path}/new; ls {path}");
+    assert_eq!(sandboxed(&Repo::new(), &script), "old\nnew");
+    assert!(left.path().join("old").exists() && !left.path().join("new").exists());
+}
+
+#[test]
+#[ignore = "needs real tools"]
 fn the_users_home_gives_only_toolchains_and_settings_without_tokens() {
     let repo = Repo::new();
     let home = repo.outside("home").display().to_string();
