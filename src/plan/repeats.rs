@@ -1,4 +1,4 @@
-//! Keeps a job from running twice, as where one workflow has it for pushes and another for pull requests.
+//! Keeps a job from repeating the work of another, as where one workflow has it for pushes and another for pull requests.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};

@@ -5,6 +5,7 @@ use regex::Regex;
 use super::job::Job;
 use crate::formats::Parsed;
 use crate::record::Level;
+use crate::repo::paths;
 use crate::text;
 use crate::tools::COMMANDS;
 use crate::unverified::Unverified;
@@ -16,11 +17,15 @@ pub(super) fn cause_of_failure(job: &Job, parsed: &Parsed, output: &str) -> Opti
 
 /// The project brings its own release of the tool. Another one from PATH may not even read its configuration.
 fn no_packages(job: &Job, parsed: &Parsed) -> Option<Unverified> {
-    let unit = job.unit();
+    let (plan, unit) = (job.plan(), job.unit());
     let (manifest, (_, tool)) = (&unit.project.as_ref()?.manifest, unit.supply.as_ref()?.package.as_ref()?);
     let is_pending = !manifest.install.as_ref()?.is_done && manifest.packages.contains(tool);
+    let has_packages = |folder: &str| {
+        plan.pipeline.checkout.packages.iter().any(|name| plan.repo.root.join(folder).join(name).exists())
+    };
+    let has_none = is_pending && !paths::upwards(unit.folder()).any(has_packages);
     let reason = format!("{tool} broke down, and the project's own packages are not installed");
-    (is_pending && parsed.findings.is_empty()).then(|| Unverified::new(reason, "run `gate setup`"))
+    (has_none && parsed.findings.is_empty()).then(|| Unverified::new(reason, "run `gate setup`"))
 }
 
 fn offline(parsed: &Parsed) -> Option<Unverified> {
