@@ -17,7 +17,8 @@ from typing import Iterable
 FOLDER, BASE = Path(sys.prefix), Path(sys.base_prefix)
 NOT_LINKED = ("site-packages", "dist-packages", "EXTERNALLY-MANAGED")
 OWN_HEADERS = ("cpython", "internal")
-# It hides the packages in the real home, and makes `--user` install here. In a child process, this folder is already the user's.
+# It hides the packages in the real home, and makes `--user` install here.
+# In a child process, this folder is already the user's.
 USER_SITE = (
     "import os, site, sys; "
     "site.USER_BASE != sys.prefix and site.USER_SITE in sys.path and sys.path.remove(site.USER_SITE); "
