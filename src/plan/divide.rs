@@ -41,12 +41,10 @@ impl JobReader<'_> {
     fn statements(&self, job: &Job, step: &Step) -> Option<Vec<Statement>> {
         let script =
             step.run.as_deref().filter(|run| run.contains(['\n', '&']) && !expr::is_template(run))?;
-        let names = [Some(script.trim()), step.name.as_deref()];
-        let is_waived = names.into_iter().flatten().any(|name| self.plan.is_waived(name));
         let is_special = step.advisory || step.always || step.retries > 0 || step.left_to_ci.is_some();
         let stops_at_failure =
             self.joined(job, step) == Some(Joined::ByLines) && !re!(r"\$\?|set \+").is_match(script);
-        if job.runner.is_none() || is_waived || is_special || !stops_at_failure {
+        if job.runner.is_none() || self.is_waived(step, script) || is_special || !stops_at_failure {
             return None;
         }
         let folder = self.plan.folder_of(step.dir.as_deref().or(job.dir.as_deref()).unwrap_or_default());

@@ -321,8 +321,7 @@ impl<'a> JobReader<'a> {
         if job.runner.is_some() && matches!(gate, Gate::Skip(..)) {
             return StepKind::Off;
         }
-        let names = [Some(read.text.trim()), step.name.as_deref()];
-        if job.runner.is_some() && names.into_iter().flatten().any(|name| self.plan.is_waived(name)) {
+        if job.runner.is_some() && self.is_waived(step, &read.text) {
             return StepKind::Waived;
         }
         if let Some(reason) = step.left_to_ci.clone() {
@@ -341,6 +340,12 @@ impl<'a> JobReader<'a> {
             (_, Some(obstacle)) => StepKind::Gap(obstacle),
             _ => StepKind::Whole,
         }
+    }
+
+    /// A waiver may give a step's name or its command.
+    pub(super) fn is_waived(&self, step: &Step, command: &str) -> bool {
+        self.plan.is_waived(command.trim())
+            || step.name.as_ref().is_some_and(|name| self.plan.is_waived(name))
     }
 
     /// How a step's shell treats its lines. `None` for a program that is no shell, such as Python.
@@ -400,8 +405,8 @@ impl<'a> JobReader<'a> {
 /// Turns off the install of a tool such as an uploader, if only skipped steps follow.
 fn drop_unused_installs(steps: &mut [ReadStep]) {
     let only_names_helpers = |one: &Mention| {
-        let mut packages = one.words.iter().filter(|word| !word.is_flag()).skip(2).peekable();
-        packages.peek().is_some() && packages.all(|word| any_wildcard(&COMMANDS.idle_packages, &word.text))
+        let mut packages = one.packages().peekable();
+        packages.peek().is_some() && packages.all(|name| any_wildcard(&COMMANDS.idle_packages, name))
     };
     let mut precedes_gap = false;
     for step in steps.iter_mut().rev() {

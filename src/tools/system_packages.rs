@@ -10,17 +10,20 @@ impl Mention {
         if self.words[0].text == "sudo" { &self.words[1..] } else { &self.words }
     }
 
+    /// What a command such as `apt install` or `pip install` asks for.
+    pub fn packages(&self) -> impl Iterator<Item = &str> {
+        self.without_sudo().iter().filter(|word| !word.is_flag()).skip(2).map(|word| word.text.as_str())
+    }
+
     pub fn installs_system_packages(&self) -> bool {
         patterns::matches(&COMMANDS.system_installs, self.without_sudo())
     }
 
     /// A server's package also starts that server, which the one on this machine cannot stand for.
     pub fn asks_for_installed_packages(&self) -> bool {
-        let words = self.without_sudo();
-        let mut packages = words.iter().filter(|word| !word.is_flag()).skip(2).map(|word| word.text.as_str());
-        patterns::matches(&COMMANDS.debian_installs, words)
-            && packages
-                .all(|package| !any_wildcard(&COMMANDS.server_packages, package) && is_installed(package))
+        let is_there =
+            |package: &str| !any_wildcard(&COMMANDS.server_packages, package) && is_installed(package);
+        patterns::matches(&COMMANDS.debian_installs, self.without_sudo()) && self.packages().all(is_there)
     }
 }
 

@@ -73,10 +73,11 @@ fn a_python_environment_gets_what_ci_installs() {
         "flake8",
     ];
     let repo = with(&[files, &workflow(&commands)].concat());
+    // The interpreter's folder differs between machines.
+    let folder = regex::Regex::new(r"--python=/\S*/").unwrap();
     has!(
-        repo.spies(&["uv"]).refused("setup"),
-        "uv venv --allow-existing .venv --python=",
-        "python3\n  uv pip install --python .venv/bin/python -r dev.txt -e '.[test]' flake8-bugbear==24.1 flake8\n"
+        folder.replace(&repo.spies(&["uv"]).refused("setup"), "--python=").into_owned(),
+        "uv venv --allow-existing .venv --python=python3\n  uv pip install --python .venv/bin/python -r dev.txt -e '.[test]' flake8-bugbear==24.1 flake8\n"
     );
     let locked = with(
         &[
