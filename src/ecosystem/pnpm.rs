@@ -4,15 +4,20 @@ use serde_json::Value;
 
 use super::files::{self, Files};
 
-const ACTION: &str = "pnpm/action-setup";
+/// `pnpm/action-setup` and `pnpm/setup` both take a `version`.
+const ACTIONS: [&str; 2] = ["pnpm/action-setup", "pnpm/setup"];
+
+fn names_action(text: &str) -> bool {
+    ACTIONS.iter().any(|action| text.contains(action))
+}
 
 fn by_workflow(files: Files) -> Option<String> {
     let workflows = Files { folder: ".github/workflows", ..files };
     let mentions =
-        |name: &&str| workflows.text(name).ok().flatten().is_some_and(|text| text.contains(ACTION));
+        |name: &&str| workflows.text(name).ok().flatten().is_some_and(|text| names_action(&text));
     let workflow: Value = workflows.yaml(workflows.listed().find(mentions)?).ok()??;
     let mut steps = files::values(&workflow["jobs"]).filter_map(|job| job["steps"].as_array()).flatten();
-    let step = steps.find(|step| step["uses"].as_str().is_some_and(|uses| uses.starts_with(ACTION)))?;
+    let step = steps.find(|step| step["uses"].as_str().is_some_and(names_action))?;
     let version = &step["with"]["version"];
     let version = crate::text::of_value(version);
     version.chars().all(|c| c.is_ascii_digit() || c == '.' || c == 'x').then_some(version)

@@ -127,11 +127,24 @@ pub(super) fn of_jobs(
     all
 }
 
-/// Whether each of CI's jobs that has steps in the working tree has this one too, and so would see what it writes.
-pub fn is_in_every_job(plan: &Plan, unit: usize) -> bool {
+/// The tracked files that a step may rewrite, and the run still pass. CI does not fail when its build or its tests do so.
+#[derive(Clone, Copy)]
+pub enum MayRewrite {
+    Nothing,
+    /// Another of CI's jobs would check the source files as they are committed.
+    AllButSource,
+    Anything,
+}
+
+pub fn may_rewrite(plan: &Plan, index: usize) -> MayRewrite {
+    let unit = &plan.units[index];
     let is_in_tree = |job: &&CiJob| job.units.iter().any(|index| !plan.units[*index].is_sandboxed());
-    let mut jobs = plan.ci_jobs.iter().filter(is_in_tree).peekable();
-    jobs.peek().is_some() && jobs.all(|job| job.units.contains(&unit))
+    let (with, without): (Vec<_>, Vec<_>) =
+        plan.ci_jobs.iter().filter(is_in_tree).partition(|job| job.units.contains(&index));
+    if with.is_empty() || !unit.is_build() && !plan.runs_tests(unit.stage.as_deref()) {
+        return MayRewrite::Nothing;
+    }
+    if without.is_empty() { MayRewrite::Anything } else { MayRewrite::AllButSource }
 }
 
 impl CiJob {

@@ -35,8 +35,8 @@ impl<'a> Toolchains<'a> {
         let mut picked = self.for_folder(folder, asked, origin);
         if picked.python.is_none()
             && let Some(range) = toolchain::required_python(self.repo, folder)
+            && let Some(found) = toolchain::python_within(&range)
         {
-            let found = toolchain::pick("python", &range, "pyproject.toml");
             picked.bins.extend(found.bin);
             picked.python = found.program;
         }

@@ -12,7 +12,7 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 pub use files::{required_python, wanted};
-use installed::Installed;
+use installed::{Installed, Prefer};
 use range::Range;
 
 use super::programs;
@@ -80,10 +80,11 @@ pub fn pick(tool: &str, version: &str, origin: &str) -> Picked {
     {
         return Picked { program: Some(program), ..Picked::default() };
     }
-    if let Some(found) = installed::find(tool, toolchain, &range) {
+    if let Some(found) = installed::find(tool, toolchain, &range, Prefer::Newest) {
         return Picked { bin: found.bin, program: Some(found.program), note: None };
     }
-    let same_series = range.series(toolchain).and_then(|series| installed::find(tool, toolchain, &series));
+    let series = range.series(toolchain);
+    let same_series = series.and_then(|series| installed::find(tool, toolchain, &series, Prefer::Own));
     match same_series.or_else(|| installed::default(toolchain)) {
         Some(Installed { bin, program, label, .. }) => {
             let note = format!("{asked}, which is not installed, so {tool} {label} was used");
@@ -91,6 +92,13 @@ pub fn pick(tool: &str, version: &str, origin: &str) -> Picked {
         }
         None => Picked { note: Some(format!("{asked}, and no {tool} is installed")), ..Picked::default() },
     }
+}
+
+/// An installed Python that a range such as `requires-python` allows. The one on PATH comes first.
+pub fn python_within(range: &str) -> Option<Picked> {
+    let python = &KNOWN.tools["python"];
+    let found = installed::find("python", python, &Range::read(python, range), Prefer::Own)?;
+    Some(Picked { bin: found.bin, program: Some(found.program), note: None })
 }
 
 /// The command that installs a version, if a program that can do so is on PATH.

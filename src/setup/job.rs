@@ -77,7 +77,7 @@ pub fn into_cache(supply: &Supply) -> Vec<Job> {
         "cargo" => vec![Job::new(&["cargo", "install", "--locked", "--root", &folder], wanted)],
         _ => {
             let python =
-                supply.python.as_ref().and_then(|range| toolchain::pick("python", range, "").program);
+                supply.python.as_ref().and_then(|range| toolchain::python_within(range)?.program);
             let packages = wanted.map(|package| package.replace('@', "==")).collect();
             pip(&folder, false, false, python.as_deref(), packages)
         }

@@ -49,8 +49,8 @@ fn arguments_of(words: &[String]) -> Option<&[String]> {
 
 /// An installed Python that the project allows, where the one on PATH will not do.
 fn allowed_python(plan: &Plan, project: &Project) -> Option<PathBuf> {
-    let picked = toolchain::pick("python", &toolchain::required_python(&plan.repo, &project.dir)?, "");
-    picked.program.filter(|_| picked.bin.is_some() && picked.note.is_none())
+    let picked = toolchain::python_within(&toolchain::required_python(&plan.repo, &project.dir)?)?;
+    picked.program.filter(|_| picked.bin.is_some())
 }
 
 /// Those that the step's own expressions say are missing, and that a command can install.

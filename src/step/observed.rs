@@ -5,14 +5,16 @@ use std::path::Path;
 
 use super::attempt::Attempt;
 use super::command;
-use super::job::Job;
+use super::job::{Invocation, Job};
 use super::suite::{self, Suite};
 use crate::cache::Input;
 use crate::ecosystem::config;
 use crate::observe::{Observation, Tracer};
+use crate::plan::accounting;
 use crate::record::Category;
 use crate::repo::globs::Globs;
 use crate::selection::Request;
+use crate::tree::Writer;
 
 pub struct Ran {
     pub attempt: Attempt,
@@ -43,7 +45,7 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
     }
     attempt.notes.extend(notes);
 
-    let seen = tracer.map(|tracer| std::mem::take(&mut *tracer.trace()).finish()).unwrap_or_default();
+    let seen = observation(tracer);
     if is_observed && runs_tests {
         attempt.reached = suite::reached(job, &seen);
     }
@@ -56,6 +58,25 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
         attempt.mark_unverified("it read its configuration and no source file", fix);
     }
     Ran { attempt, seen, suite }
+}
+
+/// Tells the run which of the user's files a step in the working tree has changed, so that it can put them back.
+pub fn note_rewrites(job: &Job, seen: &Observation) {
+    let Some(reuse) = &job.runner.reuse else { return };
+    let writer = Writer { step: job.id.clone(), may_rewrite: accounting::may_rewrite(job.plan(), job.unit) };
+    job.runner.rewrites.note(&writer, reuse.known.states().root(), &seen.touched);
+}
+
+/// Runs a step's tests once more. Observing costs time, so that is done only if the step has rewritten a file before.
+pub async fn again(job: &Job, invocation: Invocation<'_>) -> Attempt {
+    let tracer = job.runner.rewrites.has_any_by(&job.id).then(Tracer::default);
+    let attempt = command::attempt(job, &Invocation { tracer: tracer.clone(), ..invocation }).await;
+    note_rewrites(job, &observation(tracer));
+    attempt
+}
+
+fn observation(tracer: Option<Tracer>) -> Observation {
+    tracer.map(|tracer| std::mem::take(&mut *tracer.trace()).finish()).unwrap_or_default()
 }
 
 async fn run_once(job: &Job, tracer: &Option<Tracer>, suite: Option<&Suite>) -> Attempt {

@@ -5,9 +5,8 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::attempt::Attempt;
-use super::command;
-use super::job::Invocation;
-use super::job::Job;
+use super::job::{Invocation, Job};
+use super::observed;
 use crate::expr::{self, ExprError};
 use crate::flaky::{self, Answer, Quarantine, Reach};
 use crate::process::Stop;
@@ -99,7 +98,7 @@ pub async fn alone(job: &Job, tests: &[TestKey], round: u32) -> Result<Round, No
     }
     let invocation =
         Invocation { command, context, tag: format!(".rerun-{round}"), ..Invocation::first(job) };
-    let mut round = Round::of(&command::attempt(job, &invocation).await);
+    let mut round = Round::of(&observed::again(job, invocation).await);
     // A failure under another name may be one of these tests, so no count shows that they passed.
     let is_asked = |failed: &String| tests.iter().any(|test| test.id() == *failed);
     round.is_sound &= round.names_passes() || round.failed.iter().all(is_asked);
@@ -109,7 +108,7 @@ pub async fn alone(job: &Job, tests: &[TestKey], round: u32) -> Result<Round, No
 /// Runs the step's whole command again, so that each test meets what the others leave behind.
 pub async fn together(job: &Job, round: u32) -> Round {
     let invocation = Invocation { tag: format!(".repeat-{round}"), ..Invocation::first(job) };
-    Round::of(&command::attempt(job, &invocation).await)
+    Round::of(&observed::again(job, invocation).await)
 }
 
 /// A failed test, and what has been learnt of it since.

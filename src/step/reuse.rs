@@ -19,10 +19,8 @@ use crate::checks::Measured;
 use crate::expr;
 use crate::host::Host;
 use crate::pipeline::Caching;
-use crate::plan::accounting;
 use crate::plan::{Plan, Unit};
 use crate::record::{Outcome, Status};
-use crate::tree::Writer;
 
 enum Found<T> {
     Result(T, Box<Setup>),
@@ -190,12 +188,8 @@ impl Job {
     /// It then starts again unobserved, and the report says so. A command that ran to its end is never repeated.
     async fn observed_attempt(&self, ticket: &mut Lookup) -> Attempt {
         let (attempt, mut seen, reused_reads) = observed::run(self, true).await.close(None).await;
-        if let Some(reuse) = self.reuse() {
-            let is_ci_build = self.unit().is_build() && accounting::is_in_every_job(self.plan(), self.unit);
-            let writer = Writer { step: self.id.clone(), is_ci_build };
-            self.runner.rewrites.note(&writer, reuse.known.states().root(), &seen.touched);
-            self.runner.ignored_reads.note_observed(self.plan(), &self.id, &seen.touched);
-        }
+        observed::note_rewrites(self, &seen);
+        self.runner.ignored_reads.note_observed(self.plan(), &self.id, &seen.touched);
         let Some(hindrance) = seen.hindrance.take() else {
             (ticket.seen, ticket.reused_reads) = (seen, reused_reads);
             return attempt;

@@ -26,7 +26,8 @@ pub(super) struct Kinds<'a> {
     tracked_folders: HashSet<&'a str>,
     leftovers: Arc<Globs>,
     regenerated: Arc<Globs>,
-    code: Arc<Globs>,
+    source: Arc<Globs>,
+    config: Arc<Globs>,
 }
 
 impl Sorter {
@@ -48,7 +49,8 @@ impl Sorter {
             tracked,
             leftovers: Globs::new(&globs.leftovers)?,
             regenerated: Globs::new(&globs.regenerated)?,
-            code: Globs::new(&[&globs.source[..], &globs.config].concat())?,
+            source: Globs::new(&globs.source)?,
+            config: Globs::new(&globs.config)?,
         })
     }
 
@@ -86,8 +88,12 @@ impl Kinds<'_> {
         self.tracked.contains(file)
     }
 
+    pub fn is_source(&self, file: &str) -> bool {
+        self.source.matches(file)
+    }
+
     pub fn is_code(&self, file: &str) -> bool {
-        self.code.matches(file)
+        self.is_source(file) || self.config.matches(file)
     }
 
     /// Whether it lies where tools write, be it tracked or not.

@@ -8,6 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::originals::Originals;
 use crate::observe::{Found, Touched};
+use crate::plan::accounting::MayRewrite;
 use crate::record::store;
 use crate::repo::{Repo, Survey, without_mode};
 use crate::{os, text};
@@ -18,8 +19,7 @@ const LONGEST_DIFF: usize = 4096;
 #[derive(Clone)]
 pub struct Writer {
     pub step: String,
-    /// It is a build that CI runs, where nothing fails for a file that it generates anew.
-    pub is_ci_build: bool,
+    pub may_rewrite: MayRewrite,
 }
 
 struct Rewrite {
@@ -52,6 +52,10 @@ impl Rewrites {
                 known.left = left.clone();
             }
         }
+    }
+
+    pub fn has_any_by(&self, step: &str) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).values().any(|it| it.writer.step == step)
     }
 
     /// Of `files`, puts back those that nobody but steps has written to since the survey.

@@ -12,6 +12,7 @@ use super::originals::{Originals, Rewritten};
 use super::sorter::{Kinds, Sorter};
 use super::undo::{Rewrites, Undone, Writer};
 use crate::plan::Plan;
+use crate::plan::accounting::MayRewrite;
 use crate::record::{Category, Finding, Level};
 use crate::repo::{Difference, Digest, Repo, RepoError, Survey};
 use crate::text;
@@ -38,8 +39,8 @@ pub struct Changes {
     appeared: Vec<String>,
     /// Those of `spoiled` that are as they were again.
     undone: BTreeMap<String, Undone>,
-    /// Files that one of CI's builds wrote, and that are as they were again.
-    built: Vec<String>,
+    /// Files that CI's builds or tests wrote, and that are as they were again.
+    excused: Vec<String>,
 }
 
 impl Watch {
@@ -101,8 +102,12 @@ impl Watch {
         sorter.remember(&outputs, &after);
         changes.undone = rewrites.undo(changes.spoiled.iter(), repo, &before, originals);
         changes.spoiled.retain(|file| !kinds.is_regenerated(file));
-        let is_built = |file: &String| changes.undone.get(file).is_some_and(|it| it.writer.is_ci_build);
-        changes.built = changes.spoiled.extract_if(.., is_built).collect();
+        let is_excused = |file: &String| match changes.undone.get(file).map(|it| it.writer.may_rewrite) {
+            None | Some(MayRewrite::Nothing) => false,
+            Some(MayRewrite::AllButSource) => !kinds.is_source(file),
+            Some(MayRewrite::Anything) => true,
+        };
+        changes.excused = changes.spoiled.extract_if(.., is_excused).collect();
         Ok(changes)
     }
 }
@@ -147,8 +152,11 @@ impl Changes {
                 "new since the run began, and not checked: {files}. Have git ignore what a tool writes"
             ));
         }
-        if !self.built.is_empty() {
-            notes.push(format!("the build changed {}, and gate has undone that", text::some_of(&self.built)));
+        if let Some(first) = self.excused.first() {
+            let (step, files) = (&self.undone[first].writer.step, text::some_of(&self.excused));
+            let is_alone = self.excused.iter().all(|file| self.undone[file].writer.step == *step);
+            let who = if is_alone { step } else { "builds and tests" };
+            notes.push(format!("{who} changed {files}, and gate has undone that"));
         }
         notes
     }

@@ -2,7 +2,7 @@
 
 use super::expression::Scope;
 use super::steps::{self, Frame, Steps};
-use super::{Caller, Outputs, model};
+use super::{Caller, FOLDER, Outputs, model};
 use crate::import::condition::Condition;
 use crate::import::output::{Job, Service, verbatim};
 use crate::import::sources::{Sources, Unreadable};
@@ -86,7 +86,7 @@ pub fn translate(
     frame.scope.leave_job();
     let outputs =
         model.outputs.entries().map(|(name, value)| (name.to_owned(), frame.scope.value(value))).collect();
-    let is_idle = !has_work || only_reports(node, &text, workflow.jobs);
+    let is_idle = !has_work || only_reports(sources, node, &text);
     Ok((Vec::from_iter((!is_idle).then_some(Variant { job, values: place.values, machine })), outputs))
 }
 
@@ -102,14 +102,14 @@ fn runner_labels(runs_on: &Node, scope: &Scope) -> Vec<String> {
 }
 
 /// Whether a job never sees the repository's files, as one that sums up the results of others.
-fn only_reports(job: &Node, text: &str, all: &Node) -> bool {
+fn only_reports(sources: &Sources, job: &Node, text: &str) -> bool {
     if re!(r#"actions/(checkout|download-artifact|cache)|git (clone|fetch)|"uses":"[.$]/"#).is_match(text) {
         return false;
     }
     let has_only_scripts = job["steps"].items().iter().all(|step| step["run"].exists());
-    let mut others = all.entries().flat_map(|(_, other)| other["steps"].items());
+    let checks_out = |file: &String| sources.peek(file).is_ok_and(|text| text.contains("actions/checkout@"));
     re!(r"needs\.[\w*-]+\.result|tojson\(needs\)").is_match(text)
-        || has_only_scripts && others.any(|step| step["uses"].str().starts_with("actions/checkout@"))
+        || has_only_scripts && paths::below(sources.files(), FOLDER).iter().any(checks_out)
 }
 
 fn add_service(name: &str, node: &Node, is_beside_container: bool, scope: &mut Scope, job: &mut Job) {

@@ -21,19 +21,38 @@ pub(super) struct Installed {
     pub label: String,
 }
 
-/// PATH's own if that is in the range, and otherwise the newest that is.
-pub(super) fn find(tool: &str, toolchain: &Toolchain, range: &Range) -> Option<Installed> {
+impl Installed {
+    fn series(&self, toolchain: &Toolchain) -> Option<(u64, u64)> {
+        self.version.as_ref().map(|it| (it.major, if toolchain.series > 1 { it.minor } else { 0 }))
+    }
+}
+
+/// Which version to take where a range allows several release lines.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Prefer {
+    /// As CI's setup actions and version managers do.
+    Newest,
+    /// The one on PATH, as uv does.
+    Own,
+}
+
+/// PATH's own if that will do, and otherwise the newest in the range.
+pub(super) fn find(tool: &str, toolchain: &Toolchain, range: &Range, prefer: Prefer) -> Option<Installed> {
     let allowed = |found: &Installed| range.allows(found.version.as_ref(), &found.label);
     // A shim picks its version by the current folder, so it is the last choice.
     let is_shim =
         on_path(toolchain).is_some_and(|program| program.parent().is_some_and(|bin| bin.ends_with("shims")));
-    if !is_shim && let Some(own) = default(toolchain).filter(allowed) {
-        return Some(own);
+    let own = default(toolchain).filter(allowed);
+    if !is_shim && own.is_some() && (prefer == Prefer::Own || range.is_one_series(toolchain)) {
+        return own;
     }
     let mut others = with_versioned_names(toolchain);
     others.extend(in_folders(tool, toolchain));
     let newest = others.into_iter().filter(allowed).max_by_key(|found| found.version.clone());
-    newest.or_else(|| default(toolchain).filter(allowed))
+    match (own, newest) {
+        (Some(own), Some(newest)) if !is_shim && own.series(toolchain) >= newest.series(toolchain) => Some(own),
+        (own, newest) => newest.or(own),
+    }
 }
 
 /// The folders of PATH that are not a project's own, whose programs gate must not run while it plans.

@@ -84,6 +84,13 @@ impl Range {
         Some(Self::OneOf(vec![VersionReq { comparators }]))
     }
 
+    /// Whether it allows one release line at most, as `3.12` does and `3.x` does not.
+    pub fn is_one_series(&self, toolchain: &Toolchain) -> bool {
+        let is_single = matches!(self, Self::OneOf(alternatives) if alternatives.len() == 1);
+        let exact = self.first_term().filter(|term| is_single && term.op == Op::Exact);
+        exact.is_some_and(|term| term.minor.is_some() || toolchain.series == 1)
+    }
+
     /// A version within the range, in the plain form that every installer reads.
     pub fn for_installer(&self) -> Option<String> {
         match self {
@@ -117,6 +124,7 @@ mod tests {
             ("python", "~=3.11", "3.12.0", true),
             ("python", "pypy3.10", "3.10.4", false),
             ("node", "20.x", "v20.19.1", true),
+            ("node", "node@20", "v20.19.1", true),
             ("node", "v20.1.0", "v20.19.1", false),
             ("node", "lts/*", "v23.1.0", false),
             ("node", "lts/Jod", "v22.1.0", true),

@@ -1,6 +1,6 @@
 //! A build that checks need runs before them.
 
-use super::{with, workflow};
+use super::{PYTHON, with, workflow};
 use crate::support::Repo;
 
 /// Its build copies `src.txt`, and its test wants that to hold `good`.
@@ -60,10 +60,30 @@ fn a_build_of_ci_may_generate_a_tracked_file_anew() {
     let repo =
         with(&["\n--- package.json\n{}\n--- components.d.ts\nold", &workflow(&["vite build"])].concat());
     repo.tool("vite", "echo new >components.d.ts").commit();
-    has!(repo.run("").is("PASS").record["notes"], "the build changed components.d.ts");
+    has!(repo.run("").is("PASS").record["notes"], "vite-build changed components.d.ts");
     assert_eq!(repo.read("components.d.ts"), "old\n");
 
     // In CI, another job would read the file as it is committed.
     let other = "on: pull_request\njobs: { types: { steps: [{ run: tsc --noEmit }] } }";
     repo.tool("tsc", "true").write(".github/workflows/types.yml", other).commit().run("").is("FAIL");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_data_file_that_the_tests_of_ci_rewrite_is_put_back_after_reruns_too() {
+    let other = "\n--- .github/workflows/lint.yml\non: pull_request\njobs: { lint: { steps: [{ run: ruff check }] } }";
+    let repo = with(&[PYTHON, "\n--- site.toml\nold", other, &workflow(&["pytest"])].concat());
+    let pytest = |case: &str, code: u8| {
+        let report = format!("<testsuite><testcase classname='a' name='test_a' file='a.py'>{case}</testcase></testsuite>");
+        format!(
+            "echo $$ >site.toml; for word; do case $word in --junitxml=*) echo \"{report}\" >\"${{word#*=}}\";; esac; done; exit {code}"
+        )
+    };
+    repo.tool("ruff", "echo []").tool("pytest", &pytest("", 0)).commit();
+    has!(repo.run("").is("PASS").record["notes"], "pytest changed site.toml");
+    assert_eq!(repo.read("site.toml"), "old\n");
+
+    let run = repo.tool("pytest", &pytest("<failure message='no'/>", 1)).run("");
+    has!(run.is("FAIL").record["notes"], "pytest changed site.toml");
+    assert_eq!(repo.read("site.toml"), "old\n");
 }

@@ -376,6 +376,28 @@ fn an_action_that_starts_a_server_is_a_service() {
 }
 
 #[test]
+fn a_job_that_never_sees_the_files_is_absent() {
+    let repo = with(
+        "
+--- .github/workflows/ci.yml
+on: pull_request
+jobs: { test: { steps: [uses: actions/checkout@v4, run: pytest] } }
+--- .github/workflows/labels.yml
+on: pull_request
+jobs: { unlabelled: { if: join(github.event.pull_request.labels.*.name) == '', steps: [run: exit 1] } }",
+    );
+    assert_eq!(names(&imported(&repo)["jobs"]), ["test"]);
+}
+
+#[test]
+fn pnpm_s_setup_action_gives_node_and_installs() {
+    let installing = job("- { uses: pnpm/setup@v3, with: { runtime: node@24 } }\n- run: pnpm test");
+    assert_eq!(steps(&installing), ["pnpm install", "pnpm test"]);
+    assert_eq!(installing["toolchain"]["node"], "node@24");
+    assert_eq!(steps(&job("- { uses: pnpm/setup@v3, with: { install: false } }\n- run: pnpm ci")), ["pnpm ci"]);
+}
+
+#[test]
 fn packages_that_setup_python_installs_become_a_step() {
     let job = job("- { uses: actions/setup-python@v6, with: { pip-install: -r dev.txt tox } }\n- run: tox");
     assert_eq!(steps(&job), ["pip install -r dev.txt tox", "tox"]);
