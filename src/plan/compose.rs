@@ -189,7 +189,10 @@ impl Use<'_> {
     fn rerun(&self) -> Option<Command> {
         let own = Some(&self.tool.rerun[..]).filter(|words| !words.is_empty())?;
         let mut given: Vec<Word> = self.call.map(|call| call.arguments.clone()).unwrap_or_default();
-        given.retain(|word| !self.operands.contains(word));
+        // Where flags alone choose the tests, the runner still needs the files that it was given.
+        if own.iter().any(|word| !word.starts_with('-')) {
+            given.retain(|word| !self.operands.contains(word));
+        }
         let has_dashes = given.iter().any(|word| word.text == "--") && own[0] == "--";
         let unwrapped = self.call.map(|call| Call { wrap: None, ..call.clone() });
         let alone = Use { call: unwrapped.as_ref(), items: Vec::new(), install: None, ..*self };

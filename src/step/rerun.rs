@@ -34,6 +34,11 @@ fn failed_test(finding: &Finding) -> Option<TestKey> {
         .map(TestKey::from)
 }
 
+/// A runner's text and its report may join a test's titles differently, as in `a > b` and `a::b`.
+fn key_of(test: &TestKey) -> String {
+    test.id().replace("::", " ").replace(" > ", " ")
+}
+
 /// What one more run of some tests, or of all, showed.
 pub struct Round {
     failed: HashSet<String>,
@@ -47,7 +52,7 @@ impl Round {
     fn of(attempt: &Attempt) -> Self {
         let parsed = &attempt.reading.parsed;
         let failed: HashSet<String> =
-            parsed.findings.iter().filter_map(failed_test).map(|test| test.id()).collect();
+            parsed.findings.iter().filter_map(failed_test).map(|test| key_of(&test)).collect();
         let broke = parsed
             .findings
             .iter()
@@ -55,7 +60,7 @@ impl Round {
         let is_explained = attempt.exit_code == Some(0) || !failed.is_empty();
         Self {
             is_sound: attempt.completed && attempt.reading.unverified.is_none() && !broke && is_explained,
-            passed: parsed.passed.iter().map(TestKey::id).collect(),
+            passed: parsed.passed.iter().map(key_of).collect(),
             counts: parsed.tests.unwrap_or_default(),
             failed,
         }
@@ -73,11 +78,11 @@ impl Round {
     /// Whether the test passed, or `None` if nothing shows that it ran. Where the output names no pass, at
     /// least `expected` tests must have run.
     pub fn result(&self, test: &TestKey, expected: u64) -> Option<bool> {
-        if self.failed.contains(&test.id()) {
+        if self.failed.contains(&key_of(test)) {
             return Some(false);
         }
         let is_counted = !self.names_passes() && self.counts.passed + self.failed.len() as u64 >= expected;
-        (self.is_sound && (is_counted || self.passed.contains(&test.id()))).then_some(true)
+        (self.is_sound && (is_counted || self.passed.contains(&key_of(test)))).then_some(true)
     }
 }
 
@@ -100,7 +105,7 @@ pub async fn alone(job: &Job, tests: &[TestKey], round: u32) -> Result<Round, No
         Invocation { command, context, tag: format!(".rerun-{round}"), ..Invocation::first(job) };
     let mut round = Round::of(&observed::again(job, invocation).await);
     // A failure under another name may be one of these tests, so no count shows that they passed.
-    let is_asked = |failed: &String| tests.iter().any(|test| test.id() == *failed);
+    let is_asked = |failed: &String| tests.iter().any(|test| key_of(test) == *failed);
     round.is_sound &= round.names_passes() || round.failed.iter().all(is_asked);
     Ok(round)
 }

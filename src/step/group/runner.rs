@@ -11,6 +11,7 @@ use crate::observe::Program;
 use crate::pipeline::{Caching, Tool};
 use crate::plan::observed_unit;
 use crate::record::Level;
+use crate::shell;
 use crate::step::attempt::{Attempt, Reading};
 use crate::step::command;
 use crate::step::job::{Invocation, Job};
@@ -32,7 +33,8 @@ pub(super) fn calls(job: &Job, root: &Path, programs: &[Program]) -> Vec<Call> {
         let Some(folder) = program.dir.strip_prefix(&root).ok().and_then(Path::to_str) else { continue };
         let place = Place { folder: folder.to_owned(), ..Place::default() };
         let Some(mut call) = reader.observed(&program.argv, &place) else { continue };
-        if seen.insert((call.shown(), folder)) {
+        // A script that starts with `#!/usr/bin/env node` is seen twice, by its name and by its path.
+        if seen.insert((call.tool.clone(), shell::line(&call.arguments), folder)) {
             call.place.env = program
                 .env
                 .iter()

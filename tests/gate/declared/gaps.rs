@@ -246,8 +246,9 @@ fn ci_may_allow_its_runner_to_find_no_tests() {
 }
 
 #[test]
-fn an_uploader_that_is_fetched_by_address_is_not_run() {
-    for upload in ["bash <(curl -s https://codecov.io/bash)", "curl -s https://codecov.io/bash | bash"] {
+fn an_uploader_that_is_fetched_first_is_not_run() {
+    let by_address = ["bash <(curl -s https://codecov.io/bash)", "curl -s https://codecov.io/bash | bash"];
+    for upload in by_address.into_iter().chain(["yarn dlx pkg-pr-new publish", "pnpx vercel", "bun x netlify"]) {
         let repo = with(&workflow(&["sh -c true", upload]));
         assert_eq!(repo.planned("").len(), 1);
         has!(repo.left("").concat(), "it publishes or deploys");

@@ -99,3 +99,23 @@ def test_wobbles():
     repo.write("../side/flake", "").run("check --scope full --rerun_count=2").is("PASS_WITH_WARNINGS");
     has!(repo.read(".gate/flaky.json"), "test_wobbles", "ci:make-test");
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_flaky_test_of_mocha_behind_make_is_rerun_too() {
+    let files = "
+--- Makefile
+test:
+\tmocha dice.cjs
+--- package.json
+{}
+--- dice.cjs
+const fs = require('fs');
+describe('a die', () => describe('when thrown', () => it('wobbles', () => {
+  const flake = process.env.SIDE + '/flake';
+  if (fs.existsSync(flake)) { fs.rmSync(flake); throw new Error('no'); }
+})));";
+    let repo = with_runners(files, "make test");
+    repo.write("../side/flake", "").run("check --scope full --rerun_count=2").is("PASS_WITH_WARNINGS");
+    has!(repo.read(".gate/flaky.json"), "wobbles");
+}
