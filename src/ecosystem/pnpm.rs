@@ -13,8 +13,7 @@ fn names_action(text: &str) -> bool {
 
 fn by_workflow(files: Files) -> Option<String> {
     let workflows = Files { folder: ".github/workflows", ..files };
-    let mentions =
-        |name: &&str| workflows.text(name).ok().flatten().is_some_and(|text| names_action(&text));
+    let mentions = |name: &&str| workflows.text(name).ok().flatten().is_some_and(|text| names_action(&text));
     let workflow: Value = workflows.yaml(workflows.listed().find(mentions)?).ok()??;
     let mut steps = files::values(&workflow["jobs"]).filter_map(|job| job["steps"].as_array()).flatten();
     let step = steps.find(|step| step["uses"].as_str().is_some_and(names_action))?;

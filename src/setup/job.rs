@@ -76,8 +76,7 @@ pub fn into_cache(supply: &Supply) -> Vec<Job> {
         "npm" => vec![Job::new(&["npm", "install", "--no-fund", "--no-audit", "--prefix", &folder], wanted)],
         "cargo" => vec![Job::new(&["cargo", "install", "--locked", "--root", &folder], wanted)],
         _ => {
-            let python =
-                supply.python.as_ref().and_then(|range| toolchain::python_within(range)?.program);
+            let python = supply.python.as_ref().and_then(|range| toolchain::python_within(range)?.program);
             let packages = wanted.map(|package| package.replace('@', "==")).collect();
             pip(&folder, false, false, python.as_deref(), packages)
         }

@@ -12,7 +12,24 @@ use crate::unverified::Unverified;
 
 /// For a command that failed, with the end of its output.
 pub(super) fn cause_of_failure(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverified> {
-    offline(parsed).or_else(|| missing_package(job, parsed, output)).or_else(|| no_packages(job, parsed))
+    offline(parsed)
+        .or_else(|| no_engine(parsed))
+        .or_else(|| missing_package(job, parsed, output))
+        .or_else(|| no_packages(job, parsed))
+}
+
+/// Every error is of a test that starts its own containers, and found no engine for them.
+fn no_engine(parsed: &Parsed) -> Option<Unverified> {
+    let (sign, errors) = (Regex::new(&COMMANDS.no_engine).ok()?, errors_of(parsed));
+    let is_cause = !errors.is_empty() && errors.iter().all(|said| sign.is_match(said));
+    is_cause.then(|| Unverified::new("its tests found no container engine", "start Docker"))
+}
+
+fn errors_of(parsed: &Parsed) -> Vec<String> {
+    let errors = parsed.findings.iter().filter(|finding| finding.level == Level::Error);
+    errors
+        .map(|error| format!("{}\n{}", error.message, error.detail.as_deref().unwrap_or_default()))
+        .collect()
 }
 
 /// The project brings its own release of the tool. Another one from PATH may not even read its configuration.
@@ -52,10 +69,7 @@ fn missing_package(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverifie
             |folder: &String| plan.repo.root.join(unit.folder()).join(folder).join(&name).exists();
         (is_listed && !is_own && !plan.pipeline.checkout.packages.iter().any(is_installed)).then_some(name)
     };
-    let errors = parsed.findings.iter().filter(|finding| finding.level == Level::Error);
-    let mut said: Vec<String> = errors
-        .map(|error| format!("{}\n{}", error.message, error.detail.as_deref().unwrap_or_default()))
-        .collect();
+    let mut said = errors_of(parsed);
     said.extend(said.is_empty().then(|| output.to_owned()));
     let names = said.iter().map(|said| listed_in(said)).collect::<Option<Vec<_>>>()?;
     let reason = format!("the package {} is in the manifest, and is not installed", names[0]);

@@ -66,6 +66,8 @@ pub struct Commands {
     pub missing: String,
     /// A regular expression for what a program prints when it cannot reach the network.
     pub offline: String,
+    /// A regular expression for what a library such as Testcontainers says when it finds no container engine.
+    pub no_engine: String,
     /// A regular expression for an import that fails, with the package's `name`.
     pub missing_import: String,
     /// A regular expression for all that a task runner prints when it has run no command.

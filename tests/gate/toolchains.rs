@@ -16,7 +16,8 @@ fn with_nodes(keys: &str) -> Repo {
 
 #[test]
 fn a_job_gets_the_newest_installed_version_that_matches() {
-    for (wanted, used) in [("20.x", "v20.11.1"), ("lts/*", "v22.2.0"), (">=18", "v22.2.0"), ("18", "v18.1.0")] {
+    for (wanted, used) in [("20.x", "v20.11.1"), ("lts/*", "v22.2.0"), (">=18", "v22.2.0"), ("18", "v18.1.0")]
+    {
         let run = with_nodes(&format!("toolchain.node = '{wanted}'")).run("p").is("PASS");
         assert_eq!(run.step("j:v")["output"], used, "{wanted}");
     }

@@ -101,7 +101,11 @@ fn commands(folder: &str, config: &Node, shared: &Hook) -> Vec<Hook> {
         for line in commands.flattened() {
             let mut hook = Hook { origin: line.origin(), include: vec![include.clone()], ..shared.clone() };
             match shlex::split(line.str()).filter(|words| !words.is_empty()) {
-                Some(words) if words.starts_with(&["git".into(), "add".into()]) || only_delegates(line.str()) => continue,
+                Some(words)
+                    if words.starts_with(&["git".into(), "add".into()]) || only_delegates(line.str()) =>
+                {
+                    continue;
+                }
                 Some(words) => {
                     (hook.name, hook.run) = (paths::name(&words[0]).to_owned(), Some(command(&words, true)))
                 }

@@ -50,7 +50,9 @@ pub(super) fn find(tool: &str, toolchain: &Toolchain, range: &Range, prefer: Pre
     others.extend(in_folders(tool, toolchain));
     let newest = others.into_iter().filter(allowed).max_by_key(|found| found.version.clone());
     match (own, newest) {
-        (Some(own), Some(newest)) if !is_shim && own.series(toolchain) >= newest.series(toolchain) => Some(own),
+        (Some(own), Some(newest)) if !is_shim && own.series(toolchain) >= newest.series(toolchain) => {
+            Some(own)
+        }
         (own, newest) => newest.or(own),
     }
 }

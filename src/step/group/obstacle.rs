@@ -35,7 +35,7 @@ pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
     if let Some(finding) = stale_lock_file(job, &log) {
         return attempt.explain(finding);
     }
-    attempt.left_to_ci = only_for_ci(job, seen).filter(|_| !attempt.has_errors());
+    attempt.left_to_ci = only_for_ci(job, seen, &log).filter(|_| !attempt.has_errors());
     let missing = missing_command(&log).filter(|_| !attempt.has_errors());
     attempt.obstacle = missing.or_else(|| cause(job, seen, &log));
 }
@@ -127,9 +127,12 @@ fn skipped_preparation(plan: &Plan, unit: &Unit) -> Option<Unverified> {
 }
 
 /// Why gate would have skipped a step of CI, had its text shown the last program that it started, as `docker` behind `make`.
-fn only_for_ci(job: &Job, seen: &Seen) -> Option<String> {
+fn only_for_ci(job: &Job, seen: &Seen, log: &str) -> Option<String> {
     let (plan, unit) = (job.plan(), job.unit());
     unit.in_job.as_ref().and(unit.placement).filter(|placement| plan.groups[placement.group].is_found)?;
+    if matches(&COMMANDS.no_engine, log) {
+        return Some("its tests need a container engine".to_owned());
+    }
     let words = Word::literals(&seen.observed.programs.last()?.argv);
     COMMANDS.why_elsewhere(&words).map(str::to_owned)
 }
@@ -218,12 +221,12 @@ fn failed_install(unit: &Unit, log: &str) -> Option<Unverified> {
         Some(step) => step.excuses_failed_install,
         None => !lock_files(unit).is_empty(),
     };
-    let last = log
-        .lines()
-        .rfind(|line| line.to_lowercase().contains("err"))
-        .or(log.lines().last())
-        .unwrap_or_default();
-    let reason = format!("its package manager failed: {}", text::clip(last.trim(), 200));
+    // npm's first such line is only a code, and its last names a log.
+    let is_telling = |line: &&str| {
+        text::re!(r"(?i)^\W*(npm )?err(or|_|!)").is_match(line) && line.split_whitespace().count() > 4
+    };
+    let said = log.lines().find(is_telling).or(log.lines().last()).unwrap_or_default();
+    let reason = format!("its package manager failed: {}", text::clip(said.trim(), 200));
     is_install.then_some(Unverified { reason, fix: None })
 }
 

@@ -74,7 +74,9 @@ fn a_data_file_that_the_tests_of_ci_rewrite_is_put_back_after_reruns_too() {
     let other = "\n--- .github/workflows/lint.yml\non: pull_request\njobs: { lint: { steps: [{ run: ruff check }] } }";
     let repo = with(&[PYTHON, "\n--- site.toml\nold", other, &workflow(&["pytest"])].concat());
     let pytest = |case: &str, code: u8| {
-        let report = format!("<testsuite><testcase classname='a' name='test_a' file='a.py'>{case}</testcase></testsuite>");
+        let report = format!(
+            "<testsuite><testcase classname='a' name='test_a' file='a.py'>{case}</testcase></testsuite>"
+        );
         format!(
             "echo $$ >site.toml; for word; do case $word in --junitxml=*) echo \"{report}\" >\"${{word#*=}}\";; esac; done; exit {code}"
         )

@@ -145,6 +145,28 @@ fn a_step_that_fails_at_a_container_engine_behind_a_script_is_left_to_ci() {
 }
 
 #[test]
+fn tests_that_find_no_container_engine_are_left_to_ci_unless_another_fails() {
+    let tap = |other: &str| {
+        let failure =
+            "not ok 1 - db\n  ---\n  message: Could not find a working container runtime strategy\n  ...";
+        format!("cat <<E\nTAP version 13\n{failure}\n{other} 2 - sum\n1..2\nE\nexit 1")
+    };
+    let repo = with(&workflow(&["sh other.sh", "sh containers.sh"]));
+    let run = repo.write("other.sh", "true").write("containers.sh", tap("ok")).commit().run("").is("PASS");
+    has!(run.record["not_checked"], "its tests need a container engine");
+    repo.write("containers.sh", tap("not ok")).run("").is("FAIL");
+}
+
+#[test]
+fn a_failed_install_is_explained_by_the_line_that_gives_the_cause() {
+    let said =
+        "npm error code E404\nnpm error 404 Not Found - GET left-pad\nnpm error A complete log is in /x";
+    let repo = with(&["\n--- package.json\n{}", &workflow(&["npm install", "sh test.sh"])].concat());
+    repo.tool("npm", &format!("echo '{said}'; exit 1")).write("test.sh", "true").commit();
+    has!(repo.run("").is("BLOCKED").reasons(), "its package manager failed: npm error 404 Not Found");
+}
+
+#[test]
 fn a_job_is_only_partly_reproduced_without_a_hook_that_it_runs() {
     let hooks = "\n--- .pre-commit-config.yaml
 repos:
@@ -189,7 +211,7 @@ fn a_job_that_only_builds_after_a_merge_is_no_check() {
 fn a_job_after_a_merge_counts_only_for_checks_that_pull_requests_lack() {
     for (command, jobs) in [("vitest run", 1), ("vitest run slow", 2)] {
         let repo = with(&["\n--- package.json\n{}", &workflow(&["vitest run"])].concat());
-        let release = format!("{{ steps: [uses: actions/checkout@v6, run: {command}, run: npm publish] }}");
+        let release = format!("{{ steps: [run: {command}, run: npm publish] }}");
         repo.write(
             ".github/workflows/release.yml",
             format!("on: {{ push: {{ branches: [main] }} }}\njobs:\n  release: {release}"),
@@ -248,7 +270,9 @@ fn ci_may_allow_its_runner_to_find_no_tests() {
 #[test]
 fn an_uploader_that_is_fetched_first_is_not_run() {
     let by_address = ["bash <(curl -s https://codecov.io/bash)", "curl -s https://codecov.io/bash | bash"];
-    for upload in by_address.into_iter().chain(["yarn dlx pkg-pr-new publish", "pnpx vercel", "bun x netlify"]) {
+    for upload in
+        by_address.into_iter().chain(["yarn dlx pkg-pr-new publish", "pnpx vercel", "bun x netlify"])
+    {
         let repo = with(&workflow(&["sh -c true", upload]));
         assert_eq!(repo.planned("").len(), 1);
         has!(repo.left("").concat(), "it publishes or deploys");

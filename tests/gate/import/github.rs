@@ -394,7 +394,10 @@ fn pnpm_s_setup_action_gives_node_and_installs() {
     let installing = job("- { uses: pnpm/setup@v3, with: { runtime: node@24 } }\n- run: pnpm test");
     assert_eq!(steps(&installing), ["pnpm install", "pnpm test"]);
     assert_eq!(installing["toolchain"]["node"], "node@24");
-    assert_eq!(steps(&job("- { uses: pnpm/setup@v3, with: { install: false } }\n- run: pnpm ci")), ["pnpm ci"]);
+    assert_eq!(
+        steps(&job("- { uses: pnpm/setup@v3, with: { install: false } }\n- run: pnpm ci")),
+        ["pnpm ci"]
+    );
 }
 
 #[test]
