@@ -66,6 +66,8 @@ pub struct Commands {
     pub missing: String,
     /// A regular expression for what a program prints when it cannot reach the network.
     pub offline: String,
+    /// By program, the exit code which says that it could not resolve a host name.
+    pub offline_exits: IndexMap<String, i32>,
     /// A regular expression for what a library such as Testcontainers says when it finds no container engine.
     pub no_engine: String,
     /// A regular expression for an import that fails, with the package's `name`.

@@ -37,7 +37,8 @@ pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
     }
     attempt.left_to_ci = only_for_ci(job, seen, &log).filter(|_| !attempt.has_errors());
     let missing = missing_command(&log).filter(|_| !attempt.has_errors());
-    attempt.obstacle = missing.or_else(|| cause(job, seen, &log));
+    let obstacle = missing.or_else(|| silently_offline(seen, attempt)).or_else(|| cause(job, seen, &log));
+    attempt.obstacle = obstacle.filter(|_| !job.is_stopping());
 }
 
 /// For a sandboxed service that ended or never got ready.
@@ -186,6 +187,14 @@ fn offline(log: &str) -> Option<Unverified> {
         format!("it could not reach the network: {}", text::clip(line.trim(), 200)),
         "run it where it can",
     ))
+}
+
+/// A download such as `curl --silent` tells the cause only by its exit code.
+fn silently_offline(seen: &Seen, attempt: &Attempt) -> Option<Unverified> {
+    let program = paths::name(seen.observed.programs.last()?.argv.first()?);
+    let is_offline = Some(*COMMANDS.offline_exits.get(program)?) == attempt.exit_code;
+    let reason = format!("it could not reach the network: {program} could not resolve a host name");
+    is_offline.then(|| Unverified::new(reason, "run it where it can"))
 }
 
 fn allowing(key: &str, value: &str) -> String {

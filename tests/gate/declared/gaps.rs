@@ -158,6 +158,16 @@ fn tests_that_find_no_container_engine_are_left_to_ci_unless_another_fails() {
 }
 
 #[test]
+#[cfg(target_os = "linux")]
+fn a_silent_download_that_finds_no_host_is_unverified() {
+    let repo = with(&workflow(&["sh licences.sh"]));
+    repo.write("licences.sh", "set -e; curl -s -O example.invalid/tool").commit();
+    let run = repo.tool("curl", "").write("../bin/curl", "#!/bin/sh\nexit 6").run("").is("BLOCKED");
+    has!(run.reasons(), "could not reach the network");
+    repo.write("../bin/curl", "#!/bin/sh\nexit 22").run("").is("FAIL");
+}
+
+#[test]
 fn a_failed_install_is_explained_by_the_line_that_gives_the_cause() {
     let said =
         "npm error code E404\nnpm error 404 Not Found - GET left-pad\nnpm error A complete log is in /x";
