@@ -2,6 +2,7 @@
 
 mod bash;
 mod capture;
+mod helpers;
 mod isolation;
 mod launch;
 mod redirect;
@@ -18,6 +19,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use capture::Stream;
 pub use capture::{Capture, Echo, OUTPUT_BYTES};
+pub use helpers::write_helper;
 pub use isolation::Isolation;
 pub use launch::{LONGEST_COMMAND, Launch};
 pub use redirect::{Redirect, SITECUSTOMIZE, WORKSPACE_MARK};

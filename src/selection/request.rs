@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use crate::process::{Launch, SITECUSTOMIZE};
+use crate::process::{Launch, SITECUSTOMIZE, write_helper};
 
 const REQUEST: &str = "request.json";
 const NODE_HELPER: &str = "gate-tests.cjs";
@@ -66,7 +66,7 @@ impl Request {
         fs::create_dir_all(folder.join("site"))?;
         self.bytecode.iter().try_for_each(fs::create_dir_all)?;
         for (name, source) in HELPERS {
-            fs::write(folder.join(name), source)?;
+            write_helper(folder, name, source)?;
         }
         fs::write(folder.join(REQUEST), serde_json::to_vec(self)?)
     }

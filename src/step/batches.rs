@@ -42,7 +42,7 @@ pub(super) fn prepare_out(unit: &Unit, out: &Path) -> io::Result<()> {
     fs::remove_dir_all(out).ok();
     fs::create_dir_all(out)?;
     let mut helpers = unit.tool.iter().flat_map(|tool| tool.helpers.iter());
-    helpers.try_for_each(|helper| fs::write(out.join(&helper.name), &helper.text))
+    helpers.try_for_each(|helper| crate::process::write_helper(out, &helper.name, &helper.text))
 }
 
 /// A file that a tool cannot run without writing, and that git would show as new. Dropping this removes it.

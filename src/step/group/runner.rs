@@ -55,6 +55,8 @@ pub(super) fn looks(job: &Job, calls: &[Call]) -> Looks {
 
 pub(super) fn of_tests(job: &Job, mut calls: Vec<Call>) -> Vec<Call> {
     let plan = job.plan();
+    // In `nyc mocha`, the runner is seen by itself too.
+    calls.retain(|call| plan.pipeline.tool(&call.tool).is_none_or(|tool| !tool.wraps));
     calls.retain(|call| {
         plan.runs_tests(plan.pipeline.any_step(&call.tool).and_then(|step| step.stage.as_deref()))
     });

@@ -106,7 +106,7 @@ fn a_flaky_test_of_mocha_behind_make_is_rerun_too() {
     let files = "
 --- Makefile
 test:
-\tmocha dice.cjs
+\tnyc mocha dice.cjs
 --- package.json
 {}
 --- dice.cjs
@@ -118,4 +118,16 @@ describe('a die', () => describe('when thrown', () => it('wobbles', () => {
     let repo = with_runners(files, "make test");
     repo.write("../side/flake", "").run("check --scope full --rerun_count=2").is("PASS_WITH_WARNINGS");
     has!(repo.read(".gate/flaky.json"), "wobbles");
+}
+
+#[test]
+#[ignore = "needs real tools"]
+fn gate_s_helpers_do_not_count_in_the_project_s_own_coverage() {
+    let floor = "\n--- .coveragerc\n[report]\nfail_under = 100\n--- pyproject.toml\n--- test_a.py\ndef test_a():\n    pass";
+    for command in ["pytest --cov", "coverage run -m pytest && coverage report", "sh -c 'pytest --cov'"] {
+        let repo =
+            project(&["\n--- .gitignore\n__pycache__\n.coverage", floor, &workflow(&[command])].concat());
+        repo.trial("check --scope full").is("PASS");
+        repo.write("test_b.py", "def never():\n    pass\n").trial("check --scope full").is("FAIL");
+    }
 }
