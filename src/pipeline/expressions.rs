@@ -271,6 +271,7 @@ impl Validator<'_> {
                 "ask" if site.key[1] == "merge" => &["replies"],
                 "ask" if site.key[1] == "reject" => &["reply", "seen"],
                 "ask" if step.ask.as_ref().is_some_and(|ask| ask.split.is_some()) => &["part"],
+                "allow_empty" => &["in_ci"],
                 "rerun" => &["out", "on_base", "tests", "failures"],
                 "tool" if site.key[1] == "rerun" => &["out", "on_base", "tests", "failures"],
                 "tool" | "args" => &["out", "on_base", "item", "folder"],

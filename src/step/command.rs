@@ -367,11 +367,9 @@ impl Attempt {
             && self.reading.parsed.tests.is_some_and(|tests| tests.passed + tests.failed == 0)
             && !has(Level::Error)
         {
-            match Condition::holds(
-                &step.allow_empty,
-                job.unit().may_be_empty && self.is_clean(),
-                &job.context,
-            ) {
+            let in_ci = job.unit().check.as_ref().is_some_and(|check| check.source.is_ci());
+            let context = job.context.with([("in_ci", in_ci.into())]);
+            match Condition::holds(&step.allow_empty, job.unit().may_be_empty && self.is_clean(), &context) {
                 Ok(true) => {}
                 Ok(false) => {
                     outcome.mark_unverified(if outcome.step.tests.skipped > 0 {

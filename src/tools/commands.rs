@@ -48,6 +48,8 @@ pub struct Commands {
     pub fan_out: Many<String>,
     /// By the reason, other commands whose step is skipped and reported.
     pub elsewhere: IndexMap<String, Many<String>>,
+    /// Commands that judge commit messages. Their step is skipped and reported, unless it also calls a known tool.
+    pub commit_checks: Many<String>,
     /// Commands that start gate. A job or hook with one is left out.
     pub own: Many<String>,
     /// Toolchain versions that no other can stand in for. A job that needs one which is not installed is left to CI.

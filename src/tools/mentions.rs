@@ -127,7 +127,16 @@ impl CommandReader<'_> {
             found.get_or_insert(Obstacle { reason: reason.to_owned(), may_prepare: false }).may_prepare |=
                 !one.may_fail;
         }
-        let publishes = || Obstacle { reason: "it publishes or deploys".into(), may_prepare: false };
-        found.or_else(|| mentions.iter().any(|one| one.publishes(lists)).then(publishes))
+        let judges_commits = |one: &Mention| patterns::matches(&COMMANDS.commit_checks, &one.words);
+        let reason = if found.is_some() {
+            return found;
+        } else if mentions.iter().any(|one| one.publishes(lists)) {
+            "it publishes or deploys"
+        } else if mentions.iter().any(judges_commits) && mentions.iter().all(|one| one.call.is_none()) {
+            "it judges commit messages"
+        } else {
+            return None;
+        };
+        Some(Obstacle { reason: reason.into(), may_prepare: false })
     }
 }

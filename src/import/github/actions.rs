@@ -143,7 +143,9 @@ impl<'a> Steps<'a> {
             inputs.insert("ref".to_owned(), Value::text(release.as_deref().unwrap_or(reference)));
         }
         for (key, node) in step.with.entries() {
-            let (key, value) = (key.to_lowercase(), frame.scope.value(node));
+            let key = key.to_lowercase();
+            let is_path = action.inputs.get(&key) == Some(&InputRole::VersionFile);
+            let value = if is_path { self.path(node, &frame) } else { frame.scope.value(node) };
             let is_static = value.known_text().is_some();
             if action.inputs.get(&key) == Some(&InputRole::Dir) {
                 self.set_dir(node, &mut frame);

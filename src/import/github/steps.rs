@@ -285,11 +285,17 @@ impl<'a> Steps<'a> {
         }
     }
 
-    pub fn set_dir(&self, dir: &Node, frame: &mut Frame) {
+    /// The value of a key that holds a path, from the runner's workspace.
+    pub fn path(&self, node: &Node, frame: &Frame) -> Value {
         let mut scope = frame.scope.clone();
         scope.set("github.workspace", Value::text("."));
-        scope.set("github.action_path", Value::text(&paths::join(&self.checkout, paths::parent(dir.file()))));
-        let value = scope.value(dir);
+        scope
+            .set("github.action_path", Value::text(&paths::join(&self.checkout, paths::parent(node.file()))));
+        scope.value(node)
+    }
+
+    pub fn set_dir(&self, dir: &Node, frame: &mut Frame) {
+        let value = self.path(dir, frame);
         let Some(written) = value.known_text() else {
             return match value.template() {
                 Ok(template) => frame.step.dir = Some(template),

@@ -168,6 +168,27 @@ fn a_silent_download_that_finds_no_host_is_unverified() {
 }
 
 #[test]
+fn a_script_that_lints_and_may_judge_commits_still_runs() {
+    let scripts = r#"
+--- package.json
+{ "scripts": { "ci": "eslint . && if [ -z \"$CI\" ]; then commitlint; fi", "commits": "commitlint --last" } }"#;
+    let repo = with(&[scripts, &workflow(&["npm run ci", "npm run commits"])].concat());
+    has!(repo.planned("").concat(), "npm run ci");
+    has!(repo.left("").concat(), "`npm-run-commits`: it judges commit messages");
+}
+
+#[test]
+fn a_project_with_no_test_passes_only_where_ci_passes_it() {
+    let cargo = "echo 'running 0 tests'; echo 'test result: ok. 0 passed; 0 failed; 0 ignored; 0 measured; 0 filtered out'";
+    let files =
+        "\n--- Cargo.toml\npackage = { name = 'a', version = '1.0.0' }\n--- src/main.rs\nfn main() {}";
+    with(files).tool("cargo", cargo).commit().run("--only tests").is("BLOCKED");
+    let repo = with(&[files, &workflow(&["cargo test"])].concat());
+    repo.tool("cargo", cargo).commit().run("--only tests").is("PASS");
+    repo.write("src/main.rs", "#[test]\nfn lost() {}").run("--only tests").is("BLOCKED");
+}
+
+#[test]
 fn a_failed_install_is_explained_by_the_line_that_gives_the_cause() {
     let said =
         "npm error code E404\nnpm error 404 Not Found - GET left-pad\nnpm error A complete log is in /x";

@@ -390,6 +390,18 @@ jobs: { unlabelled: { if: join(github.event.pull_request.labels.*.name) == '', s
 }
 
 #[test]
+fn a_version_file_may_be_named_from_the_workspace() {
+    let step =
+        "{ uses: actions/setup-node@v6, with: { node-version-file: '${{ github.workspace }}/.nvmrc' } }";
+    let repo = with(&format!(
+        "\n--- .nvmrc\n22\n--- {FILE}\non: pull_request\njobs: {{ ci: {{ steps: [{step}, run: jest] }} }}"
+    ));
+    let job = &imported(&repo)["jobs"]["ci"];
+    assert_eq!(job["toolchain"]["node"], "22");
+    assert_eq!(steps(job), ["jest"]);
+}
+
+#[test]
 fn pnpm_s_setup_action_gives_node_and_installs() {
     let installing = job("- { uses: pnpm/setup@v3, with: { runtime: node@24 } }\n- run: pnpm test");
     assert_eq!(steps(&installing), ["pnpm install", "pnpm test"]);

@@ -128,6 +128,7 @@ fn gate_s_helpers_do_not_count_in_the_project_s_own_coverage() {
         let repo =
             project(&["\n--- .gitignore\n__pycache__\n.coverage", floor, &workflow(&[command])].concat());
         repo.trial("check --scope full").is("PASS");
-        repo.write("test_b.py", "def never():\n    pass\n").trial("check --scope full").is("FAIL");
+        let run = repo.write("test_b.py", "def never():\n    pass\n").trial("check --scope full").is("FAIL");
+        has!(run.reasons(), "Coverage failure: total of 75");
     }
 }
