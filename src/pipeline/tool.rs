@@ -52,6 +52,8 @@ pub struct Tool {
     pub related: Vec<String>,
     /// The arguments that run `{{ tests }}` again.
     pub rerun: Vec<String>,
+    /// Whether `rerun` only filters by name, so that the runner still needs the files of the repository's own call.
+    pub rerun_keeps_files: bool,
     /// Whether gate can select its test files, as it can for pytest, Vitest and Jest.
     pub selects: bool,
     /// What marks a test as the only one of its file to run, where the runner lets that pass.
@@ -186,6 +188,7 @@ impl Tool {
         "inherit",
         "advises",
         "focus",
+        "rerun_keeps_files",
         "selects",
     ];
     /// The keys that belong to the tool as a list, and otherwise to its step.

@@ -131,8 +131,8 @@ pub(super) fn of_jobs(
 #[derive(Clone, Copy)]
 pub enum MayRewrite {
     Nothing,
-    /// Another of CI's jobs would check the source files as they are committed.
-    AllButSource,
+    /// Files that are no source code, and that no other step reads. Another of CI's jobs would get them as committed.
+    UnreadData,
     Anything,
 }
 
@@ -144,7 +144,7 @@ pub fn may_rewrite(plan: &Plan, index: usize) -> MayRewrite {
     if with.is_empty() || !unit.is_build() && !plan.runs_tests(unit.stage.as_deref()) {
         return MayRewrite::Nothing;
     }
-    if without.is_empty() { MayRewrite::Anything } else { MayRewrite::AllButSource }
+    if without.is_empty() { MayRewrite::Anything } else { MayRewrite::UnreadData }
 }
 
 impl CiJob {

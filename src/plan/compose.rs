@@ -189,8 +189,7 @@ impl Use<'_> {
     fn rerun(&self) -> Option<Command> {
         let own = Some(&self.tool.rerun[..]).filter(|words| !words.is_empty())?;
         let mut given: Vec<Word> = self.call.map(|call| call.arguments.clone()).unwrap_or_default();
-        // Where flags alone choose the tests, the runner still needs the files that it was given.
-        if own.iter().any(|word| !word.starts_with('-')) {
+        if !self.tool.rerun_keeps_files {
             given.retain(|word| !self.operands.contains(word));
         }
         let has_dashes = given.iter().any(|word| word.text == "--") && own[0] == "--";

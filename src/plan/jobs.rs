@@ -252,7 +252,8 @@ impl<'a> JobReader<'a> {
     fn missing_toolchain(&self, read: &ReadJob) -> Option<String> {
         let exact = &COMMANDS.exact_toolchains;
         let is_missing = |(tool, version): &(&String, &String)| {
-            any_wildcard(exact, version) && toolchain::pick(tool, version, "").note.is_some()
+            any_wildcard(exact, version)
+                && toolchain::pick(tool, version, "", toolchain::Prefer::Own).note.is_some()
         };
         let (tool, version) = read.toolchain.iter().filter(|_| read.is_ci()).find(is_missing)?;
         Some(format!("it needs {tool} {version}, which is not installed"))

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::repo::Repo;
-use crate::sandbox::toolchain;
+use crate::sandbox::toolchain::{self, Prefer};
 
 #[derive(Clone, Debug, Default)]
 pub struct Picked {
@@ -32,19 +32,30 @@ impl<'a> Toolchains<'a> {
 
     /// A job that names no Python gets an installed one that its project allows, since uv would download one in CI.
     pub fn for_job(&mut self, folder: &str, asked: &IndexMap<String, String>, origin: &str) -> Picked {
-        let mut picked = self.for_folder(folder, asked, origin);
+        let mut picked = self.pick(folder, asked, origin, Prefer::Newest);
         if picked.python.is_none()
             && let Some(range) = toolchain::required_python(self.repo, folder)
-            && let Some(found) = toolchain::python_within(&range)
         {
+            let found = toolchain::pick("python", &range, "pyproject.toml", Prefer::Own);
             picked.bins.extend(found.bin);
             picked.python = found.program;
         }
         picked
     }
 
-    /// What a job asks for at `origin` wins over the version files.
+    /// For a step that uses the packages which the user has installed.
     pub fn for_folder(&mut self, folder: &str, asked: &IndexMap<String, String>, origin: &str) -> Picked {
+        self.pick(folder, asked, origin, Prefer::Own)
+    }
+
+    /// What a job asks for at `origin` wins over the version files.
+    fn pick(
+        &mut self,
+        folder: &str,
+        asked: &IndexMap<String, String>,
+        origin: &str,
+        prefer: Prefer,
+    ) -> Picked {
         let of_files = self.files.entry(folder.to_owned()).or_insert_with(|| {
             let wanted = toolchain::wanted(self.repo, folder).into_iter();
             wanted.map(|wanted| (wanted.tool, wanted.version, wanted.origin)).collect()
@@ -61,7 +72,7 @@ impl<'a> Toolchains<'a> {
 
         let mut picked = Picked::default();
         for (tool, version, origin) in wanted {
-            let found = toolchain::pick(&tool, &version, &origin);
+            let found = toolchain::pick(&tool, &version, &origin, prefer);
             picked.bins.extend(found.bin);
             if tool == "python" {
                 picked.python = found.program;

@@ -12,7 +12,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 pub use files::{required_python, wanted};
-use installed::{Installed, Prefer};
+use installed::Installed;
+pub use installed::Prefer;
 use range::Range;
 
 use super::programs;
@@ -69,7 +70,7 @@ pub fn names() -> Vec<&'static str> {
 }
 
 /// The installed version that best meets `version`, which `origin` asks for.
-pub fn pick(tool: &str, version: &str, origin: &str) -> Picked {
+pub fn pick(tool: &str, version: &str, origin: &str, prefer: Prefer) -> Picked {
     let asked = format!("{origin} asks for {tool} {version}");
     let Some(toolchain) = KNOWN.tools.get(tool) else {
         return Picked { note: Some(format!("{asked}; gate cannot pick its version")), ..Picked::default() };
@@ -80,7 +81,7 @@ pub fn pick(tool: &str, version: &str, origin: &str) -> Picked {
     {
         return Picked { program: Some(program), ..Picked::default() };
     }
-    if let Some(found) = installed::find(tool, toolchain, &range, Prefer::Newest) {
+    if let Some(found) = installed::find(tool, toolchain, &range, prefer) {
         return Picked { bin: found.bin, program: Some(found.program), note: None };
     }
     let series = range.series(toolchain);
@@ -92,13 +93,6 @@ pub fn pick(tool: &str, version: &str, origin: &str) -> Picked {
         }
         None => Picked { note: Some(format!("{asked}, and no {tool} is installed")), ..Picked::default() },
     }
-}
-
-/// An installed Python that a range such as `requires-python` allows. The one on PATH comes first.
-pub fn python_within(range: &str) -> Option<Picked> {
-    let python = &KNOWN.tools["python"];
-    let found = installed::find("python", python, &Range::read(python, range), Prefer::Own)?;
-    Some(Picked { bin: found.bin, program: Some(found.program), note: None })
 }
 
 /// The command that installs a version, if a program that can do so is on PATH.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use crate::plan::Supply;
-use crate::sandbox::toolchain;
+use crate::sandbox::toolchain::{self, Prefer};
 
 /// They keep an install from asking, from changing git's hooks, and from putting an environment out of sight.
 pub const QUIET_VARIABLES: [(&str, &str); 5] = [
@@ -76,7 +76,10 @@ pub fn into_cache(supply: &Supply) -> Vec<Job> {
         "npm" => vec![Job::new(&["npm", "install", "--no-fund", "--no-audit", "--prefix", &folder], wanted)],
         "cargo" => vec![Job::new(&["cargo", "install", "--locked", "--root", &folder], wanted)],
         _ => {
-            let python = supply.python.as_ref().and_then(|range| toolchain::python_within(range)?.program);
+            let python = supply
+                .python
+                .as_ref()
+                .and_then(|range| toolchain::pick("python", range, "", Prefer::Own).program);
             let packages = wanted.map(|package| package.replace('@', "==")).collect();
             pip(&folder, false, false, python.as_deref(), packages)
         }

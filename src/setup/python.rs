@@ -10,7 +10,7 @@ use crate::expr;
 use crate::pipeline::Condition;
 use crate::plan::{Plan, Project, Supply, Unit};
 use crate::repo::paths;
-use crate::sandbox::toolchain;
+use crate::sandbox::toolchain::{self, Prefer};
 use crate::text::wildcard;
 use crate::tools::COMMANDS;
 
@@ -49,8 +49,9 @@ fn arguments_of(words: &[String]) -> Option<&[String]> {
 
 /// An installed Python that the project allows, where the one on PATH will not do.
 fn allowed_python(plan: &Plan, project: &Project) -> Option<PathBuf> {
-    let picked = toolchain::python_within(&toolchain::required_python(&plan.repo, &project.dir)?)?;
-    picked.program.filter(|_| picked.bin.is_some())
+    let range = toolchain::required_python(&plan.repo, &project.dir)?;
+    let picked = toolchain::pick("python", &range, "", Prefer::Own);
+    picked.program.filter(|_| picked.bin.is_some() && picked.note.is_none())
 }
 
 /// Those that the step's own expressions say are missing, and that a command can install.

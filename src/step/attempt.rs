@@ -84,6 +84,9 @@ pub struct Attempt {
     /// Why only CI can run a sandboxed command that failed.
     #[serde(skip)]
     pub left_to_ci: Option<String>,
+    /// All its failed tests found no container engine.
+    #[serde(skip)]
+    pub lacks_engine: bool,
     /// The test runners that a sandboxed command was seen to start.
     #[serde(skip)]
     pub runners: Vec<Call>,

@@ -294,6 +294,10 @@ impl Attempt {
                 finding.message += &format!(". Its output ends:\n{output}");
             }
         }
+        self.lacks_engine = !passed && environment::lacks_engine(&own.parsed);
+        if self.lacks_engine {
+            return Err(Unverified::new("its tests found no container engine", "start Docker"));
+        }
         if !passed && let Some(cause) = environment::cause_of_failure(job, &own.parsed, &output) {
             return Err(cause);
         }

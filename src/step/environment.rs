@@ -12,17 +12,14 @@ use crate::unverified::Unverified;
 
 /// For a command that failed, with the end of its output.
 pub(super) fn cause_of_failure(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverified> {
-    offline(parsed)
-        .or_else(|| no_engine(parsed))
-        .or_else(|| missing_package(job, parsed, output))
-        .or_else(|| no_packages(job, parsed))
+    offline(parsed).or_else(|| missing_package(job, parsed, output)).or_else(|| no_packages(job, parsed))
 }
 
-/// Every error is of a test that starts its own containers, and found no engine for them.
-fn no_engine(parsed: &Parsed) -> Option<Unverified> {
-    let (sign, errors) = (Regex::new(&COMMANDS.no_engine).ok()?, errors_of(parsed));
-    let is_cause = !errors.is_empty() && errors.iter().all(|said| sign.is_match(said));
-    is_cause.then(|| Unverified::new("its tests found no container engine", "start Docker"))
+/// Whether every error is of a test that starts its own containers, and found no engine for them.
+pub(super) fn lacks_engine(parsed: &Parsed) -> bool {
+    let errors = errors_of(parsed);
+    !errors.is_empty()
+        && Regex::new(&COMMANDS.no_engine).is_ok_and(|sign| errors.iter().all(|said| sign.is_match(said)))
 }
 
 fn errors_of(parsed: &Parsed) -> Vec<String> {

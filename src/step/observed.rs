@@ -64,7 +64,8 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
 pub fn note_rewrites(job: &Job, seen: &Observation) {
     let Some(reuse) = &job.runner.reuse else { return };
     let writer = Writer { step: job.id.clone(), may_rewrite: accounting::may_rewrite(job.plan(), job.unit) };
-    job.runner.rewrites.note(&writer, reuse.known.states().root(), &seen.touched);
+    let files = job.plan().repo.files().unwrap_or_default();
+    job.runner.rewrites.note(&writer, reuse.known.states().root(), files, &seen.touched);
 }
 
 /// Runs a step's tests once more. Observing costs time, so that is done only if the step has rewritten a file before.

@@ -48,7 +48,7 @@ pub struct Commands {
     pub fan_out: Many<String>,
     /// By the reason, other commands whose step is skipped and reported.
     pub elsewhere: IndexMap<String, Many<String>>,
-    /// Commands that judge commit messages. Their step is skipped and reported, unless it also calls a known tool.
+    /// Commands that judge commit messages. Their step is skipped and reported, unless it may check something else too.
     pub commit_checks: Many<String>,
     /// Commands that start gate. A job or hook with one is left out.
     pub own: Many<String>,

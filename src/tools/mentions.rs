@@ -12,6 +12,9 @@ use crate::tools::COMMANDS;
 /// How many launchers may stand before one program.
 const MOST_LAUNCHERS: usize = 8;
 
+const PUBLISHES: &str = "it publishes or deploys";
+pub const JUDGES_COMMITS: &str = "it judges commit messages";
+
 /// One command of a text, or of a package script that the text starts.
 #[derive(Clone, Debug)]
 pub struct Mention {
@@ -127,16 +130,15 @@ impl CommandReader<'_> {
             found.get_or_insert(Obstacle { reason: reason.to_owned(), may_prepare: false }).may_prepare |=
                 !one.may_fail;
         }
-        let judges_commits = |one: &Mention| patterns::matches(&COMMANDS.commit_checks, &one.words);
-        let reason = if found.is_some() {
-            return found;
-        } else if mentions.iter().any(|one| one.publishes(lists)) {
-            "it publishes or deploys"
-        } else if mentions.iter().any(judges_commits) && mentions.iter().all(|one| one.call.is_none()) {
-            "it judges commit messages"
-        } else {
-            return None;
-        };
-        Some(Obstacle { reason: reason.into(), may_prepare: false })
+        let harmless = |reason: &str| Obstacle { reason: reason.into(), may_prepare: false };
+        found
+            .or_else(|| mentions.iter().any(|one| one.publishes(lists)).then(|| harmless(PUBLISHES)))
+            .or_else(|| self.only_judges_commits(mentions).then(|| harmless(JUDGES_COMMITS)))
+    }
+
+    fn only_judges_commits(&self, mentions: &[Mention]) -> bool {
+        let (judging, others): (Vec<&Mention>, Vec<&Mention>) =
+            mentions.iter().partition(|one| patterns::matches(&COMMANDS.commit_checks, &one.words));
+        !judging.is_empty() && !others.iter().any(|one| one.call.is_some() || one.is_opaque(self.lists))
     }
 }

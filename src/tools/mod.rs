@@ -17,6 +17,6 @@ mod system_packages;
 
 pub use call::{Call, Origin, Place};
 pub use commands::{COMMANDS, LockFile, TaskRunner};
-pub use mentions::{Mention, Obstacle};
+pub use mentions::{JUDGES_COMMITS, Mention, Obstacle};
 pub use plain::{FILES_WORD, Plain};
 pub use reader::{CommandReader, Home};

@@ -1,10 +1,10 @@
 //! Puts back the user's files that a step of a `read_only` pipeline was seen to rewrite.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::originals::Originals;
 use crate::observe::{Found, Touched};
@@ -31,7 +31,11 @@ struct Rewrite {
 
 /// The files in the repository that steps were seen to change or remove.
 #[derive(Default)]
-pub struct Rewrites(Mutex<BTreeMap<String, Rewrite>>);
+pub struct Rewrites {
+    by_file: Mutex<BTreeMap<String, Rewrite>>,
+    /// By step, the repository's files that it read.
+    reads: Mutex<BTreeMap<String, HashSet<String>>>,
+}
 
 /// A change that has been taken back.
 pub struct Undone {
@@ -41,8 +45,18 @@ pub struct Undone {
 }
 
 impl Rewrites {
-    pub fn note(&self, writer: &Writer, root: &Path, touched: &[Touched]) {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+    /// `files` are the repository's, sorted.
+    pub fn note(&self, writer: &Writer, root: &Path, files: &[String], touched: &[Touched]) {
+        let mut read = Vec::new();
+        for one in touched.iter().filter(|one| one.uses.has_read) {
+            let Some(file) = Path::new(&one.path).strip_prefix(root).ok().and_then(Path::to_str) else {
+                continue;
+            };
+            read.extend(files.binary_search_by(|known| known.as_str().cmp(file)).map(|_| file.to_owned()));
+        }
+        os::locked(&self.reads).entry(writer.step.clone()).or_default().extend(read);
+
+        let mut all = os::locked(&self.by_file);
         for one in touched.iter().filter(|one| one.is_sole_author) {
             let (Found::File(before), Some(left)) = (&one.before, &one.left) else { continue };
             let Ok(file) = Path::new(&one.path).strip_prefix(root) else { continue };
@@ -55,7 +69,11 @@ impl Rewrites {
     }
 
     pub fn has_any_by(&self, step: &str) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).values().any(|it| it.writer.step == step)
+        os::locked(&self.by_file).values().any(|it| it.writer.step == step)
+    }
+
+    pub(super) fn is_read_by_another(&self, writer: &Writer, file: &str) -> bool {
+        os::locked(&self.reads).iter().any(|(step, read)| *step != writer.step && read.contains(file))
     }
 
     /// Of `files`, puts back those that nobody but steps has written to since the survey.
@@ -66,7 +84,7 @@ impl Rewrites {
         before: &Survey,
         originals: &Originals,
     ) -> BTreeMap<String, Undone> {
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let all = os::locked(&self.by_file);
         let is_steps_alone = |file: &str, rewrite: &Rewrite| {
             before.stamp(file) == Some(rewrite.before) && Found::at(&repo.root.join(file)) == rewrite.left
         };

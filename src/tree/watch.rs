@@ -102,10 +102,15 @@ impl Watch {
         sorter.remember(&outputs, &after);
         changes.undone = rewrites.undo(changes.spoiled.iter(), repo, &before, originals);
         changes.spoiled.retain(|file| !kinds.is_regenerated(file));
-        let is_excused = |file: &String| match changes.undone.get(file).map(|it| it.writer.may_rewrite) {
-            None | Some(MayRewrite::Nothing) => false,
-            Some(MayRewrite::AllButSource) => !kinds.is_source(file),
-            Some(MayRewrite::Anything) => true,
+        let is_excused = |file: &String| {
+            let Some(Undone { writer, .. }) = changes.undone.get(file) else { return false };
+            match writer.may_rewrite {
+                MayRewrite::Nothing => false,
+                MayRewrite::UnreadData => {
+                    !kinds.is_source(file) && !rewrites.is_read_by_another(writer, file)
+                }
+                MayRewrite::Anything => true,
+            }
         };
         changes.excused = changes.spoiled.extract_if(.., is_excused).collect();
         Ok(changes)

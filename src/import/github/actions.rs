@@ -237,7 +237,11 @@ impl<'a> Steps<'a> {
         if let Some(name) = &action.toolchain {
             // Of several versions, the last one is the default.
             let wanted = text.trim().lines().last().unwrap_or_default().trim();
-            self.job.toolchain.insert(name.clone(), verbatim(wanted));
+            // An input that chooses among runtimes names its own, as in `node@24`.
+            let (runtime, wanted) = wanted.split_once('@').unwrap_or((name, wanted));
+            if runtime == name {
+                self.job.toolchain.insert(name.clone(), verbatim(wanted));
+            }
         } else if let Some(package) = action.package.as_ref().filter(|_| is_on(text)) {
             frame.step.packages = Vec::from_iter(requirement(package, text));
         }

@@ -103,7 +103,9 @@ fn runner_labels(runs_on: &Node, scope: &Scope) -> Vec<String> {
 
 /// Whether a job never sees the repository's files, as one that sums up the results of others.
 fn only_reports(sources: &Sources, job: &Node, text: &str) -> bool {
-    if re!(r#"actions/(checkout|download-artifact|cache)|git (clone|fetch)|"uses":"[.$]/"#).is_match(text) {
+    if re!(r#"actions/(checkout|download-artifact|cache)|\bclone\b|\bgit .*\b(fetch|pull)\b|"uses":"[.$]/"#)
+        .is_match(text)
+    {
         return false;
     }
     let has_only_scripts = job["steps"].items().iter().all(|step| step["run"].exists());

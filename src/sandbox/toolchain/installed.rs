@@ -29,10 +29,10 @@ impl Installed {
 
 /// Which version to take where a range allows several release lines.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Prefer {
-    /// As CI's setup actions and version managers do.
+pub enum Prefer {
+    /// As CI's setup actions do.
     Newest,
-    /// The one on PATH, as uv does.
+    /// The one on PATH, which has the user's packages.
     Own,
 }
 

@@ -124,7 +124,6 @@ mod tests {
             ("python", "~=3.11", "3.12.0", true),
             ("python", "pypy3.10", "3.10.4", false),
             ("node", "20.x", "v20.19.1", true),
-            ("node", "node@20", "v20.19.1", true),
             ("node", "v20.1.0", "v20.19.1", false),
             ("node", "lts/*", "v23.1.0", false),
             ("node", "lts/Jod", "v22.1.0", true),

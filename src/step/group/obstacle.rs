@@ -15,7 +15,7 @@ use crate::step::attempt::Attempt;
 use crate::step::job::{Invocation, Job};
 use crate::step::setup::Setup;
 use crate::text;
-use crate::tools::COMMANDS;
+use crate::tools::{COMMANDS, JUDGES_COMMITS, patterns};
 use crate::unverified::Unverified;
 
 /// How much of a log's end is searched for a known message.
@@ -35,7 +35,7 @@ pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
     if let Some(finding) = stale_lock_file(job, &log) {
         return attempt.explain(finding);
     }
-    attempt.left_to_ci = only_for_ci(job, seen, &log).filter(|_| !attempt.has_errors());
+    attempt.left_to_ci = only_for_ci(job, seen, attempt).filter(|_| !attempt.has_errors());
     let missing = missing_command(&log).filter(|_| !attempt.has_errors());
     let obstacle = missing.or_else(|| silently_offline(seen, attempt)).or_else(|| cause(job, seen, &log));
     attempt.obstacle = obstacle.filter(|_| !job.is_stopping());
@@ -128,14 +128,26 @@ fn skipped_preparation(plan: &Plan, unit: &Unit) -> Option<Unverified> {
 }
 
 /// Why gate would have skipped a step of CI, had its text shown the last program that it started, as `docker` behind `make`.
-fn only_for_ci(job: &Job, seen: &Seen, log: &str) -> Option<String> {
+fn only_for_ci(job: &Job, seen: &Seen, attempt: &Attempt) -> Option<String> {
     let (plan, unit) = (job.plan(), job.unit());
     unit.in_job.as_ref().and(unit.placement).filter(|placement| plan.groups[placement.group].is_found)?;
-    if matches(&COMMANDS.no_engine, log) {
+    if attempt.lacks_engine {
         return Some("its tests need a container engine".to_owned());
+    }
+    if ends_with_commit_check(seen) {
+        return Some(JUDGES_COMMITS.to_owned());
     }
     let words = Word::literals(&seen.observed.programs.last()?.argv);
     COMMANDS.why_elsewhere(&words).map(str::to_owned)
+}
+
+/// Such a check asks git for the messages, and may stand behind its interpreter.
+fn ends_with_commit_check(seen: &Seen) -> bool {
+    let mut programs = seen.observed.programs.iter().map(|program| Word::literals(&program.argv));
+    let is_git = |words: &Vec<Word>| words.first().is_none_or(|first| paths::name(&first.text) == "git");
+    let Some(words) = programs.rfind(|words| !is_git(words)) else { return false };
+    let start = usize::from(patterns::matches(&COMMANDS.interpreters, &words));
+    patterns::matches(&COMMANDS.commit_checks, &words[start..])
 }
 
 fn matches(pattern: &str, log: &str) -> bool {

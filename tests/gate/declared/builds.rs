@@ -88,4 +88,7 @@ fn a_data_file_that_the_tests_of_ci_rewrite_is_put_back_after_reruns_too() {
     let run = repo.tool("pytest", &pytest("<failure message='no'/>", 1)).run("");
     has!(run.is("FAIL").record["notes"], "pytest changed site.toml");
     assert_eq!(repo.read("site.toml"), "old\n");
+
+    repo.tool("ruff", "cat site.toml >/dev/null; echo []").tool("pytest", &pytest("", 0));
+    has!(repo.run("").is("FAIL").reasons(), "pytest changed site.toml during the run");
 }

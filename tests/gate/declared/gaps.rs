@@ -155,6 +155,8 @@ fn tests_that_find_no_container_engine_are_left_to_ci_unless_another_fails() {
     let run = repo.write("other.sh", "true").write("containers.sh", tap("ok")).commit().run("").is("PASS");
     has!(run.record["not_checked"], "its tests need a container engine");
     repo.write("containers.sh", tap("not ok")).run("").is("FAIL");
+    let warns = "echo 'Could not find a valid Docker environment; using SQLite'; echo stale; exit 1";
+    repo.write("containers.sh", warns).run("").is("FAIL");
 }
 
 #[test]
@@ -175,6 +177,16 @@ fn a_script_that_lints_and_may_judge_commits_still_runs() {
     let repo = with(&[scripts, &workflow(&["npm run ci", "npm run commits"])].concat());
     has!(repo.planned("").concat(), "npm run ci");
     has!(repo.left("").concat(), "`npm-run-commits`: it judges commit messages");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_script_that_fails_only_for_a_commit_message_is_left_to_ci() {
+    let repo = with(&workflow(&["sh other.sh", "sh ci.sh"]));
+    repo.tool("commitlint", "git log -1; exit 1").write("other.sh", "true");
+    let run = repo.write("ci.sh", "commitlint --last").commit().run("").is("PASS");
+    has!(run.record["not_checked"], "it judges commit messages");
+    repo.write("ci.sh", "commitlint --last; env false").run("").is("FAIL");
 }
 
 #[test]

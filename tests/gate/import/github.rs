@@ -384,9 +384,11 @@ on: pull_request
 jobs: { test: { steps: [uses: actions/checkout@v4, run: pytest] } }
 --- .github/workflows/labels.yml
 on: pull_request
-jobs: { unlabelled: { if: join(github.event.pull_request.labels.*.name) == '', steps: [run: exit 1] } }",
+jobs:
+  unlabelled: { if: join(github.event.pull_request.labels.*.name) == '', steps: [run: exit 1] }
+  cloned: { steps: [run: git -c a=b clone x ., run: pytest] }",
     );
-    assert_eq!(names(&imported(&repo)["jobs"]), ["test"]);
+    assert_eq!(names(&imported(&repo)["jobs"]), ["cloned", "test"]);
 }
 
 #[test]
@@ -405,7 +407,7 @@ fn a_version_file_may_be_named_from_the_workspace() {
 fn pnpm_s_setup_action_gives_node_and_installs() {
     let installing = job("- { uses: pnpm/setup@v3, with: { runtime: node@24 } }\n- run: pnpm test");
     assert_eq!(steps(&installing), ["pnpm install", "pnpm test"]);
-    assert_eq!(installing["toolchain"]["node"], "node@24");
+    assert_eq!(installing["toolchain"]["node"], "24");
     assert_eq!(
         steps(&job("- { uses: pnpm/setup@v3, with: { install: false } }\n- run: pnpm ci")),
         ["pnpm ci"]

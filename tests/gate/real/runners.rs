@@ -111,7 +111,7 @@ test:
 {}
 --- dice.cjs
 const fs = require('fs');
-describe('a die', () => describe('when thrown', () => it('wobbles', () => {
+describe('a die', () => describe('when thrown', () => it('wobbles if a > b', () => {
   const flake = process.env.SIDE + '/flake';
   if (fs.existsSync(flake)) { fs.rmSync(flake); throw new Error('no'); }
 })));";
