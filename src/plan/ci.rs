@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::check::{Check, Source};
+use super::check::{Action, Check, Source};
 use super::jobs::{ReadJob, Shape, StepKind};
 use super::{Enforcement, Gate, Plan, Project, Reads, judge_when};
 use crate::record::Category;
 use crate::repo::paths;
+use crate::shell;
 use crate::tools::Mention;
 
 #[derive(Default)]
@@ -17,6 +18,8 @@ pub struct Ci {
     pub has_checks: bool,
     /// The package scripts that it starts, each as its folder and name.
     scripts: HashSet<(String, String)>,
+    /// The commands of required jobs in the sandbox, each with its folder.
+    commands: HashSet<(String, String)>,
     /// The tools that jobs in the sandbox call, each with its folder and the job's name.
     tools: Vec<(String, String, String)>,
     /// The tools that it calls anywhere, each with its folder.
@@ -69,6 +72,9 @@ impl Ci {
         if job.is_some() {
             self.scripts.extend(mention.place.scripts.iter().cloned());
         }
+        if job.is_some() && is_required && !mention.may_fail {
+            self.commands.insert((shell::line(&mention.words), folder.clone()));
+        }
         match &mention.call {
             Some(call) => {
                 self.tools.extend(job.map(|job| (call.tool.clone(), folder.clone(), job.to_owned())));
@@ -82,6 +88,12 @@ impl Ci {
     /// Whether a job in the sandbox starts one of these scripts.
     pub fn runs_script(&self, scripts: &[(String, String)]) -> bool {
         scripts.iter().any(|script| self.scripts.contains(script))
+    }
+
+    /// Whether a job in the sandbox has the very command of a target, such as `make lint`.
+    pub fn runs_command(&self, check: &Check) -> bool {
+        let Action::Whole(whole) = &check.action else { return false };
+        self.commands.contains(&(whole.command.clone(), whole.place.folder.clone()))
     }
 
     /// The job in the sandbox that calls a tool for the project in a folder.

@@ -47,7 +47,7 @@ pub enum SkipReason {
     Replaced(String),
     #[error("{NOT_IN_CI}")]
     NotInCi,
-    #[error("{NOT_IN_CI}, and there is no change whose new findings it could judge")]
+    #[error("no job that gate can read runs it, and there is no change whose new findings it could judge")]
     NothingNew,
 }
 
@@ -191,7 +191,9 @@ impl Decider<'_> {
         let sees_jobs = self.plan.request.purpose != Purpose::Fixing && !is_built_anyway;
         if let Candidate::Declared(check) = candidate
             && sees_jobs
-            && (self.ci.runs_script(&check.place().scripts) || self.only_repeats_jobs(check))
+            && (self.ci.runs_script(&check.place().scripts)
+                || self.ci.runs_command(check)
+                || self.only_repeats_jobs(check))
         {
             return Some(Decision::Skip(SkipReason::CoveredByCi));
         }
@@ -323,11 +325,11 @@ impl Decider<'_> {
         if is_projects_own && !self.ci.is_known {
             // A file that gate cannot read is often left over from an earlier CI, and may run no linter at all.
             let may_be_unused = is_linter && self.ci.has_checks && !lists.enforce_all;
-            return Decision::Run(if may_be_unused {
-                Enforcement::NewOnly(OLD_AND_UNSEEN)
-            } else {
-                Enforcement::Blocking
-            });
+            return match may_be_unused {
+                true if self.plan.has_nothing_new() => Decision::Skip(SkipReason::NothingNew),
+                true => Decision::Run(Enforcement::NewOnly(OLD_AND_UNSEEN)),
+                false => Decision::Run(Enforcement::Blocking),
+            };
         }
         match candidate {
             Candidate::Detected { evidence: Evidence::Hinted(_), .. } if is_linter => {

@@ -190,6 +190,18 @@ fn a_script_that_fails_only_for_a_commit_message_is_left_to_ci() {
 }
 
 #[test]
+fn beside_an_unread_ci_file_nothing_runs_twice_or_in_vain() {
+    let files = "\n--- Makefile\nlint:\n\ttrue\n--- .flake8\n--- .travis.yml\nlanguage: python";
+    let repo = with(&[PYTHON, files, &workflow(&["make lint"])].concat());
+    let ids =
+        || repo.planned("").iter().map(|line| line.split(' ').next().unwrap().to_owned()).collect::<Vec<_>>();
+    repo.tool("flake8", "").commit();
+    assert_eq!(ids(), ["ci:make-lint"]);
+    repo.write("a.py", "x = 1\n");
+    assert_eq!(ids(), ["flake8", "ci:make-lint"]);
+}
+
+#[test]
 fn a_project_with_no_test_passes_only_where_ci_passes_it() {
     let cargo = "echo 'running 0 tests'; echo 'test result: ok. 0 passed; 0 failed; 0 ignored; 0 measured; 0 filtered out'";
     let files =
