@@ -27,7 +27,9 @@ impl<'a> Locator<'a> {
 
     /// The file that is meant or, if there is none, the path as it would be.
     pub fn resolve(&self, printed: &str) -> String {
-        self.find(printed).unwrap_or_else(|| self.as_given(printed))
+        // A task runner puts its label before each line, as in `web:build: src/a.ts`.
+        let unlabelled = || self.find(printed.rsplit_once(": ")?.1);
+        self.find(printed).or_else(unlabelled).unwrap_or_else(|| self.as_given(printed))
     }
 
     /// The file that is meant, if it exists in the repository.

@@ -242,6 +242,14 @@ fn a_tool_with_a_threshold_of_its_own_decides_by_its_exit_code() {
 }
 
 #[test]
+fn a_task_runner_s_label_is_no_part_of_a_path() {
+    for label in ["@shop/web:build:", ". check:types:"] {
+        let report = format!("{label} src/a.js(3,1): error TS2322: Type 'string' is not assignable.\n");
+        has!(reported("tsc", &report).findings().concat(), " a src/a.js:3");
+    }
+}
+
+#[test]
 fn another_tools_sentence_is_not_a_file() {
     assert!(reported("auto", "[warn] could not read settings.json\n").findings().is_empty());
     assert_eq!(reported("auto", "[warn] src/a b.js\n").findings(), ["high a src/a b.js prettier"]);

@@ -2,7 +2,7 @@
 
 use super::expression::Scope;
 use super::steps::{self, Frame, Steps};
-use super::{Caller, FOLDER, Outputs, model};
+use super::{Caller, Outputs, model};
 use crate::import::condition::Condition;
 use crate::import::output::{Job, Service, verbatim};
 use crate::import::sources::{Sources, Unreadable};
@@ -86,7 +86,7 @@ pub fn translate(
     frame.scope.leave_job();
     let outputs =
         model.outputs.entries().map(|(name, value)| (name.to_owned(), frame.scope.value(value))).collect();
-    let is_idle = !has_work || only_reports(sources, node, &text);
+    let is_idle = !has_work || only_reports(node, &text, workflow.jobs);
     Ok((Vec::from_iter((!is_idle).then_some(Variant { job, values: place.values, machine })), outputs))
 }
 
@@ -101,17 +101,18 @@ fn runner_labels(runs_on: &Node, scope: &Scope) -> Vec<String> {
     labels
 }
 
-/// Whether a job never sees the repository's files, as one that sums up the results of others.
-fn only_reports(sources: &Sources, job: &Node, text: &str) -> bool {
-    if re!(r#"actions/(checkout|download-artifact|cache)|\bclone\b|\bgit .*\b(fetch|pull)\b|"uses":"[.$]/"#)
-        .is_match(text)
-    {
+/// Whether a job never sees the repository's files, as one that sums up the results of others or asks for a label.
+fn only_reports(job: &Node, text: &str, all: &Node) -> bool {
+    let gets_files =
+        re!(r#"actions/(checkout|download-artifact|cache)|\bclone\b|\bgit .*\b(fetch|pull)\b|"uses":"[.$]/"#);
+    if gets_files.is_match(text) {
         return false;
     }
     let has_only_scripts = job["steps"].items().iter().all(|step| step["run"].exists());
-    let checks_out = |file: &String| sources.peek(file).is_ok_and(|text| text.contains("actions/checkout@"));
+    let mut others = all.entries().flat_map(|(_, other)| other["steps"].items());
     re!(r"needs\.[\w*-]+\.result|tojson\(needs\)").is_match(text)
-        || has_only_scripts && paths::below(sources.files(), FOLDER).iter().any(checks_out)
+        || has_only_scripts && re!(r"pull_request\.labels").is_match(job["if"].str())
+        || has_only_scripts && others.any(|step| step["uses"].str().starts_with("actions/checkout@"))
 }
 
 fn add_service(name: &str, node: &Node, is_beside_container: bool, scope: &mut Scope, job: &mut Job) {

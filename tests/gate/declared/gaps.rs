@@ -266,7 +266,7 @@ fn a_job_that_only_builds_after_a_merge_is_no_check() {
 fn a_job_after_a_merge_counts_only_for_checks_that_pull_requests_lack() {
     for (command, jobs) in [("vitest run", 1), ("vitest run slow", 2)] {
         let repo = with(&["\n--- package.json\n{}", &workflow(&["vitest run"])].concat());
-        let release = format!("{{ steps: [run: {command}, run: npm publish] }}");
+        let release = format!("{{ steps: [uses: actions/checkout@v6, run: {command}, run: npm publish] }}");
         repo.write(
             ".github/workflows/release.yml",
             format!("on: {{ push: {{ branches: [main] }} }}\njobs:\n  release: {release}"),

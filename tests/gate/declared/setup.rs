@@ -1,4 +1,11 @@
-use super::{with, workflow};
+use super::{PYTHON, with, workflow};
+
+#[test]
+fn a_template_s_manifests_are_no_projects() {
+    let template = "\n--- {{ cookiecutter.name }}/pyproject.toml\n--- {{cookiecutter.web}}/package.json\n{}";
+    let plan = with(&[PYTHON, template].concat()).gate("plan").stdout;
+    has!(plan, "projects: python in .\n");
+}
 
 #[test]
 fn each_project_is_installed_by_its_own_manager_and_lock_file() {

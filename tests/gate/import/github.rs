@@ -386,7 +386,7 @@ jobs: { test: { steps: [uses: actions/checkout@v4, run: pytest] } }
 on: pull_request
 jobs:
   unlabelled: { if: join(github.event.pull_request.labels.*.name) == '', steps: [run: exit 1] }
-  cloned: { steps: [run: git -c a=b clone x ., run: pytest] }",
+  cloned: { if: \"!github.event.pull_request.labels[0]\", steps: [run: git -c a=b clone x ., run: pytest] }",
     );
     assert_eq!(names(&imported(&repo)["jobs"]), ["cloned", "test"]);
 }
