@@ -16,7 +16,7 @@ use crate::plan::Plan;
 use crate::record::{
     self, Digests, FlakyTest, Outcome, Run, SCHEMA_VERSION, Shard, Since, Status, Waiver, redact, store,
 };
-use crate::repo::RepoError;
+use crate::repo::{RepoError, paths};
 use crate::schedule::Durations;
 use crate::step::Runner;
 use crate::tree::Watch;
@@ -258,7 +258,7 @@ pub fn blank(pipeline: &str, id: &str, definition: serde_json::Value) -> Run {
 fn looked_at(plan: &Plan, step: &str, file: &str) -> bool {
     let selection =
         plan.dag.exactly(step).and_then(|node| plan.units.get(node.index())).map(|unit| &unit.selection);
-    let has = |sorted: &[String]| sorted.binary_search_by(|known| known.as_str().cmp(file)).is_ok();
+    let has = |sorted: &[String]| paths::has(sorted, file);
     selection.is_some_and(|chosen| has(&chosen.files) || has(&chosen.related))
         || !plan.repo.root.join(file).exists()
 }

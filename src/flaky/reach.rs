@@ -62,7 +62,7 @@ fn find(plan: &Plan, unit: &Unit, file: Option<&str>) -> Result<Option<Reach>, R
         change.files.iter().find(|changed| loads(changed)).cloned().map(Reach::Through)
     };
 
-    let known = file.filter(|file| all.binary_search_by(|path| path.as_str().cmp(file)).is_ok());
+    let known = file.filter(|file| paths::has(&all, file));
     let Some((file, rules)) = known.and_then(|file| Some((file, rules_for(plan, file)?))) else {
         let is_source = Globs::new(&plan.pipeline.paths.source)?;
         return Ok(through(&|changed| is_source.matches(changed) || shared.contains(&changed)));

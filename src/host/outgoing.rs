@@ -37,13 +37,8 @@ impl Host {
 
     /// Whether the file, and any that it links to, is in the repository, not ignored and without credentials.
     pub fn may_share(&self, file: &str) -> bool {
-        let is_open = |file: &str| {
-            !self.is_private(file)
-                && self
-                    .repo
-                    .files()
-                    .is_ok_and(|all| all.binary_search_by(|known| known.as_str().cmp(file)).is_ok())
-        };
+        let is_open =
+            |file: &str| !self.is_private(file) && self.repo.files().is_ok_and(|all| paths::has(all, file));
         let real = self.full(file).canonicalize().ok().zip(self.repo.root.canonicalize().ok());
         is_open(file)
             && real.is_some_and(|(real, root)| {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use super::yaml::{self, Node};
 use crate::ecosystem::Files;
 use crate::pipeline::Importing;
-use crate::repo::Repo;
+use crate::repo::{Repo, paths};
 use crate::text::{self, re};
 
 const LARGEST_FILE: u64 = text::MIB;
@@ -52,7 +52,7 @@ impl<'a> Sources<'a> {
     }
 
     pub fn has(&self, file: &str) -> bool {
-        self.files().binary_search_by(|known| known.as_str().cmp(file)).is_ok()
+        paths::has(self.files(), file)
     }
 
     /// Reads a file of which only a part matters, which the caller then records.

@@ -25,7 +25,7 @@ pub struct Change {
 
 impl Change {
     pub fn touches(&self, path: &str) -> bool {
-        self.files.binary_search_by(|file| file.as_str().cmp(path)).is_ok()
+        paths::has(&self.files, path)
     }
 }
 

@@ -55,6 +55,10 @@ pub fn argument(file: &str) -> String {
     if file.starts_with(['-', '@', '+', '!', '#', ':', ' ']) { format!("./{file}") } else { file.to_owned() }
 }
 
+pub fn has(sorted: &[String], path: &str) -> bool {
+    sorted.binary_search_by(|known| known.as_str().cmp(path)).is_ok()
+}
+
 /// The part of a sorted list of paths that lies below `folder`.
 pub fn below<'a>(sorted: &'a [String], folder: &str) -> &'a [String] {
     if folder.is_empty() {

@@ -238,9 +238,7 @@ impl Repo {
 
     /// Whether git tracked the file when gate first asked. If unsure, it did.
     pub fn tracks(&self, file: &str) -> bool {
-        let is_listed = self
-            .files()
-            .map_or(true, |files| files.binary_search_by(|known| known.as_str().cmp(file)).is_ok());
+        let is_listed = self.files().map_or(true, |files| paths::has(files, file));
         is_listed && self.status().map_or(true, |status| status.tracked.iter().any(|known| known == file))
     }
 

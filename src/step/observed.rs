@@ -13,6 +13,7 @@ use crate::observe::{Observation, Tracer};
 use crate::plan::accounting;
 use crate::record::Category;
 use crate::repo::globs::Globs;
+use crate::repo::paths;
 use crate::selection::Request;
 use crate::tree::Writer;
 
@@ -64,8 +65,9 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
 pub fn note_rewrites(job: &Job, seen: &Observation) {
     let Some(reuse) = &job.runner.reuse else { return };
     let writer = Writer { step: job.id.clone(), may_rewrite: accounting::may_rewrite(job.plan(), job.unit) };
-    let files = job.plan().repo.files().unwrap_or_default();
-    job.runner.rewrites.note(&writer, reuse.known.states().root(), files, &seen.touched);
+    let (states, files) = (reuse.known.states(), job.plan().repo.files().unwrap_or_default());
+    job.runner.rewrites.note_reads(&job.id, states.root(), files, &seen.touched);
+    job.runner.rewrites.note(&writer, states.root(), &seen.touched);
 }
 
 /// Runs a step's tests once more. Observing costs time, so that is done only if the step has rewritten a file before.
@@ -131,7 +133,7 @@ fn checked_no_source(job: &Job, seen: &Observation) -> Option<bool> {
         let Some(file) = Path::new(&one.path).strip_prefix(&root).ok().and_then(Path::to_str) else {
             continue;
         };
-        if files.binary_search_by(|known| known.as_str().cmp(file)).is_ok() {
+        if paths::has(files, file) {
             if sources.matches(file) {
                 return Some(false);
             }

@@ -167,7 +167,7 @@ impl<'a> Sorter<'a> {
             return if was_input { Err(Unkept::Rewrites(name.to_owned())) } else { Ok(()) };
         }
         let is_leftover = self.leftovers.matches(name) && !self.states.repo().tracks(name);
-        if !is_leftover && self.tree.binary_search_by(|file| file.as_str().cmp(name)).is_ok() {
+        if !is_leftover && paths::has(self.tree, name) {
             return Err(Unkept::ChangedMeanwhile(name.to_owned()));
         }
         let is_built = self.step.is_build() && (one.uses.has_made || one.is_in_own);

@@ -10,7 +10,7 @@ use super::originals::Originals;
 use crate::observe::{Found, Touched};
 use crate::plan::accounting::MayRewrite;
 use crate::record::store;
-use crate::repo::{Repo, Survey, without_mode};
+use crate::repo::{Repo, Survey, paths, without_mode};
 use crate::{os, text};
 
 const LONGEST_DIFF: usize = 4096;
@@ -46,16 +46,14 @@ pub struct Undone {
 
 impl Rewrites {
     /// `files` are the repository's, sorted.
-    pub fn note(&self, writer: &Writer, root: &Path, files: &[String], touched: &[Touched]) {
-        let mut read = Vec::new();
-        for one in touched.iter().filter(|one| one.uses.has_read) {
-            let Some(file) = Path::new(&one.path).strip_prefix(root).ok().and_then(Path::to_str) else {
-                continue;
-            };
-            read.extend(files.binary_search_by(|known| known.as_str().cmp(file)).map(|_| file.to_owned()));
-        }
-        os::locked(&self.reads).entry(writer.step.clone()).or_default().extend(read);
+    pub fn note_reads(&self, step: &str, root: &Path, files: &[String], touched: &[Touched]) {
+        let read = touched.iter().filter(|one| one.uses.has_read);
+        let inner = read.filter_map(|one| Path::new(&one.path).strip_prefix(root).ok()?.to_str());
+        let own: Vec<String> = inner.filter(|file| paths::has(files, file)).map(str::to_owned).collect();
+        os::locked(&self.reads).entry(step.to_owned()).or_default().extend(own);
+    }
 
+    pub fn note(&self, writer: &Writer, root: &Path, touched: &[Touched]) {
         let mut all = os::locked(&self.by_file);
         for one in touched.iter().filter(|one| one.is_sole_author) {
             let (Found::File(before), Some(left)) = (&one.before, &one.left) else { continue };

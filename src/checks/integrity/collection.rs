@@ -61,7 +61,7 @@ impl<'a> Collection<'a> {
     }
 
     pub fn has_file(&self, file: &str) -> bool {
-        self.files.binary_search_by(|known| known.as_str().cmp(file)).is_ok()
+        paths::has(self.files, file)
     }
 
     /// Whether the files of a Rust module that `file` declares hold a test.

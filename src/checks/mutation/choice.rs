@@ -60,7 +60,7 @@ impl Reached<'_> {
 
 fn is_selected(host: &Host, file: &str) -> bool {
     let Some(selected) = &host.selected else { return true };
-    selected.binary_search_by(|known| known.as_str().cmp(file)).is_ok()
+    paths::has(selected, file)
 }
 
 impl Mutation {

@@ -42,18 +42,16 @@ pub(super) fn find(tool: &str, toolchain: &Toolchain, range: &Range, prefer: Pre
     // A shim picks its version by the current folder, so it is the last choice.
     let is_shim =
         on_path(toolchain).is_some_and(|program| program.parent().is_some_and(|bin| bin.ends_with("shims")));
-    let own = default(toolchain).filter(allowed);
-    if !is_shim && own.is_some() && (prefer == Prefer::Own || range.is_one_series(toolchain)) {
+    let own = if is_shim { None } else { default(toolchain).filter(allowed) };
+    if own.is_some() && (prefer == Prefer::Own || range.is_one_series(toolchain)) {
         return own;
     }
     let mut others = with_versioned_names(toolchain);
     others.extend(in_folders(tool, toolchain));
     let newest = others.into_iter().filter(allowed).max_by_key(|found| found.version.clone());
     match (own, newest) {
-        (Some(own), Some(newest)) if !is_shim && own.series(toolchain) >= newest.series(toolchain) => {
-            Some(own)
-        }
-        (own, newest) => newest.or(own),
+        (Some(own), Some(newest)) if own.series(toolchain) >= newest.series(toolchain) => Some(own),
+        (_, newest) => newest.or_else(|| default(toolchain).filter(allowed)),
     }
 }
 

@@ -195,18 +195,18 @@ fn missing_command(log: &str) -> Option<Unverified> {
 fn offline(log: &str) -> Option<Unverified> {
     let sign = Regex::new(&COMMANDS.offline).ok()?;
     let line = log.lines().rev().take(LAST_LINES).find(|line| sign.is_match(line))?;
-    Some(Unverified::new(
-        format!("it could not reach the network: {}", text::clip(line.trim(), 200)),
-        "run it where it can",
-    ))
+    Some(no_network(&text::clip(line.trim(), 200)))
+}
+
+fn no_network(cause: &str) -> Unverified {
+    Unverified::new(format!("it could not reach the network: {cause}"), "run it where it can")
 }
 
 /// A download such as `curl --silent` tells the cause only by its exit code.
 fn silently_offline(seen: &Seen, attempt: &Attempt) -> Option<Unverified> {
     let program = paths::name(seen.observed.programs.last()?.argv.first()?);
     let is_offline = Some(*COMMANDS.offline_exits.get(program)?) == attempt.exit_code;
-    let reason = format!("it could not reach the network: {program} could not resolve a host name");
-    is_offline.then(|| Unverified::new(reason, "run it where it can"))
+    is_offline.then(|| no_network(&format!("{program} could not resolve a host name")))
 }
 
 fn allowing(key: &str, value: &str) -> String {
@@ -263,8 +263,7 @@ fn ignored_file(job: &Job, seen: &Seen) -> Option<Unverified> {
     let (scratch, files) = (scratch.compile(repo).ok()?, repo.files().ok()?);
     for one in seen.observed.touched.iter().filter(|one| one.was_missing() && one.left.is_none()) {
         let Some(inner) = seen.namer.inner(one) else { continue };
-        let is_of_tree = files.binary_search_by(|file| file.as_str().cmp(inner)).is_ok()
-            || !paths::below(files, inner).is_empty();
+        let is_of_tree = paths::has(files, inner) || !paths::below(files, inner).is_empty();
         let is_made =
             leftovers.matches(inner) || leftovers.matches(&format!("{inner}/any")) || scratch.matches(inner);
         let users = repo.home.join(inner);

@@ -125,7 +125,7 @@ impl<'a> Namer<'a> {
     }
 
     fn add_source(&self, files: &[String], inner: &str, one: &Touched, reads: &mut Reads) {
-        let is_file = files.binary_search_by(|file| file.as_str().cmp(inner)).is_ok();
+        let is_file = paths::has(files, inner);
         let counts_look =
             self.looks == Looks::Count || self.looks == Looks::CountUnlessWalking && !one.was_only_walked();
         if is_file && (one.uses.has_read || counts_look || matches!(one.before, Found::Link(_))) {
