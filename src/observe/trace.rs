@@ -51,6 +51,9 @@ pub enum Hindrance {
     Debugger,
     #[error("it starts {0}, which gains privileges")]
     Privileges(String),
+    /// A process can have only one, so the supervisor must do without its own.
+    #[error("it installs a seccomp listener")]
+    Listener,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -168,6 +171,8 @@ pub struct Program {
 pub struct Trace {
     nodes: Vec<Node>,
     authorship: Authorship,
+    /// The supervisor may use a seccomp listener, which is faster than ptrace alone.
+    pub(super) may_listen: bool,
     pub blind: Option<Blind>,
     pub hindrance: Option<Hindrance>,
     pub peer: Option<Peer>,
@@ -185,6 +190,7 @@ impl Default for Trace {
         Self {
             nodes: vec![Node::new(String::new(), TOP, Found::Folder)],
             authorship: Authorship::default(),
+            may_listen: false,
             blind: None,
             hindrance: None,
             peer: None,

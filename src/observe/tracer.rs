@@ -3,12 +3,27 @@
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
 
-use super::trace::{Access, Blind, Trace};
+use super::trace::{Access, Blind, Hindrance, Trace};
 
 #[derive(Clone, Default)]
 pub struct Tracer(Arc<Mutex<Trace>>);
 
 impl Tracer {
+    /// Observes at less cost. The caller must start the command again if [`Self::gives_up_listener`].
+    pub fn with_listener() -> Self {
+        let tracer = Self::default();
+        tracer.trace().may_listen = cfg!(target_arch = "x86_64");
+        tracer
+    }
+
+    /// Whether a command was ended because it needs the listener for itself. Later ones are then left to have it.
+    pub fn gives_up_listener(&self) -> bool {
+        let mut trace = self.trace();
+        let is_needed = trace.hindrance.take_if(|why| *why == Hindrance::Listener).is_some();
+        trace.may_listen &= !is_needed;
+        is_needed
+    }
+
     pub fn trace(&self) -> MutexGuard<'_, Trace> {
         self.0.lock().unwrap_or_else(|poisoned| {
             let mut trace = poisoned.into_inner();

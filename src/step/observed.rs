@@ -33,9 +33,17 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
         let job = job.clone();
         suite = tokio::task::spawn_blocking(move || Suite::open(job, is_observed)).await.ok().flatten();
     }
-    let tracer = is_observed.then(Tracer::default);
+    let tracer = is_observed.then(Tracer::with_listener);
     let mut attempt = run_once(job, &tracer, suite.as_ref()).await;
     let mut notes = Vec::new();
+    if tracer.as_ref().is_some_and(Tracer::gives_up_listener) {
+        notes.push(format!(
+            "{} was stopped and started again, so that it could install a seccomp listener",
+            job.id
+        ));
+        fs::remove_file(job.plan().repo.root.join(job.log_name(&job.tag))).ok();
+        attempt = run_once(job, &tracer, suite.as_ref()).await;
+    }
     while let Some(why) = suite.as_mut().and_then(|suite| suite.must_repeat(&attempt)) {
         notes.push(why);
         attempt = run_once(job, &tracer, suite.as_ref()).await;

@@ -128,6 +128,24 @@ pub enum Meaning {
     Spawn,
 }
 
+impl Meaning {
+    /// Whether the call is about files alone, and so can go to the listener.
+    pub fn is_about_files(self) -> bool {
+        matches!(
+            self,
+            Touch(..)
+                | Stat(_)
+                | Ask(..)
+                | Open(..)
+                | OpenHow
+                | Rename(..)
+                | RenameWithFlags
+                | HardLink(..)
+                | SymbolicLink(_)
+        )
+    }
+}
+
 use Effect::*;
 use Links::*;
 use Meaning::*;

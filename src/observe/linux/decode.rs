@@ -1,4 +1,4 @@
-//! Reads what a stopped thread is about to do from its registers and its memory.
+//! Reads what a waiting thread is about to do from its call's arguments and its memory.
 
 use std::ffi::OsString;
 use std::fs;
@@ -23,7 +23,8 @@ const PIECE: usize = 256;
 /// A call that is about to be made.
 pub struct Call {
     pub thread: Thread,
-    pub registers: Registers,
+    pub number: i64,
+    pub arguments: [u64; 6],
 }
 
 pub struct PathUse {
@@ -70,8 +71,16 @@ fn invalid() -> io::Error {
 }
 
 impl Call {
+    pub fn of(thread: Thread, registers: Registers) -> Self {
+        Self {
+            thread,
+            number: registers.number(),
+            arguments: std::array::from_fn(|index| registers.argument(index)),
+        }
+    }
+
     pub fn argument(&self, index: usize) -> u64 {
-        self.registers.argument(index)
+        self.arguments[index]
     }
 
     pub fn decode(&self, meaning: Meaning) -> io::Result<Action> {

@@ -38,6 +38,8 @@ pub struct Handshake {
     pub supervisor: u32,
     pub channel: UnixStream,
     pub filter: Vec<sock_filter>,
+    /// A filter that is tried first, and the socket by which its listener goes to the supervisor.
+    pub listening: Option<(Vec<sock_filter>, UnixStream)>,
     /// Whether it fails, or runs unobserved, if the supervisor cannot trace it.
     pub is_required: bool,
 }
@@ -57,8 +59,21 @@ impl Handshake {
         match is_traced {
             [0] if self.is_required => Err(io::Error::from_raw_os_error(libc::EPERM)),
             [0] => Ok(()),
-            _ => install_filter(&self.filter),
+            _ => self.install_filter(),
         }
+    }
+
+    fn install_filter(&self) -> io::Result<()> {
+        set_option(libc::PR_SET_NO_NEW_PRIVS, 1)?;
+        let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV;
+        // This fails before Linux 5.19, and where something above gate has a listener already, as in WSL.
+        if let Some((filter, socket)) = &self.listening
+            && let Ok(listener) = add_filter(filter, flags)
+        {
+            // SAFETY: the kernel has just made the descriptor, which it closes when the program starts.
+            return send_descriptor(socket, unsafe { BorrowedFd::borrow_raw(listener as RawFd) });
+        }
+        add_filter(&self.filter, 0).map(drop)
     }
 }
 
@@ -68,12 +83,12 @@ fn set_option(option: c_int, value: c_ulong) -> io::Result<()> {
     checked(unsafe { libc::prctl(option, value, unused, unused, unused) }.into()).map(drop)
 }
 
-fn install_filter(filter: &[sock_filter]) -> io::Result<()> {
-    set_option(libc::PR_SET_NO_NEW_PRIVS, 1)?;
+fn add_filter(filter: &[sock_filter], flags: c_ulong) -> io::Result<i64> {
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
-    let (mode, flags) = (c_ulong::from(libc::SECCOMP_SET_MODE_FILTER), libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW);
+    let (mode, flags) =
+        (c_ulong::from(libc::SECCOMP_SET_MODE_FILTER), flags | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW);
     // SAFETY: the program outlives the call, which only reads it.
-    checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &program) }).map(drop)
+    checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &program) })
 }
 
 /// Calls `transfer` with a message of one byte that has room for a descriptor.

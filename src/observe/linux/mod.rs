@@ -16,6 +16,7 @@ mod protocol;
 // In the supervisor's process.
 mod decode;
 mod guard;
+mod listener;
 mod programs;
 mod ptrace;
 mod recorder;

@@ -9,8 +9,10 @@ use super::kernel::checked;
 
 /// The bytes below the stack pointer that a function may use without moving it.
 const RED_ZONE: u64 = 128;
-/// A signal's number at the end of a system call, with `PTRACE_O_TRACESYSGOOD`.
-const END_OF_CALL: c_int = libc::SIGTRAP | 0x80;
+/// A signal's number at the start or the end of a system call, with `PTRACE_O_TRACESYSGOOD`.
+const EDGE_OF_CALL: c_int = libc::SIGTRAP | 0x80;
+/// The kernel's own error by which it starts a call again once it has dealt with a signal.
+pub const RESTART: c_int = 513;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Thread(pub i32);
@@ -19,7 +21,8 @@ pub struct Thread(pub i32);
 pub enum Stop {
     /// It is about to make a call that the filter lists.
     BeforeCall,
-    AfterCall,
+    /// It enters or leaves a call, and was resumed to stop there.
+    EdgeOfCall,
     /// It has started another program, and taken over the id of its process.
     Executed,
     /// This signal is about to be delivered.
@@ -55,7 +58,7 @@ fn stop_of(status: c_int) -> Stop {
         (libc::PTRACE_EVENT_EXEC, _) => Stop::Executed,
         (libc::PTRACE_EVENT_EXIT, _) => Stop::Ending,
         (libc::PTRACE_EVENT_STOP, signal) if signal != libc::SIGTRAP => Stop::Suspended,
-        (0, END_OF_CALL) => Stop::AfterCall,
+        (0, EDGE_OF_CALL) => Stop::EdgeOfCall,
         (0, signal) => Stop::Signal(signal),
         _ => Stop::Other,
     }
@@ -90,7 +93,7 @@ impl Thread {
         unsafe { self.request(libc::PTRACE_CONT.into(), 0, signal as usize).ok() };
     }
 
-    pub fn resume_until_call_ends(self) {
+    pub fn resume_until_edge_of_call(self) {
         // SAFETY: the request takes a number.
         unsafe { self.request(libc::PTRACE_SYSCALL.into(), 0, 0).ok() };
     }
@@ -113,6 +116,24 @@ impl Thread {
         // SAFETY: the request writes one such number.
         unsafe { self.request(libc::PTRACE_GETEVENTMSG.into(), 0, &raw mut id as usize)? };
         Ok(Self(id as i32))
+    }
+
+    /// Has it stop for its tracer. Unlike a request of ptrace, this works from any thread of the supervisor.
+    pub fn ask_to_stop(self) -> io::Result<()> {
+        // SAFETY: the call takes only numbers.
+        checked(unsafe { libc::syscall(libc::SYS_tkill, self.0, libc::SIGSTOP) }).map(drop)
+    }
+
+    /// At a stop for SIGSTOP: whether that came from [`Self::ask_to_stop`].
+    pub fn was_asked_to_stop(self) -> bool {
+        // SAFETY: the structure is plain numbers, the request fills one, and a signal from `tkill` names its sender.
+        unsafe {
+            let mut signal: libc::siginfo_t = zeroed();
+            self.request(libc::PTRACE_GETSIGINFO.into(), 0, &raw mut signal as usize).is_ok()
+                && signal.si_code == libc::SI_TKILL
+                // The sender has no id in a namespace of the thread's own.
+                && [std::process::id() as i32, 0].contains(&signal.si_pid())
+        }
     }
 
     /// Sends a signal if this is the first thread of its process, and says whether it is.
@@ -180,10 +201,12 @@ impl Registers {
 
 #[cfg(target_arch = "x86_64")]
 mod processor {
-    use super::{Registers, Thread, c_int, io};
+    use super::{RESTART, Registers, Thread, c_int, io};
 
     /// Has the kernel start the call again, unless a signal's handler runs.
     const RESTART_UNLESS_HANDLED: i64 = -514;
+    /// The same, except that a handler with `SA_RESTART` lets it start again too.
+    const RESTART_IF_ALLOWED: i64 = -512;
 
     impl Registers {
         pub fn number(self) -> i64 {
@@ -216,14 +239,21 @@ mod processor {
 
         /// A signal that a process ignores still wakes it while it is traced. Most calls then start again by
         /// themselves, but `epoll_wait` and a few others would fail.
-        pub fn undo_needless_interruption(self) -> io::Result<()> {
+        ///
+        /// Any signal also ends a wait for the listener. `only_awaited_listener` tells that from a wait of the call's own.
+        pub fn undo_needless_interruption(
+            self,
+            only_awaited_listener: impl FnOnce(Registers) -> bool,
+        ) -> io::Result<()> {
             let mut registers = self.registers()?;
             let can_restart = !matches!(registers.number(), -1 | libc::SYS_close | libc::SYS_connect);
-            if can_restart && registers.0.rax as i64 == -i64::from(libc::EINTR) {
-                registers.0.rax = RESTART_UNLESS_HANDLED as u64;
-                self.set_registers(registers)?;
-            }
-            Ok(())
+            let result = match registers.0.rax as i64 {
+                error if can_restart && error == -i64::from(libc::EINTR) => RESTART_UNLESS_HANDLED,
+                RESTART_IF_ALLOWED if only_awaited_listener(registers) => -i64::from(RESTART),
+                _ => return Ok(()),
+            };
+            registers.0.rax = result as u64;
+            self.set_registers(registers)
         }
     }
 }
@@ -264,8 +294,8 @@ mod processor {
         }
 
         /// On this processor the kernel has overwritten the call's first argument by the time a tracer sees
-        /// the signal, so the call cannot be started again.
-        pub fn undo_needless_interruption(self) -> io::Result<()> {
+        /// the signal, so the call cannot be started again. That is also why no listener is used here.
+        pub fn undo_needless_interruption(self, _: impl FnOnce(Registers) -> bool) -> io::Result<()> {
             Ok(())
         }
     }

@@ -149,9 +149,12 @@ impl Supervised {
         self.trace().hindrance.get_or_insert(hindrance);
     }
 
-    /// Outside a sandbox, a hindered command is ended so that it can start again without the supervisor.
+    /// A hindered command is ended so that it can start again: without the listener, or outside a sandbox without the supervisor.
     pub fn is_being_ended(&self) -> bool {
-        self.sandbox.is_none() && self.trace().hindrance.is_some()
+        self.trace()
+            .hindrance
+            .as_ref()
+            .is_some_and(|why| self.sandbox.is_none() || *why == Hindrance::Listener)
     }
 
     /// What a server from an earlier command is refused counts for the command that is running now.

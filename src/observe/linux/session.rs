@@ -58,10 +58,17 @@ impl Session {
         incomplete.lose_sight(Blind::Unavailable);
         let trace = std::mem::replace(&mut *tracer.trace(), incomplete);
         let is_confined = sandbox.is_some();
+        let may_listen = trace.may_listen;
         let sandbox = sandbox.map(|sandbox| (sandbox.id, Box::new(sandbox.policy.clone())));
         let (channel, supervisor) = ask(&Request::Supervise { trace, sandbox })?;
-        let filter = filter::program(is_confined);
-        Handshake { supervisor, channel: channel.try_clone()?, filter, is_required: is_confined }
+        let mut listening = None;
+        if may_listen {
+            let (ours, theirs) = UnixStream::pair()?;
+            kernel::send_descriptor(&channel, theirs.as_fd())?;
+            listening = Some((filter::notifying(is_confined), ours));
+        }
+        let filter = filter::stopping(is_confined);
+        Handshake { supervisor, channel: channel.try_clone()?, filter, listening, is_required: is_confined }
             .add_to(command);
         Ok(Self { channel, tracer })
     }

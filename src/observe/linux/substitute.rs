@@ -5,33 +5,34 @@ use std::io;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::path::Path;
 
-use super::decode::Call;
 use super::ptrace::{Registers, Thread};
 
 const LONGEST_SOCKET_PATH: usize = 107;
 
+/// The default one changes nothing, and only tells whether the call would need other arguments.
+#[derive(Default)]
 pub struct Substitution {
-    thread: Thread,
-    registers: Registers,
+    stopped: Option<(Thread, Registers)>,
     /// The stack below this address is still free.
     free: u64,
     pub is_used: bool,
 }
 
 impl Substitution {
-    pub fn of(call: &Call) -> Self {
-        Self {
-            thread: call.thread,
-            registers: call.registers,
-            free: call.registers.free_stack(),
-            is_used: false,
-        }
+    pub fn of(thread: Thread, registers: Registers) -> Self {
+        Self { stopped: Some((thread, registers)), free: registers.free_stack(), is_used: false }
+    }
+
+    pub fn needs_stop(&self) -> bool {
+        self.is_used && self.stopped.is_none()
     }
 
     /// Gives the address at which the bytes now lie.
     fn push(&mut self, bytes: &[u8]) -> io::Result<u64> {
         self.free = self.free.wrapping_sub(bytes.len() as u64) & !7;
-        self.thread.write(self.free, bytes)?;
+        if let Some((thread, _)) = self.stopped {
+            thread.write(self.free, bytes)?;
+        }
         Ok(self.free)
     }
 
@@ -40,7 +41,9 @@ impl Substitution {
     }
 
     fn set(&mut self, argument: usize, value: u64) {
-        *self.registers.argument_mut(argument) = value;
+        if let Some((_, registers)) = &mut self.stopped {
+            *registers.argument_mut(argument) = value;
+        }
         self.is_used = true;
     }
 
@@ -85,6 +88,6 @@ impl Substitution {
     }
 
     pub fn apply(self) -> io::Result<()> {
-        self.thread.set_registers(self.registers)
+        self.stopped.map_or(Ok(()), |(thread, registers)| thread.set_registers(registers))
     }
 }

@@ -1,21 +1,24 @@
-//! The supervisor's process. It has a thread for each command, and is also the watchdog of those commands.
+//! The supervisor's process. It has threads for each command, and is also the watchdog of those commands.
 //!
 //! It outlives gate for as long as a daemon does that a step left running, because without a tracer every call
 //! that the filter lists would fail.
 
-use std::io::{self, Write};
+use std::io::{self, PipeReader, Write};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use std::thread;
 
 use super::guard::Guard;
 use super::kernel;
+use super::listener::Listener;
 use super::protocol::{self, FINISH, Request, SUPERVISOR_NAME};
-use super::ptrace::Thread;
+use super::ptrace::{self, Thread};
 use super::registry::{self, SandboxId, Supervised};
 use super::tracing::Tracing;
 use crate::observe::policy::Policy;
 use crate::observe::trace::{Blind, Trace};
+use crate::os::locked;
 
 /// Returns only if this process is not the supervisor.
 pub fn serve_if_supervisor() {
@@ -54,6 +57,7 @@ fn supervise(
     mut trace: Trace,
     sandbox: Option<(SandboxId, Box<Policy>)>,
 ) -> io::Result<()> {
+    let listener_socket = trace.may_listen.then(|| kernel::receive_descriptor(channel)).flatten();
     let id = protocol::receive_bytes(channel)?;
     if id == FINISH {
         return protocol::send(channel, &trace);
@@ -70,10 +74,27 @@ fn supervise(
     let watched = command.clone();
     let answers = channel.try_clone()?;
     thread::Builder::new().spawn(move || await_finish(&answers, watched))?;
-    channel.write_all(&[1]).ok();
-    Tracing::new(&command, guard).serve();
+    let tracing = Mutex::new(Tracing::new(&command, guard));
+    let served = thread::scope(|threads| {
+        let (end, _open_until_end) = io::pipe()?;
+        if let Some(socket) = listener_socket {
+            thread::Builder::new().spawn_scoped(threads, || listen(socket, end, &tracing))?;
+        }
+        channel.write_all(&[1]).ok();
+        while let Some((thread, stop)) = ptrace::next_stop() {
+            locked(&tracing).serve_stop(thread, stop);
+        }
+        Ok(())
+    });
     registry::remove(&command);
-    Ok(())
+    served
+}
+
+/// The command's first process sends its listener through the socket, if it could make one.
+fn listen(socket: OwnedFd, end: PipeReader, tracing: &Mutex<Tracing>) {
+    let Some(descriptor) = kernel::receive_descriptor(socket) else { return };
+    locked(tracing).has_listener = true;
+    Listener::new(descriptor, end).serve(|call| locked(tracing).answer(call));
 }
 
 /// Hands gate the trace when it asks. If the socket closes first, gate was killed, and the command must end too.

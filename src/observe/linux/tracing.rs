@@ -1,20 +1,23 @@
-//! Serves the stops of one command's processes until the last of them has ended.
+//! Serves the stops and the notifications of one command's processes.
 //!
-//! A signal cannot take a process out of a ptrace stop. It waits, and arrives once the call goes on, as it would
-//! have without a tracer.
+//! A signal must not make a call fail that would have worked without gate. It cannot take a process out of a ptrace
+//! stop. It can end a wait for the listener, but the tracer sees every signal first, and has the call start again.
 
 use std::collections::HashMap;
+use std::os::unix::fs::FileTypeExt;
 use std::sync::Arc;
 
 use super::calls::{self, Effect, Meaning};
 use super::decode::{self, Action, Call};
 use super::guard::{Denied, Guard};
-use super::ptrace::{self, Registers, Stop, Thread};
+use super::listener::Answer;
+use super::ptrace::{Registers, Stop, Thread};
 use super::recorder::Recorder;
 use super::registry::{self, Supervised};
 use super::relocate::relocate;
+use super::resolve::resolve;
 use super::substitute::Substitution;
-use crate::observe::trace::Blind;
+use crate::observe::trace::{Blind, Hindrance};
 
 pub struct Tracing<'a> {
     command: &'a Arc<Supervised>,
@@ -24,6 +27,7 @@ pub struct Tracing<'a> {
     /// The registers of the threads whose present call has other arguments than they passed.
     substituted: HashMap<Thread, Registers>,
     is_ending: bool,
+    pub has_listener: bool,
 }
 
 impl<'a> Tracing<'a> {
@@ -35,35 +39,45 @@ impl<'a> Tracing<'a> {
             guard,
             substituted: HashMap::new(),
             is_ending: false,
+            has_listener: false,
         }
     }
 
-    pub fn serve(&mut self) {
-        while let Some((thread, stop)) = ptrace::next_stop() {
-            match stop {
-                Stop::BeforeCall => self.before_call(thread),
-                Stop::AfterCall => self.after_call(thread),
-                Stop::Executed => self.executed(thread),
-                Stop::Signal(signal) => {
-                    thread.undo_needless_interruption().ok();
-                    thread.resume(signal);
-                }
-                Stop::Suspended => {
-                    self.command.threads().insert(thread);
-                    thread.leave_suspended();
-                }
-                Stop::Other => {
-                    self.command.threads().insert(thread);
-                    thread.resume(0);
-                }
-                // A parent cannot wait for a traced child until the tracer has, although the child's pidfd
-                // already says that it has ended. Programs that use tokio panic at that.
-                Stop::Ending => {
-                    self.forget(thread);
-                    thread.release();
-                }
-                Stop::Ended => self.forget(thread),
+    pub fn serve_stop(&mut self, thread: Thread, stop: Stop) {
+        match stop {
+            Stop::BeforeCall => self.before_call(thread),
+            Stop::EdgeOfCall => self.at_edge_of_call(thread),
+            Stop::Executed => self.executed(thread),
+            Stop::Signal(signal) => self.signalled(thread, signal),
+            Stop::Suspended => {
+                self.command.threads().insert(thread);
+                thread.leave_suspended();
             }
+            Stop::Other => {
+                self.command.threads().insert(thread);
+                thread.resume(0);
+            }
+            // A parent cannot wait for a traced child until the tracer has, although the child's pidfd
+            // already says that it has ended. Programs that use tokio panic at that.
+            Stop::Ending => {
+                self.forget(thread);
+                thread.release();
+            }
+            Stop::Ended => self.forget(thread),
+        }
+    }
+
+    /// For a call that came to the listener.
+    pub fn answer(&mut self, call: &Call) -> Answer {
+        // It was examined when it got its new arguments.
+        if self.substituted.contains_key(&call.thread) {
+            return Answer::Allow;
+        }
+        let mut substitution = Substitution::default();
+        match self.examine(call, &mut substitution) {
+            Err(Denied(error)) => Answer::Fail(error),
+            Ok(()) if substitution.is_used => Answer::Stop,
+            Ok(()) => Answer::Allow,
         }
     }
 
@@ -76,25 +90,55 @@ impl<'a> Tracing<'a> {
     fn before_call(&mut self, thread: Thread) {
         // This and the requests below fail only if the thread has been killed.
         let Ok(registers) = thread.registers() else { return };
-        let call = Call { thread, registers };
-        let mut substitution = Substitution::of(&call);
-        match self.examine(&call, &mut substitution) {
+        let mut substitution = Substitution::of(thread, registers);
+        match self.examine(&Call::of(thread, registers), &mut substitution) {
             Err(Denied(error)) => _ = thread.fail_call(registers, error),
             Ok(()) if substitution.is_used => {
                 substitution.apply().ok();
                 self.substituted.insert(thread, registers);
-                return thread.resume_until_call_ends();
+                return thread.resume_until_edge_of_call();
             }
             Ok(()) => {}
         }
         thread.resume(0);
     }
 
-    fn after_call(&mut self, thread: Thread) {
+    /// A thread leaves a call that had other arguments, or enters again the one that the listener could not serve.
+    fn at_edge_of_call(&mut self, thread: Thread) {
         if let Some(before) = self.substituted.remove(&thread) {
             thread.restore_arguments(before).ok();
+        } else if thread.registers().is_ok_and(|registers| self.listened(registers.number()).is_some()) {
+            return self.before_call(thread);
         }
         thread.resume(0);
+    }
+
+    fn signalled(&self, thread: Thread, signal: i32) {
+        thread.undo_needless_interruption(|registers| self.cannot_block(&Call::of(thread, registers))).ok();
+        if signal == libc::SIGSTOP && thread.was_asked_to_stop() {
+            thread.resume_until_edge_of_call();
+        } else {
+            thread.resume(signal);
+        }
+    }
+
+    /// What a call means, if it goes to the listener.
+    fn listened(&self, number: i64) -> Option<Meaning> {
+        self.meanings.get(&number).copied().filter(|meaning| self.has_listener && meaning.is_about_files())
+    }
+
+    /// Of the listener's calls, only the opening of a named pipe waits in a way that a signal may end.
+    fn cannot_block(&self, call: &Call) -> bool {
+        let Some(meaning) = self.listened(call.number) else { return false };
+        let Ok(mut action) = call.decode(meaning) else { return true };
+        if let Some(guard) = &self.guard {
+            relocate(&guard.policy.files, call, &mut action, &mut Substitution::default()).ok();
+        }
+        let Action::Touch(uses) = action else { return true };
+        let is_pipe = resolve(call.thread, &uses[0].path, true)
+            .and_then(|target| target.kind)
+            .is_some_and(|kind| kind.is_fifo());
+        !(is_pipe && matches!(uses[0].effect, Effect::Read | Effect::Write(_)))
     }
 
     fn executed(&mut self, thread: Thread) {
@@ -115,7 +159,7 @@ impl<'a> Tracing<'a> {
             return Ok(());
         }
         // A filter of the program's own may ask for other stops.
-        let Some(meaning) = self.meanings.get(&call.registers.number()).copied() else { return Ok(()) };
+        let Some(meaning) = self.meanings.get(&call.number).copied() else { return Ok(()) };
         let mut action = match call.decode(meaning) {
             Ok(action) => action,
             Err(error) if decode::is_harmless(&error) => return Ok(()),
@@ -124,7 +168,13 @@ impl<'a> Tracing<'a> {
         if let Some(guard) = &mut self.guard {
             relocate(&guard.policy.files, call, &mut action, substitution)
                 .map_err(|_| Denied(libc::ENOMEM))?;
+            if substitution.needs_stop() {
+                return Ok(());
+            }
             guard.check(call, &action, substitution)?;
+        }
+        if self.has_listener && matches!(action, Action::Obscure(Blind::Intercepts)) {
+            self.command.hinder(Hindrance::Listener);
         }
         let reached = self.recorder.record(call, &action).unwrap_or_else(|error| {
             if !decode::is_harmless(&error) {
@@ -132,10 +182,8 @@ impl<'a> Tracing<'a> {
             }
             None
         });
-        let Some(guard) = &self.guard else {
-            self.end_if_hindered();
-            return Ok(());
-        };
+        self.end_if_hindered();
+        let Some(guard) = &self.guard else { return Ok(()) };
         // The trace has resolved the path already, which spares most reads a second walk.
         if !reached.is_some_and(|path| guard.policy.files.hides(&path)) {
             return Ok(());
@@ -162,7 +210,7 @@ impl<'a> Tracing<'a> {
         if needs_guard && self.guard.is_some() { Err(Denied(libc::EPERM)) } else { Ok(()) }
     }
 
-    /// Outside a sandbox the command can run without the supervisor, so it must not go on with a failed call.
+    /// A command that gate will start again in another way must not go on with a failed call.
     fn end_if_hindered(&mut self) {
         if self.is_ending || !self.command.is_being_ended() {
             return;

@@ -203,10 +203,43 @@ fn what_cannot_work_under_observation_runs_without_it_and_the_report_says_so() {
 
 #[test]
 fn a_signal_never_fails_a_call() {
-    for name in ["signals", "ignored-signal"] {
+    for name in ["signals", "ignored-signal", "signals-amid-writes ../made"] {
         let repo = trick(name);
         repo.run("p").is("PASS");
         assert_eq!(repo.read("../runs"), "\n", "{name}");
+    }
+}
+
+#[test]
+fn a_signal_still_ends_the_wait_for_a_named_pipe() {
+    step_with("cache = true\ntimeout = '20s'", &format!("'{}' signal-at-pipe ../pipe", *TRICK))
+        .run("p")
+        .is("PASS");
+}
+
+/// A step in the sandbox that does a trick.
+fn sandboxed_trick(words: &str) -> Repo {
+    let repo = Repo::with(&format!("[steps.a]\nrun = './trick {words}'\nsandbox = true\ntimeout = '60s'"));
+    repo.sh(&format!("cp '{}' trick", *TRICK));
+    repo
+}
+
+#[test]
+fn signals_work_as_usual_where_the_sandbox_gives_a_path_another_place() {
+    for name in ["signals-amid-writes", "signal-at-pipe"] {
+        let path = format!("/tmp/gate-test-{}-{name}", std::process::id());
+        sandboxed_trick(&format!("{name} {path}")).run("p").is("PASS");
+        assert!(!std::path::Path::new(&path).exists());
+    }
+}
+
+#[test]
+fn a_command_can_have_a_seccomp_listener_of_its_own() {
+    for repo in [trick("listener"), sandboxed_trick("listener")] {
+        let run = repo.run("p").is("PASS");
+        if cfg!(target_arch = "x86_64") {
+            has!(text(&run.list("notes")[0]), "a was stopped and started again");
+        }
     }
 }
 
