@@ -15,6 +15,11 @@ node_modules
 const NODE_EDIT: [&str; 3] =
     ["package.json", r#""one": "file:one""#, r#""one": "file:one", "two": "file:two""#];
 
+/// Yarn 1 hands over to the release that the project keeps.
+const YARN_4: &str = r#"cp "$TOOLS/yarn4/node_modules/@yarnpkg/cli-dist/bin/yarn.js" yarn.cjs
+printf 'yarnPath: yarn.cjs\nnodeLinker: node-modules\n' >.yarnrc.yml; echo .yarn >>.gitignore
+yarn install --no-immutable"#;
+
 const PYTHON: &str = "
 --- pyproject.toml
 [project]
@@ -37,12 +42,14 @@ fn a_manifest_that_its_lock_file_does_not_match_fails() {
         (NODE, NODE_EDIT, "npm install --package-lock-only --no-audit", "npm ci"),
         (NODE, NODE_EDIT, "pnpm install --lockfile-only", "pnpm install --frozen-lockfile"),
         (NODE, NODE_EDIT, "yarn install", "yarn install --frozen-lockfile"),
+        (NODE, NODE_EDIT, YARN_4, "yarn install --immutable"),
         (NODE, NODE_EDIT, "bun install --lockfile-only", "bun install --frozen-lockfile"),
         (PYTHON, PYTHON_EDIT, "uv lock", "uv sync --locked"),
         (PYTHON, PYTHON_EDIT, "poetry lock", "poetry install"),
         (RUST, RUST_EDIT, "cargo generate-lockfile", "cargo fetch --locked"),
     ] {
-        let repo = project(&[files, &workflow(&[install, "yamllint -d relaxed .github"])].concat());
+        let repo = project(&[files, &workflow(&[install, "yamllint -d relaxed .github"])].concat())
+            .env("TOOLS", super::tools());
         repo.sh(lock);
         let run = repo.commit().trial("check --scope full --only lock-file");
         assert_eq!(run.status("lock-file"), "passed", "{install}: {}", run.step("lock-file"));
