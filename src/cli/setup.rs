@@ -63,7 +63,7 @@ fn start(job: &Job, repo: &Repo) -> Result<(), InstallError> {
         .args(&job.command[1..])
         .current_dir(&folder)
         .env("PATH", path)
-        .envs(setup::QUIET_VARIABLES)
+        .envs(setup::INSTALL_VARIABLES)
         .stdin(std::process::Stdio::null());
     let status = command.status()?;
     // What is installed must not show as a change.

@@ -6,12 +6,14 @@ use crate::plan::Supply;
 use crate::sandbox::toolchain::{self, Prefer};
 
 /// They keep an install from asking, from changing git's hooks, and from putting an environment out of sight.
-pub const QUIET_VARIABLES: [(&str, &str); 5] = [
+/// uv also compiles bytecode, as pip does, because gate's steps write none.
+pub const INSTALL_VARIABLES: [(&str, &str); 6] = [
     ("CI", "true"),
     ("HUSKY", "0"),
     ("COREPACK_ENABLE_AUTO_PIN", "0"),
     ("POETRY_VIRTUALENVS_IN_PROJECT", "true"),
     ("PIP_DISABLE_PIP_VERSION_CHECK", "1"),
+    ("UV_COMPILE_BYTECODE", "1"),
 ];
 
 #[derive(Clone, Default)]

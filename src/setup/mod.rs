@@ -7,7 +7,7 @@ pub mod warm;
 
 use std::collections::HashSet;
 
-pub use job::{Job, QUIET_VARIABLES};
+pub use job::{INSTALL_VARIABLES, Job};
 
 use crate::ecosystem::Ecosystem;
 use crate::plan::{Group, Plan, Project, Supply, Unit};

@@ -42,7 +42,8 @@ pub fn workspaces(mut plan: Plan, observer: Arc<dyn Observer>) -> Result<Warmed,
     for (unit, _) in plan.units.iter_mut().zip(is_wanted).filter(|(_, is_wanted)| !is_wanted) {
         unit.gate = Gate::Skip(SkipKind::NotApplicable, "it installs nothing".into());
     }
-    let runner = Arc::new(Runner::new(Arc::new(plan), observer)?);
+    // A cached result would not fill the workspace.
+    let runner = Arc::new(Runner::new(Arc::new(plan), observer)?.without_cache());
     let (jobs, durations) =
         (std::thread::available_parallelism().map_or(1, usize::from), Durations::read(&runner.plan));
     let finished =

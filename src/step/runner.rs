@@ -105,6 +105,10 @@ impl Runner {
             base_copy: OnceCell::new(),
         })
     }
+
+    pub fn without_cache(self) -> Self {
+        Self { reuse: None, ..self }
+    }
 }
 
 pub(super) type Attempted = (Attempt, Option<Ticket>);

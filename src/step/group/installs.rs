@@ -22,6 +22,7 @@ use crate::repo::globs::Globs;
 use crate::repo::{files, paths};
 use crate::sandbox::{PREFIX, Tree, Workspace};
 use crate::text;
+use crate::tools::COMMANDS;
 
 const STAMP: &str = "installs-3.json";
 const COPIES: &str = "installed-files";
@@ -77,7 +78,7 @@ impl Installs {
             .collect();
         let mut key = Key::default();
         key.add("its job", format!("{:?}", (&group.toolchain, &group.programs, &group.python, &due)));
-        key.add("PATH", std::env::var("PATH").unwrap_or_default());
+        key.add("the programs on PATH", format!("{:?}", installers_on_path()));
         for unit in &members {
             let step = &unit.step;
             key.add(&unit.id, format!("{:?}", (&step.run, &step.env, &step.dir, &step.when)));
@@ -227,6 +228,14 @@ impl Installs {
         }
         fs::write(self.kept.join(STAMP), serde_json::to_vec(&stamp).ok()?).ok()
     }
+}
+
+/// Where the package managers and interpreters lie. PATH itself differs between a terminal, an editor and a git hook.
+fn installers_on_path() -> Vec<PathBuf> {
+    let commands = COMMANDS.installs.iter().chain(COMMANDS.interpreters.iter());
+    let mut programs: IndexSet<&str> = commands.filter_map(|pattern| pattern.split(' ').next()).collect();
+    programs.extend(["python3", "pip3"]);
+    programs.into_iter().filter_map(|program| which::which(program).ok()).collect()
 }
 
 /// Those that earlier installs left in the tree. Any folder with a manifest may have some.

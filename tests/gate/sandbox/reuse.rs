@@ -67,6 +67,26 @@ fn setup_warms_the_workspace_and_installs_nothing_in_the_tree() {
 }
 
 #[test]
+fn setup_warms_a_workspace_that_was_deleted() {
+    let repo = project();
+    repo.sh("$GATE setup; rm -r \"$GATE_CACHE_DIR/workspaces\"; $GATE setup");
+    assert_eq!(repo.trace(), ["install", "install"]);
+    assert_eq!(ran(repo.write("../side/trace", ""), "", "PASS"), "test");
+}
+
+#[test]
+fn another_path_repeats_the_installs_only_if_it_has_another_package_manager() {
+    let repo = project();
+    let run_with = |folder: &str| {
+        repo.write("../side/trace", "").sh(&format!("PATH=$PWD/../{folder}:$PATH $GATE run --scope full"));
+        repo.trace().join(" ")
+    };
+    repo.sh("mkdir ../empty ../other; cp $(command -v npm) ../other");
+    assert_eq!(ran(&repo, "", "PASS"), "install test");
+    assert_eq!([run_with("empty"), run_with("other")], ["test", "install test"]);
+}
+
+#[test]
 fn a_script_gets_a_copy_of_the_user_s_packages_and_runs_again_when_they_change() {
     let repo = with(
         "\n--- package.json\n{ \"scripts\": { \"lint\": \"own\" } }\n--- .gitignore\nnode_modules\n--- node_modules/a/b\ngood",
