@@ -22,7 +22,7 @@ use std::sync::LazyLock;
 pub use found::{Found, Listing, list};
 pub use policy::{FilePolicy, NetworkPolicy, Policy, PortRedirect, Refusal, RoutineRefusals};
 pub use system::{Confinement, Session, serve_if_supervisor};
-pub use trace::{Blind, Observation, Peer, Program, Touched};
+pub use trace::{Blind, Hindrance, Observation, Peer, Program, Touched};
 pub use tracer::Tracer;
 
 /// Whether commands can be observed here, and the user has not turned that off.

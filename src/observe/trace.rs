@@ -54,6 +54,8 @@ pub enum Hindrance {
     /// A process can have only one, so the supervisor must do without its own.
     #[error("it installs a seccomp listener")]
     Listener,
+    #[error("it waits for a server on port {0}, which gate does not start")]
+    AbsentServer(u16),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -173,6 +175,8 @@ pub struct Trace {
     authorship: Authorship,
     /// The supervisor may use a seccomp listener, which is faster than ptrace alone.
     pub(super) may_listen: bool,
+    /// A server that the command expects may be absent, so it is ended if it only waits for one.
+    pub may_lack_server: bool,
     pub blind: Option<Blind>,
     pub hindrance: Option<Hindrance>,
     pub peer: Option<Peer>,
@@ -191,6 +195,7 @@ impl Default for Trace {
             nodes: vec![Node::new(String::new(), TOP, Found::Folder)],
             authorship: Authorship::default(),
             may_listen: false,
+            may_lack_server: false,
             blind: None,
             hindrance: None,
             peer: None,

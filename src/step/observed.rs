@@ -34,6 +34,9 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
         suite = tokio::task::spawn_blocking(move || Suite::open(job, is_observed)).await.ok().flatten();
     }
     let tracer = is_observed.then(Tracer::with_listener);
+    if let Some(tracer) = &tracer {
+        tracer.trace().may_lack_server = unit.in_job.as_ref().is_some_and(|step| step.follows_gap);
+    }
     let mut attempt = run_once(job, &tracer, suite.as_ref()).await;
     let mut notes = Vec::new();
     if tracer.as_ref().is_some_and(Tracer::gives_up_listener) {

@@ -19,9 +19,11 @@ use super::ptrace::Thread;
 use super::registry::{self, SandboxId, Supervised};
 use super::resolve::{Resolved, resolve};
 use super::sockets::{self, Endpoint, OwnServers, Protocol, Server};
+use super::stall::Stall;
 use super::substitute::Substitution;
 use crate::observe::address::{self, LocalNetwork, Route};
 use crate::observe::policy::{Policy, Refusal};
+use crate::observe::trace::Hindrance;
 use crate::repo::globs;
 
 /// The error with which a call fails.
@@ -32,6 +34,7 @@ pub struct Guard<'a> {
     sandbox: SandboxId,
     command: &'a Supervised,
     servers: OwnServers,
+    stall: Stall,
     local_networks: OnceLock<Vec<LocalNetwork>>,
     routine_writes: OnceLock<GlobSet>,
     routine_reads: OnceLock<GlobSet>,
@@ -45,6 +48,7 @@ impl<'a> Guard<'a> {
             sandbox,
             command,
             servers: OwnServers::default(),
+            stall: Stall::default(),
             local_networks: OnceLock::new(),
             routine_writes: OnceLock::new(),
             routine_reads: OnceLock::new(),
@@ -201,15 +205,28 @@ impl<'a> Guard<'a> {
             (Route::RefusedOverTcp, _) if protocol != Protocol::Tcp => Ok(()),
             (Route::Refused | Route::RefusedOverTcp, _) => self.refuse_connection(shown.to_string()),
             _ => match self.server_at(Endpoint::Internet(protocol, target)) {
-                Server::Own => Ok(()),
+                Server::Own => {
+                    self.stall.note_answer();
+                    Ok(())
+                }
                 Server::Nobody if protocol == Protocol::Udp => Ok(()),
                 Server::Nobody if self.policy.network.is_database_port(target.port()) => {
                     self.refuse_connection(shown.to_string())
                 }
                 // The kernel would say the same, unless a firewall rule leads the port to a container.
-                Server::Nobody => Err(Denied(libc::ECONNREFUSED)),
+                Server::Nobody => {
+                    self.end_if_stalled(shown);
+                    Err(Denied(libc::ECONNREFUSED))
+                }
                 Server::Foreign => self.refuse_connection(shown.to_string()),
             },
+        }
+    }
+
+    fn end_if_stalled(&mut self, target: SocketAddr) {
+        let (sandbox, may_lack_server) = (self.sandbox, self.command.trace().may_lack_server);
+        if may_lack_server && self.stall.note_refusal(|| processes_in(sandbox)) {
+            self.command.hinder(Hindrance::AbsentServer(target.port()));
         }
     }
 

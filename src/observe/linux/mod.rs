@@ -24,6 +24,7 @@ mod registry;
 mod relocate;
 mod resolve;
 mod sockets;
+mod stall;
 mod substitute;
 mod supervisor;
 mod tracing;

@@ -149,12 +149,13 @@ impl Supervised {
         self.trace().hindrance.get_or_insert(hindrance);
     }
 
-    /// A hindered command is ended so that it can start again: without the listener, or outside a sandbox without the supervisor.
+    /// A command that the supervisor itself hinders can start again without it, but not in a sandbox.
     pub fn is_being_ended(&self) -> bool {
-        self.trace()
-            .hindrance
-            .as_ref()
-            .is_some_and(|why| self.sandbox.is_none() || *why == Hindrance::Listener)
+        match self.trace().hindrance {
+            Some(Hindrance::Debugger | Hindrance::Privileges(_)) => self.sandbox.is_none(),
+            Some(Hindrance::Listener | Hindrance::AbsentServer(_)) => true,
+            None => false,
+        }
     }
 
     /// What a server from an earlier command is refused counts for the command that is running now.

@@ -91,7 +91,9 @@ impl<'a> Tracing<'a> {
         // This and the requests below fail only if the thread has been killed.
         let Ok(registers) = thread.registers() else { return };
         let mut substitution = Substitution::of(thread, registers);
-        match self.examine(&Call::of(thread, registers), &mut substitution) {
+        let verdict = self.examine(&Call::of(thread, registers), &mut substitution);
+        self.end_if_hindered();
+        match verdict {
             Err(Denied(error)) => _ = thread.fail_call(registers, error),
             Ok(()) if substitution.is_used => {
                 substitution.apply().ok();
@@ -182,7 +184,6 @@ impl<'a> Tracing<'a> {
             }
             None
         });
-        self.end_if_hindered();
         let Some(guard) = &self.guard else { return Ok(()) };
         // The trace has resolved the path already, which spares most reads a second walk.
         if !reached.is_some_and(|path| guard.policy.files.hides(&path)) {
@@ -210,7 +211,7 @@ impl<'a> Tracing<'a> {
         if needs_guard && self.guard.is_some() { Err(Denied(libc::EPERM)) } else { Ok(()) }
     }
 
-    /// A command that gate will start again in another way must not go on with a failed call.
+    /// It must not go on with a call that failed because of gate. No call that goes to the listener hinders a command.
     fn end_if_hindered(&mut self) {
         if self.is_ending || !self.command.is_being_ended() {
             return;

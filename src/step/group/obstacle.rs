@@ -4,7 +4,7 @@ use petgraph::graph::NodeIndex;
 use regex::Regex;
 
 use super::reads::{self, Looks, Namer};
-use crate::observe::{Observation, Refusal};
+use crate::observe::{Hindrance, Observation, Refusal};
 use crate::plan::{Action, Plan, Source, Unit};
 use crate::process::Launch;
 use crate::record::{Category, Finding, Level, Outcome, Severity};
@@ -39,6 +39,20 @@ pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
     let missing = missing_command(&log).filter(|_| !attempt.has_errors());
     let obstacle = missing.or_else(|| silently_offline(seen, attempt)).or_else(|| cause(job, seen, &log));
     attempt.obstacle = obstacle.filter(|_| !job.is_stopping());
+}
+
+/// For a command that gate has ended, whatever it then exited with. Errors that it had reported by then may be the change's.
+pub(super) fn note_absent_server(why: &Hindrance, attempt: &mut Attempt) {
+    let fix = "describe that server under `[services]` and give it to the job, or waive the job";
+    let has_errors = attempt.reading.parsed.findings.iter().any(|finding| is_error(&finding));
+    attempt.left_to_ci = (!has_errors).then(|| "gate stopped it".to_owned());
+    attempt.completed = false;
+    attempt.obstacle = Some(Unverified::new(why.to_string(), fix));
+}
+
+/// An error that a tool has reported, as opposed to its crash.
+pub(super) fn is_error(finding: &&Finding) -> bool {
+    finding.level == Level::Error && finding.category != Category::Crash
 }
 
 /// For a sandboxed service that ended or never got ready.

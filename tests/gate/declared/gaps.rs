@@ -48,6 +48,19 @@ fn another_failure_than_the_base_s_is_unverified() {
 }
 
 #[test]
+fn a_step_that_only_waits_for_a_server_after_a_gap_is_stopped() {
+    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let wait =
+        format!("bash -c 'trap exit TERM; until (: </dev/tcp/127.0.0.1/{port}) 2>&-; do sleep 1; done'");
+    let error = "echo 'a.py:1: error: new  [misc]'; echo 'Found 1 error in 1 file'";
+    let reason = format!("it waits for a server on port {port}");
+    std::thread::scope(|both| {
+        both.spawn(|| has!(after_gap(&wait, &wait).run("").is("PASS").record["not_checked"], &reason));
+        has!(after_gap(&wait, &format!("{error}; {wait}")).run("").is("BLOCKED").reasons(), &reason);
+    });
+}
+
+#[test]
 fn a_gap_after_the_failing_step_excuses_nothing() {
     with(&workflow(&["sh -c false", GAP])).branch().write("a.txt", "").run("").is("FAIL");
 }
