@@ -84,38 +84,22 @@ function watchReads() {
 
 /** @type {import("node:inspector").Session | undefined} */
 let session;
-/**
- * Counting calls turns off V8's optimiser. Without counts, V8 reports a function only the first time that it runs, so
- * they are needed only once a later test file may run compiled code that an earlier one did.
- */
 let countsCalls = false;
-let mayShareCode = false;
-/** The repository's modules that were compiled for the present test file alone. @type {Set<string>} */
-const compiledAnew = new Set();
 
-function startCoverage() {
-  if (session && countsCalls === mayShareCode) return;
+/**
+ * Counting calls turns off V8's optimiser. Without counts V8 reports each function only once, which is enough for the
+ * first test file of a process.
+ * @param {boolean} needsCounts
+ */
+function startCoverage(needsCounts) {
+  if (countsCalls) return;
   if (!session) {
     session = new (require("node:inspector").Session)();
     session.connect();
     session.post("Profiler.enable");
   }
-  countsCalls = mayShareCode;
+  countsCalls = needsCounts;
   session.post("Profiler.startPreciseCoverage", { callCount: countsCalls, detailed: false });
-}
-
-/** Jest compiles each module again for each test file. A numbered comment keeps V8 from taking it from its cache. */
-function defeatCompileCache() {
-  const vm = /** @type {any} */ (require("node:vm"));
-  let serial = 0;
-  const numbered = (/** @type {any[]} */ [code, ...rest]) => {
-    const name = rest[rest.length - 1]?.filename ?? "";
-    const file = path.isAbsolute(name) && ownPath(name);
-    if (file) compiledAnew.add(file);
-    return [file ? `${code}\n// ${(serial += 1)}` : code, ...rest];
-  };
-  vm.Script = new Proxy(vm.Script, { construct: (usual, given, kind) => Reflect.construct(usual, numbered(given), kind) });
-  vm.compileFunction = new Proxy(vm.compileFunction, { apply: (usual, self, given) => Reflect.apply(usual, self, numbered(given)) });
 }
 
 /** For each module of the repository that ran, the names of the functions that did not. */
@@ -128,7 +112,6 @@ function takeCoverage() {
       const file = /^(file:|\/)/.test(name) && ownPath(name);
       if (!file) continue;
       if (query) read?.add(file);
-      if (!compiledAnew.has(file)) mayShareCode = true;
       const known = modules.get(file) ?? { ran: new Set(), unrun: [] };
       const unrun = [];
       for (const { functionName, ranges } of script.functions) {
@@ -139,13 +122,12 @@ function takeCoverage() {
       modules.set(file, { ran: known.ran, unrun: known.unrun.length > unrun.length ? known.unrun : unrun });
     }
   });
-  compiledAnew.clear();
   return Object.fromEntries([...modules].map(([file, { ran, unrun }]) => [file, unrun.filter((name) => !ran.has(name))]));
 }
 
 /** Records one test file. @param {string} test */
 function begin(test) {
-  startCoverage();
+  startCoverage(session !== undefined);
   watchReads();
   read = new Set();
   process.env[TEST_VARIABLE] = test;
@@ -252,15 +234,6 @@ function joinJestSequencer({ prototype }) {
   };
 }
 
-/** The next test file's setup files run before the adapter does, so its coverage starts when this one's ends. @param {string} test */
-function beginInJest(test) {
-  const end = begin(test);
-  return () => {
-    end();
-    startCoverage();
-  };
-}
-
 /** @param {(...given: any[]) => Promise<any>} usual */
 function jestAdapter(usual) {
   const { prototype } = require("node:child_process").ChildProcess;
@@ -273,7 +246,7 @@ function jestAdapter(usual) {
   // With `await`, this function would be in the stack trace of every failure.
   return (/** @type {any[]} */ ...[settings, config, environment, runtime, test, ...rest]) => {
     const isStopped = request.stops && existsSync(`${__dirname}/failed`);
-    const end = request.records && !jestNeedsAllTests(settings) ? beginInJest(test) : undefined;
+    const end = request.records && !jestNeedsAllTests(settings) ? begin(test) : undefined;
     const { argv, env } = environment.global.process;
     env[TEST_VARIABLE] = test;
     argv.splice(2, argv.indexOf(LAST_JEST_FLAG) - 1);
@@ -305,10 +278,7 @@ let jestSettings = { collectCoverage: true, coverageProvider: "v8" };
 function joinJest() {
   const loader = /** @type {any} */ (Module);
   const [load, changed] = [loader._load, new WeakMap()];
-  if (request.records) {
-    watchReads();
-    defeatCompileCache();
-  }
+  if (request.records) watchReads();
   loader._load = function (/** @type {string} */ name, /** @type {any[]} */ ...rest) {
     const loaded = load.call(this, name, ...rest);
     if (changed.has(loaded)) return changed.get(loaded);
@@ -323,7 +293,7 @@ function joinJest() {
       joinJestSequencer(loaded.default);
       changed.set(loaded, loaded);
     } else if (/\/jest-circus\/(build\/)?runner\.js$/.test(name)) {
-      if (request.records) startCoverage();
+      if (request.records) startCoverage(true);
       changed.set(loaded, jestAdapter(loaded.default ?? loaded));
     }
     return changed.get(loaded) ?? loaded;

@@ -450,25 +450,24 @@ fn jest_runs_the_files_that_an_edit_can_affect() {
 #[test]
 #[ignore = "needs real tools"]
 fn jest_credits_a_function_to_every_test_file_that_runs_it_in_one_process() {
-    let common = ("module.exports = { cart, till }", "const { cart, till } = require('./shop.js')", "");
-    let modules = ("export { cart, till }", "import { cart, till } from './shop.js'", r#""type": "module","#);
-    for (exports, imports, kind) in [common, modules] {
-        let mut files = format!(
-            "\n--- package.json\n{{ {kind} \"jest\": {{ \"maxWorkers\": 1, \"transform\": {{}} }} }}
---- .gate/stack.toml\nextends = 'gate:stack'\nsteps.jest.env.NODE_OPTIONS = '--experimental-vm-modules'
---- shop.js\nfunction cart() {{\n  return 1;\n}}\nfunction till() {{\n  return 0;\n}}\n{exports};"
+    let mut files = "
+--- package.json
+{ \"jest\": { \"maxWorkers\": 1 } }
+--- shop.js
+function cart() {
+  return 1;
+}
+require('path').first ??= cart;
+exports.till = () => 0;"
+        .to_owned();
+    for (name, call) in [("a", "path.first"), ("b", "path.first"), ("c", "shop.till")] {
+        files += &format!(
+            "\n--- {name}.test.js\nconst [shop, path] = [require('./shop.js'), require('path')];
+test('{name}', () => expect({call}()).toBeLessThan(2));"
         );
-        for (name, call) in [("a", "cart"), ("b", "cart"), ("c", "cart"), ("d", "till")] {
-            files += &format!(
-                "\n--- {name}.test.js\n{imports};\ntest('{name}', () => expect({call}()).toBeLessThan(2));"
-            );
-        }
-        // An older V8 would not take Jest's modules from its cache.
-        let path = format!("{}/node24/bin:{}", super::tools(), std::env::var("PATH").unwrap());
-        let repo = recorded(project(&files).with_node_modules().env("PATH", path));
-        let run = repo.edit("shop.js", "return 1", "return 2 - 1").trial("check").is("PASS");
-        assert_eq!(counts(&run), [3, 1], "{kind}");
     }
+    let repo = recorded(project(&files).with_node_modules());
+    assert_eq!(counts(&repo.edit("shop.js", "return 1", "return 2 - 1").trial("check").is("PASS")), [2, 1]);
 }
 
 #[test]
