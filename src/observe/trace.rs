@@ -108,6 +108,9 @@ struct Node {
     /// Something was moved here, which may be a whole folder.
     is_replaced: bool,
     listing: Option<Listing>,
+    /// It was a folder on the way to another path, and the command has not written it or a folder above it since.
+    #[serde(skip)]
+    is_known_folder: bool,
 }
 
 #[derive(Clone)]
@@ -179,6 +182,8 @@ pub struct Trace {
     pub may_lack_server: bool,
     pub blind: Option<Blind>,
     pub hindrance: Option<Hindrance>,
+    /// The supervisor ends the command because of that hindrance.
+    pub(super) is_ended: bool,
     pub peer: Option<Peer>,
     /// The first ones, each once, and without those that are routine.
     pub refusals: Vec<Refusal>,
@@ -198,6 +203,7 @@ impl Default for Trace {
             may_lack_server: false,
             blind: None,
             hindrance: None,
+            is_ended: false,
             peer: None,
             refusals: Vec::new(),
             programs: Vec::new(),
@@ -217,6 +223,7 @@ impl Node {
             uses: Uses::default(),
             is_replaced: false,
             listing: None,
+            is_known_folder: false,
         }
     }
 
@@ -306,7 +313,19 @@ impl Trace {
                 uses.has_moved |= is_untouched;
             }
         }
-        Some((&node.path, now))
+        if is_write {
+            self.forget_folders(at);
+        }
+        Some((&self.nodes[at].path, now))
+    }
+
+    fn forget_folders(&mut self, top: usize) {
+        let mut open = vec![top];
+        while let Some(at) = open.pop() {
+            if std::mem::take(&mut self.nodes[at].is_known_folder) {
+                open.extend(self.nodes[at].children.values());
+            }
+        }
     }
 
     /// `None` where the way ends before the last part, which then fails the call.
@@ -334,7 +353,7 @@ impl Trace {
                 ".." => self.nodes[folder].parent,
                 name => self.child(folder, name)?,
             };
-            now = self.now_at(at);
+            now = if parts.peek().is_some() { self.now_on_the_way(at) } else { self.now_at(at) };
             if let Found::Link(target) = &now
                 && (follows || parts.peek().is_some())
             {
@@ -375,6 +394,17 @@ impl Trace {
             true => Found::at(node.place()),
             false => node.before.clone(),
         }
+    }
+
+    /// The same, without a system call for each folder of each path.
+    fn now_on_the_way(&mut self, at: usize) -> Found {
+        if self.nodes[at].is_known_folder {
+            return Found::Folder;
+        }
+        let (now, parent) = (self.now_at(at), self.nodes[at].parent);
+        self.nodes[at].is_known_folder =
+            now == Found::Folder && (parent == TOP || self.nodes[parent].is_known_folder);
+        now
     }
 
     /// What a folder holds that the command moved into place was never named under its new path.

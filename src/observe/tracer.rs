@@ -21,7 +21,14 @@ impl Tracer {
         let mut trace = self.trace();
         let is_needed = trace.hindrance.take_if(|why| *why == Hindrance::Listener).is_some();
         trace.may_listen &= !is_needed;
+        trace.is_ended &= !is_needed;
         is_needed
+    }
+
+    /// Why the supervisor has ended a command, if it has.
+    pub fn why_ended(&self) -> Option<Hindrance> {
+        let trace = self.trace();
+        trace.hindrance.clone().filter(|_| trace.is_ended)
     }
 
     pub fn trace(&self) -> MutexGuard<'_, Trace> {

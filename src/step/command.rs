@@ -32,7 +32,8 @@ pub async fn with_retries(job: &Job, tracer: Option<Tracer>, suite: Option<&Path
         return unmeasured;
     }
     for failures in 1..=step.retries {
-        if last.is_clean() || last.log.is_none() || job.is_stopping() {
+        let was_ended = first.tracer.as_ref().and_then(Tracer::why_ended).is_some();
+        if last.is_clean() || last.log.is_none() || was_ended || job.is_stopping() {
             break;
         }
         let [own, earlier] =
@@ -224,6 +225,10 @@ impl Attempt {
                 )
                 .map_err(io)?;
                 fs::remove_file(own_log).map_err(io)?;
+            }
+            // Whatever it then exited with, it has no result.
+            if let Some(why) = tracer.and_then(Tracer::why_ended) {
+                return Err(why.to_string().into());
             }
             ended?;
         }

@@ -15,6 +15,7 @@ use crate::record::Category;
 use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::selection::Request;
+use crate::text;
 use crate::tree::Writer;
 
 pub struct Ran {
@@ -33,10 +34,7 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
         let job = job.clone();
         suite = tokio::task::spawn_blocking(move || Suite::open(job, is_observed)).await.ok().flatten();
     }
-    let tracer = is_observed.then(Tracer::with_listener);
-    if let Some(tracer) = &tracer {
-        tracer.trace().may_lack_server = unit.in_job.as_ref().is_some_and(|step| step.follows_gap);
-    }
+    let tracer = is_observed.then(|| tracer_for(job));
     let mut attempt = run_once(job, &tracer, suite.as_ref()).await;
     let mut notes = Vec::new();
     if tracer.as_ref().is_some_and(Tracer::gives_up_listener) {
@@ -44,6 +42,7 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
             "{} was stopped and started again, so that it could install a seccomp listener",
             job.id
         ));
+        job.runner.reuse.iter().for_each(|reuse| reuse.cache.keep_local(&listener_memo(job), &[]));
         fs::remove_file(job.plan().repo.root.join(job.log_name(&job.tag))).ok();
         attempt = run_once(job, &tracer, suite.as_ref()).await;
     }
@@ -70,6 +69,19 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
         attempt.mark_unverified("it read its configuration and no source file", fix);
     }
     Ran { attempt, seen, suite }
+}
+
+/// Under this name the cache remembers that a step needs the seccomp listener for itself.
+fn listener_memo(job: &Job) -> String {
+    format!("listener-{}", text::digest([&*job.plan().repo.home.to_string_lossy(), &job.id]))
+}
+
+fn tracer_for(job: &Job) -> Tracer {
+    let has_own_listener =
+        job.runner.reuse.as_ref().is_some_and(|reuse| reuse.cache.local(&listener_memo(job)).is_some());
+    let tracer = if has_own_listener { Tracer::default() } else { Tracer::with_listener() };
+    tracer.trace().may_lack_server = job.unit().in_job.as_ref().is_some_and(|step| step.follows_gap);
+    tracer
 }
 
 /// Tells the run which of the user's files a step in the working tree has changed, so that it can put them back.

@@ -206,7 +206,7 @@ impl<'a> Guard<'a> {
             (Route::Refused | Route::RefusedOverTcp, _) => self.refuse_connection(shown.to_string()),
             _ => match self.server_at(Endpoint::Internet(protocol, target)) {
                 Server::Own => {
-                    self.stall.note_answer();
+                    self.stall.note_answer(target.port());
                     Ok(())
                 }
                 Server::Nobody if protocol == Protocol::Udp => Ok(()),
@@ -225,7 +225,7 @@ impl<'a> Guard<'a> {
 
     fn end_if_stalled(&mut self, target: SocketAddr) {
         let (sandbox, may_lack_server) = (self.sandbox, self.command.trace().may_lack_server);
-        if may_lack_server && self.stall.note_refusal(|| processes_in(sandbox)) {
+        if may_lack_server && self.stall.note_refusal(target.port(), || processes_in(sandbox)) {
             self.command.hinder(Hindrance::AbsentServer(target.port()));
         }
     }

@@ -119,6 +119,7 @@ impl Thread {
     }
 
     /// Has it stop for its tracer. Unlike a request of ptrace, this works from any thread of the supervisor.
+    /// The kernel then drops a SIGCONT that is pending.
     pub fn ask_to_stop(self) -> io::Result<()> {
         // SAFETY: the call takes only numbers.
         checked(unsafe { libc::syscall(libc::SYS_tkill, self.0, libc::SIGSTOP) }).map(drop)

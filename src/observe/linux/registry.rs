@@ -145,17 +145,20 @@ impl Supervised {
         }
     }
 
+    /// A command that the supervisor itself hinders is ended so that it can start again without it, but not in a sandbox.
     pub fn hinder(&self, hindrance: Hindrance) {
-        self.trace().hindrance.get_or_insert(hindrance);
+        let ends = match hindrance {
+            Hindrance::Debugger | Hindrance::Privileges(_) => self.sandbox.is_none(),
+            Hindrance::Listener | Hindrance::AbsentServer(_) => true,
+        };
+        let mut trace = self.trace();
+        if self.is_running() && !trace.is_ended && (ends || trace.hindrance.is_none()) {
+            (trace.hindrance, trace.is_ended) = (Some(hindrance), ends);
+        }
     }
 
-    /// A command that the supervisor itself hinders can start again without it, but not in a sandbox.
     pub fn is_being_ended(&self) -> bool {
-        match self.trace().hindrance {
-            Some(Hindrance::Debugger | Hindrance::Privileges(_)) => self.sandbox.is_none(),
-            Some(Hindrance::Listener | Hindrance::AbsentServer(_)) => true,
-            None => false,
-        }
+        self.trace().is_ended
     }
 
     /// What a server from an earlier command is refused counts for the command that is running now.

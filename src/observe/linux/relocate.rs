@@ -95,11 +95,13 @@ fn private_path(policy: &FilePolicy, path: &Path, effect: Effect) -> Option<Path
         None if effect == Effect::MakeUnnamed => return Some(policy.temp.clone()),
         _ => return None,
     };
+    if policy.writable_root(path).is_some() {
+        return None;
+    }
     let entry = folder.join(name);
     let is_private = match entry.symlink_metadata() {
         // The user's sockets, and the folders that the policy speaks of, stay where they are.
         Ok(real) if !real.is_file() && (!real.is_dir() || policy.names_any_in(&entry)) => false,
-        _ if policy.writable_root(path).is_some() => false,
         _ if policy.temp.join(name).symlink_metadata().is_ok() => true,
         // A folder or file of the user's can be read until the command puts its own in that place.
         Ok(real) if real.is_dir() => effect == Effect::Make && path == entry,

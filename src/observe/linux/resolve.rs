@@ -3,6 +3,8 @@
 use std::fs::{self, FileType};
 use std::path::{Component, Path, PathBuf};
 
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+
 use super::ptrace::Thread;
 use crate::observe::trace::MOST_LINKS;
 
@@ -17,8 +19,10 @@ pub struct Resolved {
 pub fn resolve(thread: Thread, path: &Path, follows: bool) -> Option<Resolved> {
     let bytes = path.as_os_str().as_encoded_bytes();
     let follows = follows || bytes.ends_with(b"/") || bytes.ends_with(b"/.");
-    let mut at = PathBuf::from("/");
-    let mut rest = path.to_owned();
+    let (mut at, mut rest) = match path.parent().zip(path.file_name()) {
+        Some((folder, name)) if is_direct(folder) => (folder.components().collect(), name.into()),
+        _ => (PathBuf::from("/"), path.to_owned()),
+    };
     for _ in 0..MOST_LINKS {
         match walk_to_link(thread, &mut at, &rest, follows)? {
             Walked::End(kind) => return Some(Resolved { path: at, kind }),
@@ -26,6 +30,13 @@ pub fn resolve(thread: Thread, path: &Path, follows: bool) -> Option<Resolved> {
         }
     }
     None
+}
+
+/// Whether a path leads to a folder without a link or `..`. One call tells that, where a walk takes one for each part.
+fn is_direct(folder: &Path) -> bool {
+    let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    !folder.components().any(|part| part == Component::ParentDir)
+        && openat2(CWD, folder, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS).is_ok()
 }
 
 enum Walked {

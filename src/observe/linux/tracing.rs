@@ -10,6 +10,7 @@ use std::sync::Arc;
 use super::calls::{self, Effect, Meaning};
 use super::decode::{self, Action, Call};
 use super::guard::{Denied, Guard};
+use super::kernel::int;
 use super::listener::Answer;
 use super::ptrace::{Registers, Stop, Thread};
 use super::recorder::Recorder;
@@ -76,7 +77,9 @@ impl<'a> Tracing<'a> {
         let mut substitution = Substitution::default();
         match self.examine(call, &mut substitution) {
             Err(Denied(error)) => Answer::Fail(error),
-            Ok(()) if substitution.is_used => Answer::Stop,
+            Ok(()) if substitution.is_used && self.command.owns(call.thread) => Answer::Stop,
+            // Nobody would resume a thread that has asked not to be traced.
+            Ok(()) if substitution.is_used => Answer::Fail(libc::ENOSYS),
             Ok(()) => Answer::Allow,
         }
     }
@@ -129,18 +132,18 @@ impl<'a> Tracing<'a> {
         self.meanings.get(&number).copied().filter(|meaning| self.has_listener && meaning.is_about_files())
     }
 
-    /// Of the listener's calls, only the opening of a named pipe waits in a way that a signal may end.
+    /// Of the listener's calls, only the opening of one end of a named pipe waits in a way that a signal may end.
     fn cannot_block(&self, call: &Call) -> bool {
         let Some(meaning) = self.listened(call.number) else { return false };
+        let Meaning::Open(_, flags) = meaning else { return true };
+        let at_once = libc::O_NONBLOCK | libc::O_RDWR | libc::O_PATH;
         let Ok(mut action) = call.decode(meaning) else { return true };
         if let Some(guard) = &self.guard {
             relocate(&guard.policy.files, call, &mut action, &mut Substitution::default()).ok();
         }
         let Action::Touch(uses) = action else { return true };
-        let is_pipe = resolve(call.thread, &uses[0].path, true)
-            .and_then(|target| target.kind)
-            .is_some_and(|kind| kind.is_fifo());
-        !(is_pipe && matches!(uses[0].effect, Effect::Read | Effect::Write(_)))
+        let kind = resolve(call.thread, &uses[0].path, true).and_then(|target| target.kind);
+        int(call.argument(flags)) & at_once != 0 || !kind.is_some_and(|kind| kind.is_fifo())
     }
 
     fn executed(&mut self, thread: Thread) {

@@ -7,7 +7,7 @@ use super::reads::{Looks, Namer, Reads};
 use super::run::{GroupRun, Opened};
 use super::state::{Exported, Started};
 use super::{obstacle, reuse, runner};
-use crate::observe::{Hindrance, Peer};
+use crate::observe::Peer;
 use crate::os::locked;
 use crate::step::attempt::Attempt;
 use crate::step::job::Job;
@@ -97,9 +97,7 @@ async fn run(job: &Job, group: &GroupRun, opened: &Opened) -> (Attempt, Exported
     let (mut attempt, seen, reused_reads) = ran.close(Some(own_reads)).await;
 
     runner::read_as_their_output(job, &calls, &mut attempt).await;
-    if let Some(why @ Hindrance::AbsentServer(_)) = &seen.hindrance {
-        obstacle::note_absent_server(why, &mut attempt);
-    } else if !attempt.is_clean() {
+    if !attempt.is_clean() {
         obstacle::find(job, &obstacle::Seen { observed: &seen, namer: &namer }, &mut attempt);
     }
     obstacle::check_hook(job, &mut attempt);

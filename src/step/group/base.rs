@@ -6,13 +6,13 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::attempt::first_attempt;
-use super::obstacle::{is_error, judge_exit, lower};
+use super::obstacle::{judge_exit, lower};
 use super::reuse;
 use super::run::{BaseRun, GroupRun};
 use super::state::Started;
 use crate::os::locked;
 use crate::plan::{Gate, judge_when};
-use crate::record::{Category, Finding, Outcome, SkipKind, Status};
+use crate::record::{Category, Finding, Level, Outcome, SkipKind, Status};
 use crate::sandbox::Tree;
 use crate::step::job::Job;
 use crate::step::label;
@@ -94,6 +94,10 @@ struct Failure {
 
 fn steady(text: &str) -> String {
     re!(r"\S*[/\d]\S*").replace_all(&text::plain(text), "#").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+fn is_error(finding: &&Finding) -> bool {
+    finding.level == Level::Error && finding.category != Category::Crash
 }
 
 fn key_of(finding: &Finding) -> String {

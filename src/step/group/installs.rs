@@ -230,12 +230,12 @@ impl Installs {
     }
 }
 
-/// Where the package managers and interpreters lie. PATH itself differs between a terminal, an editor and a git hook.
+/// Where the package managers and toolchains lie. PATH itself differs between a terminal, an editor and a git hook.
 fn installers_on_path() -> Vec<PathBuf> {
-    let commands = COMMANDS.installs.iter().chain(COMMANDS.interpreters.iter());
-    let mut programs: IndexSet<&str> = commands.filter_map(|pattern| pattern.split(' ').next()).collect();
-    programs.extend(["python3", "pip3"]);
-    programs.into_iter().filter_map(|program| which::which(program).ok()).collect()
+    let managers = COMMANDS.installs.iter().filter_map(|pattern| pattern.split(' ').next());
+    let programs: IndexSet<&str> =
+        managers.chain(COMMANDS.toolchain_programs.iter().map(String::as_str)).collect();
+    programs.into_iter().filter_map(|program| which::which(program).ok()?.canonicalize().ok()).collect()
 }
 
 /// Those that earlier installs left in the tree. Any folder with a manifest may have some.

@@ -24,6 +24,9 @@ const SEARCHED_BYTES: u64 = 64 * 1024;
 /// A test may print a network error on purpose, so only one near the end is taken for the cause.
 const LAST_LINES: usize = 20;
 
+/// The exit code of a command that the supervisor has stopped, as a shell gives it for SIGTERM.
+const STOPPED: i32 = 143;
+
 pub struct Seen<'a> {
     pub observed: &'a Observation,
     pub namer: &'a Namer<'a>,
@@ -32,6 +35,11 @@ pub struct Seen<'a> {
 /// For a command that did not pass: notes in the attempt what kept it from showing anything about the change.
 pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
     let log = end_of_log(job);
+    if let Some(why @ Hindrance::AbsentServer(_)) = &seen.observed.hindrance {
+        attempt.exit_code = Some(STOPPED);
+        attempt.obstacle = Some(absent_server(why, &log));
+        return;
+    }
     if let Some(finding) = stale_lock_file(job, &log) {
         return attempt.explain(finding);
     }
@@ -41,18 +49,14 @@ pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
     attempt.obstacle = obstacle.filter(|_| !job.is_stopping());
 }
 
-/// For a command that gate has ended, whatever it then exited with. Errors that it had reported by then may be the change's.
-pub(super) fn note_absent_server(why: &Hindrance, attempt: &mut Attempt) {
-    let fix = "describe that server under `[services]` and give it to the job, or waive the job";
-    let has_errors = attempt.reading.parsed.findings.iter().any(|finding| is_error(&finding));
-    attempt.left_to_ci = (!has_errors).then(|| "gate stopped it".to_owned());
-    attempt.completed = false;
-    attempt.obstacle = Some(Unverified::new(why.to_string(), fix));
-}
-
-/// An error that a tool has reported, as opposed to its crash.
-pub(super) fn is_error(finding: &&Finding) -> bool {
-    finding.level == Level::Error && finding.category != Category::Crash
+/// The last line of output is part of the reason, so that a comparison with the base covers it.
+fn absent_server(why: &Hindrance, log: &str) -> Unverified {
+    let last = log.lines().map(str::trim).rfind(|line| !line.is_empty());
+    let said = last.map(|line| format!(": {}", text::clip(line, 200))).unwrap_or_default();
+    Unverified::new(
+        format!("{why}{said}"),
+        "describe that server under `[services]` and give it to the job, or waive the job",
+    )
 }
 
 /// For a sandboxed service that ended or never got ready.

@@ -69,6 +69,18 @@ fn each_way_to_depend_on_a_path_counts_and_nothing_else_does() {
 }
 
 #[test]
+fn a_folder_that_the_step_replaces_with_a_link_is_followed() {
+    let made = "mkdir -p ../made/in; test ! -e ../made/in/data; rm -r ../made";
+    let repo = step(&format!(
+        "{made}; mkdir ../other; ln -s \"$PWD\" ../other/in; mv ../other ../made; cat ../made/in/data; rm -r ../made"
+    ));
+    assert_eq!(
+        [reuses(&repo, ""), reuses(&repo, ""), reuses(repo.write("data", "two"), "")],
+        [false, true, false]
+    );
+}
+
+#[test]
 fn a_call_that_goes_round_the_c_library_is_seen() {
     let repo = trick("raw");
     assert!(!reuses(&repo, "") && reuses(repo.write("unread", "two"), ""));
@@ -219,7 +231,7 @@ fn a_signal_still_ends_the_wait_for_a_named_pipe() {
 
 /// A step in the sandbox that does a trick.
 fn sandboxed_trick(words: &str) -> Repo {
-    let repo = Repo::with(&format!("[steps.a]\nrun = './trick {words}'\nsandbox = true\ntimeout = '60s'"));
+    let repo = Repo::with(&format!("[steps.a]\nrun = './trick {words}'\ncache = true\nsandbox = true\ntimeout = '60s'"));
     repo.sh(&format!("cp '{}' trick", *TRICK));
     repo
 }
@@ -240,6 +252,10 @@ fn a_command_can_have_a_seccomp_listener_of_its_own() {
         if cfg!(target_arch = "x86_64") {
             has!(text(&run.list("notes")[0]), "a was stopped and started again");
         }
+        assert_eq!(
+            repo.write("unread", "three").run("p").is("PASS").list("notes"),
+            [] as [serde_json::Value; 0]
+        );
     }
 }
 

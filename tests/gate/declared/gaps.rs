@@ -50,13 +50,15 @@ fn another_failure_than_the_base_s_is_unverified() {
 #[test]
 fn a_step_that_only_waits_for_a_server_after_a_gap_is_stopped() {
     let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let wait =
-        format!("bash -c 'trap exit TERM; until (: </dev/tcp/127.0.0.1/{port}) 2>&-; do sleep 1; done'");
-    let error = "echo 'a.py:1: error: new  [misc]'; echo 'Found 1 error in 1 file'";
+    let probe = format!("bash -c ': </dev/tcp/127.0.0.1/{port}' 2>/dev/null");
+    let wait = format!("trap 'exit 0' TERM; until {probe}; do sleep 1; done 2>/dev/null");
     let reason = format!("it waits for a server on port {port}");
-    std::thread::scope(|both| {
-        both.spawn(|| has!(after_gap(&wait, &wait).run("").is("PASS").record["not_checked"], &reason));
-        has!(after_gap(&wait, &format!("{error}; {wait}")).run("").is("BLOCKED").reasons(), &reason);
+    let twice = format!("{probe}; sleep 21; {probe}; false");
+    std::thread::scope(|all| {
+        all.spawn(|| has!(after_gap(&wait, &wait).run("").is("PASS").record["not_checked"], &reason));
+        all.spawn(|| has!(after_gap("true", &wait).run("").is("BLOCKED").reasons(), &reason));
+        all.spawn(|| after_gap(&wait, &format!("echo broken; {wait}")).run("").is("BLOCKED"));
+        all.spawn(|| after_gap("true", &twice).run("").is("FAIL"));
     });
 }
 
