@@ -17,8 +17,9 @@ const LONGEST_PATH: usize = libc::PATH_MAX as usize;
 /// The kernel's own limits.
 const LONGEST_ARGUMENT: usize = 128 * 1024;
 const MOST_MESSAGES: u64 = 1024;
-/// Memory is read in aligned pieces of this size, so that none reaches into a page that is not there.
+/// Memory is read in pieces. None reaches into the next page, which may not be there.
 const PIECE: usize = 256;
+const SMALLEST_PAGE: usize = 4096;
 
 /// A call that is about to be made.
 pub struct Call {
@@ -219,7 +220,7 @@ impl Call {
         let mut buffer = [0; PIECE];
         while text.len() < limit {
             let next = start.wrapping_add(text.len() as u64);
-            let piece = &mut buffer[..PIECE - next as usize % PIECE];
+            let piece = &mut buffer[..PIECE.min(SMALLEST_PAGE - next as usize % SMALLEST_PAGE)];
             self.thread.read(next, piece)?;
             let end = piece.iter().position(|byte| *byte == 0);
             text.extend_from_slice(&piece[..end.unwrap_or(piece.len())]);

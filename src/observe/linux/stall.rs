@@ -10,7 +10,7 @@ const PATIENCE: Duration = Duration::from_secs(20);
 /// Attempts that lie further apart have nothing to do with each other.
 const LONGEST_PAUSE: Duration = Duration::from_secs(6);
 /// The share of one processor above which it is still at work, perhaps on starting that server.
-const BUSY: f64 = 0.1;
+const BUSY: f64 = 0.33;
 
 /// By port, the connections that nobody has answered.
 #[derive(Default)]

@@ -231,7 +231,9 @@ fn a_signal_still_ends_the_wait_for_a_named_pipe() {
 
 /// A step in the sandbox that does a trick.
 fn sandboxed_trick(words: &str) -> Repo {
-    let repo = Repo::with(&format!("[steps.a]\nrun = './trick {words}'\ncache = true\nsandbox = true\ntimeout = '60s'"));
+    let repo = Repo::with(&format!(
+        "[steps.a]\nrun = './trick {words}'\ncache = true\nsandbox = true\ntimeout = '60s'"
+    ));
     repo.sh(&format!("cp '{}' trick", *TRICK));
     repo
 }
