@@ -1,12 +1,18 @@
 """Times commands side by side, interleaved so that a busy moment hits them all alike."""
 
+import contextlib
+import ctypes
 import os
+import resource
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+
+PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass
@@ -25,8 +31,22 @@ class Result:
     cpu_seconds: float = 0
 
 
+def processor_seconds() -> float:
+    """Of all that has been started. That includes gate's supervisor, which ends just after gate does."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    deadline = time.monotonic() + 1
+    with contextlib.suppress(ChildProcessError):
+        while time.monotonic() < deadline:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                time.sleep(0.001)
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def once(entrant: Entrant) -> Result:
     entrant.before()
+    used = processor_seconds()
     start = time.perf_counter()
     child = subprocess.Popen(
         entrant.command, cwd=entrant.folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
@@ -36,7 +56,7 @@ def once(entrant: Entrant) -> Result:
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode != entrant.exit_code:
         raise SystemExit(f"{entrant.command} exited with {child.returncode} in {entrant.folder}")
-    return Result(seconds, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
+    return Result(seconds, usage.ru_maxrss / 1024, processor_seconds() - used)
 
 
 def race(entrants: list[Entrant], rounds: int) -> dict[str, Result]:

@@ -1,21 +1,17 @@
 """Sets gate beside mutmut or StrykerJS on one module with one test file, each with one worker."""
 
 import argparse
-import contextlib
-import ctypes
 import json
 import os
-import resource
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from measure import write
+from measure import processor_seconds, write
 
 PIPELINE = """
 extends = ["gate:verify"]
@@ -27,7 +23,6 @@ steps.mutate-node.with.exclude = "!/{module}"
 FLAGS = ["--base=main", "--review=false", "--parallelism=1", "--max_mutants=100000", "--no-cache"]
 INSTALLED = ("node_modules", ".venv")
 TEST_FILES = ("test_*.py", "*_test.py", "*.test.*", "*.spec.*", "*.test-d.*")
-PR_SET_CHILD_SUBREAPER = 36
 
 
 @dataclass
@@ -106,22 +101,11 @@ def copy(original: Path, folder: Path, test: str) -> None:
         write(folder, {"package.json": json.dumps({**manifest, "scripts": {"test": "vitest run"}})})
 
 
-def processor_seconds() -> float:
-    """Of all that has been started, also where its parent was killed first."""
-    with contextlib.suppress(ChildProcessError):
-        while True:
-            os.wait()
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     for argument in ("folder", "module", "test"):
         parser.add_argument(argument)
     given = parser.parse_args()
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     tools: dict[str, Runner] = {"gate": with_gate}
     tools |= {"mutmut": with_mutmut} if given.module.endswith(".py") else {"StrykerJS": with_stryker}
     print("| Tool | Tried | Survivors | Time-outs | Wall time | Processor time | For each mutant |")

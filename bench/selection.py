@@ -22,6 +22,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from measure import processor_seconds
+
 GATE = ["gate", "run", "quick", "--only", "tests", "--rerun_count=0", "--format", "json"]
 SOURCE = re.compile(r"\.(py|[jt]s)$")
 # Each is a pattern for a part of a line, and what takes its place.
@@ -60,15 +62,13 @@ class Done:
 
 
 def run(command: list[str] | str, limit: int = 600) -> Done:
-    start = time.perf_counter()
+    used, start = processor_seconds(), time.perf_counter()
     words = ["bash", "-c", command] if isinstance(command, str) else command
     with tempfile.TemporaryFile("w+") as output:
-        child = subprocess.Popen(["timeout", str(limit), *words], stdout=output, stderr=subprocess.DEVNULL)
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
+        code = subprocess.call(["timeout", str(limit), *words], stdout=output, stderr=subprocess.DEVNULL)
         output.seek(0)
         seconds = time.perf_counter() - start
-        return Done(child.returncode == 0, usage.ru_utime + usage.ru_stime, seconds, output.read())
+        return Done(code == 0, processor_seconds() - used, seconds, output.read())
 
 
 def git(*words: str) -> str:
