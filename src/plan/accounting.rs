@@ -188,7 +188,7 @@ pub fn tally(plan: &Plan, outcomes: &[Outcome]) -> Accounts {
             is_complete &= !unit.left_out && outcome.is_none_or(|it| it.step.status != Status::Unverified);
             match outcome.and_then(|outcome| outcome.left_to_ci.clone()) {
                 Some(reason) => gaps.push(unreproduced(plan, unit, reason)),
-                None => any_ran = true,
+                None => any_ran |= !unit.left_out,
             }
         }
         let was_cut_off = |index: &usize| {

@@ -7,7 +7,7 @@ use super::declared::Imported;
 use super::jobs::{JobReader, ReadJob, ReadStep, Shape};
 use super::locate::{Located, Locator};
 use super::templates::as_shell;
-use super::{Enforcement, Gate, Plan, Project, judge_when};
+use super::{Enforcement, Gate, Plan, Project, judge_when, pins};
 use crate::ecosystem::Files;
 use crate::expr::{self, Escape};
 use crate::import::HookFilter;
@@ -52,6 +52,9 @@ impl Gatherer<'_> {
             for part in step.parts() {
                 let Plain::Tool(call) = part else { continue };
                 let mut call = (**call).clone();
+                if call.place.packages.is_empty() {
+                    call.place.packages = pins::of_tool(self.plan, job, &call.tool).unwrap_or_default();
+                }
                 call.place.env.entry("CI".into()).or_insert("true".into());
                 self.add_call(call, source.clone(), &mut earlier);
             }

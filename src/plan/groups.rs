@@ -217,7 +217,9 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
     let mentions = || running.iter().flat_map(|step| &step.mentions);
     let installing: Vec<usize> =
         (0..running.len()).filter(|at| running[*at].mentions.iter().any(Mention::installs)).collect();
-    let uses_pip = mentions().any(|one| patterns::matches(&COMMANDS.python_installs, &one.words));
+    let installs_unseen = installing.is_empty() && installs_by_script(plan, job);
+    let uses_pip = mentions().any(|one| patterns::matches(&COMMANDS.python_installs, &one.words))
+        || installs_unseen && job.toolchain.contains_key("python");
     let picked =
         toolchains.for_job(job.job.dir.as_deref().unwrap_or_default(), &job.toolchain, &job.origin());
     // No folder on PATH makes a program such as `python3.14` the job's `python`. A Python of its own does.
@@ -232,9 +234,10 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
         has_sandbox: job.job.sandbox != Some(false),
         is_found: job.is_ci(),
         services: job.services.clone(),
-        installs_packages: !installing.is_empty(),
+        installs_packages: !installing.is_empty() || installs_unseen,
         // Packages that are installed anew between two checks must not be there for the first. One may be an artifact.
         reuses_installs: job.job.receives.is_empty()
+            && !installs_unseen
             && installing.iter().all(|at| running[*at].only_installs())
             && installing
                 .windows(2)
@@ -258,6 +261,23 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
         group.texts.insert(format!("{}:{}", job.id, step.label), text_to_approve(&step.text, &step.mentions));
     }
     group
+}
+
+/// Whether a job of CI gets its packages from a command such as `make install`, which expects a checkout without any.
+/// After a gap or with another job's files, the packages may have come from there instead.
+fn installs_by_script(plan: &Plan, job: &ReadJob) -> bool {
+    if !job.is_ci() || !job.job.receives.is_empty() {
+        return false;
+    }
+    for step in job.steps.iter().take_while(|step| !step.leaves_gap()).filter(|step| step.runs()) {
+        for one in step.mentions.iter().filter(|one| one.is_opaque(&plan.pipeline.declared)) {
+            let words = one.words.iter().filter(|word| !word.is_flag()).map(|word| &word.text);
+            if words.chain(&step.step.name).any(|name| patterns::is_install_name(name)) {
+                return true;
+            }
+        }
+    }
+    false
 }
 
 /// A command, with those of the package scripts that it starts.

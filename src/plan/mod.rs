@@ -27,6 +27,7 @@ mod locked;
 mod matrix;
 mod model;
 mod partial;
+mod pins;
 mod policy;
 mod policy_change;
 mod projects;

@@ -179,6 +179,16 @@ impl<'a> Environment<'a> {
         let value = |flag: String| flag.split_once('=').map(|(_, value)| value.to_owned());
         let mut groups: Vec<String> = self.asked(&["--group"]).into_iter().filter_map(value).collect();
         extras.extend(self.asked(&["--extra"]).into_iter().filter_map(value));
+        if !self.asked(&["--all-extras"]).is_empty() {
+            extras.extend(files::keys(&data["project"]["optional-dependencies"]).cloned());
+        }
+        if !self.asked(&["--all-groups"]).is_empty() {
+            groups.extend(files::keys(&data["dependency-groups"]).cloned());
+        }
+        // Those flags are uv's, which installs this group unasked.
+        if !self.asked(&["--extra", "--all-extras", "--group"]).is_empty() {
+            groups.push("dev".to_owned());
+        }
         let is_told = self
             .declared
             .iter()

@@ -70,5 +70,13 @@ pub fn stage_of_name<'a>(name: &str, lists: &'a Declaring) -> Option<&'a str> {
 }
 
 pub fn is_suite_name(name: &str) -> bool {
-    words_of(name).iter().any(|word| any_wildcard(&COMMANDS.suites, word))
+    has_word(name, &COMMANDS.suites)
+}
+
+pub fn is_install_name(name: &str) -> bool {
+    has_word(name, &COMMANDS.install_names)
+}
+
+fn has_word(name: &str, wanted: &[String]) -> bool {
+    words_of(name).iter().any(|word| any_wildcard(wanted, word))
 }

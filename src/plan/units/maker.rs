@@ -36,6 +36,8 @@ pub(super) fn usage<'u>(
     let pipeline = &plan.pipeline;
     let own = project.filter(|_| step.project.is_some());
     let supplier = own.or_else(|| evidence::supplier(tool, pipeline, None, &plan.projects));
+    // A launcher such as `poetry run` would start the project's own release.
+    let supplier = supplier.filter(|_| supply.pins.is_empty() || supply.installed().is_none());
     Use {
         pipeline,
         step,

@@ -36,6 +36,15 @@ jobs:
 }
 
 #[test]
+fn a_dot_does_not_lead_a_linter_into_a_virtual_environment() {
+    let files = "\n--- pyproject.toml\n--- .gitignore\n.venv\n--- .venv/b.py\n--- a.py\n--- app/c.py";
+    for (call, planned) in [("flake8 .", "./a.py ./app"), ("flake8 . --count", "./a.py ./app --count")] {
+        let repo = with(&[files, &workflow(&[call])].concat());
+        assert!(repo.planned("")[0].ends_with(planned), "{:?}", repo.planned(""));
+    }
+}
+
+#[test]
 fn of_a_matrix_the_entries_that_can_run_here_are_taken_once() {
     let repo = with(
         r#"

@@ -103,6 +103,36 @@ fn a_python_environment_gets_what_ci_installs() {
 }
 
 #[test]
+fn without_a_lock_file_uv_s_flags_still_choose_the_extras_and_groups() {
+    let manifest = "\n--- a.py\n--- pyproject.toml
+project = { name = 'a', optional-dependencies = { fast = ['x'], sql = ['y'] } }
+dependency-groups = { dev = ['ruff'], docs = ['sphinx'] }";
+    for (flags, installed) in [
+        ("--all-extras", "python ruff -e '.[fast,sql]'"),
+        ("--extra sql", "python ruff -e '.[sql]'"),
+        ("--all-groups", "python sphinx ruff -e ."),
+    ] {
+        let repo = with(&[manifest, &workflow(&[&format!("uv sync {flags}"), "uv run ruff check"])].concat());
+        has!(repo.spies(&["uv"]).refused("setup"), installed);
+    }
+}
+
+#[test]
+fn a_job_that_installs_only_named_packages_runs_its_tool_in_that_release() {
+    let plan = |install: &str| {
+        let repo = with(&[super::PYTHON, "\n--- dev.txt", &workflow(&[install, "flake8 ."])].concat());
+        repo.spies(&["uv"]).refused("setup")
+    };
+    let own = regex::Regex::new(r"tools/flake8-\w+/bin/python flake8==7.1.1 flake8-bugbear\n").unwrap();
+    assert!(own.is_match(&plan("python -m pip install -U pip flake8-bugbear flake8==7.1.1")));
+    for shared in
+        ["pip install -r dev.txt flake8==7.1.1", "pip install . flake8==7.1.1", "pip install flake8"]
+    {
+        assert!(!plan(shared).contains("tools/flake8-"), "{shared}");
+    }
+}
+
+#[test]
 fn one_package_that_cannot_be_had_does_not_keep_out_the_others() {
     let repo = with(&[super::PYTHON, &workflow(&["pip install gone mypy", "mypy a.py"])].concat());
     let trace = repo.outside("side/trace");

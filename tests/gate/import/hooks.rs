@@ -99,7 +99,7 @@ fn lint_staged_is_read_in_nested_packages_unless_it_is_code() {
     let all = hooks(
         r#"
 --- package.json
-{ "lint-staged": { "*.md": ["prettier --write", "git add"] } }
+{ "lint-staged": { "*.md": ["prettier --write", "git add", "git add NOTES.md"] } }
 --- web/lint-staged.config.mjs
 /** @type {import('lint-staged').Configuration} */
 export default { '*.ts': 'eslint --fix', };
