@@ -38,8 +38,8 @@ pub struct Tool {
     pub takes_files: Option<bool>,
     /// The arguments that check the whole project, where the repository gives no arguments. By default all its files, if it takes files.
     pub whole: Option<Vec<String>>,
-    /// What replaces the repository's argument `.`, for a tool that would walk into folders which git ignores.
-    pub dot: Vec<String>,
+    /// Whether it walks into a virtual environment. If the project has one, a call for the whole folder runs in the sandbox.
+    pub walks_packages: bool,
     /// The arguments that exclude a nested project, whose path is `{{ folder }}`.
     pub leave_out: Vec<String>,
     /// An expression or a list: where nothing calls the tool, the command runs for each `item`.
@@ -165,7 +165,7 @@ impl Tool {
         "launcher",
         "takes_files",
         "whole",
-        "dot",
+        "walks_packages",
         "leave_out",
         "each",
         "formats",
@@ -228,7 +228,6 @@ impl Tool {
             ("check", &self.check[..]),
             ("launcher", self.launcher.as_deref().unwrap_or_default()),
             ("whole", self.whole.as_deref().unwrap_or_default()),
-            ("dot", &self.dot),
             ("leave_out", &self.leave_out),
             ("usual", &self.usual),
             ("fix", &self.fix),

@@ -208,6 +208,7 @@ pub fn tally(plan: &Plan, outcomes: &[Outcome]) -> Accounts {
             let blocks = duties.iter().any(|(category, folder)| is_unmet(plan, *category, folder, &by_id));
             entries.push((duties.is_empty(), entry(&job.name, &job.origin, reason, blocks)));
         }
+        let reason = reason.or_else(|| (!any_ran).then(|| "this run left out all its steps".to_owned()));
         accounts.jobs.push(CiJobResult { name: job.name.clone(), origin: job.origin.clone(), state, reason });
     }
     entries.sort_by_key(|(has_no_duty, _)| *has_no_duty);

@@ -74,7 +74,8 @@ impl Use<'_> {
         let names_all = given.is_empty()
             || given == ["."]
             || self.tool.whole.as_ref().is_some_and(|whole| *whole == given);
-        names_all && self.is_at_home(call) && call.wrap.is_none()
+        let is_at_home = call.place.folder == self.project.map_or("", |project| &project.dir);
+        names_all && is_at_home && call.wrap.is_none()
     }
 
     /// The program with all that starts it, and the flags that make its output readable.
@@ -117,23 +118,6 @@ impl Use<'_> {
         self.is_plain() && !self.tool.related.is_empty() && !self.measures
     }
 
-    /// Adds the repository's arguments. CI's checkout has no `.venv` for `.` to lead into, so `dot` stands for that.
-    fn add_given<'a>(&self, given: &[Word], line: &'a mut Arguments) -> &'a mut Arguments {
-        let is_at_home = self.call.is_some_and(|call| self.is_at_home(call));
-        for word in given {
-            if is_at_home && !self.tool.dot.is_empty() && word.text.trim_end_matches('/') == "." {
-                line.templates(&self.tool.dot);
-            } else {
-                line.words(std::slice::from_ref(word));
-            }
-        }
-        line
-    }
-
-    fn is_at_home(&self, call: &Call) -> bool {
-        call.place.folder == self.project.map_or("", |project| &project.dir)
-    }
-
     /// Completes a command with the repository's arguments, the files in scope, or the whole project.
     fn with_targets(&self, start: Arguments) -> Command {
         const FILES: [&str; 1] = ["{{ files }}"];
@@ -144,13 +128,13 @@ impl Use<'_> {
             return Command::Tool(command);
         }
         if !self.is_plain() {
-            self.add_given(&given, whole);
+            whole.words(&given);
             return Command::Tool(command);
         }
         let takes_files = tool.is_given_files(self.step);
         let own_flags = if self.call.is_none() { &tool.usual[..] } else { &[] };
         match &tool.whole {
-            _ if !given.is_empty() => self.add_given(&given, whole),
+            _ if !given.is_empty() => whole.words(&given),
             Some(words) => whole.templates(own_flags).templates(words),
             None if takes_files => whole.templates(&tool.usual).templates(&FILES),
             None => whole.templates(own_flags),

@@ -46,14 +46,15 @@ impl Gatherer<'_> {
             return;
         }
         let mut earlier = Vec::new();
-        for step in &job.steps {
+        for (position, step) in job.steps.iter().enumerate() {
             let enforcement = enforcement_of(job, step);
             let source = Source::Job { index, enforcement, retries: step.step.retries };
             for part in step.parts() {
                 let Plain::Tool(call) = part else { continue };
                 let mut call = (**call).clone();
                 if call.place.packages.is_empty() {
-                    call.place.packages = pins::of_tool(self.plan, job, &call.tool).unwrap_or_default();
+                    call.place.packages =
+                        pins::of_tool(self.plan, &job.steps[..=position], &call.tool).unwrap_or_default();
                 }
                 call.place.env.entry("CI".into()).or_insert("true".into());
                 self.add_call(call, source.clone(), &mut earlier);

@@ -269,15 +269,8 @@ fn installs_by_script(plan: &Plan, job: &ReadJob) -> bool {
     if !job.is_ci() || !job.job.receives.is_empty() {
         return false;
     }
-    for step in job.steps.iter().take_while(|step| !step.leaves_gap()).filter(|step| step.runs()) {
-        for one in step.mentions.iter().filter(|one| one.is_opaque(&plan.pipeline.declared)) {
-            let words = one.words.iter().filter(|word| !word.is_flag()).map(|word| &word.text);
-            if words.chain(&step.step.name).any(|name| patterns::is_install_name(name)) {
-                return true;
-            }
-        }
-    }
-    false
+    let before_gap = job.steps.iter().take_while(|step| !step.leaves_gap()).filter(|step| step.runs());
+    before_gap.flat_map(|step| &step.mentions).any(|one| one.is_install_script(&plan.pipeline.declared))
 }
 
 /// A command, with those of the package scripts that it starts.

@@ -54,7 +54,11 @@ pub fn pip(
     let (wanted, length) = (wanted.collect::<Vec<_>>(), arguments.len());
     let (create, mut install) = match is_uvs || which::which("uv").is_ok() {
         true => (
-            Job::new(&["uv", "venv", "--allow-existing", environment], [format!("--python={interpreter}")]),
+            // The project's own scripts may expect pip in it.
+            Job::new(
+                &["uv", "venv", "--allow-existing", "--seed", environment],
+                [format!("--python={interpreter}")],
+            ),
             Job::new(&["uv", "pip", "install", "--python", &python], arguments),
         ),
         false => (

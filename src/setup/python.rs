@@ -186,7 +186,9 @@ impl<'a> Environment<'a> {
             groups.extend(files::keys(&data["dependency-groups"]).cloned());
         }
         // Those flags are uv's, which installs this group unasked.
-        if !self.asked(&["--extra", "--all-extras", "--group"]).is_empty() {
+        let mut words = self.declared.iter().flat_map(|(_, arguments)| *arguments);
+        let refuses_dev = words.any(|word| word == "--no-dev" || word == "--no-default-groups");
+        if !refuses_dev && !self.asked(&["--extra", "--all-extras"]).is_empty() {
             groups.push("dev".to_owned());
         }
         let is_told = self

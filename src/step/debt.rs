@@ -10,7 +10,7 @@ use super::command;
 use super::job::Invocation;
 use super::job::Job;
 use super::{group, label};
-use crate::plan::Enforcement;
+use crate::plan::{Enforcement, Source};
 use crate::provenance;
 use crate::record::{Category, Finding, Outcome};
 use crate::repo::ChangedLines;
@@ -37,6 +37,20 @@ pub(super) async fn for_other_release(job: &Job, outcome: &mut Outcome) -> Optio
     let supply = unit.supply.as_ref().filter(|supply| supply.installed().is_none())?;
     let pinned = re!(r"(?:@|==)v?(\d[\d.]*)$").captures(supply.pins.first()?)?[1].to_owned();
     if outcome.findings.is_empty() || unit.in_job.is_some() || plan.runs_tests(unit.stage.as_deref()) {
+        return None;
+    }
+    // A formatter has one finding for a whole file, so an old one would hide what the change has added.
+    let is_changed = |finding: &Finding| {
+        finding
+            .file
+            .as_ref()
+            .is_some_and(|file| plan.change().is_ok_and(|change| change.files.contains(file)))
+    };
+    let is_job_s = unit.check.as_ref().is_some_and(|check| matches!(check.source, Source::Job { .. }));
+    if is_job_s
+        && unit.tool.as_ref().is_some_and(|tool| tool.formats)
+        && outcome.findings.iter().any(is_changed)
+    {
         return None;
     }
     let log = plan.repo.root.join(job.log_name(".version"));

@@ -26,7 +26,7 @@ pub struct Commands {
     pub idle: Many<String>,
     /// Commands that install packages or toolchains.
     pub installs: Many<String>,
-    /// Words in the name of a target, script or step that installs packages in a way that gate cannot see.
+    /// Words in the name of a target or script that installs packages in a way that gate cannot see.
     pub install_names: Many<String>,
     /// Programs that installs may use. If PATH leads to another one of them, a job installs its packages again.
     pub toolchain_programs: Many<String>,

@@ -6,6 +6,7 @@ use super::patterns;
 use super::reader::{CommandReader, Home};
 use super::scripts::{Managed, Started};
 use crate::pipeline::Declaring;
+use crate::repo::paths;
 use crate::shell::{self, Word};
 use crate::tools::COMMANDS;
 
@@ -36,6 +37,19 @@ impl Mention {
 
     pub fn installs(&self) -> bool {
         patterns::matches(&COMMANDS.installs, &self.words)
+    }
+
+    /// Whether it is a script or a target whose name says that it installs, as `make deps` and `sh bootstrap.sh` do.
+    pub fn is_install_script(&self, lists: &Declaring) -> bool {
+        let program = patterns::program(&self.words[0].text);
+        let takes_name = COMMANDS.task_runners.contains_key(program)
+            || patterns::matches(&COMMANDS.interpreters, &self.words);
+        let mut names = self.words.iter().skip(usize::from(takes_name)).filter(|word| !word.is_flag());
+        let Some(name) = names.next().map(|word| paths::name(&word.text)) else { return false };
+        self.is_opaque(lists)
+            && name != "setup.py"
+            && patterns::is_install_name(name)
+            && patterns::stage_of_name(name, lists).is_none()
     }
 
     fn is_known(&self) -> bool {

@@ -196,7 +196,7 @@ impl<'a> Guard<'a> {
         let route = address::route(target, network, local);
         let protocol = sockets::protocol(call.thread, int(call.argument(0)));
         let shown = SocketAddr::new(target.ip().to_canonical(), target.port());
-        match (route, substitution) {
+        let verdict = match (route, substitution) {
             (Route::Allowed, _) => Ok(()),
             (Route::Redirected(port), Some(substitution)) if protocol == Protocol::Tcp => substitution
                 .set_loopback_port(target, port)
@@ -205,10 +205,7 @@ impl<'a> Guard<'a> {
             (Route::RefusedOverTcp, _) if protocol != Protocol::Tcp => Ok(()),
             (Route::Refused | Route::RefusedOverTcp, _) => self.refuse_connection(shown.to_string()),
             _ => match self.server_at(Endpoint::Internet(protocol, target)) {
-                Server::Own => {
-                    self.stall.note_answer(target.port());
-                    Ok(())
-                }
+                Server::Own => Ok(()),
                 Server::Nobody if protocol == Protocol::Udp => Ok(()),
                 Server::Nobody if self.policy.network.is_database_port(target.port()) => {
                     self.refuse_connection(shown.to_string())
@@ -220,12 +217,19 @@ impl<'a> Guard<'a> {
                 }
                 Server::Foreign => self.refuse_connection(shown.to_string()),
             },
+        };
+        if verdict.is_ok() && protocol == Protocol::Tcp {
+            self.stall.note_answer();
         }
+        verdict
     }
 
     fn end_if_stalled(&mut self, target: SocketAddr) {
         let (sandbox, may_lack_server) = (self.sandbox, self.command.trace().may_lack_server);
-        if may_lack_server && self.stall.note_refusal(target.port(), || processes_in(sandbox)) {
+        if may_lack_server
+            && !self.is_routine(&target.to_string())
+            && self.stall.note_refusal(target.port(), || processes_in(sandbox))
+        {
             self.command.hinder(Hindrance::AbsentServer(target.port()));
         }
     }
@@ -261,8 +265,12 @@ impl<'a> Guard<'a> {
         self.servers.server_at(endpoint, || processes_in(sandbox))
     }
 
+    fn is_routine(&self, address: &str) -> bool {
+        matches_any(&self.routine_connections, &self.policy.routine.connect, Path::new(address))
+    }
+
     fn refuse_connection(&self, address: String) -> Result<(), Denied> {
-        if !matches_any(&self.routine_connections, &self.policy.routine.connect, Path::new(&address)) {
+        if !self.is_routine(&address) {
             self.command.report(Refusal::Connect(address));
         }
         Err(Denied(libc::ECONNREFUSED))

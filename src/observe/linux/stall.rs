@@ -40,9 +40,9 @@ impl Stall {
         used.checked_sub(series.used).is_some_and(|used| used < (now - series.first).mul_f64(BUSY))
     }
 
-    /// To be called when one of the sandbox's own servers answers.
-    pub fn note_answer(&mut self, port: u16) {
-        self.0.remove(&port);
+    /// To be called when any connection is let through, since the command then has something else to do.
+    pub fn note_answer(&mut self) {
+        self.0.clear();
     }
 }
 

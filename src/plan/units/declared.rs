@@ -16,6 +16,7 @@ use crate::plan::templates::{as_shell, as_text};
 use crate::plan::{Enforcement, Gate, Plan, Supply, Unit, kinds, locate, script_variables};
 use crate::record::Category;
 use crate::repo::paths;
+use crate::shell::Word;
 use crate::tools::COMMANDS;
 use crate::tools::Call;
 
@@ -169,6 +170,9 @@ impl<'a> Maker<'a> {
                 step.files.0.extend(inner.map(kinds::exactly));
             }
         }
+        if tool.walks_packages && self.leads_into_packages(check, call) {
+            step.sandbox.get_or_insert(true);
+        }
         step.widen.0.extend(self.included(tool, check.folder()));
         if let Some(owner) = owner {
             compose::under(&owner.step, &mut step);
@@ -184,6 +188,20 @@ impl<'a> Maker<'a> {
             supply: Some(supply),
             is_narrowed,
         })
+    }
+
+    /// Whether a call takes in the project's whole folder, where the user's packages lie. In the sandbox they lie outside it.
+    fn leads_into_packages(&self, check: &Check, call: &Call) -> bool {
+        let Some(project) = &check.project else { return false };
+        let folder = self.plan.repo.root.join(&call.place.folder);
+        let has_packages = self.plan.pipeline.projects[&project.kind]
+            .installed
+            .iter()
+            .any(|name| folder.join(name).is_dir());
+        let names_folder = call.arguments.iter().any(|word| word.text.trim_end_matches('/') == ".");
+        let names_nothing =
+            !call.arguments.is_empty() && call.arguments.iter().all(Word::is_flag) && !call.takes_files;
+        has_packages && (names_folder || names_nothing) && crate::process::can_confine()
     }
 
     /// It takes after the step that names its script, else after the step for any script.

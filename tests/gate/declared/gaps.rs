@@ -54,12 +54,23 @@ fn a_step_that_only_waits_for_a_server_after_a_gap_is_stopped() {
     let wait = format!("trap 'exit 0' TERM; until {probe}; do sleep 1; done 2>/dev/null");
     let reason = format!("it waits for a server on port {port}");
     let twice = format!("{probe}; sleep 21; {probe}; false");
+    let error = "echo 'a.py:1: error: new  [misc]'; echo 'Found 1 error in 1 file'";
     std::thread::scope(|all| {
+        all.spawn(|| {
+            after_gap(&format!("echo up; {wait}"), &format!("{error}; echo up; {wait}")).run("").is("BLOCKED")
+        });
         all.spawn(|| has!(after_gap(&wait, &wait).run("").is("PASS").record["not_checked"], &reason));
         all.spawn(|| has!(after_gap("true", &wait).run("").is("BLOCKED").reasons(), &reason));
         all.spawn(|| after_gap(&wait, &format!("echo broken; {wait}")).run("").is("BLOCKED"));
         all.spawn(|| after_gap("true", &twice).run("").is("FAIL"));
     });
+}
+
+#[test]
+fn a_job_of_which_nothing_was_selected_is_not_reproduced_in_part() {
+    let repo = with(&workflow(&["sh -c true"]));
+    repo.run("--only conflict-markers");
+    assert_eq!(repo.ci_jobs(), ["ci left_to_ci"]);
 }
 
 #[test]

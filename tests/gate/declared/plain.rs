@@ -36,11 +36,13 @@ jobs:
 }
 
 #[test]
-fn a_dot_does_not_lead_a_linter_into_a_virtual_environment() {
-    let files = "\n--- pyproject.toml\n--- .gitignore\n.venv\n--- .venv/b.py\n--- a.py\n--- app/c.py";
-    for (call, planned) in [("flake8 .", "./a.py ./app"), ("flake8 . --count", "./a.py ./app --count")] {
+fn a_linter_that_is_given_the_whole_folder_does_not_meet_the_virtual_environment() {
+    let files = "\n--- pyproject.toml\n--- .gitignore\n.venv\n--- .venv/pyvenv.cfg\n--- .venv/b.py\n--- a.py
+--- lib/pyproject.toml\n--- lib/c.py";
+    for call in ["flake8 .", "flake8 --count"] {
         let repo = with(&[files, &workflow(&[call])].concat());
-        assert!(repo.planned("")[0].ends_with(planned), "{:?}", repo.planned(""));
+        repo.tool("flake8", "find . -name '*.py' | sort | xargs >>$SIDE/trace").run("").is("PASS");
+        assert_eq!(repo.trace(), ["./a.py ./lib/c.py"], "{call}");
     }
 }
 

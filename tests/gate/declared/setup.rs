@@ -84,7 +84,7 @@ fn a_python_environment_gets_what_ci_installs() {
     let folder = regex::Regex::new(r"--python=/\S*/").unwrap();
     has!(
         folder.replace(&repo.spies(&["uv"]).refused("setup"), "--python=").into_owned(),
-        "uv venv --allow-existing .venv --python=python3\n  uv pip install --python .venv/bin/python -r dev.txt -e '.[test]' flake8-bugbear==24.1 flake8\n"
+        "uv venv --allow-existing --seed .venv --python=python3\n  uv pip install --python .venv/bin/python -r dev.txt -e '.[test]' flake8-bugbear==24.1 flake8\n"
     );
     let locked = with(
         &[
@@ -110,6 +110,7 @@ dependency-groups = { dev = ['ruff'], docs = ['sphinx'] }";
     for (flags, installed) in [
         ("--all-extras", "python ruff -e '.[fast,sql]'"),
         ("--extra sql", "python ruff -e '.[sql]'"),
+        ("--extra sql --no-dev", "python -e '.[sql]' ruff"),
         ("--all-groups", "python sphinx ruff -e ."),
     ] {
         let repo = with(&[manifest, &workflow(&[&format!("uv sync {flags}"), "uv run ruff check"])].concat());
@@ -125,6 +126,8 @@ fn a_job_that_installs_only_named_packages_runs_its_tool_in_that_release() {
     };
     let own = regex::Regex::new(r"tools/flake8-\w+/bin/python flake8==7.1.1 flake8-bugbear\n").unwrap();
     assert!(own.is_match(&plan("python -m pip install -U pip flake8-bugbear flake8==7.1.1")));
+    assert!(own.is_match(&plan("pip install flake8==6.0.0 && pip install flake8==7.1.1 flake8-bugbear")));
+    assert!(!plan("pip install uv flake8==7.1.1 && uv run mypy").contains("tools/flake8-"));
     for shared in
         ["pip install -r dev.txt flake8==7.1.1", "pip install . flake8==7.1.1", "pip install flake8"]
     {

@@ -100,7 +100,7 @@ fn a_script_gets_a_copy_of_the_user_s_packages_and_runs_again_when_they_change()
 #[test]
 fn a_job_that_installs_by_a_script_starts_without_the_user_s_packages() {
     let files = "\n--- .gitignore\nnode_modules\n--- package.json\n{}\n--- node_modules/a/b\nthe user's";
-    for (script, listed) in [("install-all.sh", "none"), ("check.sh", "b")] {
+    for (script, listed) in [("install-all.sh", "none"), ("check.sh", "b"), ("test-deps.sh", "b")] {
         let list = format!("\n--- {script}\n{{ ls node_modules/a || echo none; }} >>$SIDE/trace");
         let repo = with(&[files, &list, &workflow(&[&format!("sh {script}")])].concat());
         assert_eq!(ran(&repo, "", "PASS"), listed);
