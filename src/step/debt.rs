@@ -41,10 +41,7 @@ pub(super) async fn for_other_release(job: &Job, outcome: &mut Outcome) -> Optio
     }
     // A formatter has one finding for a whole file, so an old one would hide what the change has added.
     let is_changed = |finding: &Finding| {
-        finding
-            .file
-            .as_ref()
-            .is_some_and(|file| plan.change().is_ok_and(|change| change.files.contains(file)))
+        finding.file.as_ref().is_some_and(|file| plan.change().is_ok_and(|change| change.touches(file)))
     };
     let is_job_s = unit.check.as_ref().is_some_and(|check| matches!(check.source, Source::Job { .. }));
     if is_job_s

@@ -136,14 +136,16 @@ impl<'a> Tracing<'a> {
     fn cannot_block(&self, call: &Call) -> bool {
         let Some(meaning) = self.listened(call.number) else { return false };
         let Meaning::Open(_, flags) = meaning else { return true };
-        let at_once = libc::O_NONBLOCK | libc::O_RDWR | libc::O_PATH;
+        if int(call.argument(flags)) & (libc::O_NONBLOCK | libc::O_RDWR | libc::O_PATH) != 0 {
+            return true;
+        }
         let Ok(mut action) = call.decode(meaning) else { return true };
         if let Some(guard) = &self.guard {
             relocate(&guard.policy.files, call, &mut action, &mut Substitution::default()).ok();
         }
         let Action::Touch(uses) = action else { return true };
         let kind = resolve(call.thread, &uses[0].path, true).and_then(|target| target.kind);
-        int(call.argument(flags)) & at_once != 0 || !kind.is_some_and(|kind| kind.is_fifo())
+        !kind.is_some_and(|kind| kind.is_fifo())
     }
 
     fn executed(&mut self, thread: Thread) {
