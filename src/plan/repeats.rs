@@ -3,10 +3,10 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
 
-use super::jobs::{JobReader, ReadJob, ReadStep, Shape, StepKind};
+use super::jobs::{JobReader, ReadJob, ReadStep, SUITES_ELSEWHERE, Shape, StepKind};
 use super::{Plan, Reads};
 use crate::pipeline::Job;
-use crate::tools::{Call, Obstacle};
+use crate::tools::{COMMANDS, Call, Obstacle, patterns};
 
 impl JobReader<'_> {
     pub(super) fn without_repeats<'j>(&self, mut jobs: Vec<ReadJob<'j>>) -> Vec<ReadJob<'j>> {
@@ -21,33 +21,65 @@ impl JobReader<'_> {
         jobs.retain(|read| !read.is_ci() || !read.job.only_if_checks || self.adds_check(read, &before_merge));
         merge_equal(self.plan, &mut jobs);
         self.leave_unserved_tests(&mut jobs);
+        if !self.plan.is_on("all_suites") {
+            self.leave_browser_suites(&mut jobs);
+        }
         jobs
     }
 
     /// Tests may wait long for a server that gate cannot start. They are tried only if no other job tests their folder.
     fn leave_unserved_tests(&self, jobs: &mut [ReadJob]) {
-        let tests = |step: &ReadStep| step.runs() && self.plan.runs_tests(step.stage.as_deref());
-        let (served, unserved): (Vec<_>, Vec<_>) = jobs
-            .iter_mut()
-            .filter(|read| read.is_ci() && matches!(read.shape, Shape::Tools | Shape::Whole))
-            .partition(|read| self.unknown_services(read).is_empty());
-        let required = served.iter().filter(|read| !read.job.advisory).flat_map(|read| &read.steps);
-        let tested: HashSet<&String> = required
-            .filter(|step| tests(step) && !step.step.advisory)
-            .map(|step| &step.place.folder)
-            .collect();
+        let (served, unserved): (Vec<_>, Vec<_>) =
+            running(jobs).partition(|read| self.unknown_services(read).is_empty());
+        let tested = self.tested_folders(&served);
         for step in unserved.into_iter().flat_map(|read| &mut read.steps) {
-            if tests(step) && tested.contains(&step.place.folder) {
+            if self.runs_tests(step) && tested.contains(&step.place.folder) {
                 let reason = "its job has a service that gate cannot start".to_owned();
                 step.kind = StepKind::Gap(Obstacle { reason, may_prepare: true });
             }
         }
     }
 
+    /// A job that downloads a browser for tests of its own is an end-to-end suite, unless they are the folder's only tests.
+    fn leave_browser_suites(&self, jobs: &mut [ReadJob]) {
+        let (with_browser, others): (Vec<_>, Vec<_>) = running(jobs).partition(|read| installs_browser(read));
+        let tested = self.tested_folders(&others);
+        for read in with_browser {
+            let is_extra_test = |step: &&ReadStep| {
+                let calls_tool = step.mentions.iter().any(|one| self.is_check(one));
+                self.runs_tests(step) && !calls_tool && tested.contains(&step.place.folder)
+            };
+            let checks: Vec<&ReadStep> = read.running_steps().filter(|step| step.stage.is_some()).collect();
+            if !checks.is_empty() && checks.iter().all(is_extra_test) {
+                read.shape = Shape::LeftToCi(SUITES_ELSEWHERE.into());
+            }
+        }
+    }
+
+    fn runs_tests(&self, step: &ReadStep) -> bool {
+        step.runs() && self.plan.runs_tests(step.stage.as_deref())
+    }
+
+    /// The folders in which these jobs run tests that must pass.
+    fn tested_folders(&self, jobs: &[&mut ReadJob]) -> HashSet<String> {
+        let steps = jobs.iter().filter(|read| !read.job.advisory).flat_map(|read| &read.steps);
+        let required = steps.filter(|step| self.runs_tests(step) && !step.step.advisory);
+        required.map(|step| step.place.folder.clone()).collect()
+    }
+
     fn adds_check(&self, read: &ReadJob, known: &[Call]) -> bool {
         let checks = read.steps.iter().flat_map(|step| &step.mentions).filter(|one| self.is_check(one));
         checks.filter_map(|one| one.call.as_ref()).any(|call| !known.iter().any(|other| other.is_same(call)))
     }
+}
+
+fn running<'a, 'j>(jobs: &'a mut [ReadJob<'j>]) -> impl Iterator<Item = &'a mut ReadJob<'j>> {
+    jobs.iter_mut().filter(|read| read.is_ci() && matches!(read.shape, Shape::Tools | Shape::Whole))
+}
+
+fn installs_browser(read: &ReadJob) -> bool {
+    let mut mentions = read.steps.iter().flat_map(|step| &step.mentions);
+    mentions.any(|one| patterns::matches(&COMMANDS.browser_installs, &one.words))
 }
 
 /// A job that is named anywhere must stand for itself, so it is not merged.

@@ -34,7 +34,9 @@ pub struct Commands {
     pub beside_installs: Many<String>,
     /// Commands that install system packages. They are skipped and reported.
     pub system_installs: Many<String>,
-    /// Those that ask for the Debian packages after their second word. They leave no gap where those are installed.
+    /// Commands that download a browser. A job with one may be an end-to-end suite.
+    pub browser_installs: Many<String>,
+    /// The system installs that ask for the Debian packages after their second word. They leave no gap where those are installed.
     pub debian_installs: Many<String>,
     /// Globs for the packages that also start a server.
     pub server_packages: Many<String>,

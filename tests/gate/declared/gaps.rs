@@ -361,6 +361,24 @@ fn an_uploader_that_is_fetched_first_is_not_run() {
 }
 
 #[test]
+fn a_job_that_downloads_a_browser_for_further_tests_is_an_end_to_end_suite() {
+    let browsers = |steps: &str| {
+        format!(
+            "\n--- .github/workflows/other.yml\non: pull_request
+jobs: {{ other: {{ steps: [{{ run: npx playwright install firefox }}, {steps}] }} }}"
+        )
+    };
+    let (own_tests, unit_tests) = (browsers("{ run: sh test-web.sh }"), workflow(&["sh test.sh"]));
+    assert_eq!(with(&own_tests).planned("").len(), 2);
+    let repo = with(&[own_tests, unit_tests.clone()].concat());
+    assert_eq!(repo.planned("").len(), 1);
+    has!(repo.left("").concat(), "it is an end-to-end suite");
+    for steps in ["{ run: npx vitest run }", "{ run: sh lint.sh }, { run: sh test-web.sh }"] {
+        assert!(with(&[browsers(steps), unit_tests.clone()].concat()).left("").is_empty(), "{steps}");
+    }
+}
+
+#[test]
 fn tests_that_lack_their_server_are_tried_only_if_no_other_job_has_any() {
     let unserved = "\n--- .github/workflows/other.yml\non: pull_request
 jobs: { other: { services: { db: { image: acme/store } }, steps: [{ run: sh lint.sh }, { run: sh test.sh }] } }";
