@@ -5,7 +5,8 @@
 
 use std::borrow::Cow;
 
-use super::jobs::{JobReader, only_installs};
+use super::installs::only_installs;
+use super::jobs::JobReader;
 use crate::expr;
 use crate::pipeline::{Job, Step};
 use crate::record::Category;

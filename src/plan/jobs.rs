@@ -5,6 +5,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
+use super::installs::only_installs;
 use super::labels::{label_of, unique};
 use super::{Gate, Plan, Reads, judge_when, matrix};
 use crate::expr::{self, Context, Escape};
@@ -420,15 +421,6 @@ fn drop_unused_installs(steps: &mut [ReadStep]) {
             _ => return,
         }
     }
-}
-
-/// Whether some commands install packages, and otherwise only prepare for that.
-pub fn only_installs(mentions: &[Mention]) -> bool {
-    let prepares = |one: &Mention| {
-        [&COMMANDS.idle, &COMMANDS.beside_installs].iter().any(|list| patterns::matches(list, &one.words))
-    };
-    mentions.iter().any(Mention::installs)
-        && mentions.iter().all(|one| one.is_launcher || one.installs() || prepares(one))
 }
 
 pub fn shell_of<'p>(plan: &'p Plan, job: &Job, step: &'p Step) -> &'p [String] {

@@ -18,6 +18,7 @@ mod first;
 mod gather;
 mod groups;
 mod inside;
+mod installs;
 mod jobs;
 mod kinds;
 mod labels;

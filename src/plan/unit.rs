@@ -192,6 +192,10 @@ impl Unit {
     }
 
     /// Whether it is a job's step that installs packages and checks nothing.
+    pub fn is_install_script(&self) -> bool {
+        self.in_job.as_ref().is_some_and(|step| step.is_install_script)
+    }
+
     pub fn only_installs(&self) -> bool {
         self.in_job.as_ref().is_some_and(|step| step.only_installs)
     }

@@ -109,7 +109,9 @@ async fn run(job: &Job, group: &GroupRun, opened: &Opened) -> (Attempt, Exported
         reads.inputs.extend(reused_reads);
     }
     if let Some(installs) = &opened.installs {
-        let exported = Some(&exported).filter(|_| attempt.is_clean() && reads.is_some());
+        // A server that a script has started cannot be put back.
+        let is_repeatable = !(unit.is_install_script() && seen.has_survivors);
+        let exported = Some(&exported).filter(|_| attempt.is_clean() && reads.is_some() && is_repeatable);
         installs.note(unit, &namer, &seen.touched, &reads.clone().unwrap_or_default(), exported);
     }
     // Of this machine's servers, only the job's own are part of what its result rests on.

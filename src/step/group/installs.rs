@@ -150,7 +150,7 @@ impl Installs {
             return;
         }
         match exported {
-            Some(exported) if self.keep_written(namer, touched, &mut progress.stamp).is_ok() => {
+            Some(exported) if self.keep_written(unit, namer, touched, &mut progress.stamp).is_ok() => {
                 progress.stamp.exported.insert(unit.id.clone(), exported.clone());
             }
             _ => progress.is_spoilt = true,
@@ -179,7 +179,13 @@ impl Installs {
         (is_altered || is_replaced || is_added) && self.is_lasting(namer, one) && !self.is_scratch(namer, one)
     }
 
-    fn keep_written(&self, namer: &Namer, touched: &[Touched], stamp: &mut Stamp) -> io::Result<()> {
+    fn keep_written(
+        &self,
+        unit: &Unit,
+        namer: &Namer,
+        touched: &[Touched],
+        stamp: &mut Stamp,
+    ) -> io::Result<()> {
         for one in touched {
             let Some(path) = namer.in_folder(one) else { continue };
             let inner = namer.inner(one);
@@ -192,10 +198,16 @@ impl Installs {
             }
             let is_cache =
                 path.components().any(|part| part.as_os_str() == ".git" || part.as_os_str() == ".cache");
-            let is_wanted =
-                (inner.is_some() || path.starts_with("home")) && !is_cache && !self.is_scratch(namer, one);
+            // What a package manager leaves in the temporary folder is waste. A script may put a download there.
+            let is_for_later = inner.is_some() || path.starts_with("home") || unit.is_install_script();
+            let is_wanted = is_for_later && !is_cache && !self.is_scratch(namer, one);
             let is_new_folder =
                 inner.is_some() && one.before == Found::Absent && one.left == Some(Found::Folder);
+            // A removal cannot be put back.
+            if is_wanted && inner.is_some() && one.before != Found::Absent && one.left == Some(Found::Absent)
+            {
+                return Err(io::ErrorKind::Unsupported.into());
+            }
             if is_wanted && (is_new_folder || matches!(one.left, Some(Found::File(_) | Found::Link(_)))) {
                 if stamp.written.len() >= MOST_COPIES {
                     return Err(io::ErrorKind::QuotaExceeded.into());

@@ -108,6 +108,23 @@ fn a_job_that_installs_by_a_script_starts_without_the_user_s_packages() {
 }
 
 #[test]
+fn an_install_script_is_passed_over_and_what_it_wrote_is_put_back() {
+    let install = "\n--- install.sh\necho install >>$SIDE/trace; mkdir -p node_modules; cp list.txt node_modules/a; cp list.txt $TMPDIR/b";
+    let test = "\n--- test.sh\necho test >>$SIDE/trace; cat a.txt; cmp list.txt node_modules/a && cmp list.txt $TMPDIR/b";
+    let files = "\n--- .gitignore\nnode_modules\n--- list.txt\none\n--- a.txt";
+    let repo = with(&[install, test, files, &workflow(&["sh install.sh", "sh test.sh"])].concat());
+    assert_eq!(ran(&repo, "", "PASS"), "install test");
+    assert_eq!(ran(repo.write("a.txt", "new"), "", "PASS"), "test");
+    assert_eq!(ran(repo.write("list.txt", "two"), "", "PASS"), "install test");
+
+    assert_eq!(ran(repo.edit("install.sh", "mkdir", "sleep 60 & mkdir"), "", "PASS"), "install test");
+    assert_eq!(ran(repo.write("a.txt", "newer"), "", "PASS"), "install test");
+    assert_eq!(ran(repo.edit("install.sh", "sleep 60 &", "rm .gitignore;"), "", "PASS"), "install test");
+    assert_eq!(ran(repo.write("a.txt", "newest"), "", "PASS"), "install test");
+    assert_eq!(ran(repo.write("install.sh", "exit 1"), "", "FAIL"), "");
+}
+
+#[test]
 fn a_package_that_is_no_longer_asked_for_is_gone() {
     let repo = project();
     repo.tool("npm", "echo install >>$SIDE/trace; mkdir -p node_modules; touch node_modules/$(cat list.txt)");
