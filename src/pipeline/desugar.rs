@@ -19,7 +19,7 @@ pub(super) struct Mistake {
 
 fn belongs_to_tool(key: &str, node: &Node) -> bool {
     let key = key.strip_prefix(EXTEND).unwrap_or(key);
-    Tool::KEYS.contains(&key) || Tool::LIST_KEYS.contains(&key) && node.get_ref().is_array()
+    Tool::keys().contains(&key) && (!Tool::LIST_KEYS.contains(&key) || node.get_ref().is_array())
 }
 
 /// Makes each `[tools.NAME]` a `[steps.NAME]`, with the keys that only a tool has under `tool`.

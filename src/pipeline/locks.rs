@@ -427,7 +427,7 @@ pub(super) fn check(loaded: &Loaded, files: &[(&SourceFile, Value)]) -> Result<L
                 .collect();
             if path.first() == Some(&"tools") {
                 path[0] = "steps";
-                if path.get(2).is_some_and(|key| Tool::KEYS.contains(key) || Tool::LIST_KEYS.contains(key)) {
+                if path.get(2).is_some_and(|key| Tool::keys().contains(key)) {
                     path.insert(2, "tool");
                 }
             }

@@ -154,48 +154,13 @@ pub struct Expected {
 impl Tool {
     /// The stage that its coverage counts for, and the var that turns measuring on.
     pub const COVERAGE: &str = "coverage";
-    /// The keys that belong to the tool wherever they stand in its table.
-    pub const KEYS: &[&str] = &[
-        "config",
-        "package",
-        "needs_config",
-        "editors",
-        "default",
-        "only_if",
-        "launcher",
-        "takes_files",
-        "whole",
-        "walks_packages",
-        "leave_out",
-        "each",
-        "formats",
-        "imports",
-        "coverage",
-        "exit_codes",
-        "newer",
-        "helpers",
-        "prepend",
-        "leaves",
-        "follows",
-        "called",
-        "writes",
-        "drops",
-        "bare_only",
-        "wraps",
-        "prepares",
-        "install",
-        "version",
-        "tested",
-        "examples",
-        "usual",
-        "inherit",
-        "advises",
-        "focus",
-        "rerun_keeps_files",
-        "selects",
-    ];
     /// The keys that belong to the tool as a list, and otherwise to its step.
     pub const LIST_KEYS: &[&str] = &["check", "fix", "related", "rerun"];
+
+    /// The keys that a `[tools.NAME]` table may have beside those of a step.
+    pub fn keys() -> &'static [&'static str] {
+        serde_aux::serde_introspection::serde_introspect::<Self>()
+    }
 
     /// The start of `check`: the program and any subcommand.
     pub fn command(&self) -> &[String] {

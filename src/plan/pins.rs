@@ -8,9 +8,6 @@ use crate::ecosystem::python;
 use crate::text::any_wildcard;
 use crate::tools::{COMMANDS, Mention, patterns};
 
-/// The flags of an install that take no value, and do not change which packages it asks for.
-const PLAIN_FLAGS: [&str; 7] = ["-U", "--upgrade", "-q", "--quiet", "--user", "--system", "--no-cache-dir"];
-
 /// The whole environment of a tool whose release a job names, with the tool first. `steps` end with the one that calls it.
 /// `None` for a test runner, and where the job installs anything in another way: the tool may then need the project's packages.
 pub(super) fn of_tool(plan: &Plan, steps: &[ReadStep], name: &str) -> Option<Vec<String>> {
@@ -37,7 +34,7 @@ fn named_packages(install: &Mention) -> Option<IndexMap<String, String>> {
     patterns::matches(&COMMANDS.python_installs, &install.words).then_some(())?;
     let start = install.words.iter().position(|word| word.text == "install")? + 1;
     let mut all = IndexMap::new();
-    for word in install.words[start..].iter().filter(|word| !PLAIN_FLAGS.contains(&word.text.as_str())) {
+    for word in install.words[start..].iter().filter(|word| !COMMANDS.plain_pip_flags.contains(&word.text)) {
         let name = python::named_by(&word.text).filter(|_| !word.text.contains(['/', '@']))?;
         if !any_wildcard(&COMMANDS.idle_packages, &name) {
             all.insert(name, word.text.clone());

@@ -11,7 +11,7 @@ use crate::pipeline::Condition;
 use crate::plan::{Plan, Project, Supply, Unit};
 use crate::repo::paths;
 use crate::sandbox::toolchain::{self, Prefer};
-use crate::text::wildcard;
+use crate::text::any_wildcard;
 use crate::tools::COMMANDS;
 
 const FOR_DEVELOPMENT: [&str; 7] = ["dev", "test", "tests", "testing", "lint", "typing", "types"];
@@ -247,7 +247,8 @@ impl<'a> Environment<'a> {
                     && !word.starts_with(".[")
                     && (!before.starts_with('-')
                         || before.contains('=')
-                        || ["-U", "--upgrade", "-q", "--with", "--system"].contains(&before))
+                        || before == "--with"
+                        || any_wildcard(&COMMANDS.plain_pip_flags, before))
                 {
                     named.extend(
                         python::named_by(word)
@@ -265,7 +266,7 @@ impl<'a> Environment<'a> {
         };
         // Another version of what the lock file holds is for one job of CI, and not for all checks.
         named.retain(|package, _| !is_locked || !is_listed(package));
-        named.retain(|package, _| !COMMANDS.idle_packages.iter().any(|idle| wildcard(idle, package)));
+        named.retain(|package, _| !any_wildcard(&COMMANDS.idle_packages, package));
         for (program, package) in &self.tools {
             let is_there = match self.existing {
                 Some(name) => files.has(&format!("{name}/bin/{program}")) || which::which(program).is_ok(),

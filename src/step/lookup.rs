@@ -43,6 +43,11 @@ pub struct Caches<'a> {
     pub known: &'a Known,
 }
 
+/// The name of something that this machine remembers of a step.
+pub(super) fn memo(plan: &Plan, step: &str, what: &str) -> String {
+    format!("{what}-{}", text::digest([&*plan.repo.home.to_string_lossy(), step]))
+}
+
 pub struct Lookup {
     index: usize,
     id: String,
@@ -111,11 +116,6 @@ impl Lookup {
 
     pub fn scratch(&self) -> &Scratch {
         &self.basis.scratch
-    }
-
-    /// The name of something that this machine remembers of the step.
-    pub fn memo(&self, caches: Caches, what: &str) -> String {
-        format!("{what}-{}", text::digest([&*caches.plan.repo.root.to_string_lossy(), &self.id]))
     }
 
     fn wide_now(&self, caches: Caches) -> Result<(Basis, blake3::Hash), Unkeyed> {
@@ -192,7 +192,7 @@ impl Lookup {
         self.is_observed = observe::is_on()
             && unit.commands.run.is_some()
             && inputs::tables(caches.plan, unit).iter().rev().find_map(|table| table.observe).unwrap_or(true)
-            && caches.cache.local(&self.memo(caches, "hindered")).is_none();
+            && caches.cache.local(&memo(caches.plan, &self.id, "hindered")).is_none();
         if !self.is_observed {
             self.refuse_unobserved(caches, &Blind::Unavailable)?;
             self.wide(caches)?;
@@ -203,7 +203,7 @@ impl Lookup {
 
     /// From now on the step is not observed.
     pub fn give_up_observing(&self, caches: Caches) {
-        caches.cache.keep_local(&self.memo(caches, "hindered"), &[]);
+        caches.cache.keep_local(&memo(caches.plan, &self.id, "hindered"), &[]);
     }
 
     fn refuse_unobserved(&self, caches: Caches, why: &Blind) -> Result<(), Unkept> {
@@ -216,9 +216,10 @@ impl Lookup {
     /// Keeps the result of a step that passed, unless something that it depends on changed while it ran.
     pub fn keep(&self, caches: Caches, result: serde_json::Value) {
         if let Err(why) = self.try_keep(caches, result) {
-            caches
-                .cache
-                .keep_local(&self.memo(caches, "unkept"), &[self.name().into(), why.to_string().into()]);
+            caches.cache.keep_local(
+                &memo(caches.plan, &self.id, "unkept"),
+                &[self.name().into(), why.to_string().into()],
+            );
         }
     }
 
@@ -309,7 +310,7 @@ impl Lookup {
         if let Err(why) = self.prepare(caches) {
             return Some(why.to_string());
         }
-        let unkept = match caches.cache.local(&self.memo(caches, "unkept")).as_deref() {
+        let unkept = match caches.cache.local(&memo(caches.plan, &self.id, "unkept")).as_deref() {
             Some([name, why]) if *name == self.name().as_bytes() => Some(text::decode(why)),
             _ => None,
         };

@@ -6,6 +6,7 @@ use std::path::Path;
 use super::attempt::Attempt;
 use super::command;
 use super::job::{Invocation, Job};
+use super::lookup::memo;
 use super::suite::{self, Suite};
 use crate::cache::Input;
 use crate::ecosystem::config;
@@ -15,8 +16,10 @@ use crate::record::Category;
 use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::selection::Request;
-use crate::text;
 use crate::tree::Writer;
+
+/// Under this name the cache remembers that a step needs the seccomp listener for itself.
+const OWN_LISTENER: &str = "listener";
 
 pub struct Ran {
     pub attempt: Attempt,
@@ -42,7 +45,10 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
             "{} was stopped and started again, so that it could install a seccomp listener",
             job.id
         ));
-        job.runner.reuse.iter().for_each(|reuse| reuse.cache.keep_local(&listener_memo(job), &[]));
+        job.runner
+            .reuse
+            .iter()
+            .for_each(|reuse| reuse.cache.keep_local(&memo(job.plan(), &job.id, OWN_LISTENER), &[]));
         fs::remove_file(job.plan().repo.root.join(job.log_name(&job.tag))).ok();
         attempt = run_once(job, &tracer, suite.as_ref()).await;
     }
@@ -71,14 +77,12 @@ pub async fn run(job: &Job, is_observed: bool) -> Ran {
     Ran { attempt, seen, suite }
 }
 
-/// Under this name the cache remembers that a step needs the seccomp listener for itself.
-fn listener_memo(job: &Job) -> String {
-    format!("listener-{}", text::digest([&*job.plan().repo.home.to_string_lossy(), &job.id]))
-}
-
 fn tracer_for(job: &Job) -> Tracer {
-    let has_own_listener =
-        job.runner.reuse.as_ref().is_some_and(|reuse| reuse.cache.local(&listener_memo(job)).is_some());
+    let has_own_listener = job
+        .runner
+        .reuse
+        .as_ref()
+        .is_some_and(|reuse| reuse.cache.local(&memo(job.plan(), &job.id, OWN_LISTENER)).is_some());
     let tracer = if has_own_listener { Tracer::default() } else { Tracer::with_listener() };
     tracer.trace().may_lack_server = job.unit().in_job.as_ref().is_some_and(|step| step.follows_gap);
     tracer

@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 
 use super::attempt::Attempt;
 use super::job::{Invocation, Job};
-use super::lookup::Lookup;
+use super::lookup::{Lookup, memo};
 use super::setup::Setup;
 use super::stores::Reuse;
 use super::{asked, seen};
@@ -120,7 +120,7 @@ impl Suite {
         let reuse = job.runner.reuse.as_ref().filter(|_| Caching::is_on(&unit.step.cache))?;
         let asked = asked::command(plan, unit, &setup).ok()?;
         let lookup = Lookup::new(reuse.caches(plan), job.unit, &job.id, setup, &asked).ok()?;
-        let (name, failed) = (lookup.recording_name(), lookup.memo(reuse.caches(plan), "failed"));
+        let (name, failed) = (lookup.recording_name(), memo(plan, &job.id, "failed"));
         (self.lookup, self.request.records) = (Some(lookup), true);
         if !plan.selects_tests() {
             return None;
@@ -209,7 +209,7 @@ impl Suite {
         if attempt.completed && !self.trail.ran.is_empty() {
             let failed: Vec<Vec<u8>> =
                 self.trail.failed.iter().map(|file| file.clone().into_bytes()).collect();
-            reuse.cache.keep_local(&lookup.memo(reuse.caches(job.plan()), "failed"), &failed);
+            reuse.cache.keep_local(&memo(job.plan(), &job.id, "failed"), &failed);
         }
         if self.trail.left_out.is_empty() {
             (self.earlier, self.choice) = Default::default();

@@ -42,6 +42,8 @@ pub struct Commands {
     pub server_packages: Many<String>,
     /// Commands that install into Python's own environment. A job with one gets a virtual environment.
     pub python_installs: Many<String>,
+    /// Their flags that take no value, and do not change which packages are asked for.
+    pub plain_pip_flags: Many<String>,
     /// Commands that gate has no need of: those that run the hooks, and those that set up the usual toolchain.
     pub omitted: Many<String>,
     /// Commands that cannot start a test or a build.
@@ -121,6 +123,8 @@ pub struct LockFile {
     pub files: Many<String>,
     /// A command that compares them. It runs in the sandbox.
     pub check: String,
+    /// Variables for that command.
+    pub env: IndexMap<String, serde_json::Value>,
     /// The flags of an install that change what the lock file must say. They are passed on to `check`.
     pub keeps: Vec<String>,
     /// A regular expression for what the package manager prints when they do not match.

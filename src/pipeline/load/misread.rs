@@ -47,11 +47,11 @@ impl Loader<'_> {
         }
         let is_in_step = known.iter().any(|key| key == "as_tool") && known.iter().any(|key| key == "run");
         if is_in_step {
-            if Tool::KEYS.contains(&name) {
+            if Tool::keys().contains(&name) {
                 let help = "write it under `[tools.NAME]`".to_owned();
                 return self.fault(format!("`{name}` is a key of a tool"), error.span()).help(help);
             }
-            known.extend(Tool::KEYS.iter().map(|key| (*key).to_owned()));
+            known.extend(Tool::keys().iter().map(|key| (*key).to_owned()));
         }
         unknown_key.help(text::suggest(name, known))
     }

@@ -235,13 +235,14 @@ impl<'a> Maker<'a> {
         let folder = &check.place().folder;
         let below =
             |glob: &String| format!("/{}", paths::join(&globset::escape(folder), &format!("**/{glob}")));
-        let step = Step {
+        let mut step = Step {
             run: Some(as_shell(command)),
             dir: Some(as_text(folder)),
             files: Many(lock.files.iter().map(below).collect()),
             sandbox: Some(true),
             ..pipeline.any_step(LOCK_FILE).map(|step| (**step).clone()).unwrap_or_default()
         };
+        step.env.extend(lock.env.clone());
         Composed { step, ..Composed::default() }
     }
 }
