@@ -6,6 +6,7 @@ use indexmap::IndexMap;
 
 use super::output::{Job, Service};
 use crate::import::facts::FACTS;
+use crate::sandbox::toolchain::{self, Prefer};
 use crate::text::any_wildcard;
 use crate::text::re;
 
@@ -37,15 +38,23 @@ impl Variant {
         parts.join(" ")
     }
 
+    fn is_installed(&self) -> bool {
+        let mut asked = self.job.toolchain.iter();
+        asked.all(|(tool, version)| toolchain::pick(tool, version, "", Prefer::Own).note.is_none())
+    }
+
     /// Orders by how well it stands for the others: one that must pass, with the most steps and the newest versions.
-    fn rank(&self) -> impl Ord + use<> {
+    /// Where the steps name their version, no other can stand in, so one that this machine has comes before a newer one.
+    fn rank(&self, steps_differ: bool) -> impl Ord + use<> {
         let mut versions: Vec<&String> = self.job.toolchain.values().collect();
         versions.extend(self.values.iter().map(|(_, value)| value));
         let steps = self.job.steps.iter().filter(|step| step.run.is_some()).count();
         // A preview is seldom installed, so it must not be the only entry that is taken.
         let is_release = self.job.toolchain.values().all(|version| newness(version).0);
         let newness: Vec<_> = versions.into_iter().map(|version| newness(version)).collect();
-        (self.job.left_to_ci.is_none(), !self.job.advisory, is_release, steps, newness, self.values.clone())
+        let runs_here = self.job.left_to_ci.is_none();
+        let is_installed = steps_differ && runs_here && self.is_installed();
+        (runs_here, !self.job.advisory, is_release, steps, is_installed, newness, self.values.clone())
     }
 }
 
@@ -111,7 +120,9 @@ fn server_versions(job: &Job) -> Vec<Vec<u64>> {
 
 /// The best entry of a group, and any other that has a step which the better ones lack.
 fn representatives(mut group: Vec<Variant>) -> Vec<Job> {
-    group.sort_by_cached_key(Variant::rank);
+    let steps_differ =
+        group.iter().any(|one| (&one.job.steps, &one.job.env) != (&group[0].job.steps, &group[0].job.env));
+    group.sort_by_cached_key(|one| one.rank(steps_differ));
     let mut chosen: Vec<Job> = Vec::new();
     let mut covered = HashSet::new();
     for Variant { mut job, values, .. } in group.into_iter().rev() {

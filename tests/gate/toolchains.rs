@@ -79,3 +79,17 @@ fn a_server_that_does_not_start_leaves_the_job_unverified() {
     let run = repo.tool("docker", "echo no daemon; exit 1").commit().run("p").is("BLOCKED");
     has!(run.reasons(), "acme/queue:2 did not start: no daemon");
 }
+
+#[test]
+fn of_a_matrix_whose_steps_name_the_version_an_installed_one_runs() {
+    let workflow = "on: pull_request
+jobs:
+  test:
+    strategy: { matrix: { node: [20, 22, 98] } }
+    steps:
+      - { uses: actions/setup-node@v4, with: { node-version: '${{ matrix.node }}' } }
+      - run: sh test.sh ${{ matrix.node }}
+";
+    let planned = with_nodes("").write(".github/workflows/ci.yml", workflow).planned("");
+    has!(planned.concat(), "sh test.sh 22");
+}
