@@ -82,7 +82,9 @@ impl JobReader<'_> {
         };
         let only_prepares = |one: &&Statement| one.mentions.iter().any(Mention::installs_system_packages);
         let installs = running.iter().any(|one| one.mentions.iter().any(Mention::installs));
-        running.iter().any(checks) || installs && skipped.iter().all(only_prepares)
+        let is_skipped_first = statements[..skipped.len()].iter().all(|one| one.role == Role::Skipped);
+        let is_prepared = installs || is_skipped_first && !skipped.is_empty();
+        running.iter().any(checks) || is_prepared && skipped.iter().all(only_prepares)
     }
 }
 

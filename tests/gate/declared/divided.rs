@@ -95,3 +95,11 @@ fn an_uploader_that_only_skipped_steps_use_is_not_installed() {
     let repo = with(&workflow(&["sh test.sh", "npm install ./package", "codecov"]));
     assert_eq!(commands(&repo), ["sh test.sh", "npm install ./package"]);
 }
+
+#[test]
+fn a_system_install_that_opens_a_step_does_not_take_the_rest_with_it() {
+    let rest = ["sh extract.sh", "if [ -f left.txt ]; then exit 1; fi"];
+    let repo = one_step(&[&["sudo apt install no-such-package"], &rest[..]].concat());
+    repo.write("extract.sh", "true").branch().write("extract.sh", "touch left.txt").run("").is("FAIL");
+    assert!(commands(&one_step(&["sh add-key.sh", "sudo apt install no-such-package"])).is_empty());
+}
