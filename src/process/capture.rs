@@ -11,7 +11,9 @@ use crate::text;
 
 /// The most of stdout that becomes a step's `output`.
 pub const OUTPUT_BYTES: usize = 256 * 1024;
-const TAIL_BYTES: usize = 8 * 1024;
+const TAIL_BYTES: usize = 16 * 1024;
+const SHOWN_LINES: usize = 20;
+const SHOWN_FRAMES: usize = 3;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
@@ -75,13 +77,21 @@ impl Capture {
         self.log.file.is_some()
     }
 
-    /// The last lines of both streams.
+    /// The last lines of both streams. Of a stack trace that follows its message, only the first frames are among them.
     pub fn ending(&self) -> String {
         let text = text::decode(&self.tail);
         let text = text::plain(text.trim_end());
-        let lines: Vec<&str> = text.lines().collect();
-        let last = lines[lines.len().saturating_sub(20)..].join("\n");
-        last[last.ceil_char_boundary(last.len().saturating_sub(Finding::DETAIL_BYTES))..].to_owned()
+        let (mut lines, mut frames) = (Vec::new(), 0);
+        for line in text.lines() {
+            frames = if text::re!(r"^\s+at \S").is_match(line) { frames + 1 } else { 0 };
+            if frames <= SHOWN_FRAMES {
+                lines.push(line);
+            }
+        }
+        let last = lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n");
+        let start = last.ceil_char_boundary(last.len().saturating_sub(Finding::DETAIL_BYTES));
+        let whole_lines = last[start..].split_once('\n').filter(|_| start > 0).map(|(_, rest)| rest);
+        whole_lines.unwrap_or(&last[start..]).to_owned()
     }
 
     pub(super) fn take(&mut self, stream: Stream, bytes: &[u8]) {

@@ -26,6 +26,12 @@ pub struct Commands {
     pub idle: Many<String>,
     /// Commands that install packages or toolchains.
     pub installs: Many<String>,
+    /// Those that add the packages which they name to the project's.
+    pub adds_packages: Many<String>,
+    /// A regular expression for such a name that comes with a version or an address.
+    pub names_version: String,
+    /// Installs that choose other versions than usual by a flag.
+    pub other_versions: Many<String>,
     /// Words in the name of a target or script that installs packages in a way that gate cannot see.
     pub install_names: Many<String>,
     /// Programs that installs may use. If PATH leads to another one of them, a job installs its packages again.
@@ -76,6 +82,8 @@ pub struct Commands {
     pub missing: String,
     /// A regular expression for what a program prints when it cannot reach the network.
     pub offline: String,
+    /// A regular expression for what a package manager prints when the versions that are asked for exclude each other.
+    pub conflict: String,
     /// By program, the exit code which says that it could not resolve a host name.
     pub offline_exits: IndexMap<String, i32>,
     /// A regular expression for what a library such as Testcontainers says when it finds no container engine.

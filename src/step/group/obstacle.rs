@@ -40,7 +40,7 @@ pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
         attempt.obstacle = Some(absent_server(why, &log));
         return;
     }
-    if let Some(finding) = stale_lock_file(job, &log) {
+    if let Some(finding) = stale_lock_file(job, &log).or_else(|| conflict(job, &log)) {
         return attempt.explain(finding);
     }
     attempt.left_to_ci = only_for_ci(job, seen, attempt).filter(|_| !attempt.has_errors());
@@ -199,6 +199,19 @@ fn stale_lock_file(job: &Job, log: &str) -> Option<Finding> {
             .rule(Some("stale-lock-file"))
             .suggestion(Some("update it with your package manager, and commit it"));
     Some(finding)
+}
+
+/// With another version of a toolchain than CI has, other versions of the packages may be on offer.
+fn conflict(job: &Job, log: &str) -> Option<Finding> {
+    let is_install = job.unit().in_job.as_ref().is_some_and(|step| step.only_installs);
+    if !is_install || !job.plan().missing_toolchains.is_empty() {
+        return None;
+    }
+    let sign = Regex::new(&COMMANDS.conflict).ok()?;
+    let line = log.lines().find(|line| sign.is_match(line))?;
+    let message =
+        format!("the dependencies conflict, so CI's install fails: {}", text::clip(line.trim(), 300));
+    Some(Finding::new(Level::Error, message).category(Category::Build).rule(Some("dependency-conflict")))
 }
 
 fn missing_command(log: &str) -> Option<Unverified> {

@@ -1,7 +1,7 @@
 //! Jobs with a step that gate does not run, and how each job is accounted for.
 
 use super::{PYTHON, with, workflow};
-use crate::support::Repo;
+use crate::support::{Repo, text};
 
 const GAP: &str = "sudo prepare";
 
@@ -236,6 +236,22 @@ fn a_project_with_no_test_passes_only_where_ci_passes_it() {
     let repo = with(&[files, &workflow(&["cargo test"])].concat());
     repo.tool("cargo", cargo).commit().run("--only tests").is("PASS");
     repo.write("src/main.rs", "#[test]\nfn lost() {}").run("--only tests").is("BLOCKED");
+}
+
+#[test]
+fn dependencies_that_conflict_fail_as_in_ci() {
+    let repo = with(&["\n--- package.json\n{}", &workflow(&["npm install", "sh test.sh"])].concat());
+    repo.tool("npm", "echo 'npm error ERESOLVE unable to resolve dependency tree'; exit 1")
+        .write("test.sh", "true");
+    has!(repo.commit().run("").is("FAIL").reasons(), "the dependencies conflict");
+    repo.write(".nvmrc", "2.0.1").run("").is("BLOCKED");
+}
+
+#[test]
+fn the_cause_of_a_crash_is_not_hidden_by_its_stack_trace() {
+    let crash = "\n--- test.sh\necho 'TypeError: no such thing'; for n in $(seq 40); do echo \"    at f$n (a.js:1:1)\"; done; exit 1";
+    let run = with(&[crash, &workflow(&["sh test.sh"])].concat()).run("").is("FAIL");
+    has!(text(&run.record["findings"][0]["message"]), "TypeError: no such thing\n    at f1 ");
 }
 
 #[test]
