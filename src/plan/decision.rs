@@ -331,16 +331,20 @@ impl Decider<'_> {
                 false => Decision::Run(Enforcement::Blocking),
             };
         }
+        let is_idle = self.ci.has_checks && self.plan.has_nothing_new() && !lists.enforce_all;
         match candidate {
             Candidate::Detected { evidence: Evidence::Hinted(_), .. } if is_linter => {
                 Decision::Skip(SkipReason::NotInCi)
+            }
+            Candidate::Detected { evidence: Evidence::Usual, .. } if is_linter && is_idle => {
+                Decision::Skip(SkipReason::NothingNew)
             }
             Candidate::Detected { evidence: Evidence::Usual, .. } if is_linter => {
                 Decision::Run(Enforcement::Advisory(NOT_IN_CI))
             }
             _ if is_projects_own && lists.enforce_all => Decision::Run(Enforcement::Blocking),
             // A build stays, for the checks that may need it first.
-            _ if self.ci.is_known
+            _ if self.ci.has_checks
                 && self.plan.has_nothing_new()
                 && self.plan.category(stage) != Some(Category::Build) =>
             {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::installs::only_installs;
+use super::installs::{give_own_packages, only_installs};
 use super::labels::{label_of, unique};
 use super::{Gate, Plan, Reads, judge_when, matrix};
 use crate::expr::{self, Context, Escape};
@@ -144,6 +144,10 @@ impl<'a> JobReader<'a> {
                 all.extend(self.read(name, entry.id(name), job, entry.enter(&self.plan.context)));
             }
         }
+        give_own_packages(self.plan, &mut all);
+        for read in all.iter_mut().filter(|read| read.is_ci() && read.shape == Shape::Whole) {
+            drop_unused_installs(&mut read.steps);
+        }
         Ok(self.without_repeats(all))
     }
 
@@ -189,9 +193,6 @@ impl<'a> JobReader<'a> {
             return None;
         }
         read.shape = self.shape(&read);
-        if read.is_ci() && read.shape == Shape::Whole {
-            drop_unused_installs(&mut read.steps);
-        }
         Some(read)
     }
 

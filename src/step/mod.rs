@@ -133,6 +133,7 @@ impl Job {
         group::judge_exit(self, &mut attempt, &mut outcome);
         rerun::judge(self, &attempt, &mut outcome).await;
         self.guard_excuses(&mut attempt, &mut outcome);
+        self.drop_findings_in_ignored_files(&mut outcome.findings);
         group::blame_service(self, &mut outcome);
         let mut outcome = self.conclude(outcome);
         if let Some(group) = self.group.as_ref().filter(|_| self.unit().is_sandboxed()) {
@@ -187,6 +188,15 @@ impl Job {
 
     /// Why the repository's own CI would not fail on a finding, if it would not.
     fn excuse(&self, finding: &Finding) -> Option<&'static str> {
+        match self.unit().enforcement {
+            Enforcement::Advisory(why) => Some(why),
+            Enforcement::NewOnly(why) if finding.new == Some(false) => Some(why),
+            _ => self.is_in_ignored_file(finding).then_some("git ignores this file, so CI does not see it"),
+        }
+    }
+
+    /// For a linter's finding. A file that an earlier step has built is there in CI too.
+    fn is_in_ignored_file(&self, finding: &Finding) -> bool {
         let (unit, repo) = (self.unit(), &self.plan().repo);
         let is_ignored = |file: &String| {
             !file.starts_with('/')
@@ -194,16 +204,19 @@ impl Job {
                 && repo.files().is_ok_and(|all| all.binary_search(file).is_err())
                 && repo.root.join(file).is_file()
         };
-        let is_leftover = unit.tool.is_some()
+        unit.tool.is_some()
             && unit.category.is_none()
             && unit.stage.as_ref().is_some_and(|stage| COMMANDS.advising.contains(stage))
             && unit.needs.is_empty()
-            && finding.file.as_ref().is_some_and(is_ignored);
-        match unit.enforcement {
-            Enforcement::Advisory(why) => Some(why),
-            Enforcement::NewOnly(why) if finding.new == Some(false) => Some(why),
-            _ => is_leftover.then_some("git ignores this file, so CI does not see it"),
-        }
+            && finding.file.as_ref().is_some_and(is_ignored)
+    }
+
+    /// A linter that walks into installed packages reports thousands of findings. One shows why its command failed.
+    fn drop_findings_in_ignored_files(&self, findings: &mut Vec<Finding>) {
+        let is_excused = |finding: &Finding| !self.is_blocking(finding) && self.is_in_ignored_file(finding);
+        let first = findings.iter().find(|finding| is_excused(finding)).cloned();
+        findings.retain(|finding| !is_excused(finding));
+        findings.extend(first.map(|finding| Finding { fixable: false, ..finding }));
     }
 
     fn is_blocking(&self, finding: &Finding) -> bool {

@@ -20,7 +20,7 @@ fn a_configured_tool_that_ci_does_not_run_blocks_only_what_a_change_brings() {
 #[test]
 fn a_linter_s_finding_in_a_file_that_git_ignores_does_not_block() {
     let repo = with(&[PYTHON, "\n--- .gitignore\ndist\n--- dist/a.py", &workflow(&["flake8 ."])].concat());
-    repo.tool("flake8", "echo 'dist/a.py:1:1: E1 a fault'; exit 1");
+    repo.tool("flake8", "echo 'dist/a.py:1:1: E1 a fault'; echo 'dist/a.py:2:1: E2 another'; exit 1");
     assert_eq!(repo.run("").is("PASS").findings(), ["low flake8 dist/a.py:1 E1"]);
     repo.write(".gitignore", "").run("").is("FAIL");
 }
@@ -119,4 +119,34 @@ fn a_script_that_ci_gives_arguments_does_not_also_run_without() {
     let files = "\n--- package.json\n{ \"scripts\": { \"test\": \"mystery\" } }";
     let repo = super::with(&[files, &super::workflow(&["npm test -- -c"])].concat());
     assert_eq!(repo.planned(""), ["ci:npm-test-c <- ci.yml:6: npm test -- -c"]);
+}
+
+#[test]
+fn tests_with_other_versions_than_the_project_s_get_their_own_packages() {
+    let ids = |install: &str, tool: &str| {
+        let job = format!(
+            "\n--- .github/workflows/ci.yml\non: pull_request
+jobs: {{ ci: {{ strategy: {{ matrix: {{ v: [4, 5] }} }}, steps: [{{ run: '{install}' }}, {{ run: {tool} }}] }} }}"
+        );
+        let planned = with(&[PYTHON, &job].concat()).planned("");
+        let ids = planned.iter().filter_map(|line| line.split(' ').next()).filter(|id| id.ends_with(tool));
+        ids.collect::<Vec<_>>().join(" ")
+    };
+    assert_eq!(ids("pip install . django~=${{ matrix.v }}.0", "pytest"), "ci-4:pytest ci-5:pytest");
+    assert_eq!(ids("pip install -r django${{ matrix.v }}.txt", "pytest"), "ci-4:pytest ci-5:pytest");
+    assert_eq!(ids("uv sync --resolution lowest", "pytest"), "ci:pytest");
+    assert_eq!(ids("pip install . django==4.2", "mypy"), "ci:mypy");
+    assert_eq!(ids("pip install mypy==1.8.0", "mypy"), "mypy");
+    assert_eq!(ids("pip install . pip==24.0 pytest", "pytest"), "pytest");
+    assert_eq!(ids("pip install . django==4.2", "flake8"), "flake8");
+}
+
+#[test]
+fn a_default_linter_that_ci_does_not_run_waits_for_a_change() {
+    let files = "\n--- Cargo.toml\n[package]\nname = 'a'\n--- src/lib.rs";
+    let repo = with(&[files, &workflow(&["cargo test"])].concat());
+    let has_clippy =
+        |repo: &crate::support::Repo| repo.planned("").iter().any(|line| line.starts_with("clippy"));
+    assert!(!has_clippy(repo.branch()));
+    assert!(has_clippy(repo.write("src/lib.rs", "// new")));
 }

@@ -127,7 +127,7 @@ fn a_job_that_installs_only_named_packages_runs_its_tool_in_that_release() {
     let own = regex::Regex::new(r"tools/flake8-\w+/bin/python flake8==7.1.1 flake8-bugbear\n").unwrap();
     assert!(own.is_match(&plan("python -m pip install -U pip flake8-bugbear flake8==7.1.1")));
     assert!(own.is_match(&plan("pip install flake8==6.0.0 && pip install flake8==7.1.1 flake8-bugbear")));
-    assert!(!plan("pip install uv flake8==7.1.1 && uv run mypy").contains("tools/flake8-"));
+    assert!(!plan("pip install uv flake8==7.1.1 && uv run ruff check").contains("tools/flake8-"));
     for shared in
         ["pip install -r dev.txt flake8==7.1.1", "pip install . flake8==7.1.1", "pip install flake8"]
     {
