@@ -27,6 +27,7 @@ mod locate;
 mod locked;
 mod matrix;
 mod model;
+pub mod outdated;
 mod partial;
 mod pins;
 mod policy;

@@ -101,6 +101,11 @@ pub struct Commands {
 }
 
 impl Commands {
+    /// Whether a command installs packages, here or as in `pnpm --dir web install`.
+    pub fn is_install(&self, words: &[Word]) -> bool {
+        patterns::matches(&self.installs, &super::flags::without(words, &self.folder_flags))
+    }
+
     /// Why gate leaves a command to CI, if it does.
     pub fn why_elsewhere(&self, words: &[Word]) -> Option<&str> {
         let listed = self.elsewhere.iter().find(|(_, list)| patterns::matches(list, words));

@@ -36,7 +36,7 @@ impl Mention {
     }
 
     pub fn installs(&self) -> bool {
-        patterns::matches(&COMMANDS.installs, &self.words)
+        COMMANDS.is_install(&self.words)
     }
 
     /// Whether it is a script or a target whose name says that it installs, as `make deps` and `sh bootstrap.sh` do.
@@ -53,8 +53,10 @@ impl Mention {
     }
 
     fn is_known(&self) -> bool {
-        let known = [&COMMANDS.idle, &COMMANDS.basic, &COMMANDS.installs, &COMMANDS.omitted];
-        self.call.is_some() || known.iter().any(|list| patterns::matches(list, &self.words))
+        let known = [&COMMANDS.idle, &COMMANDS.basic, &COMMANDS.omitted];
+        self.call.is_some()
+            || self.installs()
+            || known.iter().any(|list| patterns::matches(list, &self.words))
     }
 
     /// A pattern for any program, such as `* upload`, is not about one that gate knows, as in `mkdir upload`.
@@ -125,7 +127,7 @@ impl CommandReader<'_> {
 
     /// A tool's name may follow a program that gate does not know, as in `timeout 60 pytest`.
     fn likely_call(&self, words: &[Word], place: &Place) -> Option<Call> {
-        if patterns::matches(&COMMANDS.idle, words) || patterns::matches(&COMMANDS.installs, words) {
+        if patterns::matches(&COMMANDS.idle, words) || COMMANDS.is_install(words) {
             return None;
         }
         let starts = 0..words.len().min(MOST_LAUNCHERS);

@@ -53,7 +53,7 @@ impl CommandReader<'_> {
         if patterns::matches(&COMMANDS.idle, words) {
             return Some(Vec::new());
         }
-        if patterns::matches(&COMMANDS.installs, words) {
+        if COMMANDS.is_install(words) {
             return Some(vec![Plain::Install]);
         }
         if patterns::matches(&COMMANDS.omitted, words) {

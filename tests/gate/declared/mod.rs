@@ -8,6 +8,7 @@ mod gaps;
 mod hooks;
 mod init;
 mod lock_files;
+mod outdated;
 mod plain;
 mod properties;
 mod scripts;
