@@ -140,8 +140,6 @@ pub struct Observation {
     pub peer: Option<Peer>,
     pub refusals: Vec<Refusal>,
     pub programs: Vec<Program>,
-    /// A process that it started still ran when it ended.
-    pub has_survivors: bool,
 }
 
 impl Touched {
@@ -194,7 +192,6 @@ pub struct Trace {
     /// More programs started than `programs` has room for.
     pub lacks_programs: bool,
     program_bytes: usize,
-    pub(super) has_survivors: bool,
 }
 
 impl Default for Trace {
@@ -207,7 +204,6 @@ impl Default for Trace {
             blind: None,
             hindrance: None,
             is_ended: false,
-            has_survivors: false,
             peer: None,
             refusals: Vec::new(),
             programs: Vec::new(),
@@ -444,7 +440,7 @@ impl Trace {
             }
         };
         let touched = (0..count).map(describe).collect();
-        let Self { blind, hindrance, peer, refusals, programs, has_survivors, .. } = self;
-        Observation { touched, blind, hindrance, peer, refusals, programs, has_survivors }
+        let Self { blind, hindrance, peer, refusals, programs, .. } = self;
+        Observation { touched, blind, hindrance, peer, refusals, programs }
     }
 }

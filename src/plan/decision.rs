@@ -322,21 +322,25 @@ impl Decider<'_> {
         if is_wanted || !is_weighed {
             return Decision::Run(Enforcement::Blocking);
         }
+        let is_asked_for =
+            candidate.names().any(|name| self.plan.request.only.iter().any(|only| only == name));
+        let is_idle = self.ci.has_checks && self.plan.has_nothing_new() && !is_asked_for;
         if is_projects_own && !self.ci.is_known {
             // A file that gate cannot read is often left over from an earlier CI, and may run no linter at all.
             let may_be_unused = is_linter && self.ci.has_checks && !lists.enforce_all;
             return match may_be_unused {
-                true if self.plan.has_nothing_new() => Decision::Skip(SkipReason::NothingNew),
+                true if is_idle => Decision::Skip(SkipReason::NothingNew),
                 true => Decision::Run(Enforcement::NewOnly(OLD_AND_UNSEEN)),
                 false => Decision::Run(Enforcement::Blocking),
             };
         }
-        let is_idle = self.ci.has_checks && self.plan.has_nothing_new() && !lists.enforce_all;
         match candidate {
             Candidate::Detected { evidence: Evidence::Hinted(_), .. } if is_linter => {
                 Decision::Skip(SkipReason::NotInCi)
             }
-            Candidate::Detected { evidence: Evidence::Usual, .. } if is_linter && is_idle => {
+            Candidate::Detected { evidence: Evidence::Usual, .. }
+                if is_linter && is_idle && !lists.enforce_all =>
+            {
                 Decision::Skip(SkipReason::NothingNew)
             }
             Candidate::Detected { evidence: Evidence::Usual, .. } if is_linter => {
@@ -344,10 +348,7 @@ impl Decider<'_> {
             }
             _ if is_projects_own && lists.enforce_all => Decision::Run(Enforcement::Blocking),
             // A build stays, for the checks that may need it first.
-            _ if self.ci.has_checks
-                && self.plan.has_nothing_new()
-                && self.plan.category(stage) != Some(Category::Build) =>
-            {
+            _ if is_idle && self.plan.category(stage) != Some(Category::Build) => {
                 Decision::Skip(SkipReason::NothingNew)
             }
             _ => Decision::Run(Enforcement::NewOnly(OLD_AND_NOT_IN_CI)),

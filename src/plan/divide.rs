@@ -5,8 +5,7 @@
 
 use std::borrow::Cow;
 
-use super::installs::only_installs;
-use super::jobs::JobReader;
+use super::jobs::{JobReader, only_installs};
 use crate::expr;
 use crate::pipeline::{Job, Step};
 use crate::record::Category;
@@ -68,7 +67,8 @@ impl JobReader<'_> {
     }
 
     /// Lines may be left out where no later one needs their shell, and what is left is worth running by itself. The
-    /// first half of a deployment is not, and neither is the install before tests that run in a container.
+    /// first half of a deployment is not, and neither is the install before tests that run in a container. After an
+    /// opening install of system packages, the rest is what a step of its own would be.
     fn may_cut(&self, statements: &[Statement]) -> bool {
         let Some(last) = statements.iter().rposition(|one| one.role != Role::Skipped) else { return false };
         if statements[..last].iter().any(|one| one.role == Role::Skipped && !one.stands_alone) {

@@ -8,7 +8,6 @@ use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
 
 use super::check::{Action, Source};
-use super::installs::Installing;
 use super::jobs::{ReadJob, Shape, StepKind};
 use super::toolchains::Toolchains;
 use super::{Plan, Supply, Unit, inside};
@@ -88,8 +87,6 @@ pub struct JobStep {
     /// Its command is nothing but those.
     pub is_plain: bool,
     pub only_installs: bool,
-    /// It does so by a script, which may also prepare other things.
-    pub is_install_script: bool,
     /// Its failure leaves the job unverified, unless a lock file is out of date.
     pub excuses_failed_install: bool,
     /// The entries of `COMMANDS.lock_files` that it installs from.
@@ -124,7 +121,11 @@ pub(super) fn assign(
         });
         let mentions = unit.check.as_ref().map_or(&[][..], |check| check.mentions());
         add_programs(plan, group, mentions.iter().map(|one| one.words[0].text.as_str()));
-        add_programs(plan, group, unit.step.run.iter().filter_map(|run| run.split(' ').next()));
+        add_programs(
+            plan,
+            group,
+            unit.step.run.iter().filter_map(|run| run.split(' ').find(|word| !word.contains('='))),
+        );
         if unit.check.is_some() {
             group.texts.insert(
                 unit.id.clone(),
@@ -214,16 +215,17 @@ fn shared(key: String, unit: &Unit, toolchains: &mut Toolchains) -> Group {
 fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) -> Group {
     let running: Vec<_> = job.running_steps().collect();
     let mentions = || running.iter().flat_map(|step| &step.mentions);
-    let installing = Installing::of(plan, job);
-    let names_install = mentions().any(Mention::installs);
-    let installs_unseen = installing != Installing::Nothing && !names_install;
+    let installing: Vec<usize> =
+        (0..running.len()).filter(|at| running[*at].mentions.iter().any(Mention::installs)).collect();
+    let installs_unseen = installing.is_empty() && installs_by_script(plan, job);
     let uses_pip = mentions().any(|one| patterns::matches(&COMMANDS.python_installs, &one.words))
         || installs_unseen && job.toolchain.contains_key("python");
     let picked =
         toolchains.for_job(job.job.dir.as_deref().unwrap_or_default(), &job.toolchain, &job.origin());
     // No folder on PATH makes a program such as `python3.14` the job's `python`. A Python of its own does.
     let is_versioned = picked.python.as_ref().is_some_and(|python| python.extension().is_some());
-    let needs_environment = uses_pip || is_versioned && job.toolchain.contains_key("python") && names_install;
+    let needs_environment =
+        uses_pip || is_versioned && job.toolchain.contains_key("python") && !installing.is_empty();
     let pass_env = expr::words(&job.job.pass_env, &job.context).unwrap_or_default();
     let mut group = Group {
         key,
@@ -232,8 +234,14 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
         has_sandbox: job.job.sandbox != Some(false),
         is_found: job.is_ci(),
         services: job.services.clone(),
-        installs_packages: installing != Installing::Nothing,
-        reuses_installs: matches!(installing, Installing::Once(_)),
+        installs_packages: !installing.is_empty() || installs_unseen,
+        // Packages that are installed anew between two checks must not be there for the first. One may be an artifact.
+        reuses_installs: job.job.receives.is_empty()
+            && !installs_unseen
+            && installing.iter().all(|at| running[*at].only_installs())
+            && installing
+                .windows(2)
+                .all(|pair| running[pair[0]..pair[1]].iter().all(|step| step.stage.is_none())),
         python: needs_environment.then(|| picked.python.unwrap_or_else(|| "python3".into())),
         toolchain: picked.bins,
         hosts_steps: job.hosts_steps,
@@ -253,6 +261,16 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
         group.texts.insert(format!("{}:{}", job.id, step.label), text_to_approve(&step.text, &step.mentions));
     }
     group
+}
+
+/// Whether a job of CI gets its packages from a command such as `make install`, which expects a checkout without any.
+/// After a gap or with another job's files, the packages may have come from there instead.
+fn installs_by_script(plan: &Plan, job: &ReadJob) -> bool {
+    if !job.is_ci() || !job.job.receives.is_empty() {
+        return false;
+    }
+    let before_gap = job.steps.iter().take_while(|step| !step.leaves_gap()).filter(|step| step.runs());
+    before_gap.flat_map(|step| &step.mentions).any(|one| one.is_install_script(&plan.pipeline.declared))
 }
 
 /// A command, with those of the package scripts that it starts.

@@ -5,7 +5,6 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 
-use super::installs::{give_own_packages, only_installs};
 use super::labels::{label_of, unique};
 use super::{Gate, Plan, Reads, judge_when, matrix};
 use crate::expr::{self, Context, Escape};
@@ -144,7 +143,7 @@ impl<'a> JobReader<'a> {
                 all.extend(self.read(name, entry.id(name), job, entry.enter(&self.plan.context)));
             }
         }
-        give_own_packages(self.plan, &mut all);
+        super::own_packages::assign(self.plan, &mut all);
         for read in all.iter_mut().filter(|read| read.is_ci() && read.shape == Shape::Whole) {
             drop_unused_installs(&mut read.steps);
         }
@@ -407,14 +406,10 @@ impl<'a> JobReader<'a> {
 
 /// Turns off the install of a tool such as an uploader, if only skipped steps follow.
 fn drop_unused_installs(steps: &mut [ReadStep]) {
-    let only_names_helpers = |one: &Mention| {
-        let mut packages = one.packages().peekable();
-        packages.peek().is_some() && packages.all(|name| any_wildcard(&COMMANDS.idle_packages, name))
-    };
     let mut precedes_gap = false;
     for step in steps.iter_mut().rev() {
         let mut installs = step.mentions.iter().filter(|one| one.installs());
-        let is_unused = precedes_gap && step.only_installs() && installs.all(only_names_helpers);
+        let is_unused = precedes_gap && step.only_installs() && installs.all(Mention::installs_only_helpers);
         match step.kind {
             StepKind::Gap(_) | StepKind::Waived => precedes_gap = true,
             StepKind::Off => {}
@@ -422,6 +417,15 @@ fn drop_unused_installs(steps: &mut [ReadStep]) {
             _ => return,
         }
     }
+}
+
+/// Whether some commands install packages, and otherwise only prepare for that.
+pub fn only_installs(mentions: &[Mention]) -> bool {
+    let prepares = |one: &Mention| {
+        [&COMMANDS.idle, &COMMANDS.beside_installs].iter().any(|list| patterns::matches(list, &one.words))
+    };
+    mentions.iter().any(Mention::installs)
+        && mentions.iter().all(|one| one.is_launcher || one.installs() || prepares(one))
 }
 
 pub fn shell_of<'p>(plan: &'p Plan, job: &Job, step: &'p Step) -> &'p [String] {

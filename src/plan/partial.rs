@@ -32,6 +32,17 @@ fn nodes(plan: &Plan, flag: &str, names: &[String]) -> Result<Vec<NodeIndex>, Di
     names.iter().map(node).chain(jobs).collect()
 }
 
+/// The steps of sandboxed jobs that call one of these tools.
+fn calling(plan: &Plan, tools: &[String]) -> Vec<NodeIndex> {
+    let mut nodes = Vec::new();
+    for (index, unit) in plan.units.iter().enumerate() {
+        if unit.in_job.iter().flat_map(|step| &step.calls).any(|call| tools.contains(&call.tool)) {
+            nodes.push(NodeIndex::new(index));
+        }
+    }
+    nodes
+}
+
 /// The chosen nodes with all that they need. A step that is chosen with its stage and does not run needs nothing.
 fn prerequisites(plan: &Plan, chosen: &[NodeIndex]) -> HashSet<NodeIndex> {
     let mut kept: HashSet<NodeIndex> = chosen.iter().copied().collect();
@@ -81,7 +92,8 @@ pub(super) fn leave_out(plan: &mut Plan) -> Result<(), Diagnostics> {
         .iter()
         .filter_map(|name| plan.dag.step(name))
         .chain(stages.iter().filter_map(|name| plan.dag.target(name)));
-    let kept = (!only.is_empty()).then(|| needed(plan, only.into_iter().chain(locked).collect()));
+    let chosen = only.iter().copied().chain(calling(plan, &plan.request.only)).chain(locked);
+    let kept = (!only.is_empty()).then(|| needed(plan, chosen.collect()));
     let skipped: HashSet<usize> = skip.iter().flat_map(|node| plan.dag.members(*node)).collect();
     let flag = |index: usize| match &kept {
         _ if skipped.contains(&index) => Some("--skip"),

@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use super::jobs::{JobReader, ReadJob, ReadStep, SUITES_ELSEWHERE, Shape, StepKind};
 use super::{Plan, Reads};
 use crate::pipeline::Job;
-use crate::tools::{COMMANDS, Call, Obstacle, patterns};
+use crate::tools::{COMMANDS, Call, Mention, Obstacle, patterns};
 
 impl JobReader<'_> {
     pub(super) fn without_repeats<'j>(&self, mut jobs: Vec<ReadJob<'j>>) -> Vec<ReadJob<'j>> {
@@ -19,11 +19,11 @@ impl JobReader<'_> {
             }
         }
         jobs.retain(|read| !read.is_ci() || !read.job.only_if_checks || self.adds_check(read, &before_merge));
-        merge_equal(self.plan, &mut jobs);
-        self.leave_unserved_tests(&mut jobs);
         if !self.plan.is_on("all_suites") {
             self.leave_browser_suites(&mut jobs);
         }
+        merge_equal(self.plan, &mut jobs);
+        self.leave_unserved_tests(&mut jobs);
         jobs
     }
 
@@ -42,18 +42,28 @@ impl JobReader<'_> {
 
     /// A job that downloads a browser for tests of its own is an end-to-end suite, unless they are the folder's only tests.
     fn leave_browser_suites(&self, jobs: &mut [ReadJob]) {
-        let (with_browser, others): (Vec<_>, Vec<_>) = running(jobs).partition(|read| installs_browser(read));
+        let (with_browser, others): (Vec<_>, Vec<_>) =
+            running(jobs).partition(|read| read.steps.iter().any(installs_browser));
         let tested = self.tested_folders(&others);
+        let is_extra_test = |step: &ReadStep| {
+            let calls_tool = step.mentions.iter().any(|one| self.is_check(one));
+            self.runs_tests(step) && !calls_tool && tested.contains(&step.place.folder)
+        };
         for read in with_browser {
-            let is_extra_test = |step: &&ReadStep| {
-                let calls_tool = step.mentions.iter().any(|one| self.is_check(one));
-                self.runs_tests(step) && !calls_tool && tested.contains(&step.place.folder)
-            };
-            let checks: Vec<&ReadStep> = read.running_steps().filter(|step| step.stage.is_some()).collect();
-            if !checks.is_empty() && checks.iter().all(is_extra_test) {
+            let (before, after) =
+                read.steps.split_at(read.steps.iter().position(installs_browser).unwrap_or(0));
+            let checks: Vec<&ReadStep> = after.iter().filter(|step| self.may_check(step)).collect();
+            let checks_before = before.iter().any(|step| self.may_check(step));
+            if !checks_before && !checks.is_empty() && checks.into_iter().all(is_extra_test) {
                 read.shape = Shape::LeftToCi(SUITES_ELSEWHERE.into());
             }
         }
+    }
+
+    fn may_check(&self, step: &ReadStep) -> bool {
+        let is_opaque =
+            |one: &Mention| one.is_opaque(&self.plan.pipeline.declared) && !is_browser_install(one);
+        step.runs() && (step.stage.is_some() || step.mentions.iter().any(is_opaque))
     }
 
     fn runs_tests(&self, step: &ReadStep) -> bool {
@@ -77,9 +87,12 @@ fn running<'a, 'j>(jobs: &'a mut [ReadJob<'j>]) -> impl Iterator<Item = &'a mut 
     jobs.iter_mut().filter(|read| read.is_ci() && matches!(read.shape, Shape::Tools | Shape::Whole))
 }
 
-fn installs_browser(read: &ReadJob) -> bool {
-    let mut mentions = read.steps.iter().flat_map(|step| &step.mentions);
-    mentions.any(|one| patterns::matches(&COMMANDS.browser_installs, &one.words))
+fn installs_browser(step: &ReadStep) -> bool {
+    step.mentions.iter().any(is_browser_install)
+}
+
+fn is_browser_install(mention: &Mention) -> bool {
+    patterns::matches(&COMMANDS.browser_installs, &mention.words)
 }
 
 /// A job that is named anywhere must stand for itself, so it is not merged.

@@ -210,10 +210,6 @@ impl Unit {
         self.needs_packages() && is_of_its_kind && project.holds(self.folder())
     }
 
-    pub fn is_install_script(&self) -> bool {
-        self.in_job.as_ref().is_some_and(|step| step.is_install_script)
-    }
-
     /// Whether it is a job's step that installs packages and checks nothing.
     pub fn only_installs(&self) -> bool {
         self.in_job.as_ref().is_some_and(|step| step.only_installs)

@@ -14,6 +14,8 @@ pub const OUTPUT_BYTES: usize = 256 * 1024;
 const TAIL_BYTES: usize = 16 * 1024;
 const SHOWN_LINES: usize = 20;
 const SHOWN_FRAMES: usize = 3;
+/// The end of a line whose start does not fit is shown only if it is this long, and so may hold the cause.
+const SHORTEST_CUT_LINE: usize = 200;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stream {
@@ -90,8 +92,9 @@ impl Capture {
         }
         let last = lines[lines.len().saturating_sub(SHOWN_LINES)..].join("\n");
         let start = last.ceil_char_boundary(last.len().saturating_sub(Finding::DETAIL_BYTES));
-        let whole_lines = last[start..].split_once('\n').filter(|_| start > 0).map(|(_, rest)| rest);
-        whole_lines.unwrap_or(&last[start..]).to_owned()
+        let whole_lines =
+            last[start..].split_once('\n').filter(|(cut, _)| start > 0 && cut.len() < SHORTEST_CUT_LINE);
+        whole_lines.map_or(&last[start..], |(_, rest)| rest).to_owned()
     }
 
     pub(super) fn take(&mut self, stream: Stream, bytes: &[u8]) {

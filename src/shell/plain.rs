@@ -77,7 +77,7 @@ impl List {
     }
 }
 
-fn assignments(items: &[Item]) -> Option<Vec<(String, String)>> {
+pub(super) fn assignments(items: &[Item]) -> Option<Vec<(String, String)>> {
     let mut all = Vec::new();
     for item in items {
         let Item::AssignmentWord(assignment, whole) = item else { return None };

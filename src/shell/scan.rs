@@ -83,9 +83,11 @@ impl Scan {
                 Item::IoRedirect(_) => {}
             }
         }
+        let prefix = simple.prefix.as_ref().and_then(|prefix| super::plain::assignments(&prefix.0));
+        let env = prefix.into_iter().flatten().collect();
         match &words[..] {
             [cd, folder] if cd.text == "cd" => self.folder = paths::join(&self.folder, &folder.text),
-            _ => self.commands.push(Command { words, folder: self.folder.clone(), ..Command::default() }),
+            _ => self.commands.push(Command { words, env, folder: self.folder.clone(), may_fail: false }),
         }
     }
 }

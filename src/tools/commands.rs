@@ -32,6 +32,8 @@ pub struct Commands {
     pub names_version: String,
     /// Installs that choose other versions than usual by a flag.
     pub other_versions: Many<String>,
+    /// Variables that do the same.
+    pub version_variables: Many<String>,
     /// Words in the name of a target or script that installs packages in a way that gate cannot see.
     pub install_names: Many<String>,
     /// Programs that installs may use. If PATH leads to another one of them, a job installs its packages again.

@@ -39,6 +39,13 @@ impl Mention {
         COMMANDS.is_install(&self.words)
     }
 
+    /// For an install: whether it names only packages that no check imports, such as pip itself or an uploader.
+    pub fn installs_only_helpers(&self) -> bool {
+        let mut packages = self.packages().peekable();
+        packages.peek().is_some()
+            && packages.all(|name| crate::text::any_wildcard(&COMMANDS.idle_packages, name))
+    }
+
     /// Whether it is a script or a target whose name says that it installs, as `make deps` and `sh bootstrap.sh` do.
     pub fn is_install_script(&self, lists: &Declaring) -> bool {
         let program = patterns::program(&self.words[0].text);

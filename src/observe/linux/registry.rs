@@ -113,9 +113,7 @@ impl Supervised {
     /// Hands over the trace. What the command left running is still served.
     pub fn finish(&self) -> Trace {
         self.is_running.store(false, Ordering::Relaxed);
-        let mut trace: Trace = std::mem::take(&mut self.trace());
-        trace.has_survivors = !self.threads().is_empty();
-        trace
+        std::mem::take(&mut self.trace())
     }
 
     pub fn note_end(&self, thread: Thread) {

@@ -6,7 +6,6 @@ use super::maker::Maker;
 use crate::pipeline::{Caching, Condition, Diagnostics, Many, Step};
 use crate::plan::gather::{enforcement_of, frozen_installs};
 use crate::plan::groups::JobStep;
-use crate::plan::installs::Installing;
 use crate::plan::jobs::{ReadJob, ReadStep, Shape, StepKind, shell_of};
 use crate::plan::unit::with_shared_env;
 use crate::plan::{Gate, Supply, Unit, compose};
@@ -43,7 +42,6 @@ impl Maker<'_> {
         // Where gate cannot confine, this is most likely not the system that the job was written for.
         let mut follows_gap = job.is_ci() && (lacks_service || lacks_files || !crate::process::can_confine());
         let test_steps = job.steps.iter().filter(|step| self.plan.runs_tests(step.stage.as_deref())).count();
-        let installing = Installing::of(self.plan, job);
         for (position, step) in job.steps.iter().enumerate() {
             follows_gap |= step.leaves_gap();
             if !step.runs() || job.is_ci() && step.is_omitted() {
@@ -63,8 +61,7 @@ impl Maker<'_> {
                 precedes_gap: job.steps[position + 1..].iter().any(ReadStep::leaves_gap),
                 calls: step.mentions.iter().filter_map(|one| one.call.clone()).collect(),
                 is_plain: matches!(step.kind, StepKind::Plain(_)),
-                only_installs: step.only_installs() || installing.passes_over(position),
-                is_install_script: !step.only_installs() && installing.passes_over(position),
+                only_installs: step.only_installs(),
                 excuses_failed_install: installs,
                 lock_files: frozen.map(|(manager, _)| manager.to_owned()).collect(),
             });

@@ -109,9 +109,7 @@ async fn run(job: &Job, group: &GroupRun, opened: &Opened) -> (Attempt, Exported
         reads.inputs.extend(reused_reads);
     }
     if let Some(installs) = &opened.installs {
-        // A server that a script has started cannot be put back.
-        let is_repeatable = !(unit.is_install_script() && seen.has_survivors);
-        let exported = Some(&exported).filter(|_| attempt.is_clean() && reads.is_some() && is_repeatable);
+        let exported = Some(&exported).filter(|_| attempt.is_clean() && reads.is_some());
         installs.note(unit, &namer, &seen.touched, &reads.clone().unwrap_or_default(), exported);
     }
     // Of this machine's servers, only the job's own are part of what its result rests on.

@@ -24,7 +24,7 @@ use crate::sandbox::{PREFIX, Tree, Workspace};
 use crate::text;
 use crate::tools::COMMANDS;
 
-const STAMP: &str = "installs-3.json";
+const STAMP: &str = "installs-4.json";
 const COPIES: &str = "installed-files";
 /// An install that writes more than this beside its packages runs each time.
 const MOST_COPIES: usize = 2_000;
@@ -35,8 +35,8 @@ struct Stamp {
     basis: Vec<Vec<u8>>,
     /// By the step's id.
     exported: IndexMap<String, Exported>,
-    /// From the workspace's folder: what they wrote beside their packages.
-    written: IndexSet<PathBuf>,
+    /// What they wrote beside their packages, as the step's id and a path from the workspace's folder.
+    written: IndexSet<(String, PathBuf)>,
     /// The folders of packages in the tree, which must still be there.
     packages: IndexSet<PathBuf>,
 }
@@ -122,10 +122,8 @@ impl Installs {
     pub(super) fn reuse(&self, unit: &Unit) -> Option<(Exported, Reads)> {
         let progress = locked(&self.progress);
         let exported = progress.stamp.exported.get(&unit.id).filter(|_| self.is_reused)?.clone();
-        if self.due.first() == Some(&unit.id) {
-            for path in &progress.stamp.written {
-                copy(&self.kept.join(COPIES), &self.folder, path).ok()?;
-            }
+        for (_, path) in progress.stamp.written.iter().filter(|(step, _)| *step == unit.id) {
+            copy(&self.kept.join(COPIES), &self.folder, path).ok()?;
         }
         let inputs = Basis::from_parts(&progress.stamp.basis)?.inputs.into_iter().collect();
         Some((exported, Reads { inputs, ..Reads::default() }))
@@ -198,9 +196,8 @@ impl Installs {
             }
             let is_cache =
                 path.components().any(|part| part.as_os_str() == ".git" || part.as_os_str() == ".cache");
-            // What a package manager leaves in the temporary folder is waste. A script may put a download there.
-            let is_for_later = inner.is_some() || path.starts_with("home") || unit.is_install_script();
-            let is_wanted = is_for_later && !is_cache && !self.is_scratch(namer, one);
+            let is_wanted =
+                (inner.is_some() || path.starts_with("home")) && !is_cache && !self.is_scratch(namer, one);
             let is_new_folder =
                 inner.is_some() && one.before == Found::Absent && one.left == Some(Found::Folder);
             // A removal cannot be put back.
@@ -213,7 +210,7 @@ impl Installs {
                     return Err(io::ErrorKind::QuotaExceeded.into());
                 }
                 copy(&self.folder, &self.kept.join(COPIES), path)?;
-                stamp.written.insert(path.to_owned());
+                stamp.written.insert((unit.id.clone(), path.to_owned()));
             }
         }
         Ok(())

@@ -208,9 +208,8 @@ fn conflict(job: &Job, log: &str) -> Option<Finding> {
         return None;
     }
     let sign = Regex::new(&COMMANDS.conflict).ok()?;
-    let line = log.lines().find(|line| sign.is_match(line))?;
-    let message =
-        format!("the dependencies conflict, so CI's install fails: {}", text::clip(line.trim(), 300));
+    let said = Vec::from_iter(sign.find(log)?.as_str().split_whitespace()).join(" ");
+    let message = format!("the dependencies conflict, so CI's install fails: {}", text::clip(&said, 300));
     Some(Finding::new(Level::Error, message).category(Category::Build).rule(Some("dependency-conflict")))
 }
 

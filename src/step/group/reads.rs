@@ -128,7 +128,9 @@ impl<'a> Namer<'a> {
         let is_file = paths::has(files, inner);
         let counts_look =
             self.looks == Looks::Count || self.looks == Looks::CountUnlessWalking && !one.was_only_walked();
-        if is_file && (one.uses.has_read || counts_look || matches!(one.before, Found::Link(_))) {
+        // What is left of a file after `chmod` or `>>` depends on what it held.
+        let uses_content = one.uses.has_read || one.left.is_some();
+        if is_file && (uses_content || counts_look || matches!(one.before, Found::Link(_))) {
             reads.inputs.insert(Input::Source(inner.to_owned()));
             return;
         }

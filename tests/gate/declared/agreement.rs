@@ -139,6 +139,20 @@ jobs: {{ ci: {{ strategy: {{ matrix: {{ v: [4, 5] }} }}, steps: [{{ run: '{insta
     assert_eq!(ids("pip install mypy==1.8.0", "mypy"), "mypy");
     assert_eq!(ids("pip install . pip==24.0 pytest", "pytest"), "pytest");
     assert_eq!(ids("pip install . django==4.2", "flake8"), "flake8");
+    assert_eq!(ids("UV_RESOLUTION=lowest uv sync", "pytest"), "ci:pytest");
+    assert_eq!(ids("pip install . --extra-index-url https://example.org", "pytest"), "pytest");
+}
+
+#[test]
+fn two_jobs_that_test_with_different_packages_are_not_merged() {
+    let planned = |install: &str, arguments: &str| {
+        let other = workflow(&[install, "pytest"]).replace("ci", "oldest");
+        let repo = with(&[PYTHON, &workflow(&["pip install .", "pytest"]), &other].concat());
+        repo.planned(arguments).iter().filter(|line| line.contains("pytest")).count()
+    };
+    assert_eq!(planned("pip install -U pip && pip install .", ""), 1);
+    assert_eq!(planned("pip install -c oldest.txt .", ""), 2);
+    assert_eq!(planned("pip install -c oldest.txt .", "--only pytest"), 2);
 }
 
 #[test]
@@ -148,5 +162,6 @@ fn a_default_linter_that_ci_does_not_run_waits_for_a_change() {
     let has_clippy =
         |repo: &crate::support::Repo| repo.planned("").iter().any(|line| line.starts_with("clippy"));
     assert!(!has_clippy(repo.branch()));
+    has!(repo.planned("--only clippy").concat(), "clippy");
     assert!(has_clippy(repo.write("src/lib.rs", "// new")));
 }

@@ -248,6 +248,30 @@ fn dependencies_that_conflict_fail_as_in_ci() {
 }
 
 #[test]
+fn a_constraint_that_the_index_cannot_meet_is_no_conflict() {
+    for (second, verdict) in
+        [("app 1.0 depends on six<1", "FAIL"), ("The user requested (constraint) six==1.16", "BLOCKED")]
+    {
+        let said = format!(
+            "The conflict is caused by:\\n    The user requested six>=1\\n    {second}\\n\\nTo fix this"
+        );
+        let repo = with(&["\n--- package.json\n{}", &workflow(&["npm install", "sh test.sh"])].concat());
+        repo.tool("npm", &format!("printf '{said}'; exit 1"))
+            .write("test.sh", "true")
+            .commit()
+            .run("")
+            .is(verdict);
+    }
+}
+
+#[test]
+fn the_end_of_a_long_line_stays_in_the_account_of_a_crash() {
+    let crash = "\n--- test.sh\necho $(seq 2000) no such thing; echo failed; exit 1";
+    let run = with(&[crash, &workflow(&["sh test.sh"])].concat()).run("").is("FAIL");
+    has!(run.record["findings"][0], "no such thing");
+}
+
+#[test]
 fn the_cause_of_a_crash_is_not_hidden_by_its_stack_trace() {
     let crash = "\n--- test.sh\necho 'TypeError: no such thing'; for n in $(seq 40); do echo \"    at f$n (a.js:1:1)\"; done; exit 1";
     let run = with(&[crash, &workflow(&["sh test.sh"])].concat()).run("").is("FAIL");
@@ -389,9 +413,13 @@ jobs: {{ other: {{ steps: [{{ run: npx playwright install firefox }}, {steps}] }
     let repo = with(&[own_tests, unit_tests.clone()].concat());
     assert_eq!(repo.planned("").len(), 1);
     has!(repo.left("").concat(), "it is an end-to-end suite");
-    for steps in ["{ run: npx vitest run }", "{ run: sh lint.sh }, { run: sh test-web.sh }"] {
-        assert!(with(&[browsers(steps), unit_tests.clone()].concat()).left("").is_empty(), "{steps}");
+    let tests_first = browsers("{ run: sh test-web.sh }").replace("steps: [", "steps: [{ run: make test }, ");
+    let kept = ["{ run: npx vitest run }", "{ run: make check }, { run: sh test-web.sh }"].map(browsers);
+    for job in kept.into_iter().chain([tests_first]) {
+        assert!(with(&[&job[..], &unit_tests].concat()).left("").is_empty(), "{job}");
     }
+    let twin = browsers("{ run: sh test-web.sh }").replace("other", "twin");
+    assert_eq!(with(&[browsers("{ run: sh test-web.sh }"), twin, unit_tests].concat()).left("").len(), 2);
 }
 
 #[test]

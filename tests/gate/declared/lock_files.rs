@@ -35,9 +35,12 @@ fn an_install_that_is_not_frozen_checks_no_lock_file() {
 #[test]
 fn the_flags_of_an_install_say_whether_and_where_it_is_frozen() {
     let files = "\n--- pnpm-lock.yaml\n--- package.json\n{}\n--- a.js\n--- web/package.json\n{}\n--- web/package-lock.json\n{}";
-    for (install, is_checked) in
-        [("pnpm install", true), ("pnpm install --no-frozen-lockfile", false), ("npm ci --prefix web", true)]
-    {
+    for (install, is_checked) in [
+        ("pnpm --dir . install", true),
+        ("pnpm install", true),
+        ("pnpm install --no-frozen-lockfile", false),
+        ("npm ci --prefix web", true),
+    ] {
         let planned = with(&[files, &workflow(&[install, "oxlint"])].concat()).planned("");
         assert_eq!(
             planned.iter().any(|step| step.starts_with("lock-file")),

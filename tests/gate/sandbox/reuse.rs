@@ -41,6 +41,30 @@ fn a_file_that_git_starts_to_ignore_or_that_appears_counts() {
 }
 
 #[test]
+fn an_install_that_alters_a_tracked_file_does_not_put_an_old_one_back() {
+    for alter in ["chmod +x a.txt", "echo more >>a.txt"] {
+        let repo = project();
+        repo.tool("npm", &format!("mkdir -p data node_modules; {alter}"));
+        assert_eq!(ran(&repo, "", "PASS"), "test");
+        assert_eq!(ran(repo.write("a.txt", "bad"), "", "FAIL"), "test");
+    }
+}
+
+#[test]
+fn what_an_install_wrote_is_put_back_in_its_turn() {
+    let steps = workflow(&[
+        "npm install",
+        "echo early >made.txt",
+        "npm install --prefix b",
+        "grep late made.txt a.txt -c; grep late made.txt",
+    ]);
+    let repo = with(&["\n--- a.txt\nlate", &steps].concat());
+    repo.tool("npm", "echo install >>$SIDE/trace; [ -z \"$2\" ] || echo late >made.txt");
+    assert_eq!(ran(&repo, "", "PASS"), "install install");
+    assert_eq!(ran(repo.write("a.txt", "later"), "", "PASS"), "");
+}
+
+#[test]
 fn packages_that_a_later_step_changed_are_installed_again() {
     let repo = project();
     repo.edit("test.sh", "grep", "echo other >node_modules/package; grep");
@@ -105,23 +129,6 @@ fn a_job_that_installs_by_a_script_starts_without_the_user_s_packages() {
         let repo = with(&[files, &list, &workflow(&[&format!("sh {script}")])].concat());
         assert_eq!(ran(&repo, "", "PASS"), listed);
     }
-}
-
-#[test]
-fn an_install_script_is_passed_over_and_what_it_wrote_is_put_back() {
-    let install = "\n--- install.sh\necho install >>$SIDE/trace; mkdir -p node_modules; cp list.txt node_modules/a; cp list.txt $TMPDIR/b";
-    let test = "\n--- test.sh\necho test >>$SIDE/trace; cat a.txt; cmp list.txt node_modules/a && cmp list.txt $TMPDIR/b";
-    let files = "\n--- .gitignore\nnode_modules\n--- list.txt\none\n--- a.txt";
-    let repo = with(&[install, test, files, &workflow(&["sh install.sh", "sh test.sh"])].concat());
-    assert_eq!(ran(&repo, "", "PASS"), "install test");
-    assert_eq!(ran(repo.write("a.txt", "new"), "", "PASS"), "test");
-    assert_eq!(ran(repo.write("list.txt", "two"), "", "PASS"), "install test");
-
-    assert_eq!(ran(repo.edit("install.sh", "mkdir", "sleep 60 & mkdir"), "", "PASS"), "install test");
-    assert_eq!(ran(repo.write("a.txt", "newer"), "", "PASS"), "install test");
-    assert_eq!(ran(repo.edit("install.sh", "sleep 60 &", "rm .gitignore;"), "", "PASS"), "install test");
-    assert_eq!(ran(repo.write("a.txt", "newest"), "", "PASS"), "install test");
-    assert_eq!(ran(repo.write("install.sh", "exit 1"), "", "FAIL"), "");
 }
 
 #[test]

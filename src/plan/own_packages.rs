@@ -1,0 +1,76 @@
+//! Sends a job of known tools to the sandbox if it tests with other packages than the user has, as for an older Django.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+use super::jobs::{ReadJob, Shape};
+use super::{Plan, pins};
+use crate::ecosystem::python;
+use crate::record::Category;
+use crate::shell::Word;
+use crate::text::any_wildcard;
+use crate::tools::{COMMANDS, Mention, patterns};
+
+pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
+    let mut installs: HashMap<(String, String), HashSet<String>> = HashMap::new();
+    for job in jobs.iter().filter(|job| job.shape == Shape::Tools && !job.job.only_if_checks) {
+        for call in calls_using_packages(plan, job) {
+            installs.entry(call).or_default().insert(installs_of(job));
+        }
+    }
+    for job in jobs.iter_mut().filter(|job| job.shape == Shape::Tools) {
+        let calls = calls_using_packages(plan, job);
+        let has_rival = calls.iter().any(|call| installs.get(call).is_some_and(|ways| ways.len() > 1));
+        if has_rival || !calls.is_empty() && chooses_versions(job) {
+            job.shape = Shape::Whole;
+        }
+    }
+}
+
+fn variables<'j>(job: &'j ReadJob) -> impl Iterator<Item = (&'j String, &'j serde_json::Value)> {
+    job.job.env.iter().chain(job.running_steps().flat_map(|step| &step.step.env))
+}
+
+/// The commands that install a job's packages, and the variables that steer them.
+fn installs_of(job: &ReadJob) -> String {
+    let mentions = job.running_steps().flat_map(|step| &step.mentions);
+    let commands: Vec<_> =
+        mentions.filter(|one| one.installs() && !one.installs_only_helpers()).map(|one| &one.words).collect();
+    let steering: Vec<_> =
+        variables(job).filter(|(name, _)| any_wildcard(&COMMANDS.install_variables, name)).collect();
+    format!("{commands:?} {steering:?}")
+}
+
+fn chooses_versions(job: &ReadJob) -> bool {
+    let mentions = || job.running_steps().flat_map(|step| &step.mentions);
+    let mut names =
+        variables(job).map(|(name, _)| name).chain(mentions().flat_map(|one| one.place.env.keys()));
+    names.any(|name| COMMANDS.version_variables.contains(name)) || mentions().any(names_version)
+}
+
+fn names_version(mention: &Mention) -> bool {
+    static NAMES_VERSION: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(&COMMANDS.names_version).expect("a valid preset"));
+    let is_idle =
+        |word: &str| python::named_by(word).is_some_and(|name| any_wildcard(&COMMANDS.idle_packages, &name));
+    let is_versioned = |word: &Word| NAMES_VERSION.is_match(&word.text) && !is_idle(&word.text);
+    patterns::matches(&COMMANDS.other_versions, &mention.words)
+        || patterns::matches(&COMMANDS.adds_packages, &mention.words)
+            && mention.words.iter().any(is_versioned)
+}
+
+/// A job's test runners, and its type checkers that get no environment of their own, each with its folder.
+fn calls_using_packages(plan: &Plan, job: &ReadJob) -> Vec<(String, String)> {
+    let mut all = Vec::new();
+    for call in job.running_steps().flat_map(|step| &step.mentions).filter_map(|one| one.call.as_ref()) {
+        let stage = plan.pipeline.any_step(&call.tool).and_then(|step| step.stage.as_deref());
+        if matches!(plan.category(stage), Some(Category::Test | Category::Type))
+            && pins::of_tool(plan, &job.steps, &call.tool).is_none()
+        {
+            all.push((call.tool.clone(), call.place.folder.clone()));
+        }
+    }
+    all
+}
