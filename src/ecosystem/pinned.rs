@@ -1,12 +1,15 @@
 //! The exact versions that a lock file or a file of requirements asks for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use regex::Regex;
 
 use super::python;
 use crate::repo::paths;
 use crate::text::re;
+
+/// Each package's versions. It has none if any will do.
+pub type Pins = BTreeMap<String, BTreeSet<String>>;
 
 /// A kind of file that pins packages.
 pub struct Format {
@@ -37,20 +40,21 @@ impl Format {
                 (manager, "pip", re!(r#"(?m)^name = "(?<name>.+)"\s+version = "(?<version>.+)""#))
             }
             name if name.ends_with(".txt") && file.contains("requirements") => {
-                ("pip", "pip", re!(r"(?m)^(?<name>[\w.-]+)(\[.*\])? *== *(?<version>\d+(\.\d+)*)(\s|$)"))
+                ("pip", "pip", re!(r"(?m)^(?<name>\w[\w.-]*)((\[.*\])? *== *(?<version>\d+(\.\d+)*)(\s|$))?"))
             }
             _ => return None,
         };
         Some(Self { manager, registry, entry })
     }
 
-    /// Each package's name, with one of its versions.
-    pub fn read(&self, source: &str) -> BTreeSet<(String, String)> {
-        let mut pins = BTreeSet::new();
+    pub fn read(&self, source: &str) -> Pins {
+        let mut pins = Pins::new();
         for entry in self.entry.captures_iter(source) {
             let name = &entry["name"];
             let name = if self.registry == "pip" { python::normal(name) } else { name.to_owned() };
-            pins.insert((name, entry["version"].to_owned()));
+            pins.entry(name)
+                .or_default()
+                .extend(entry.name("version").map(|found| found.as_str().to_owned()));
         }
         pins
     }

@@ -1,13 +1,12 @@
-//! The user's packages that a change pins to another version than is installed. CI would check with the pinned one.
+//! The user's packages that a change removes or pins to another version. CI would check with what the change asks for.
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexSet;
 
 use super::{Plan, Project};
-use crate::ecosystem::pinned::{Format, is_same_version};
+use crate::ecosystem::pinned::{Format, Pins, is_same_version};
 use crate::ecosystem::{Files, installed, python};
 use crate::record::{Category, NotChecked};
 use crate::repo::{Change, paths};
@@ -29,42 +28,85 @@ impl Outdated {
     }
 }
 
-/// It looks only at packages that a project lists, and whose pin the change adds.
-pub fn find(plan: &Plan) -> Vec<Outdated> {
-    let Ok(change) = plan.change() else { return Vec::new() };
-    let files: Vec<String> = change.files.iter().filter(|file| Format::of(file).is_some()).cloned().collect();
-    if files.is_empty() {
-        return Vec::new();
-    }
-    let edits = plan.repo.edits(&Change { files, commit: change.commit.clone(), ..Change::default() });
-    let mut all = Vec::new();
-    for edit in edits.unwrap_or_default() {
-        let Some(format) = Format::of(&edit.path) else { continue };
-        let before = format.read(edit.before.as_deref().unwrap_or_default());
-        let now = format.read(edit.after.as_deref().unwrap_or_default());
-        let mut moved: BTreeSet<&String> = now.difference(&before).map(|(name, _)| name).collect();
-        // A member of a workspace is linked, in whichever version it has.
-        for project in &plan.projects {
-            moved.remove(&project.name());
+/// What a file that the change edits asked for, and what it asks for now.
+struct Edit {
+    file: String,
+    format: Format,
+    before: Pins,
+    now: Pins,
+}
+
+impl Edit {
+    fn all(plan: &Plan) -> Vec<Self> {
+        let Ok(change) = plan.change() else { return Vec::new() };
+        let files: Vec<String> =
+            change.files.iter().filter(|file| Format::of(file).is_some()).cloned().collect();
+        if files.is_empty() {
+            return Vec::new();
         }
-        for project in
-            plan.projects.iter().filter(|project| installs_from(plan, project, &edit.path, &format))
-        {
-            let mut installed = Vec::new();
-            for package in IndexSet::<_>::from_iter(&project.manifest.packages) {
-                if moved.contains(package)
-                    && let Some(version) = installed_version(plan, project, package, &format)
-                    && !now.iter().any(|(name, pinned)| name == package && is_same_version(pinned, &version))
-                {
-                    installed.push(format!("{package} {version}"));
+        let edits = plan.repo.edits(&Change { files, commit: change.commit.clone(), ..Change::default() });
+        let mut all = Vec::new();
+        for edit in edits.unwrap_or_default() {
+            let Some(format) = Format::of(&edit.path) else { continue };
+            let read = |source: Option<String>| {
+                let mut pins = format.read(&source.unwrap_or_default());
+                // A member of a workspace is linked, in whichever version it has.
+                for project in &plan.projects {
+                    pins.remove(&project.name());
                 }
-            }
+                pins
+            };
+            all.push(Self { before: read(edit.before), now: read(edit.after), file: edit.path, format });
+        }
+        all
+    }
+
+    /// Those that install from the file.
+    fn projects<'p>(&self, plan: &'p Plan) -> impl Iterator<Item = &'p Arc<Project>> {
+        plan.projects.iter().filter(move |project| installs_from(plan, project, &self.file, &self.format))
+    }
+
+    /// The installed version of a package, if the change pins others.
+    fn outdated(&self, plan: &Plan, project: &Project, package: &str) -> Option<String> {
+        let pinned = self.now.get(package).filter(|now| !now.is_empty())?;
+        if self.before.get(package).is_some_and(|before| pinned.is_subset(before)) {
+            return None;
+        }
+        installed_version(plan, project, package, &self.format)
+            .filter(|installed| !pinned.iter().any(|version| is_same_version(version, installed)))
+    }
+}
+
+/// It looks only at packages that a project lists.
+pub fn find(plan: &Plan) -> Vec<Outdated> {
+    let mut all = Vec::new();
+    for edit in Edit::all(plan) {
+        for project in edit.projects(plan) {
+            let installed: Vec<String> = IndexSet::<_>::from_iter(&project.manifest.packages)
+                .into_iter()
+                .filter_map(|package| Some(format!("{package} {}", edit.outdated(plan, project, package)?)))
+                .collect();
             if !installed.is_empty() {
-                all.push(Outdated { file: edit.path.clone(), project: project.clone(), installed });
+                all.push(Outdated { file: edit.file.clone(), project: project.clone(), installed });
             }
         }
     }
     all
+}
+
+/// The folders of the projects that still have a package which the change removes.
+pub(super) fn folders_with_leftovers(plan: &Plan) -> Vec<String> {
+    let mut folders = Vec::new();
+    for edit in Edit::all(plan) {
+        let removed = Vec::from_iter(edit.before.keys().filter(|package| !edit.now.contains_key(*package)));
+        for project in edit.projects(plan) {
+            if removed.iter().any(|package| installed_version(plan, project, package, &edit.format).is_some())
+            {
+                folders.push(project.dir.clone());
+            }
+        }
+    }
+    folders
 }
 
 fn installs_from(plan: &Plan, project: &Project, file: &str, format: &Format) -> bool {

@@ -1,14 +1,16 @@
 //! Sends a job of known tools to the sandbox if it tests with other packages than the user has, as for an older Django.
 
+use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::LazyLock;
 
 use regex::Regex;
 
 use super::jobs::{ReadJob, Shape};
-use super::{Plan, pins};
+use super::{Plan, outdated, pins};
 use crate::ecosystem::python;
 use crate::record::Category;
+use crate::repo::paths;
 use crate::shell::Word;
 use crate::text::any_wildcard;
 use crate::tools::{COMMANDS, Mention, patterns};
@@ -20,10 +22,13 @@ pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
             installs.entry(call).or_default().insert(installs_of(job));
         }
     }
+    let leftovers = LazyCell::new(|| outdated::folders_with_leftovers(plan));
     for job in jobs.iter_mut().filter(|job| job.shape == Shape::Tools) {
         let calls = calls_using_packages(plan, job);
         let has_rival = calls.iter().any(|call| installs.get(call).is_some_and(|ways| ways.len() > 1));
-        if has_rival || !calls.is_empty() && chooses_versions(job) {
+        let has_leftovers =
+            calls.iter().any(|(_, folder)| leftovers.iter().any(|project| paths::overlap(project, folder)));
+        if has_rival || has_leftovers || !calls.is_empty() && chooses_versions(job) {
             job.shape = Shape::Whole;
         }
     }

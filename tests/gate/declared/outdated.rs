@@ -71,3 +71,12 @@ fn a_job_that_installs_its_own_packages_is_never_out_of_date() {
     let repo = with(&[PYTHON, INSTALLED, "\n--- requirements.txt\nmy-lib==1.0.0", &job].concat());
     assert_eq!(repo.branch().write("requirements.txt", "my-lib==2.0.0\n").left(""), [""; 0]);
 }
+
+#[test]
+fn a_job_gets_its_own_packages_while_a_removed_one_is_still_installed() {
+    let job = workflow(&["pip install -r requirements.txt", "pytest"]);
+    let repo = with(&[PYTHON, INSTALLED, "\n--- requirements.txt\nMy_Lib>=1\nabsent", &job].concat());
+    let is_whole = |repo: &Repo| repo.planned("").iter().any(|line| line.starts_with("ci:pytest"));
+    assert!(is_whole(repo.branch().write("requirements.txt", "absent\n")));
+    assert!(!is_whole(repo.write("requirements.txt", "my-lib\n")));
+}
