@@ -155,3 +155,17 @@ pub fn name_globs(patterns: &[String]) -> io::Result<GlobSet> {
     }
     set.build().map_err(io::Error::other)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::PRESET;
+    use crate::repo::globs;
+
+    #[test]
+    fn a_refused_link_local_address_is_never_blamed_for_a_failure() {
+        let globs = || PRESET.routine.connect.iter().map(|glob| globs::anchored(glob).unwrap());
+        let is_routine = |address: &str| globs().any(|glob| glob.compile_matcher().is_match(address));
+        assert!(is_routine("169.254.1.1:80"));
+        assert!(!is_routine("127.0.0.1:80"));
+    }
+}
