@@ -1,6 +1,6 @@
 //! The report for people: steps, findings, then the verdict and its reasons.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -60,19 +60,12 @@ fn findings(run: &Run, audience: Audience) -> Vec<String> {
     let shown = &run.findings[..listed.min(run.findings_shown)];
     let fresh: HashSet<&String> = run.since.iter().flat_map(|since| &since.new).collect();
     let mut by_place: IndexMap<&str, Vec<&Finding>> = IndexMap::new();
-    // Two steps may call the same linter. What both report is shown once.
-    let mut reported_by = HashMap::new();
+    // What would read the same is shown once, also where two steps call the same linter.
+    let mut seen = HashSet::new();
     for finding in shown {
-        let same = (
-            &finding.file,
-            finding.line,
-            finding.column,
-            &finding.rule,
-            &finding.message,
-            finding.severity.name(),
-        );
         let is_lint = finding.line.is_some() && finding.test.is_none();
-        if !is_lint || *reported_by.entry(same).or_insert(&finding.step) == &finding.step {
+        let place = (&finding.file, finding.line, finding.column, (!is_lint).then_some(&finding.step));
+        if seen.insert((place, &finding.rule, finding.headline(), finding.severity.name())) {
             by_place.entry(finding.file.as_deref().unwrap_or(&finding.step)).or_default().push(finding);
         }
     }

@@ -80,9 +80,9 @@ fn a_report_that_cannot_be_written_is_no_pass() {
 }
 
 #[test]
-fn a_finding_that_two_steps_report_is_shown_once() {
+fn a_finding_that_is_reported_again_is_shown_once() {
     let repo = Repo::new();
-    let step = "run = 'echo a.c:1:1: error: too long'\nparse = 'gcc'";
+    let step = "run = 'yes a.c:1:1: error: too long | head -n 2'\nparse = 'gcc'";
     repo.write("a.c", "x").write("p.toml", format!("[steps.one]\n{step}\n[steps.two]\n{step}"));
     let ran = repo.gate("run p.toml");
     assert_eq!((ran.code, ran.stdout.matches("a.c:1:1: high").count()), (1, 1), "{}", ran.stdout);
