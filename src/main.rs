@@ -46,9 +46,9 @@ mod selection;
 
 mod pipeline;
 
-mod import;
-
 mod tools;
+
+mod import;
 
 mod plan;
 

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, HashSet};
 
 use indexmap::IndexMap;
 
-use super::output::{Job, Service};
+use super::output::{Job, Service, Step};
 use crate::import::facts::FACTS;
 use crate::sandbox::toolchain::{self, Prefer};
-use crate::text::any_wildcard;
-use crate::text::re;
+use crate::shell::{self, Joined};
+use crate::text::{any_wildcard, re};
+use crate::tools::COMMANDS;
 
 /// A job, as one entry of its matrix has it.
 pub struct Variant {
@@ -43,7 +44,7 @@ impl Variant {
         asked.all(|(tool, version)| toolchain::pick(tool, version, "", Prefer::Own).note.is_none())
     }
 
-    /// Orders by how well it stands for the others: one that must pass, with the most steps and the newest versions.
+    /// Orders by how well it stands for the others: one that must pass, with the most checks and the newest versions.
     /// Where the steps name their version, no other can stand in, so one that this machine has comes before a newer one.
     fn rank(&self, steps_differ: bool) -> impl Ord + use<> {
         let mut versions: Vec<&String> = self.job.toolchain.values().collect();
@@ -54,8 +55,18 @@ impl Variant {
         let newness: Vec<_> = versions.into_iter().map(|version| newness(version)).collect();
         let runs_here = self.job.left_to_ci.is_none();
         let is_installed = steps_differ && runs_here && self.is_installed();
-        (runs_here, !self.job.advisory, is_release, steps, is_installed, newness, self.values.clone())
+        let checks = checking_steps(&self.job).count();
+        (runs_here, !self.job.advisory, is_release, checks, is_installed, steps, newness, self.values.clone())
     }
+}
+
+/// An install that only some entries have, such as a newer npm for an old Node, checks nothing.
+fn checking_steps(job: &Job) -> impl Iterator<Item = &Step> {
+    let only_installs = |script: &str| {
+        shell::plain(script, Joined::ByLines)
+            .is_some_and(|commands| commands.iter().all(|command| COMMANDS.is_install(&command.words)))
+    };
+    job.steps.iter().filter(move |step| step.run.as_deref().is_some_and(|script| !only_installs(script)))
 }
 
 /// Releases come before previews and other implementations, such as `nightly` or `pypy3.10`.
@@ -118,7 +129,7 @@ fn server_versions(job: &Job) -> Vec<Vec<u64>> {
         .collect()
 }
 
-/// The best entry of a group, and any other that has a step which the better ones lack.
+/// The best entry of a group, and any other that has a check which the better ones lack.
 fn representatives(mut group: Vec<Variant>) -> Vec<Job> {
     let steps_differ =
         group.iter().any(|one| (&one.job.steps, &one.job.env) != (&group[0].job.steps, &group[0].job.env));
@@ -131,7 +142,7 @@ fn representatives(mut group: Vec<Variant>) -> Vec<Job> {
             continue;
         }
         let before = covered.len();
-        covered.extend(job.steps.iter().filter(|step| step.run.is_some()).map(|step| step.origin.clone()));
+        covered.extend(checking_steps(&job).map(|step| step.origin.clone()));
         if chosen.is_empty() {
             chosen.push(job);
         } else if covered.len() > before && job.left_to_ci.is_none() && !job.advisory {

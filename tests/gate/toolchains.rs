@@ -85,11 +85,13 @@ fn of_a_matrix_whose_steps_name_the_version_an_installed_one_runs() {
     let workflow = "on: pull_request
 jobs:
   test:
-    strategy: { matrix: { node: [20, 22, 98] } }
+    strategy: { matrix: { node: [14, 20, 22, 98] } }
     steps:
       - { uses: actions/setup-node@v4, with: { node-version: '${{ matrix.node }}' } }
+      - { run: npm install -g npm@7, if: matrix.node == 14 }
       - run: sh test.sh ${{ matrix.node }}
 ";
-    let planned = with_nodes("").write(".github/workflows/ci.yml", workflow).planned("");
-    has!(planned.concat(), "sh test.sh 22");
+    let planned = with_nodes("").write(".github/workflows/ci.yml", workflow).planned("").concat();
+    has!(planned, "sh test.sh 22");
+    assert_eq!(planned.matches("sh test.sh").count(), 1, "{planned}");
 }

@@ -126,6 +126,7 @@ mod tests {
             ("node", "20.x", "v20.19.1", true),
             ("node", "v20.1.0", "v20.19.1", false),
             ("node", "lts/*", "v23.1.0", false),
+            ("node", "lts/-1", "v22.1.0", true),
             ("node", "lts/Jod", "v22.1.0", true),
             ("node", ">=18 <21", "v22.0.0", false),
             ("node", "^18 || ^22", "v22.3.0", true),
