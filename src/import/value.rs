@@ -1,5 +1,7 @@
 //! A value in a CI file: known now, known when gate runs, or known only to CI.
 
+use std::fmt;
+
 use github_actions_expressions::Evaluation;
 use serde_json::Value as Json;
 
@@ -25,9 +27,18 @@ pub enum Value {
 }
 
 /// The name of a value that gate cannot know.
-#[derive(Debug, thiserror::Error)]
-#[error("only CI has the value of {0}")]
+#[derive(Debug)]
 pub struct OnlyInCi(pub String);
+
+impl fmt::Display for OnlyInCi {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        // One reason for all of them lets a report list them together.
+        if self.0.starts_with("vars.") {
+            return write!(out, "it reads one of GitHub's `vars`, which you can set under `[import.vars]`");
+        }
+        write!(out, "only CI has the value of {}", self.0)
+    }
+}
 
 /// GitHub's outcome for each of gate's statuses.
 const OUTCOMES: [(&str, &str); 3] = [("passed", "success"), ("failed", "failure"), ("skipped", "skipped")];

@@ -12,6 +12,8 @@ use super::Many;
 pub struct Importing {
     /// Written by `gate import`: a digest of the files that it read.
     pub digest: Option<String>,
+    /// GitHub's configuration variables, which a workflow reads as `vars.NAME`.
+    pub vars: IndexMap<String, String>,
     /// Patterns for actions that check nothing and prepare nothing.
     pub idle_actions: Many<String>,
     /// The actions that gate knows, by their names in lower case.

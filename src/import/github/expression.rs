@@ -13,6 +13,7 @@ use crate::import::condition::{ALWAYS, Condition, NEVER, literal};
 use crate::import::facts::FACTS;
 use crate::import::value::{Value, evaluation, text_of};
 use crate::import::yaml::Node;
+use crate::pipeline::Importing;
 use crate::text::re;
 
 /// What an expression can read at one place in a workflow.
@@ -30,10 +31,13 @@ pub fn checks_status(condition: &Node) -> bool {
 }
 
 impl Scope {
-    pub fn new(events: Vec<Event>) -> Self {
+    pub fn new(events: Vec<Event>, settings: &Importing) -> Self {
         let mut scope = Self { values: HashMap::new(), events };
         scope.set("github.workspace", Value::word("root"));
         scope.set("runner.temp", Value::word("job.temp"));
+        for (name, value) in &settings.vars {
+            scope.set(&format!("vars.{name}"), Value::Known(value.as_str().into()));
+        }
         scope
     }
 

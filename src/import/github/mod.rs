@@ -45,7 +45,7 @@ fn jobs_of(sources: &Sources, file: &str) -> Result<Vec<Job>, Unreadable> {
         return Ok(Vec::new());
     }
     let caller = Caller { file, id: Vec::new(), needs: Vec::new(), values: Vec::new() };
-    let (variants, _) = Translator::run(sources, &node, caller, Scope::new(events))?;
+    let (variants, _) = Translator::run(sources, &node, caller, Scope::new(events, sources.settings))?;
     Ok(variants::collapse(variants))
 }
 
@@ -216,7 +216,7 @@ impl<'a> Translator<'a> {
             return Err(job.uses.unreadable(format!("it calls {name}, a workflow of another repository")));
         };
         let called = self.sources.used(file, job.uses, place.id.len())?;
-        let mut inner = Scope::new(scope.events.clone());
+        let mut inner = Scope::new(scope.events.clone(), self.sources.settings);
         for (path, value) in steps::inputs(&called["on"]["workflow_call"]["inputs"], job.with, scope) {
             inner.set(&path, value);
         }

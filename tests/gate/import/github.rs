@@ -314,7 +314,7 @@ fn whatever_is_not_understood_is_a_gap() {
         ("{ uses: psf/black@stable, with: { novel: 1 } }", "gate does not read the input `novel`"),
         ("{ uses: mikepenz/action-junit-report@v5, with: { fail_on_failure: true } }", "`fail_on_failure`"),
         ("{ run: make, novel: 1 }", "gate does not read the key `novel`"),
-        ("run: make ${{ vars.TARGET }}", "only CI has the value of vars.TARGET"),
+        ("run: make ${{ vars.TARGET }}", "one of GitHub's `vars`"),
         ("{ run: make, env: { A: '${{ vars.A }}' } }", "only CI has the value of vars.A"),
         ("{ run: make, if: vars.ON }", "its condition reads vars.ON"),
         ("{ run: dir, shell: pwsh }", "the shell pwsh"),
@@ -479,4 +479,17 @@ fn only_another_machine_s_rust_target_is_a_gap() {
         let setup = format!("- {{ uses: dtolnay/rust-toolchain@stable, with: {{ targets: {target} }} }}");
         assert_eq!(steps(&job(&format!("{setup}\n- run: cargo test"))).len(), count);
     }
+}
+
+#[test]
+fn a_configuration_variable_comes_from_the_settings() {
+    let workflow = "on: pull_request
+env: { HOSTS: '${{ vars.HOSTS }}' }
+jobs: { ci: { steps: [{ run: 'sh test.sh ${{ vars.Mode }}' }] } }";
+    let repo = with(&format!("\n--- {FILE}\n{workflow}"));
+    has!(repo.left("").concat(), "`HOSTS`: it reads one of GitHub's `vars`");
+    repo.write(".gate/stack.toml", "import.vars = { HOSTS = 'localhost', MODE = 'fast' }");
+    let job = &imported(&repo)["jobs"]["ci"];
+    assert_eq!(job["env"]["HOSTS"], "localhost");
+    assert_eq!(steps(job), ["sh test.sh fast"]);
 }
