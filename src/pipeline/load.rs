@@ -99,6 +99,7 @@ pub fn load_importing(
         Some((last, earlier)) => loader.policy(last, earlier),
         None => loader.policy(&origin, &[]),
     };
+    let bare_stack = loader.bare_stack();
     let (tree, sources) = (loader.merged, loader.sources);
     let mut loaded = Loaded {
         import,
@@ -121,7 +122,9 @@ pub fn load_importing(
     if !loaded.pipeline.locked.is_empty() || !policies.is_empty() {
         apply_locks(&mut loaded, policy_starts, library)?;
     }
-    super::validation::validate(&loaded).map(|()| loaded)
+    super::validation::validate(&loaded)
+        .map(|()| loaded)
+        .map_err(|faults| bare_stack.map_or(faults, Into::into))
 }
 
 fn find(name: &str, library: &Library) -> Result<Origin, Diagnostic> {
@@ -178,6 +181,24 @@ impl Loader<'_> {
             self.include(policy.clone(), None)?;
         }
         Ok(start)
+    }
+
+    /// The cause of every other mistake, if the team's `stack.toml` leaves a shipped pipeline without its stages.
+    fn bare_stack(&self) -> Option<Diagnostic> {
+        let is_stack = |file: &Origin| matches!(file, Origin::File(_)) && file.stem() == "stack";
+        let (_, stack) = self
+            .edges
+            .iter()
+            .find(|(child, parent)| matches!(child, Origin::BuiltIn(_)) && is_stack(parent))?;
+        let has_parent = self.edges.iter().any(|(child, _)| child == stack);
+        let has_stages = self.said.iter().any(|(file, table)| file == stack && table.contains_key("stages"));
+        let message = format!(
+            "{} has no `extends`, so it replaces all of gate's checks",
+            stack.label(&self.library.root)
+        );
+        let help =
+            "to change only the keys that it sets, start it with `extends = \"gate:stack\"`".to_owned();
+        (!has_parent && !has_stages).then(|| Diagnostic::new(message).help(help))
     }
 
     /// Puts beneath what was merged the defaults that it has a use for.

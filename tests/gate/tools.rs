@@ -215,3 +215,13 @@ fn a_linter_with_a_team_s_command_still_gets_only_the_change() {
     stack(&repo, "steps.eslint.run = \"eslint {{ '.' if whole else files }}\"");
     assert_eq!(repo.branch().write("b.js", "").planned(""), ["eslint <- eslint.config.js: eslint b.js"]);
 }
+
+#[test]
+fn a_stack_file_that_lacks_extends_is_named_as_the_cause() {
+    for line in
+        ["sandbox.copy = ['/.env']", "steps.mypy.when = false", "settled.a = { what = 'a', reason = 'b' }"]
+    {
+        let repo = Repo::new();
+        has!(repo.write(".gate/stack.toml", line).refused("run"), "start it with `extends = \"gate:stack\"`");
+    }
+}

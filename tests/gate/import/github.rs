@@ -315,7 +315,7 @@ fn whatever_is_not_understood_is_a_gap() {
         ("{ uses: mikepenz/action-junit-report@v5, with: { fail_on_failure: true } }", "`fail_on_failure`"),
         ("{ run: make, novel: 1 }", "gate does not read the key `novel`"),
         ("run: make ${{ vars.TARGET }}", "one of GitHub's `vars`"),
-        ("{ run: make, env: { A: '${{ vars.A }}' } }", "only CI has the value of vars.A"),
+        ("{ run: make, env: { A: '${{ vars.A }}' } }", "one of GitHub's `vars`"),
         ("{ run: make, if: vars.ON }", "its condition reads vars.ON"),
         ("{ run: dir, shell: pwsh }", "the shell pwsh"),
         ("{ run: make, working-directory: ../other }", "outside the repository"),
@@ -488,7 +488,10 @@ env: { HOSTS: '${{ vars.HOSTS }}' }
 jobs: { ci: { steps: [{ run: 'sh test.sh ${{ vars.Mode }}' }] } }";
     let repo = with(&format!("\n--- {FILE}\n{workflow}"));
     has!(repo.left("").concat(), "`HOSTS`: it reads one of GitHub's `vars`");
-    repo.write(".gate/stack.toml", "import.vars = { HOSTS = 'localhost', MODE = 'fast' }");
+    repo.write(
+        ".gate/stack.toml",
+        "extends = 'gate:stack'\nimport.vars = { HOSTS = 'localhost', MODE = 'fast' }",
+    );
     let job = &imported(&repo)["jobs"]["ci"];
     assert_eq!(job["env"]["HOSTS"], "localhost");
     assert_eq!(steps(job), ["sh test.sh fast"]);
