@@ -16,6 +16,8 @@ pub struct Ci {
     pub is_known: bool,
     /// The part that gate could read has a check.
     pub has_checks: bool,
+    /// It has jobs that gate cannot read, and no check in the others.
+    pub is_unread: bool,
     /// The package scripts that it starts, each as its folder and name.
     scripts: HashSet<(String, String)>,
     /// The commands of required jobs in the sandbox, each with its folder.
@@ -39,9 +41,9 @@ impl Ci {
     pub fn of(plan: &Plan, jobs: &[ReadJob], checks: &[Check]) -> Self {
         let all = || jobs.iter().filter(|job| job.is_ci());
         // Jobs for other branches still show which checks the team enforces.
-        let Self { is_known, has_checks, .. } = Self::of_jobs(plan, all(), checks);
+        let Self { is_known, has_checks, is_unread, .. } = Self::of_jobs(plan, all(), checks);
         let for_this_branch = Self::of_jobs(plan, all().filter(|job| !is_for_other_branches(job)), checks);
-        Self { is_known, has_checks, ..for_this_branch }
+        Self { is_known, has_checks, is_unread, ..for_this_branch }
     }
 
     fn of_jobs<'a>(plan: &Plan, jobs: impl Iterator<Item = &'a ReadJob<'a>>, checks: &[Check]) -> Self {
@@ -64,6 +66,7 @@ impl Ci {
         let runs_hooks = checks.iter().any(|check| matches!(check.source, Source::Hook { in_ci: true, .. }));
         ci.has_checks = runs_hooks || !ci.anywhere.is_empty() || !ci.opaque.is_empty();
         ci.is_known = is_all_read && ci.has_checks;
+        ci.is_unread = !is_all_read && !ci.has_checks;
         ci
     }
 

@@ -154,6 +154,9 @@ fn gather(
     if !ci.is_known {
         gatherer.usual_tasks();
     }
+    if ci.is_unread && !plan.has_nothing_new() {
+        gatherer.usual_guards();
+    }
     for (name, hook) in plan.pipeline.hooks.iter().filter(|(_, hook)| !hook.in_ci) {
         gatherer.hook(name, hook);
     }

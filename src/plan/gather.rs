@@ -13,6 +13,7 @@ use crate::expr::{self, Escape};
 use crate::import::HookFilter;
 use crate::pipeline::{Declarer, Hook};
 use crate::record::Category;
+use crate::repo::paths;
 use crate::shell::Joined;
 use crate::text;
 use crate::text::any_wildcard;
@@ -172,6 +173,40 @@ impl Gatherer<'_> {
         }
     }
 
+    /// What CI usually checks beside the scripts: that the lock files and the committed results of the build are current.
+    pub fn usual_guards(&mut self) {
+        let enforcement = Enforcement::NewOnly("gate cannot read CI, and this finding is not new");
+        let source = Source::Job { index: None, enforcement, retries: 0 };
+        for project in &self.plan.projects {
+            let files = Files { repo: &self.plan.repo, folder: &project.dir };
+            let Some(install) = project.manifest.install.as_ref().filter(|it| it.folder == project.dir)
+            else {
+                continue;
+            };
+            let mut locks =
+                COMMANDS.lock_files.iter().filter(|(name, _)| name.starts_with(&install.command[0]));
+            if let Some((manager, lock, file)) = locks
+                .find_map(|(name, lock)| Some((name, lock, lock.marker.iter().find(|file| files.has(file))?)))
+            {
+                let origin = Origin { file: paths::join(&project.dir, file), line: 1 };
+                let place = Place { origin, folder: project.dir.clone(), ..Place::default() };
+                let action = Action::LockFile(manager.clone(), Box::new(place), lock.check.clone());
+                self.add(action, source.clone(), Located::default());
+            }
+        }
+        let is_build = |check: &&Check| {
+            matches!(check.action, Action::Whole(_))
+                && self.plan.category(check.stage.as_deref()) == Some(Category::Build)
+        };
+        let builds: Vec<usize> = self.checks.iter().filter(is_build).map(|check| check.index).collect();
+        let Some(&first) = builds.first() else { return };
+        let place = Place { origin: self.checks[first].place().origin.clone(), ..Place::default() };
+        let command = COMMANDS.compares_build.clone();
+        let whole = Whole { command, label: "generated-files".into(), place, mentions: Vec::new() };
+        let index = self.add(Action::Whole(Box::new(whole)), source, Located::default());
+        (self.checks[index].stage, self.checks[index].after) = (self.checks[first].stage.clone(), builds);
+    }
+
     fn targets(&mut self, folder: &str, program: &str, runner: &crate::tools::TaskRunner) {
         let files = Files { repo: &self.plan.repo, folder };
         let Some(file) = runner.files.iter().find(|file| files.has(file)) else { return };
@@ -195,7 +230,7 @@ impl Gatherer<'_> {
                 continue;
             }
             seen.push(name);
-            let origin = Origin { file: crate::repo::paths::join(folder, file), line: index as u32 + 1 };
+            let origin = Origin { file: paths::join(folder, file), line: index as u32 + 1 };
             let place = Place { origin, folder: folder.to_owned(), ..Place::default() };
             let command = text::command_line(&[program, name]);
             let whole = Whole { label: format!("{program}-{name}"), command, place, mentions: Vec::new() };
@@ -325,7 +360,7 @@ pub fn enforcement_of(job: &ReadJob, step: &ReadStep) -> Enforcement {
 /// The package managers for which a command is an install from a frozen lock file, each with that file's folder.
 pub fn frozen_installs<'p>(plan: &'p Plan, mention: &crate::tools::Mention) -> Vec<(&'p str, String)> {
     let (words, named) = flags::take_value(&mention.words, &COMMANDS.folder_flags);
-    let folder = crate::repo::paths::join(&mention.place.folder, named.unwrap_or_default());
+    let folder = paths::join(&mention.place.folder, named.unwrap_or_default());
     let folder_of = |lock: &LockFile| {
         let markers: Vec<&str> = lock.marker.iter().map(String::as_str).collect();
         Files { repo: &plan.repo, folder: &folder }.above_with(&markers).map(str::to_owned)

@@ -98,6 +98,8 @@ pub struct Commands {
     pub writing_flags: Many<String>,
     /// Flags by which a project allows a test runner to find no test.
     pub no_tests_flags: Many<String>,
+    /// Fails if a build has changed a committed file.
+    pub compares_build: String,
     /// Flags by which an install names its folder.
     pub folder_flags: Many<String>,
 }

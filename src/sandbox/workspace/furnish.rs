@@ -150,11 +150,34 @@ impl Furnisher<'_> {
             packages.iter().chain(own).any(|path| path == stray.path) || self.survives(copy, stray)
         };
         let sweep = Sweep { root: copy, wanted: &[sources, &found.wanted, &holders], survives: &survives };
-        sweep.run(Path::new("")).map_err(fault)
+        let survivors = sweep.run(Path::new("")).map_err(fault)?;
+        for path in &survivors {
+            let cache = if self.rules.is_packages(path) { path.join(".cache") } else { path.clone() };
+            self.clear_left_out(copy, &cache).map_err(fault)?;
+        }
+        Ok(survivors)
+    }
+
+    /// Many tools share a folder named `.cache`, so what stays of it is decided entry by entry.
+    fn clear_left_out(&self, root: &Path, cache: &Path) -> std::io::Result<()> {
+        let is_folder = |path: &Path| root.join(path).symlink_metadata().is_ok_and(|facts| facts.is_dir());
+        if !cache.ends_with(".cache") || !cache.ancestors().all(is_folder) {
+            return Ok(());
+        }
+        for entry in fs::read_dir(root.join(cache))? {
+            let path = cache.join(entry?.file_name());
+            if self.rules.left_out.matches(&path.to_string_lossy()) {
+                files::remove(&root.join(path))?;
+            }
+        }
+        Ok(())
     }
 
     fn survives(&self, root: &Path, stray: &Stray) -> bool {
         if self.rules.carrying.drops_caches || !stray.kind.is_dir() && !stray.kind.is_file() {
+            return false;
+        }
+        if self.rules.left_out.matches(&stray.path.to_string_lossy()) {
             return false;
         }
         if stray.is_nested {

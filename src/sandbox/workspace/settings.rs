@@ -22,7 +22,7 @@ pub struct Carrying {
     pub caches: Vec<String>,
     /// Names of files that mark their folder as such a cache.
     pub cache_marks: Vec<String>,
-    /// Globs for reports and temporary files, which are neither copied nor kept.
+    /// Globs for reports, temporary files and caches that can hide a failure, which are neither copied nor kept.
     pub left_out: Vec<String>,
     /// Globs for the files in which a path such as `../library` has that folder copied beside the workspace's tree.
     pub manifests: Vec<String>,
