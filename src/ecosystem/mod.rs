@@ -10,7 +10,6 @@ pub mod installed;
 mod manifest;
 mod node;
 mod php;
-pub mod pinned;
 mod pnpm;
 pub mod python;
 mod ruby;

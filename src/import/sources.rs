@@ -119,7 +119,8 @@ impl<'a> Sources<'a> {
     }
 
     pub fn digest(&self) -> String {
-        text::digest(self.read.borrow().iter().flat_map(|(file, content)| [file.as_str(), content]))
+        let read = self.read.borrow();
+        text::digest(read.iter().chain(&self.settings.vars).flat_map(|(name, text)| [name.as_str(), text]))
     }
 }
 

@@ -32,11 +32,10 @@ pub struct OnlyInCi(pub String);
 
 impl fmt::Display for OnlyInCi {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        // One reason for all of them lets a report list them together.
-        if self.0.starts_with("vars.") {
-            return write!(out, "it reads one of GitHub's `vars`, which you can set under `[import.vars]`");
+        match &self.0 {
+            name if name.starts_with("vars.") => write!(out, "set `import.{name}` to the value that CI has"),
+            name => write!(out, "only CI has the value of {name}"),
         }
-        write!(out, "only CI has the value of {}", self.0)
     }
 }
 

@@ -9,7 +9,7 @@ use crate::import::facts::FACTS;
 use crate::sandbox::toolchain::{self, Prefer};
 use crate::shell::{self, Joined};
 use crate::text::{any_wildcard, re};
-use crate::tools::COMMANDS;
+use crate::tools::{COMMANDS, patterns};
 
 /// A job, as one entry of its matrix has it.
 pub struct Variant {
@@ -44,27 +44,41 @@ impl Variant {
         asked.all(|(tool, version)| toolchain::pick(tool, version, "", Prefer::Own).note.is_none())
     }
 
-    /// Orders by how well it stands for the others: one that must pass, with the most checks and the newest versions.
-    /// Where the steps name their version, no other can stand in, so one that this machine has comes before a newer one.
-    fn rank(&self, steps_differ: bool) -> impl Ord + use<> {
-        let mut versions: Vec<&String> = self.job.toolchain.values().collect();
-        versions.extend(self.values.iter().map(|(_, value)| value));
-        let steps = self.job.steps.iter().filter(|step| step.run.is_some()).count();
-        // A preview is seldom installed, so it must not be the only entry that is taken.
-        let is_release = self.job.toolchain.values().all(|version| newness(version).0);
-        let newness: Vec<_> = versions.into_iter().map(|version| newness(version)).collect();
+    fn rank(&self, steps_differ: bool) -> Rank {
+        let versions = self.job.toolchain.values().chain(self.values.iter().map(|(_, value)| value));
         let runs_here = self.job.left_to_ci.is_none();
-        let is_installed = steps_differ && runs_here && self.is_installed();
-        let checks = checking_steps(&self.job).count();
-        (runs_here, !self.job.advisory, is_release, checks, is_installed, steps, newness, self.values.clone())
+        Rank {
+            runs_here,
+            must_pass: !self.job.advisory,
+            is_release: self.job.toolchain.values().all(|version| newness(version).0),
+            checks: checking_steps(&self.job).count(),
+            is_installed: steps_differ && runs_here && self.is_installed(),
+            newness: versions.map(|version| newness(version)).collect(),
+            values: self.values.clone(),
+        }
     }
 }
 
-/// An install that only some entries have, such as a newer npm for an old Node, checks nothing.
+/// How well an entry stands for the others, with the weightiest field first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Rank {
+    runs_here: bool,
+    must_pass: bool,
+    /// A preview is seldom installed, so it must not be the only entry that is taken.
+    is_release: bool,
+    checks: usize,
+    /// It counts only where the steps name their version, since no other version can then stand in.
+    is_installed: bool,
+    newness: Vec<(bool, Vec<u64>)>,
+    values: Vec<(String, String)>,
+}
+
+/// An entry that only adds a package manager, such as a newer npm for an old Node, checks nothing more.
 fn checking_steps(job: &Job) -> impl Iterator<Item = &Step> {
     let only_installs = |script: &str| {
-        shell::plain(script, Joined::ByLines)
-            .is_some_and(|commands| commands.iter().all(|command| COMMANDS.is_install(&command.words)))
+        shell::plain(script, Joined::ByLines).is_some_and(|commands| {
+            commands.iter().all(|command| patterns::matches(&COMMANDS.manager_installs, &command.words))
+        })
     };
     job.steps.iter().filter(move |step| step.run.as_deref().is_some_and(|script| !only_installs(script)))
 }

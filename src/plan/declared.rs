@@ -104,6 +104,11 @@ pub(super) fn make(loaded: &Loaded, plan: &Plan) -> Result<Declared, Diagnostics
     pick_toolchains(&jobs, &mut units, &mut toolchains);
     let ci_jobs = accounting::of_jobs(&job_reader, &jobs, &decider.decided, &units);
     unit::add_parts(plan, &mut units);
+    for file in jobs.iter().filter_map(|job| job.outdated.as_ref()) {
+        let note =
+            format!("{file} is newer than your installed packages, so jobs that test install their own");
+        toolchains.notes.insert(note);
+    }
     Ok(Declared {
         units,
         groups,

@@ -36,6 +36,8 @@ pub struct ReadJob<'a> {
     pub runner_env: IndexMap<String, serde_json::Value>,
     /// Other steps run `inside` it, so its own only prepare.
     pub hosts_steps: bool,
+    /// A changed lock file or file of requirements, because of which it installs its own packages.
+    pub outdated: Option<String>,
 }
 
 #[derive(PartialEq)]
@@ -184,6 +186,7 @@ impl<'a> JobReader<'a> {
             shape: Shape::Whole,
             runner_env,
             hosts_steps,
+            outdated: None,
         };
         let mentions = || read.steps.iter().flat_map(|step| &step.mentions);
         let starts_gate = mentions().any(|one| patterns::matches(&COMMANDS.own, &one.words));

@@ -26,7 +26,7 @@ mod locate;
 mod locked;
 mod matrix;
 mod model;
-pub mod outdated;
+mod outdated;
 mod own_packages;
 mod partial;
 mod pins;

@@ -22,13 +22,15 @@ pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
             installs.entry(call).or_default().insert(installs_of(job));
         }
     }
-    let leftovers = LazyCell::new(|| outdated::folders_with_leftovers(plan));
+    let outdated = LazyCell::new(|| outdated::files(plan));
     for job in jobs.iter_mut().filter(|job| job.shape == Shape::Tools) {
         let calls = calls_using_packages(plan, job);
         let has_rival = calls.iter().any(|call| installs.get(call).is_some_and(|ways| ways.len() > 1));
-        let has_leftovers =
-            calls.iter().any(|(_, folder)| leftovers.iter().any(|project| paths::overlap(project, folder)));
-        if has_rival || has_leftovers || !calls.is_empty() && chooses_versions(job) {
+        let installs = job.running_steps().flat_map(|step| &step.mentions).any(Mention::installs);
+        job.outdated = calls.iter().filter(|_| installs).find_map(|(_, folder)| {
+            Some(outdated.iter().find(|one| paths::overlap(&one.folder, folder))?.file.clone())
+        });
+        if has_rival || job.outdated.is_some() || !calls.is_empty() && chooses_versions(job) {
             job.shape = Shape::Whole;
         }
     }

@@ -52,7 +52,7 @@ impl JobReader<'_> {
         for read in with_browser {
             let (before, after) =
                 read.steps.split_at(read.steps.iter().position(installs_browser).unwrap_or(0));
-            let checks: Vec<&ReadStep> = after.iter().filter(|step| self.may_check(step)).collect();
+            let checks: Vec<&ReadStep> = after.iter().filter(|step| may_fail_the_change(step)).collect();
             let checks_before = before.iter().any(|step| self.may_check(step));
             if !checks_before && !checks.is_empty() && checks.into_iter().all(is_extra_test) {
                 read.shape = Shape::LeftToCi(SUITES_ELSEWHERE.into());
@@ -85,6 +85,12 @@ impl JobReader<'_> {
 
 fn running<'a, 'j>(jobs: &'a mut [ReadJob<'j>]) -> impl Iterator<Item = &'a mut ReadJob<'j>> {
     jobs.iter_mut().filter(|read| read.is_ci() && matches!(read.shape, Shape::Tools | Shape::Whole))
+}
+
+/// Even a known command does, as `git diff --exit-code`.
+fn may_fail_the_change(step: &ReadStep) -> bool {
+    let prepares = |one: &Mention| one.is_launcher || one.installs() || is_browser_install(one);
+    step.runs() && !step.only_prints() && (step.mentions.is_empty() || !step.mentions.iter().all(prepares))
 }
 
 fn installs_browser(step: &ReadStep) -> bool {

@@ -246,5 +246,5 @@ pub(super) fn list(plan: &Plan) -> Result<Vec<NotChecked>, Diagnostics> {
     if plan.pipeline.declared.from.is_empty() || plan.no_change {
         return Ok(Vec::new());
     }
-    Ok([changed_files(plan)?, super::outdated::list(plan)].concat())
+    changed_files(plan)
 }

@@ -191,25 +191,6 @@ impl Unit {
         self.placement.is_some_and(|placement| placement.is_confined)
     }
 
-    /// Whether its job installs packages, so that it does not use the user's.
-    pub fn installs_its_own(&self, plan: &Plan) -> bool {
-        self.placement.is_some_and(|it| it.is_confined && plan.groups[it.group].installs_packages)
-    }
-
-    /// A built-in check, and a tool for any repository, need none of a project's packages.
-    pub fn needs_packages(&self) -> bool {
-        match (&self.project, &self.supply) {
-            (Some(_), _) => true,
-            (None, Some(supply)) => supply.comes_with_project,
-            (None, None) => self.commands.run.is_some(),
-        }
-    }
-
-    pub fn uses_packages_of(&self, project: &Project) -> bool {
-        let is_of_its_kind = self.project.as_ref().is_none_or(|its| its.kind == project.kind);
-        self.needs_packages() && is_of_its_kind && project.holds(self.folder())
-    }
-
     /// Whether it is a job's step that installs packages and checks nothing.
     pub fn only_installs(&self) -> bool {
         self.in_job.as_ref().is_some_and(|step| step.only_installs)

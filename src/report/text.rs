@@ -65,7 +65,8 @@ fn findings(run: &Run, audience: Audience) -> Vec<String> {
     for finding in shown {
         let is_lint = finding.line.is_some() && finding.test.is_none();
         let place = (&finding.file, finding.line, finding.column, (!is_lint).then_some(&finding.step));
-        if seen.insert((place, &finding.rule, finding.headline(), finding.severity.name())) {
+        let suite = finding.test.as_ref().map(|test| &test.suite);
+        if seen.insert((place, suite, &finding.rule, finding.headline(), finding.severity.name())) {
             by_place.entry(finding.file.as_deref().unwrap_or(&finding.step)).or_default().push(finding);
         }
     }

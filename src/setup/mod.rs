@@ -10,7 +10,6 @@ use std::collections::HashSet;
 pub use job::{INSTALL_VARIABLES, Job};
 
 use crate::ecosystem::Ecosystem;
-use crate::plan::outdated::{self, Outdated};
 use crate::plan::{Group, Plan, Project, Supply, Unit};
 use crate::sandbox::{services, toolchain};
 
@@ -28,10 +27,8 @@ fn is_found(program: &str, path: Option<std::ffi::OsString>, plan: &Plan) -> boo
 }
 
 /// The package manager, where it is not there in the version that the project names, and then the project's packages.
-fn of_project(plan: &Plan, project: &Project, flags: &[String], outdated: &[Outdated]) -> Vec<Job> {
-    let is_outdated = outdated.iter().any(|one| one.is_of(project));
-    let Some(install) = project.manifest.install.as_ref().filter(|install| !install.is_done || is_outdated)
-    else {
+fn of_project(plan: &Plan, project: &Project, flags: &[String]) -> Vec<Job> {
+    let Some(install) = project.manifest.install.as_ref().filter(|install| !install.is_done) else {
         return Vec::new();
     };
     let manager = Supply::of_manager(&project.manifest);
@@ -55,8 +52,11 @@ fn of_project(plan: &Plan, project: &Project, flags: &[String], outdated: &[Outd
 }
 
 pub fn lacking(plan: &Plan) -> Lacking {
-    let (in_jobs, in_tree): (Vec<&Unit>, Vec<&Unit>) =
-        plan.units.iter().filter(|unit| starts_something(unit)).partition(|unit| unit.installs_its_own(plan));
+    let (in_jobs, in_tree): (Vec<&Unit>, Vec<&Unit>) = plan
+        .units
+        .iter()
+        .filter(|unit| starts_something(unit))
+        .partition(|unit| installs_its_own(plan, unit));
     let mut lacking = Lacking::default();
     lacking.add_submodules(plan);
     for (tool, version) in &plan.missing_toolchains {
@@ -87,6 +87,24 @@ pub fn lacking(plan: &Plan) -> Lacking {
 /// A step that only counts a project's lines as untested starts nothing.
 fn starts_something(unit: &Unit) -> bool {
     unit.gate.may_run() && unit.part_of.is_none() && unit.step.run.as_deref().map(str::trim) != Some("true")
+}
+
+fn installs_its_own(plan: &Plan, unit: &Unit) -> bool {
+    unit.placement.is_some_and(|it| it.is_confined && plan.groups[it.group].installs_packages)
+}
+
+/// A built-in check, and a tool for any repository, need none of a project's packages.
+fn needs_packages(unit: &Unit) -> bool {
+    match (&unit.project, &unit.supply) {
+        (Some(_), _) => true,
+        (None, Some(supply)) => supply.comes_with_project,
+        (None, None) => unit.commands.run.is_some(),
+    }
+}
+
+fn uses_packages_of(unit: &Unit, project: &Project) -> bool {
+    let is_of_its_kind = unit.project.as_ref().is_none_or(|its| its.kind == project.kind);
+    needs_packages(unit) && is_of_its_kind && project.holds(unit.folder())
 }
 
 fn is_python(plan: &Plan, project: &Project) -> bool {
@@ -136,21 +154,21 @@ impl Lacking {
 
     /// Gives the folders of the virtual environments that it fills.
     fn add_packages(&mut self, plan: &Plan, units: &[&Unit]) -> HashSet<String> {
-        let (mut environments, outdated) = (HashSet::new(), outdated::find(plan));
-        let any_needs_packages = units.iter().any(|unit| unit.needs_packages());
+        let mut environments = HashSet::new();
+        let any_needs_packages = units.iter().any(|unit| needs_packages(unit));
         for project in &plan.projects {
-            let is_checked = units.iter().any(|unit| unit.uses_packages_of(project));
+            let is_checked = units.iter().any(|unit| uses_packages_of(unit, project));
             if !is_python(plan, project) {
                 // The root's packages often hold the tools of the projects below it.
                 let holds_tools = project.dir.is_empty() && !project.manifest.packages.is_empty();
                 if is_checked || holds_tools && any_needs_packages {
-                    self.jobs.extend(of_project(plan, project, &[], &outdated));
+                    self.jobs.extend(of_project(plan, project, &[]));
                 }
             } else if is_checked {
                 let environment = python::Environment::of(plan, project, units);
                 if environments.insert(environment.folder.clone()) {
-                    self.jobs.extend(of_project(plan, project, &environment.flags(), &outdated));
-                    self.jobs.extend(environment.jobs(&outdated));
+                    self.jobs.extend(of_project(plan, project, &environment.flags()));
+                    self.jobs.extend(environment.jobs());
                 }
             }
         }

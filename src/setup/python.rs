@@ -8,7 +8,6 @@ use super::job::{self, Job};
 use crate::ecosystem::{Files, files, python};
 use crate::expr;
 use crate::pipeline::Condition;
-use crate::plan::outdated::Outdated;
 use crate::plan::{Plan, Project, Supply, Unit};
 use crate::repo::paths;
 use crate::sandbox::toolchain::{self, Prefer};
@@ -230,7 +229,7 @@ impl<'a> Environment<'a> {
     }
 
     /// What no lock file installs.
-    pub fn jobs(&self, outdated: &[Outdated]) -> Vec<Job> {
+    pub fn jobs(&self) -> Vec<Job> {
         let files = Files { repo: &self.plan.repo, folder: &self.folder };
         let (manifest, name) = (&self.project.manifest, self.existing.unwrap_or(".venv"));
         let is_locked = manifest.install.is_some();
@@ -258,9 +257,6 @@ impl<'a> Environment<'a> {
                     );
                 }
             }
-        }
-        for one in outdated.iter().filter(|one| !is_locked && one.is_of(self.project)) {
-            listed.insert(paths::relative(&self.folder, &one.file));
         }
         let is_listed = |package: &str| {
             self.plan

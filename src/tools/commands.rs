@@ -26,6 +26,8 @@ pub struct Commands {
     pub idle: Many<String>,
     /// Commands that install packages or toolchains.
     pub installs: Many<String>,
+    /// Those that install only a package manager.
+    pub manager_installs: Many<String>,
     /// Those that add the packages which they name to the project's.
     pub adds_packages: Many<String>,
     /// A regular expression for such a name that comes with a version or an address.
@@ -98,10 +100,22 @@ pub struct Commands {
     pub writing_flags: Many<String>,
     /// Flags by which a project allows a test runner to find no test.
     pub no_tests_flags: Many<String>,
+    /// By ecosystem.
+    pub dependencies: IndexMap<String, Dependencies>,
     /// Fails if a build has changed a committed file.
     pub compares_build: String,
     /// Flags by which an install names its folder.
     pub folder_flags: Many<String>,
+}
+
+/// How to tell that the user has not installed what a change asks for.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Dependencies {
+    /// Globs for the files that say which versions to install.
+    pub files: Many<String>,
+    /// A glob for the installed packages, from a project's folder.
+    pub installed: String,
 }
 
 impl Commands {

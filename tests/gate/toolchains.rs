@@ -95,3 +95,19 @@ jobs:
     has!(planned, "sh test.sh 22");
     assert_eq!(planned.matches("sh test.sh").count(), 1, "{planned}");
 }
+
+#[test]
+fn entries_that_install_different_packages_all_run() {
+    let workflow = "on: pull_request
+jobs:
+  test:
+    strategy: { matrix: { node: [20, 22] } }
+    steps:
+      - { uses: actions/setup-node@v4, with: { node-version: '${{ matrix.node }}' } }
+      - { run: npm install ms@1, if: matrix.node == 20 }
+      - { run: npm install ms@2, if: matrix.node == 22 }
+      - run: sh test.sh
+";
+    let planned = with_nodes("").write(".github/workflows/ci.yml", workflow).planned("").concat();
+    assert_eq!(planned.matches("sh test.sh").count(), 2, "{planned}");
+}

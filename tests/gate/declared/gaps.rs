@@ -414,7 +414,12 @@ jobs: {{ other: {{ steps: [{{ run: npx playwright install firefox }}, {steps}] }
     assert_eq!(repo.planned("").len(), 1);
     has!(repo.left("").concat(), "it is an end-to-end suite");
     let tests_first = browsers("{ run: sh test-web.sh }").replace("steps: [", "steps: [{ run: make test }, ");
-    let kept = ["{ run: npx vitest run }", "{ run: make check }, { run: sh test-web.sh }"].map(browsers);
+    let kept = [
+        "{ run: npx vitest run }",
+        "{ run: make check }, { run: sh test-web.sh }",
+        "{ run: sh test-web.sh }, { run: git diff --exit-code }",
+    ]
+    .map(browsers);
     for job in kept.into_iter().chain([tests_first]) {
         assert!(with(&[&job[..], &unit_tests].concat()).left("").is_empty(), "{job}");
     }

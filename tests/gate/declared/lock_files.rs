@@ -56,3 +56,30 @@ fn the_check_keeps_the_flags_that_change_what_a_lock_file_must_say() {
         with(&[FILES, &workflow(&["npm ci --silent --legacy-peer-deps", "oxlint"])].concat()).planned("");
     has!(planned.join("\n"), "npm ci --dry-run --ignore-scripts --no-audit --legacy-peer-deps");
 }
+
+#[test]
+fn where_ci_is_unread_a_lock_file_or_a_built_file_that_the_change_leaves_stale_fails() {
+    let files = r#"
+--- .circleci/config.yml
+--- package.json
+{ "scripts": { "build": "sh build.sh" } }
+--- package-lock.json
+{}
+--- a.js
+one
+--- dist/a.js
+one"#;
+    let repo = with(files);
+    let npm = format!(
+        "[ $1 = ci ] || exec cp a.js dist; ! grep -q dependencies package.json || {{ {STALE}; exit 1; }}"
+    );
+    repo.tool("npm", &npm).branch();
+    let stale = repo.write("a.js", "two\n").run("").is("FAIL").findings();
+    has!(stale[0], "generated-files");
+    repo.write("dist/a.js", "two\n").run("").is("PASS");
+    repo.edit("package.json", "{ \"scripts", "{ \"dependencies\": {}, \"scripts");
+    has!(repo.run("").is("FAIL").findings()[0], "stale-lock-file");
+
+    repo.write("a.js", "three\n").commit().sh("git branch -f main");
+    repo.write("a.js", "four\n").run("").is("PASS");
+}

@@ -1,82 +1,48 @@
-//! A change that pins another version of a package than the user has installed.
+//! A change to the dependencies that the user has not installed.
 
 use super::{PYTHON, with, workflow};
 use crate::support::Repo;
 
-const NODE: &str = r#"
---- .gitignore
-node_modules
---- package.json
-{ "scripts": { "test": "true" }, "devDependencies": { "@acme/a": "*" } }
---- node_modules/@acme/a/package.json
-{ "name": "@acme/a", "version": "1.0.0" }"#;
+const NODE: &str =
+    "\n--- package.json\n{}\n--- package-lock.json\n{}\n--- a.test.js\n--- .gitignore\nnode_modules";
 
-const INSTALLED: &str =
-    "\n--- .gitignore\n.venv\n--- .venv/lib/python3.12/site-packages/my_lib-1.0.0.dist-info/METADATA";
-
-fn python(more: &str) -> Repo {
-    let repo = with(&[PYTHON, INSTALLED, more, &workflow(&["pytest"])].concat());
-    repo.write("pyproject.toml", "project = { name = 'app', dependencies = ['My_Lib'] }\n");
-    repo
+fn is_whole(repo: &Repo) -> bool {
+    repo.planned("").iter().any(|line| line.starts_with("ci:"))
 }
 
 #[test]
-fn each_lock_file_shows_which_packages_are_out_of_date() {
-    for (file, entry) in [
-        ("package-lock.json", "{ \"packages\": { \"node_modules/@acme/a\": {\n \"version\": \"V\" } } }"),
-        ("pnpm-lock.yaml", "packages:\n\n  '@acme/a@V':\n    resolution: {}"),
-        ("pnpm-lock.yaml", "packages:\n\n  /@acme/a@V(b@2.0.0):\n    resolution: {}"),
-        ("yarn.lock", "\"@acme/a@*\", \"@acme/a@^1\":\r\n  version \"V\"\r\n"),
-        ("yarn.lock", "\"@acme/a@npm:*\":\n  version: V\n"),
-        ("bun.lock", "{ \"packages\": { \"@acme/a\": [\"@acme/a@V\", \"\", {}] } }"),
-        ("uv.lock", "[[package]]\nname = \"my-lib\"\nversion = \"V\"\n"),
-        ("poetry.lock", "[[package]]\r\nname = \"my-lib\"\r\nversion = \"V\"\r\n"),
-        ("requirements.txt", "My.Lib[extra]==V  # why\n"),
+fn tests_get_their_own_packages_until_the_user_has_installed_the_changed_ones() {
+    let python = [PYTHON, "\n--- .gitignore\n.venv", &workflow(&["pip install .", "pytest"])].concat();
+    let node = [NODE, &workflow(&["npm install", "npx vitest run"])].concat();
+    let in_environment = ".venv/lib/python3.12/site-packages/six-1.0.dist-info";
+    for (files, file, package) in [
+        (&node, "package-lock.json", "node_modules/ms"),
+        (&node, "yarn.lock", "node_modules/@acme"),
+        (&python, "requirements/base.txt", in_environment),
+        (&python, "constraints.txt", in_environment),
+        (&python, "poetry.lock", in_environment),
     ] {
-        let is_node = entry.contains("@acme");
-        let repo = if is_node { with(NODE) } else { python("") };
-        let pin = |version: &str| repo.write(file, entry.replace('V', version));
-        pin("0.9.0").branch();
-        let installed = if is_node { "@acme/a 1.0.0" } else { "my-lib 1.0.0" };
-        let entry = format!("{file} <- {file}: it now pins other versions than are installed ({installed})");
-        assert_eq!(pin("1.1.0").left(""), [entry]);
-        assert_eq!(pin("1.0.0").left(""), [""; 0], "{file}");
+        let repo = with(files);
+        assert!(!is_whole(repo.branch()), "{file}");
+        assert!(is_whole(repo.write(file, "{ }\n")), "{file}");
+        repo.sh(&format!("mkdir -p {package} node_modules/.cache && touch -t 202001010000 {package}"));
+        assert!(is_whole(&repo), "{file}");
+        repo.sh(&format!("touch {package}"));
+        assert!(!is_whole(&repo), "{file}");
     }
 }
 
 #[test]
-fn tests_with_outdated_packages_are_no_pass_until_setup_has_run() {
-    let lock = |version: &str| {
-        format!(r#"{{ "packages": {{ "node_modules/@acme/a": {{ "version": "{version}" }} }} }}"#)
-    };
-    let repo = with(NODE);
-    repo.tool("npm", "[ $1 != ci ] || sed -i.old s/1.0.0/1.1.0/ node_modules/@acme/a/package.json");
-    repo.write("package-lock.json", lock("1.0.0")).branch().write("package-lock.json", lock("1.1.0"));
-    has!(repo.run("").is("BLOCKED").reasons(), "@acme/a 1.0.0");
-    has!(repo.gate("setup --yes").stdout, "$ npm ci");
-    repo.run("").is("PASS");
+fn a_removed_package_fails_the_tests_although_the_user_still_has_it() {
+    let repo = with(&[NODE, &workflow(&["npm install", "npx vitest run"])].concat());
+    repo.tool("npm", "mkdir -p node_modules").tool("npx", "test -d node_modules/ms");
+    repo.sh("mkdir -p node_modules/ms && touch -t 202001010000 node_modules/ms");
+    let run = repo.branch().write("package-lock.json", "{ }").run("").is("FAIL");
+    has!(run.record["notes"], "package-lock.json is newer than your installed packages");
 }
 
 #[test]
-fn setup_installs_changed_requirements_into_the_environment_that_is_there() {
-    let repo = python("\n--- requirements/base.txt\nmy-lib==0.9");
-    repo.tool("pytest", "true").branch();
-    assert_eq!(repo.write("requirements/base.txt", "my-lib==1.0\n").left(""), [""; 0]);
-    has!(repo.write("requirements/base.txt", "my-lib==2.0\n").refused("setup"), " -r requirements/base.txt");
-}
-
-#[test]
-fn a_job_that_installs_its_own_packages_is_never_out_of_date() {
-    let job = workflow(&["pip install -r requirements.txt", "sh test.sh"]);
-    let repo = with(&[PYTHON, INSTALLED, "\n--- requirements.txt\nmy-lib==1.0.0", &job].concat());
-    assert_eq!(repo.branch().write("requirements.txt", "my-lib==2.0.0\n").left(""), [""; 0]);
-}
-
-#[test]
-fn a_job_gets_its_own_packages_while_a_removed_one_is_still_installed() {
-    let job = workflow(&["pip install -r requirements.txt", "pytest"]);
-    let repo = with(&[PYTHON, INSTALLED, "\n--- requirements.txt\nMy_Lib>=1\nabsent", &job].concat());
-    let is_whole = |repo: &Repo| repo.planned("").iter().any(|line| line.starts_with("ci:pytest"));
-    assert!(is_whole(repo.branch().write("requirements.txt", "absent\n")));
-    assert!(!is_whole(repo.write("requirements.txt", "my-lib\n")));
+fn a_job_that_only_lints_stays_in_the_tree() {
+    let repo = with(&[NODE, &workflow(&["npm install", "oxlint"])].concat());
+    assert!(!is_whole(repo.branch().write("package-lock.json", "{ }")));
 }

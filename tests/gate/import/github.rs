@@ -314,8 +314,8 @@ fn whatever_is_not_understood_is_a_gap() {
         ("{ uses: psf/black@stable, with: { novel: 1 } }", "gate does not read the input `novel`"),
         ("{ uses: mikepenz/action-junit-report@v5, with: { fail_on_failure: true } }", "`fail_on_failure`"),
         ("{ run: make, novel: 1 }", "gate does not read the key `novel`"),
-        ("run: make ${{ vars.TARGET }}", "one of GitHub's `vars`"),
-        ("{ run: make, env: { A: '${{ vars.A }}' } }", "one of GitHub's `vars`"),
+        ("run: make ${{ vars.TARGET }}", "set `import.vars.TARGET`"),
+        ("{ run: make, env: { A: '${{ vars.A }}' } }", "set `import.vars.A`"),
         ("{ run: make, if: vars.ON }", "its condition reads vars.ON"),
         ("{ run: dir, shell: pwsh }", "the shell pwsh"),
         ("{ run: make, working-directory: ../other }", "outside the repository"),
@@ -487,7 +487,7 @@ fn a_configuration_variable_comes_from_the_settings() {
 env: { HOSTS: '${{ vars.HOSTS }}' }
 jobs: { ci: { steps: [{ run: 'sh test.sh ${{ vars.Mode }}' }] } }";
     let repo = with(&format!("\n--- {FILE}\n{workflow}"));
-    has!(repo.left("").concat(), "`HOSTS`: it reads one of GitHub's `vars`");
+    has!(repo.left("").concat(), "set `import.vars.HOSTS`");
     repo.write(
         ".gate/stack.toml",
         "extends = 'gate:stack'\nimport.vars = { HOSTS = 'localhost', MODE = 'fast' }",

@@ -150,3 +150,16 @@ fn a_list_of_packages_among_the_docs_counts_too() {
     assert_eq!(ran(repo.write("test.sh", "cat node_modules/one"), "", "PASS"), "install");
     assert_eq!(ran(repo.write("docs/requirements.txt", "two"), "", "FAIL"), "install");
 }
+
+#[test]
+fn a_task_runner_s_cache_does_not_outlive_a_run() {
+    let repo = Repo::with("jobs.j.steps = [{ run = 'npm install' }, { run = 'sh check.sh' }]");
+    let script = "for cache in .turbo .nx/cache .cache/turbo node_modules/.cache/turbo; do
+  mkdir -p $(dirname $cache) && mkdir $cache || exit 1
+done
+echo run >>node_modules/.cache/babel
+test $(wc -l <node_modules/.cache/babel) = $(cat runs)";
+    repo.tool("npm", "mkdir -p node_modules").write("check.sh", script);
+    repo.write("runs", "1").commit().run("p").is("PASS");
+    repo.write("runs", "2").run("p").is("PASS");
+}
