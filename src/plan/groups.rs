@@ -44,6 +44,8 @@ pub struct Group {
     pub installs_packages: bool,
     /// Its install steps may be passed over while nothing that they read has changed.
     pub reuses_installs: bool,
+    /// The id of a step such as `make install`. It runs each time, but may find the `node_modules` of its last run.
+    pub install_script: Option<String>,
     /// The interpreter from which it gets a Python of its own, if it needs one.
     pub python: Option<PathBuf>,
     /// Other steps run `inside` its job. Such a sandbox is for an app, and reaches no database but its own.
@@ -178,6 +180,13 @@ fn link_artifacts(jobs: &[ReadJob], groups: &mut IndexMap<String, Group>) {
     }
 }
 
+impl Group {
+    /// Whether what one of its steps installs may be kept for the next run.
+    pub fn installs_with(&self, unit: &Unit) -> bool {
+        unit.only_installs() || self.install_script.as_ref() == Some(&unit.id)
+    }
+}
+
 fn key_of(job: &ReadJob) -> String {
     format!("job {}", job.id)
 }
@@ -218,6 +227,7 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
     let installing: Vec<usize> =
         (0..running.len()).filter(|at| running[*at].mentions.iter().any(Mention::installs)).collect();
     let installs_unseen = installing.is_empty() && installs_by_script(plan, job);
+    let install_script = first_install_script(plan, job).filter(|_| installs_unseen);
     let uses_pip = mentions().any(|one| patterns::matches(&COMMANDS.python_installs, &one.words))
         || installs_unseen && job.toolchain.contains_key("python");
     let picked =
@@ -237,11 +247,12 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
         installs_packages: !installing.is_empty() || installs_unseen,
         // Packages that are installed anew between two checks must not be there for the first. One may be an artifact.
         reuses_installs: job.job.receives.is_empty()
-            && !installs_unseen
+            && (!installs_unseen || install_script.is_some())
             && installing.iter().all(|at| running[*at].only_installs())
             && installing
                 .windows(2)
                 .all(|pair| running[pair[0]..pair[1]].iter().all(|step| step.stage.is_none())),
+        install_script,
         python: needs_environment.then(|| picked.python.unwrap_or_else(|| "python3".into())),
         toolchain: picked.bins,
         hosts_steps: job.hosts_steps,
@@ -271,6 +282,13 @@ fn installs_by_script(plan: &Plan, job: &ReadJob) -> bool {
     }
     let before_gap = job.steps.iter().take_while(|step| !step.leaves_gap()).filter(|step| step.runs());
     before_gap.flat_map(|step| &step.mentions).any(|one| one.is_install_script(&plan.pipeline.declared))
+}
+
+/// Only in a Node job, since npm and its like can run again over their packages, while `uv venv` cannot.
+fn first_install_script(plan: &Plan, job: &ReadJob) -> Option<String> {
+    let first = job.running_steps().find(|step| !step.only_prints())?;
+    let is_script = matches!(&first.mentions[..], [one] if one.is_install_script(&plan.pipeline.declared));
+    (is_script && job.toolchain.keys().eq(["node"])).then(|| format!("{}:{}", job.id, first.label))
 }
 
 /// A command, with those of the package scripts that it starts.

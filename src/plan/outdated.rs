@@ -9,7 +9,7 @@ use crate::repo::paths;
 use crate::tools::COMMANDS;
 
 /// A package manager may write its lock file this long after the packages.
-const SLACK: Duration = Duration::from_secs(3);
+const SLACK: Duration = Duration::from_secs(1);
 
 pub(super) struct Outdated {
     pub file: String,

@@ -21,14 +21,16 @@ pub struct Warmed {
 /// Runs each job up to its last install step.
 pub fn workspaces(mut plan: Plan, observer: Arc<dyn Observer>) -> Result<Warmed, Diagnostics> {
     let mut is_wanted = vec![false; plan.units.len()];
-    for group in plan.groups.iter_mut().filter(|group| group.reuses_installs) {
-        // No install needs a server.
+    for group in
+        plan.groups.iter_mut().filter(|group| group.reuses_installs && group.install_script.is_none())
+    {
+        // No install needs a server, though a script may also migrate a database.
         group.services.clear();
     }
     for group in plan.groups.iter().filter(|group| group.has_sandbox) {
         let due: Vec<usize> =
             group.members.iter().copied().filter(|unit| plan.units[*unit].gate.may_run()).collect();
-        match due.iter().rposition(|unit| plan.units[*unit].only_installs()) {
+        match due.iter().rposition(|unit| group.installs_with(&plan.units[*unit])) {
             Some(last) if group.reuses_installs => {
                 due[..=last].iter().for_each(|unit| is_wanted[*unit] = true)
             }
@@ -55,7 +57,10 @@ pub fn workspaces(mut plan: Plan, observer: Arc<dyn Observer>) -> Result<Warmed,
         let log = outcome.step.written_log().map(|log| format!("; see {log}")).unwrap_or_default();
         failures.push(format!("{}: {why}{log}", outcome.step.id));
     }
-    let is_install = |id: &str| runner.plan.units.iter().any(|unit| unit.id == id && unit.only_installs());
+    let is_install = |id: &str| {
+        let is_script = runner.plan.groups.iter().any(|group| group.install_script.as_deref() == Some(id));
+        is_script || runner.plan.units.iter().any(|unit| unit.id == id && unit.only_installs())
+    };
     let mut steps = finished.outcomes.iter().map(|outcome| &outcome.step);
     let has_installed =
         steps.any(|step| step.status == Status::Passed && !step.cached && is_install(&step.id));

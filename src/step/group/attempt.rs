@@ -107,6 +107,7 @@ async fn run(job: &Job, group: &GroupRun, opened: &Opened) -> (Attempt, Exported
         reads.is_partial |= seen.blind.is_some() || peer.is_some();
         reads.is_selective = !reused_reads.is_empty();
         reads.inputs.extend(reused_reads);
+        reads.inputs.extend(opened.installs.iter().flat_map(|installs| installs.first_reads(unit)));
     }
     if let Some(installs) = &opened.installs {
         let exported = Some(&exported).filter(|_| attempt.is_clean() && reads.is_some());

@@ -41,6 +41,12 @@ struct Stamp {
     packages: IndexSet<PathBuf>,
 }
 
+impl Stamp {
+    fn inputs<All: FromIterator<Input>>(&self) -> Option<All> {
+        Some(Basis::from_parts(&self.basis)?.inputs.into_iter().collect())
+    }
+}
+
 pub struct Installs {
     plan: Arc<Plan>,
     started_at: jiff::Timestamp,
@@ -73,7 +79,7 @@ impl Installs {
         let members: Vec<&Unit> = group.members.iter().map(|index| &plan.units[*index]).collect();
         let due: Vec<String> = members
             .iter()
-            .filter(|unit| unit.only_installs() && unit.gate.may_run())
+            .filter(|unit| group.installs_with(unit) && unit.gate.may_run())
             .map(|unit| unit.id.clone())
             .collect();
         let mut key = Key::default();
@@ -121,12 +127,18 @@ impl Installs {
     /// If a step need not run, puts back what it wrote. Gives what it exported, and what it had read.
     pub(super) fn reuse(&self, unit: &Unit) -> Option<(Exported, Reads)> {
         let progress = locked(&self.progress);
-        let exported = progress.stamp.exported.get(&unit.id).filter(|_| self.is_reused)?.clone();
+        let may_pass_over = self.is_reused && unit.only_installs();
+        let exported = progress.stamp.exported.get(&unit.id).filter(|_| may_pass_over)?.clone();
         for (_, path) in progress.stamp.written.iter().filter(|(step, _)| *step == unit.id) {
             copy(&self.kept.join(COPIES), &self.folder, path).ok()?;
         }
-        let inputs = Basis::from_parts(&progress.stamp.basis)?.inputs.into_iter().collect();
-        Some((exported, Reads { inputs, ..Reads::default() }))
+        Some((exported, Reads { inputs: progress.stamp.inputs()?, ..Reads::default() }))
+    }
+
+    /// What an install script read when it had everything to install. With the packages there, it reads less.
+    pub(super) fn first_reads(&self, unit: &Unit) -> Vec<Input> {
+        let is_repeated = self.is_reused && self.due.contains(&unit.id);
+        is_repeated.then(|| locked(&self.progress).stamp.inputs()).flatten().unwrap_or_default()
     }
 
     /// Takes note of a step that ran. `exported` is `None` for one that failed.
@@ -143,10 +155,13 @@ impl Installs {
         if is_pending {
             progress.reads.absorb(reads);
         }
-        if !unit.only_installs() {
+        if !unit.only_installs() && !self.due.contains(&unit.id) {
             progress.is_spoilt |= !is_pending && touched.iter().any(|one| self.alters_packages(namer, one));
             return;
         }
+        // make may skip a target whose packages are there, and would then not write the target's other files.
+        progress.is_spoilt |=
+            !unit.only_installs() && touched.iter().any(|one| self.is_beside_modules(namer, one));
         match exported {
             Some(exported) if self.keep_written(unit, namer, touched, &mut progress.stamp).is_ok() => {
                 progress.stamp.exported.insert(unit.id.clone(), exported.clone());
@@ -163,6 +178,12 @@ impl Installs {
     fn is_scratch(&self, namer: &Namer, one: &Touched) -> bool {
         let name = namer.inner(one).unwrap_or(&one.path);
         Globs::new(&self.start.scratch.caches).is_ok_and(|caches| caches.matches(name))
+    }
+
+    fn is_beside_modules(&self, namer: &Namer, one: &Touched) -> bool {
+        let is_written = one.left.as_ref().is_some_and(|left| *left != one.before);
+        let is_in_modules = one.path.split('/').any(|part| part == "node_modules");
+        is_written && !is_in_modules && (namer.inner(one).is_some() || self.is_lasting(namer, one))
     }
 
     fn alters_packages(&self, namer: &Namer, one: &Touched) -> bool {

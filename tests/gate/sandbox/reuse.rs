@@ -163,3 +163,28 @@ test $(wc -l <node_modules/.cache/babel) = $(cat runs)";
     repo.write("runs", "1").commit().run("p").is("PASS");
     repo.write("runs", "2").run("p").is("PASS");
 }
+
+#[test]
+fn an_install_script_always_runs_and_finds_its_packages_while_they_are_current() {
+    let workflow = "on: pull_request
+jobs:
+  ci:
+    steps:
+      - { uses: actions/setup-node@v4, with: { node-version: '*' } }
+      - run: sh install.sh
+      - run: sh test.sh";
+    for (more, second) in [("", "kept"), ("echo made >generated.js", "fresh")] {
+        let repo = Repo::new();
+        let install = format!(
+            "if [ -d node_modules ]; then echo kept; else echo fresh; mkdir node_modules; cp version node_modules; {more}\nfi"
+        );
+        repo.write(".github/workflows/ci.yml", workflow).write("install.sh", install).write("version", "1");
+        repo.write("package.json", "{}").write("test.sh", "grep 1 node_modules/version").commit();
+        let said = || repo.sh("cat $(ls -d .gate/out/runs/*/ | tail -n 1)logs/ci-sh-install*");
+        repo.run("").is("PASS");
+        has!(said(), "fresh");
+        repo.write("test.sh", "grep -q 1 node_modules/version").run("").is("PASS");
+        has!(said(), second);
+        repo.write("version", "2").run("").is("FAIL");
+    }
+}
