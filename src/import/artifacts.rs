@@ -9,11 +9,30 @@ use crate::repo::paths;
 use crate::text::{self, re};
 
 /// What a step does with an artifact, once both ends are known to run here.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub struct Transfer {
     artifact: String,
-    is_upload: bool,
-    command: String,
+    way: Way,
+}
+
+/// Entries of a matrix that differ only in what they call an upload do the same work.
+impl PartialEq for Transfer {
+    fn eq(&self, other: &Self) -> bool {
+        matches!((&self.way, &other.way), (Way::Upload(_), Way::Upload(_)))
+            || (&self.artifact, &self.way) == (&other.artifact, &other.way)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Way {
+    /// With its command.
+    Upload(String),
+    Download(String),
+    /// The artifact's name is a pattern. Unless it `merges` them, each artifact gets a folder of its own.
+    DownloadAll {
+        folder: String,
+        merges: bool,
+    },
 }
 
 fn archive(artifact: &str) -> String {
@@ -49,13 +68,13 @@ impl Transfer {
     pub fn gitlab_upload(artifact: &str, globs: &[&str]) -> Option<Self> {
         let tar = format!("tar --exclude=.git -cf {}", archive(artifact));
         let command = archiving(&tar, "", &plain_globs(globs)?)?;
-        Some(Self { artifact: artifact.to_owned(), is_upload: true, command })
+        Some(Self { artifact: artifact.to_owned(), way: Way::Upload(command) })
     }
 
     /// A job goes on without the artifacts of one that did not run.
     pub fn gitlab_download(artifact: &str) -> Self {
         let command = format!("[ ! -e {0} ] || tar -xf {0}", archive(artifact));
-        Self { artifact: artifact.to_owned(), is_upload: false, command }
+        Self { artifact: artifact.to_owned(), way: Way::Download(command) }
     }
 
     /// Stores the files under their paths from the folder that holds them all, and follows links.
@@ -69,48 +88,95 @@ impl Transfer {
         {
             command = format!("if [ -d {path} ]; then {tar} -C {path} .; else {command}; fi");
         }
-        Some(Self { artifact: artifact.to_owned(), is_upload: true, command })
+        Some(Self { artifact: artifact.to_owned(), way: Way::Upload(command) })
     }
 
     pub fn github_download(artifact: &str, folder: &str) -> Option<Self> {
         let folder = plain(folder).filter(|folder| !folder.contains('*'))?;
         let command = format!("mkdir -p {folder} && tar -xf {} -C {folder}", archive(artifact));
-        Some(Self { artifact: artifact.to_owned(), is_upload: false, command })
+        Some(Self { artifact: artifact.to_owned(), way: Way::Download(command) })
+    }
+
+    pub fn github_download_all(pattern: &str, folder: &str, merges: bool) -> Option<Self> {
+        let folder = plain(folder).filter(|folder| !folder.contains('*'))?;
+        let artifact = if pattern.is_empty() { "*" } else { pattern }.to_owned();
+        Some(Self { artifact, way: Way::DownloadAll { folder, merges } })
+    }
+
+    /// Its command for one artifact.
+    fn command(&self, artifact: &str) -> String {
+        match &self.way {
+            Way::Upload(command) | Way::Download(command) => command.clone(),
+            Way::DownloadAll { folder, merges } => {
+                let folder = if *merges { folder.clone() } else { format!("{folder}/{artifact}") };
+                let (folder, archive) = (text::command_line(&[folder]), archive(artifact));
+                format!("mkdir -p {folder}; [ ! -e {archive} ] || tar -xf {archive} -C {folder}")
+            }
+        }
     }
 }
 
-/// Gives a command to each download that has one upload, and to that upload. Other downloads stay gaps.
+/// A step with a transfer, by its place among the jobs.
+struct End {
+    job: usize,
+    step: usize,
+    transfer: Transfer,
+}
+
+/// The uploads that a download takes. One by name needs exactly one, and no matrix of which gate runs only a part.
+fn sources<'a>(jobs: &[Job], uploads: &'a [End], download: &End) -> Vec<&'a End> {
+    let (receiver, wanted) = (&jobs[download.job], &download.transfer.artifact);
+    let of_workflow = uploads.iter().filter(|upload| jobs[upload.job].file == receiver.file);
+    if matches!(download.transfer.way, Way::Download(_)) {
+        let named = Vec::from_iter(of_workflow.filter(|upload| upload.transfer.artifact == *wanted));
+        let is_whole = matches!(named[..], [only] if !jobs[only.job].has_matrix);
+        return if is_whole { named } else { Vec::new() };
+    }
+    // A receiver cannot start without the files of each job that it names.
+    let runs_with_it = |giver: &Job| {
+        !giver.suite && !giver.only_if_checks && (giver.when.is_none() || giver.when == receiver.when)
+    };
+    let is_wanted =
+        |upload: &End| text::any_wildcard(std::slice::from_ref(wanted), &upload.transfer.artifact);
+    of_workflow.filter(|upload| is_wanted(upload) && runs_with_it(&jobs[upload.job])).collect()
+}
+
+/// Gives a command to each download whose uploads run here, and to those uploads. Other downloads stay gaps.
 pub fn connect(jobs: &mut [Job]) {
     let (mut uploads, mut downloads) = (Vec::new(), Vec::new());
     for (index, job) in jobs.iter().enumerate().filter(|(_, job)| job.left_to_ci.is_none()) {
         for (at, step) in job.steps.iter().enumerate() {
             let Some(transfer) = &step.transfer else { continue };
-            let place = ((job.file.clone(), transfer.artifact.clone()), (index, at));
-            if transfer.is_upload {
-                uploads.push(place);
+            let end = End { job: index, step: at, transfer: transfer.clone() };
+            if matches!(transfer.way, Way::Upload(_)) {
+                uploads.push(end);
             } else if !job.suite && !job.only_if_checks && job.steps[at..].iter().any(Step::will_run) {
-                downloads.push(place);
+                downloads.push(end);
             }
         }
     }
     let mut needs = needs_graph(jobs);
-    for (artifact, download) in downloads {
-        let mut found = uploads.iter().filter(|(name, _)| *name == artifact);
-        let (Some((_, upload)), None) = (found.next(), found.next()) else { continue };
-        let (giver, receiver) = (NodeIndex::new(upload.0), NodeIndex::new(download.0));
-        if has_path_connecting(&needs, giver, receiver, None) {
-            continue;
+    for download in downloads {
+        let mut commands = Vec::new();
+        for upload in sources(jobs, &uploads, &download) {
+            let (giver, receiver) = (NodeIndex::new(upload.job), NodeIndex::new(download.job));
+            if has_path_connecting(&needs, giver, receiver, None) {
+                continue;
+            }
+            needs.add_edge(receiver, giver, ());
+            let artifact = &upload.transfer.artifact;
+            jobs[upload.job].steps[upload.step].run = Some(upload.transfer.command(artifact));
+            commands.push(download.transfer.command(artifact));
+            let producer = jobs[upload.job].id.clone();
+            jobs[download.job].needs.push(producer.clone());
+            jobs[download.job].receives.push(producer);
         }
-        needs.add_edge(receiver, giver, ());
-        for (index, at) in [*upload, download] {
-            let step = &mut jobs[index].steps[at];
-            (step.run, step.left_to_ci) = (step.transfer.as_ref().map(|it| it.command.clone()), None);
+        if !commands.is_empty() {
+            let step = &mut jobs[download.job].steps[download.step];
+            (step.run, step.left_to_ci) = (Some(commands.join("\n")), None);
         }
-        let producer = jobs[upload.0].id.clone();
-        jobs[download.0].needs.push(producer.clone());
-        jobs[download.0].receives.push(producer);
     }
     for job in jobs {
-        job.drop_unused_uploads();
+        job.drop_unused_transfers();
     }
 }

@@ -29,6 +29,8 @@ pub struct Job {
     pub left_to_ci: Option<String>,
     pub when: Option<String>,
     pub files: Vec<String>,
+    #[serde(skip)]
+    pub has_matrix: bool,
     pub only_if_checks: bool,
     pub suite: bool,
     pub advisory: bool,
@@ -113,8 +115,8 @@ impl Job {
         self.steps.push(Step { name, origin, left_to_ci: Some(problem.reason), ..Step::default() });
     }
 
-    /// An upload has no command until a download is connected to it.
-    pub fn drop_unused_uploads(&mut self) {
+    /// An upload or a download has no command until it is connected.
+    pub fn drop_unused_transfers(&mut self) {
         self.steps.retain(|step| step.run.is_some() || step.left_to_ci.is_some());
     }
 

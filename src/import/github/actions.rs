@@ -60,11 +60,7 @@ impl<'a> Steps<'a> {
                 self.push(frame);
             }
         } else if name == "actions/download-artifact" {
-            let artifact = self.artifact(step.with, &frame);
-            frame.step.transfer = artifact.and_then(|(name, path)| Transfer::github_download(&name, &path));
-            frame.step.left_to_ci = Some("it downloads the files of another job".to_owned());
-            frame.step.name.get_or_insert(name.to_owned());
-            self.push(frame);
+            self.download(name, step.with, frame);
         } else if let Some(action) = self.known(uses) {
             self.known_action(name, reference, action, step, frame);
         } else if uses.starts_with("docker://") {
@@ -92,8 +88,27 @@ impl<'a> Steps<'a> {
     /// The name and path of an artifact, if gate can tell them and whether the step runs.
     fn artifact(&self, with: &Node, frame: &Frame) -> Option<(String, String)> {
         let is_known = self.checkout.is_empty() && frame.step.left_to_ci.is_none() && frame.is_decidable();
-        let text = |key: &str| frame.scope.text(&with[key]).filter(|_| is_known && !with["run-id"].exists());
-        text("name").zip(text("path"))
+        let name = frame.scope.text(&with["name"]).filter(|_| is_known && !with["run-id"].exists());
+        name.zip(self.path(&with["path"], frame).known_text())
+    }
+
+    fn download(&mut self, action: &str, with: &Node, mut frame: Frame) {
+        frame.step.name.get_or_insert(action.to_owned());
+        match self.artifact(with, &frame) {
+            Some((name, path)) if name.is_empty() && !with["artifact-ids"].exists() => {
+                let merges = with["merge-multiple"].flag() == Some(true);
+                let pattern = frame.scope.text(&with["pattern"]);
+                let reason = "it downloads the files of other jobs, of which gate may run only some";
+                self.leave(action, reason.to_owned(), frame.clone());
+                frame.step.transfer =
+                    pattern.and_then(|it| Transfer::github_download_all(&it, &path, merges));
+                return self.push(frame);
+            }
+            Some((name, path)) => frame.step.transfer = Transfer::github_download(&name, &path),
+            None => {}
+        }
+        frame.step.left_to_ci = Some("it downloads the files of another job".to_owned());
+        self.push(frame);
     }
 
     fn path_filters(&self, with: &Node, frame: &Frame) -> Result<Results, Unreadable> {

@@ -75,10 +75,7 @@ pub fn translate(
     let mut steps = Steps::new(sources, job, node);
     steps.list(model.steps, &mut frame)?;
     let Steps { mut job, has_work, checks_out_head, text, .. } = steps;
-    // gate runs only some entries of a matrix, so it would have only some of their files.
-    if !place.values.is_empty() {
-        job.drop_unused_uploads();
-    }
+    job.has_matrix = !place.values.is_empty();
     if frame.scope.events.iter().all(|event| event.name == "pull_request_target") && !checks_out_head {
         job.left_to_ci = Some("it runs on pull_request_target, and does not check out the change".to_owned());
     }

@@ -118,3 +118,31 @@ true",
     repo.branch().write("a.txt", "").run("").is("PASS");
     repo.write("check.sh", "false").run("").is("FAIL");
 }
+
+#[test]
+fn a_download_by_pattern_gets_the_files_of_the_matrix_entries_that_run() {
+    let files = "
+--- .github/workflows/ci.yml
+on: pull_request
+jobs:
+  test:
+    strategy: { matrix: { suite: [api, web] } }
+    steps:
+      - run: mkdir .cov && cp ${{ matrix.suite }} .cov
+      - uses: actions/upload-artifact@v4
+        with: { name: 'cov-${{ matrix.suite }}', path: '${{ github.workspace }}/.cov/*' }
+  floor:
+    needs: test
+    steps:
+      - { uses: actions/download-artifact@v4, with: { pattern: cov-*, path: all, merge-multiple: true } }
+      - { uses: actions/download-artifact@v4, with: { path: each } }
+      - run: grep 100 all/api && grep 100 each/cov-web/web
+--- api
+100
+--- web
+100";
+    let repo = with(files);
+    repo.branch().write("api", "100 lines").run("").is("PASS");
+    has!(repo.left("").concat(), "gate may run only some");
+    repo.write("web", "99").run("").is("FAIL");
+}

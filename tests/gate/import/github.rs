@@ -310,7 +310,7 @@ fn a_known_action_becomes_its_command_with_all_its_inputs() {
 fn whatever_is_not_understood_is_a_gap() {
     for (step, expected) in [
         ("uses: someone/scanner@v1", "gate does not know this action"),
-        ("uses: actions/download-artifact@v4", "it downloads the files of another job"),
+        ("uses: actions/download-artifact@v4", "it downloads the files of other jobs"),
         ("{ uses: psf/black@stable, with: { novel: 1 } }", "gate does not read the input `novel`"),
         ("{ uses: mikepenz/action-junit-report@v5, with: { fail_on_failure: true } }", "`fail_on_failure`"),
         ("{ run: make, novel: 1 }", "gate does not read the key `novel`"),
