@@ -195,7 +195,11 @@ pub fn tally(plan: &Plan, outcomes: &[Outcome]) -> Accounts {
             let outcome = by_id.get(plan.units[*index].id.as_str());
             outcome.is_some_and(|it| it.step.skip_kind == Some(SkipKind::Upstream))
         };
-        is_complete &= job.units.is_empty() || !job.units.iter().all(was_cut_off);
+        // CI too ends a job at its own failure, but not at another job's.
+        let has_failed = |index: &usize| {
+            by_id.get(plan.units[*index].id.as_str()).is_some_and(|it| it.step.status == Status::Failed)
+        };
+        is_complete &= !job.units.iter().any(was_cut_off) || job.units.iter().any(has_failed);
         let state = match &job.left {
             Some(_) => CiJobState::LeftToCi,
             None if !any_ran => CiJobState::LeftToCi,

@@ -249,9 +249,8 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
         (entry.job.is_some(), stage.filter(|_| entry.job.is_none()).unwrap_or(usize::MAX))
     });
     let width = entries.iter().map(|entry| entry.id.chars().count()).max().unwrap_or(0).min(40);
-    let heading = |entry: &Entry| {
-        entry.job.map(|job| format!("job {}", text::inert(job))).or(entry.stage.map(str::to_owned))
-    };
+    let heading =
+        |entry: &Entry| entry.job.map(|job| job_heading(plan, job)).or(entry.stage.map(str::to_owned));
     for group in entries.chunk_by(|one, next| heading(one) == heading(next)) {
         lines.push(String::new());
         lines.extend(heading(&group[0]).map(|heading| paint(BOLD, heading)));
@@ -404,4 +403,11 @@ fn picture(plan: &Plan, dot: bool) -> String {
         }
     }));
     lines.join("\n") + if dot { "\n}\n" } else { "\n" }
+}
+
+fn job_heading(plan: &Plan, job: &str) -> String {
+    let services = plan.groups.iter().filter(|group| group.name == job).flat_map(|group| &group.services);
+    let images: Vec<&str> = services.map(|service| service.image.as_str()).collect();
+    let servers = if images.is_empty() { String::new() } else { format!(", with {}", images.join(" and ")) };
+    text::inert(&format!("job {job}{servers}"))
 }

@@ -436,3 +436,20 @@ jobs: { other: { services: { db: { image: acme/store } }, steps: [{ run: sh lint
     assert_eq!(repo.planned("").len(), 2);
     has!(repo.left("").concat(), "`sh-test.sh`: its job has a service that gate cannot start");
 }
+
+#[test]
+fn a_job_that_another_job_s_failure_cut_short_is_not_reproduced() {
+    let tests = workflow(&["npm ci", "npx vitest run"]).replace("ci.yml", "tests.yml");
+    let files = "\n--- package.json\n{}\n--- package-lock.json\n{}\n--- a.test.js";
+    let repo = with(&[files, &workflow(&["oxlint"]), &tests].concat());
+    repo.spies(&["npm", "npx", "vitest"]).tool("oxlint", "echo broken; exit 1");
+    let run = repo.branch().write("a.test.js", "// changed").run("").is("FAIL");
+    assert_eq!(crate::claims::each(&run.record, "ci_jobs", "state"), ["reproduced", "partly_reproduced"]);
+}
+
+#[test]
+fn the_plan_names_a_job_s_servers() {
+    let job = "\n--- .github/workflows/ci.yml\non: pull_request
+jobs: { ci: { services: { db: { image: 'postgres:16' } }, steps: [{ run: sh test.sh }] } }";
+    has!(with(job).gate("plan").stdout, "job ci, with postgres:16\n");
+}
