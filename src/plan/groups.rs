@@ -63,6 +63,13 @@ pub struct Group {
     pub texts: IndexMap<String, String>,
 }
 
+impl Group {
+    /// Whether what one of its steps installs may be kept for the next run.
+    pub fn installs_with(&self, unit: &Unit) -> bool {
+        unit.only_installs() || self.install_script.as_ref() == Some(&unit.id)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Placement {
     pub group: usize,
@@ -177,13 +184,6 @@ fn link_artifacts(jobs: &[ReadJob], groups: &mut IndexMap<String, Group>) {
             groups[to].receives.push(from);
             groups[from].gives_artifacts = true;
         }
-    }
-}
-
-impl Group {
-    /// Whether what one of its steps installs may be kept for the next run.
-    pub fn installs_with(&self, unit: &Unit) -> bool {
-        unit.only_installs() || self.install_script.as_ref() == Some(&unit.id)
     }
 }
 

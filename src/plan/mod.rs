@@ -15,6 +15,7 @@ mod dependencies;
 mod divide;
 mod evidence;
 mod first;
+mod further_tests;
 mod gather;
 mod groups;
 mod inside;
