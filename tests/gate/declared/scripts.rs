@@ -175,3 +175,28 @@ fn a_tool_of_a_plain_script_gets_yarn_s_variables() {
     let repo = with("\n--- a.js\n--- yarn.lock\n--- package.json\n{ \"scripts\": { \"lint\": \"oxlint\" } }");
     assert_eq!(repo.tool("oxlint", "[ $YARN_WRAP_OUTPUT = false ]").run("").status("node-lint"), "passed");
 }
+
+#[test]
+fn a_recursive_script_starts_with_the_members_that_others_depend_on() {
+    let files = r#"
+--- package.json
+{ "private": true }
+--- pnpm-workspace.yaml
+packages: [app, lib]
+--- pnpm-lock.yaml
+--- app/package.json
+{ "name": "app", "scripts": { "build": "tsc" }, "dependencies": { "lib": "workspace:*" } }
+--- app/tsconfig.json
+{}
+--- lib/package.json
+{ "name": "lib", "scripts": { "build": "tsc" } }
+--- lib/tsconfig.json
+{}
+--- .github/workflows/release.yml
+on: { push: { branches: [main] } }
+jobs: { release: { env: { FORCE_COLOR: 1 }, steps: [{ run: pnpm -r build }] } }"#;
+    let repo = with(&[files, &workflow(&["pnpm -r build"])].concat());
+    repo.tool("tsc", "case $PWD in */lib) sleep 0.2; touch ../../built ;; *) test -e ../../built ;; esac");
+    assert_eq!(repo.planned("").iter().filter(|line| line.contains(": tsc")).count(), 2);
+    repo.run("").is("PASS");
+}
