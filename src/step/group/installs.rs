@@ -127,7 +127,8 @@ impl Installs {
     /// If a step need not run, puts back what it wrote. Gives what it exported, and what it had read.
     pub(super) fn reuse(&self, unit: &Unit) -> Option<(Exported, Reads)> {
         let progress = locked(&self.progress);
-        let may_pass_over = self.is_reused && unit.only_installs();
+        // An earlier step of this run may have changed the packages, as `rm -rf node_modules` does.
+        let may_pass_over = self.is_reused && unit.only_installs() && !progress.is_spoilt;
         let exported = progress.stamp.exported.get(&unit.id).filter(|_| may_pass_over)?.clone();
         for (_, path) in progress.stamp.written.iter().filter(|(step, _)| *step == unit.id) {
             copy(&self.kept.join(COPIES), &self.folder, path).ok()?;

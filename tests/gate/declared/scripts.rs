@@ -197,6 +197,6 @@ on: { push: { branches: [main] } }
 jobs: { release: { env: { FORCE_COLOR: 1 }, steps: [{ run: pnpm -r build }] } }"#;
     let repo = with(&[files, &workflow(&["pnpm -r build"])].concat());
     repo.tool("tsc", "case $PWD in */lib) sleep 0.2; touch ../../built ;; *) test -e ../../built ;; esac");
-    assert_eq!(repo.planned("").iter().filter(|line| line.contains(": tsc")).count(), 2);
+    assert_eq!(repo.planned("").iter().filter(|line| line.contains("]:tsc")).count(), 2);
     repo.run("").is("PASS");
 }

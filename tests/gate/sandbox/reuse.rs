@@ -188,3 +188,16 @@ jobs:
         repo.write("version", "2").run("").is("FAIL");
     }
 }
+
+#[test]
+fn an_install_runs_again_after_a_step_that_removes_the_packages() {
+    for first in ["{ run = 'npm install --production' }, ", ""] {
+        let repo = Repo::with(&format!(
+            "jobs.j.steps = [{first}{{ run = 'rm -rf node_modules' }}, {{ run = 'npm install' }}, {{ run = 'cat node_modules/a' }}]"
+        ));
+        repo.tool("npm", "mkdir -p node_modules && touch node_modules/a").commit();
+        for _ in 0..3 {
+            repo.run("p").is("PASS");
+        }
+    }
+}
