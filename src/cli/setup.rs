@@ -13,7 +13,7 @@ use crate::plan::{Plan, Purpose, Request, approval};
 use crate::record::ScopeKind;
 use crate::repo::{Repo, paths};
 use crate::report::progress::Progress;
-use crate::setup::{self, Job, Lacking};
+use crate::setup::{self, Job, Lacking, SavedHooks};
 use crate::text;
 
 #[derive(clap::Args)]
@@ -65,7 +65,13 @@ fn start(job: &Job, repo: &Repo) -> Result<(), InstallError> {
         .env("PATH", path)
         .envs(setup::INSTALL_VARIABLES)
         .stdin(std::process::Stdio::null());
+    let hooks = repo.has_git().then(|| SavedHooks::of(repo)).transpose()?;
     let status = command.status()?;
+    if let Some(hooks) = hooks
+        && hooks.restore()?
+    {
+        eprintln!("an install script changed git's hooks, and gate put yours back");
+    }
     // What is installed must not show as a change.
     for name in ["node_modules", ".venv", "vendor"]
         .into_iter()
@@ -115,12 +121,20 @@ fn is_agreed(args: &Args, listed: &str, question: &str) -> Result<bool, Diagnost
     Ok(args.yes || agrees(question))
 }
 
-/// Gives a line for each command that failed.
+/// Gives a line for each command that failed, unless no verdict depends on it.
 fn install(jobs: &[Job], repo: &Repo) -> Result<Vec<String>, Diagnostics> {
     let before: HashSet<&String> = repo.status()?.uncommitted().collect();
     let mut failures = Vec::new();
     for job in jobs {
-        failures.extend(carry_out(job, repo)?);
+        let failed = carry_out(job, repo)?;
+        if !job.is_optional {
+            failures.extend(failed);
+        } else if !failed.is_empty() {
+            print_wrapped(&format!(
+                "{}A run can pass without it, and reports what it could not check.\n",
+                failed.concat()
+            ))?;
+        }
     }
     let after = Repo::discover(&repo.root)?;
     let changed: Vec<&String> =
@@ -139,7 +153,7 @@ pub fn run(args: Args) -> Exit {
         let plan = plan(&args)?;
         let Lacking { toolchains, jobs, by_hand } = setup::lacking(&plan);
         let mut untried = |mut jobs: Vec<Job>| {
-            jobs.retain(|job| tried.insert((job.folder.clone(), job.command.clone())));
+            jobs.retain(|job| tried.insert(job.key()));
             jobs
         };
         let toolchains = untried(toolchains);

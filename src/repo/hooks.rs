@@ -25,7 +25,7 @@ impl Repo {
 
     /// Whether the repository's own settings say where its hooks are.
     pub fn names_hooks_folder(&self) -> Result<bool, RepoError> {
-        Ok(self.users_git()?.ask(&["config", "--local", "--get", "core.hooksPath"])?.is_some())
+        Ok(self.own_setting("core.hooksPath")?.is_some())
     }
 
     /// Whether a setting that holds for every repository names one folder for all their hooks.
@@ -39,8 +39,14 @@ impl Repo {
     }
 
     /// In `.git/config`.
-    pub fn set_own_setting(&self, name: &str, value: &str) -> Result<(), RepoError> {
-        self.users_git()?.text(&["config", "--local", name, value]).map(drop)
+    pub fn own_setting(&self, name: &str) -> Result<Option<String>, RepoError> {
+        self.users_git()?.ask(&["config", "--local", "--get", name])
+    }
+
+    /// `None` removes it.
+    pub fn set_own_setting(&self, name: &str, value: Option<&str>) -> Result<(), RepoError> {
+        let change = value.map_or(["--unset", name], |value| [name, value]);
+        self.users_git()?.text(&[["config", "--local"], change].concat()).map(drop)
     }
 
     /// Whether a push of this commit sends nothing new.

@@ -27,11 +27,18 @@ pub struct Job {
     pub fills: Option<&'static str>,
     /// Commands that together do the same, so that one package which cannot be had does not keep out the others.
     pub parts: Vec<Vec<String>>,
+    /// Only checks need it that do not block when they cannot run.
+    pub is_optional: bool,
 }
 
 impl Job {
     pub fn new(start: &[&str], rest: impl IntoIterator<Item = String>) -> Self {
         Self { command: start.iter().map(|word| (*word).to_owned()).chain(rest).collect(), ..Self::default() }
+    }
+
+    /// Two with the same key do the same.
+    pub fn key(&self) -> (String, Vec<String>) {
+        (self.folder.clone(), self.command.clone())
     }
 }
 

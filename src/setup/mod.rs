@@ -1,16 +1,18 @@
 //! Works out the commands that install what a plan lacks.
 
 mod browser;
+mod hooks;
 mod job;
 mod python;
 pub mod warm;
 
 use std::collections::HashSet;
 
+pub use hooks::SavedHooks;
 pub use job::{INSTALL_VARIABLES, Job};
 
 use crate::ecosystem::Ecosystem;
-use crate::plan::{Group, Plan, Project, Supply, Unit};
+use crate::plan::{Enforcement, Group, Plan, Project, Supply, Unit};
 use crate::sandbox::{services, toolchain};
 
 #[derive(Default)]
@@ -46,7 +48,7 @@ fn of_project(plan: &Plan, project: &Project, flags: &[String]) -> Vec<Job> {
         command: [&install.command[..], flags].concat(),
         path,
         fills,
-        parts: Vec::new(),
+        ..Job::default()
     });
     jobs
 }
@@ -77,8 +79,12 @@ pub fn lacking(plan: &Plan) -> Lacking {
     }
     lacking.jobs.extend(browser::jobs(plan, &in_tree));
 
+    let required: HashSet<_> = lacking.jobs.iter().filter(|job| !job.is_optional).map(Job::key).collect();
     let mut seen = HashSet::new();
-    lacking.jobs.retain(|job| seen.insert((job.folder.clone(), job.command.clone())));
+    lacking.jobs.retain(|job| seen.insert(job.key()));
+    for job in &mut lacking.jobs {
+        job.is_optional = !required.contains(&job.key());
+    }
     lacking.by_hand.sort();
     lacking.by_hand.dedup();
     lacking
@@ -129,6 +135,12 @@ fn is_unlisted(plan: &Plan, supply: &Supply) -> bool {
 }
 
 impl Lacking {
+    /// `users` are the units that need them.
+    fn add(&mut self, jobs: Vec<Job>, users: &[&Unit]) {
+        let is_optional = users.iter().all(|unit| unit.enforcement != Enforcement::Blocking);
+        self.jobs.extend(jobs.into_iter().map(|job| Job { is_optional, ..job }));
+    }
+
     fn add_submodules(&mut self, plan: &Plan) {
         let Ok(status) = plan.repo.status() else { return };
         if status.submodules.iter().any(|folder| !plan.repo.root.join(folder).join(".git").exists()) {
@@ -155,21 +167,24 @@ impl Lacking {
     /// Gives the folders of the virtual environments that it fills.
     fn add_packages(&mut self, plan: &Plan, units: &[&Unit]) -> HashSet<String> {
         let mut environments = HashSet::new();
-        let any_needs_packages = units.iter().any(|unit| needs_packages(unit));
         for project in &plan.projects {
-            let is_checked = units.iter().any(|unit| uses_packages_of(unit, project));
+            // The root's packages often hold the tools of the projects below it.
+            let holds_tools =
+                !is_python(plan, project) && project.dir.is_empty() && !project.manifest.packages.is_empty();
+            let is_user =
+                |unit: &&Unit| uses_packages_of(unit, project) || holds_tools && needs_packages(unit);
+            let users: Vec<&Unit> = units.iter().copied().filter(is_user).collect();
+            if users.is_empty() {
+                continue;
+            }
             if !is_python(plan, project) {
-                // The root's packages often hold the tools of the projects below it.
-                let holds_tools = project.dir.is_empty() && !project.manifest.packages.is_empty();
-                if is_checked || holds_tools && any_needs_packages {
-                    self.jobs.extend(of_project(plan, project, &[]));
-                }
-            } else if is_checked {
-                let environment = python::Environment::of(plan, project, units);
-                if environments.insert(environment.folder.clone()) {
-                    self.jobs.extend(of_project(plan, project, &environment.flags()));
-                    self.jobs.extend(environment.jobs());
-                }
+                self.add(of_project(plan, project, &[]), &users);
+                continue;
+            }
+            let environment = python::Environment::of(plan, project, units);
+            if environments.insert(environment.folder.clone()) {
+                self.add(of_project(plan, project, &environment.flags()), &users);
+                self.add(environment.jobs(), &users);
             }
         }
         environments
@@ -179,7 +194,7 @@ impl Lacking {
         let Some(supply) = &unit.supply else { return };
         let is_pinned = !supply.pins.is_empty() && supply.package.is_some();
         if is_pinned && supply.installed().is_none() {
-            return self.jobs.extend(job::into_cache(supply));
+            return self.add(job::into_cache(supply), &[unit]);
         }
         let has_launcher = unit.project.as_ref().is_some_and(|project| !project.manifest.launcher.is_empty());
         if has_launcher
@@ -190,7 +205,7 @@ impl Lacking {
             return;
         }
         if supply.package.is_some() && (!supply.comes_with_project || is_unlisted(plan, supply)) {
-            self.jobs.extend(job::into_cache(supply));
+            self.add(job::into_cache(supply), &[unit]);
         } else if !supply.comes_with_project {
             self.by_hand.push(match unit.tool.as_ref().and_then(|tool| tool.install.as_ref()) {
                 Some(how) => format!("{}, as with `{how}`", supply.program),

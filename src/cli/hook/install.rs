@@ -163,7 +163,7 @@ pub fn add(args: Args) -> Exit {
         Home::Script(script) => {
             let own =
                 std::env::current_exe().map_err(|error| format!("cannot tell where gate is: {error}"))?;
-            repo.set_own_setting(PROGRAM_SETTING, &own.to_string_lossy())?;
+            repo.set_own_setting(PROGRAM_SETTING, Some(&own.to_string_lossy()))?;
             let rest = if script.add(&arguments)? { ", and what it ran before" } else { "" };
             let is_live = !script.is_huskys
                 || repo.hooks_folder()?.join(hook.name()).exists() && repo.names_hooks_folder()?;

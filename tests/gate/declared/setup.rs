@@ -60,6 +60,21 @@ fn a_blocked_run_ends_with_setup_which_then_lets_it_pass_and_changes_nothing() {
 }
 
 #[test]
+fn setup_leaves_the_user_s_git_hooks_as_they_are() {
+    let repo = with(
+        "\n--- package.json\n{ \"scripts\": { \"lint\": \"oxlint\" }, \"devDependencies\": { \"oxlint\": \"*\" } }\n--- a.js",
+    );
+    let state =
+        "ls -l .git/hooks | cut -c1-10; ls .git/hooks; cat .git/hooks/*; git config core.hooksPath || true";
+    let prepare = "rm .git/hooks/pre-push; echo theirs | tee .git/hooks/pre-commit >.git/hooks/commit-msg";
+    repo.tool("npm", &format!("mkdir node_modules; {prepare}; git config core.hooksPath .githooks")).commit();
+    repo.sh("mkdir -p .git/hooks; cd .git/hooks; echo mine >pre-commit; chmod +x pre-commit; ln -s pre-commit pre-push");
+    let before = repo.sh(state);
+    has!(repo.gate("setup --yes").all(), "gate put yours back");
+    assert_eq!(repo.sh(state), before);
+}
+
+#[test]
 fn a_hook_s_tool_goes_into_the_cache_at_its_version_and_wins_there() {
     let repo = with(
         "\n--- a.yaml\n--- .pre-commit-config.yaml\nrepos: [{ repo: x, rev: v1.35.1, hooks: [{ id: yamllint }] }]",
@@ -144,6 +159,17 @@ fn one_package_that_cannot_be_had_does_not_keep_out_the_others() {
     assert_eq!(output.code, 1);
     has!(output.stdout, "failed: uv pip install --python .venv/bin/python gone:");
     assert_eq!(repo.trace().last().unwrap(), "pip install --python .venv/bin/python mypy");
+}
+
+#[test]
+fn a_failed_install_fails_setup_only_if_a_verdict_depends_on_it() {
+    let project = "\n--- web/package.json\n{ \"scripts\": { \"lint\": \"oxlint\" }, \"devDependencies\": { \"oxlint\": \"*\" } }\n--- web/a.js";
+    for (command, code) in [("shellcheck a.sh", 0), ("npm --prefix web run lint", 1)] {
+        let repo = with(&[project, "\n--- a.sh", &workflow(&[command])].concat());
+        let setup = repo.tool("shellcheck", "true").tool("npm", "exit 1").commit().gate("setup --yes");
+        has!(setup.stdout, "failed: npm install --no-package-lock  (in web)");
+        assert_eq!(setup.code, code, "{}", setup.all());
+    }
 }
 
 #[test]
