@@ -192,13 +192,16 @@ impl Loader<'_> {
             .find(|(child, parent)| matches!(child, Origin::BuiltIn(_)) && is_stack(parent))?;
         let has_parent = self.edges.iter().any(|(child, _)| child == stack);
         let has_stages = self.said.iter().any(|(file, table)| file == stack && table.contains_key("stages"));
+        if has_parent || has_stages {
+            return None;
+        }
         let message = format!(
             "{} has no `extends`, so it replaces all of gate's checks",
             stack.label(&self.library.root)
         );
         let help =
             "to change only the keys that it sets, start it with `extends = \"gate:stack\"`".to_owned();
-        (!has_parent && !has_stages).then(|| Diagnostic::new(message).help(help))
+        Some(Diagnostic::new(message).help(help))
     }
 
     /// Puts beneath what was merged the defaults that it has a use for.

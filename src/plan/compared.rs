@@ -206,8 +206,7 @@ impl Plan {
             before =
                 Some(Lister::list(plan, &Repo::without_git(copy.path()), &earlier.imported, &earlier.homes));
         }
-        let (imported, homes) =
-            (imported_from(&plan.repo, &plan.pipeline), homes(&plan.pipeline, &plan.projects));
+        let (imported, homes) = (imported_from(&plan.repo, &plan.pipeline), homes(plan));
         Ok(Declarations { tools, before, after: Lister::list(plan, &plan.repo, &imported, &homes) })
     }
 }

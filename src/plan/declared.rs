@@ -11,7 +11,7 @@ use super::gather::{Gatherer, Unrun};
 use super::jobs::{JobReader, ReadJob, Shape};
 use super::locate::Locator;
 use super::toolchains::Toolchains;
-use super::{Plan, Project, Unit, accounting, first, groups, like, unit, units};
+use super::{Plan, Unit, accounting, first, groups, like, unit, units};
 use crate::ecosystem::{Files, Manifest, Site};
 use crate::pipeline::{Diagnostics, Hook, Job, Loaded, Pipeline};
 use crate::repo::Repo;
@@ -36,7 +36,7 @@ impl Earlier {
     pub fn read(plan: &Plan, root: &std::path::Path) -> Self {
         let copy = Repo::without_git(root);
         let mut homes = Vec::new();
-        for home in self::homes(&plan.pipeline, &plan.projects) {
+        for home in self::homes(plan) {
             let files = Files { repo: &copy, folder: &home.folder };
             let Ok(then) = home.ecosystem.read(&Site { files, parent: None, path: None, is_alone: true })
             else {
@@ -53,10 +53,11 @@ pub fn imported_from(repo: &Repo, pipeline: &Pipeline) -> Imported {
     toml::from_str(&crate::import::translate(repo, pipeline)).unwrap_or_default()
 }
 
-pub fn homes(pipeline: &Pipeline, projects: &[Arc<Project>]) -> Vec<Home> {
+/// In the order in which a package manager starts its members' scripts, so that each finds what it needs built.
+pub fn homes(plan: &Plan) -> Vec<Home> {
     let mut homes = Vec::new();
-    for project in projects {
-        if let Some(ecosystem) = pipeline.projects[&project.kind].ecosystem {
+    for project in super::dependencies::sorted(plan) {
+        if let Some(ecosystem) = plan.pipeline.projects[&project.kind].ecosystem {
             homes.push(Home { ecosystem, folder: project.dir.clone(), manifest: project.manifest.clone() });
         }
     }
@@ -75,8 +76,7 @@ pub(super) struct Declared {
 }
 
 pub(super) fn make(loaded: &Loaded, plan: &Plan) -> Result<Declared, Diagnostics> {
-    let (homes, owners) =
-        (homes(&plan.pipeline, &plan.projects), check::owners(&plan.pipeline, &plan.projects));
+    let (homes, owners) = (homes(plan), check::owners(&plan.pipeline, &plan.projects));
     let reader = CommandReader::new(&plan.pipeline, &homes);
     let job_reader = JobReader { plan, reader: &reader };
     let read = job_reader.all(loaded)?;

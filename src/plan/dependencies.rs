@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::{Dfs, Walker};
+use petgraph::visit::{Dfs, DfsPostOrder, Walker};
 
 use super::{Plan, Project};
 use crate::ecosystem::Ecosystem;
@@ -49,6 +49,30 @@ pub(super) fn direct(loaded: &Loaded, projects: &[Arc<Project>]) -> Result<Vec<V
     projects.iter().map(of).collect()
 }
 
+/// Each project after those that it depends on.
+pub(super) fn sorted(plan: &Plan) -> impl Iterator<Item = &Arc<Project>> {
+    dependencies_first(&graph(plan)).into_iter().map(|node| &plan.projects[node.index()])
+}
+
+fn graph(plan: &Plan) -> DiGraph<(), ()> {
+    let mut graph = DiGraph::new();
+    plan.projects.iter().for_each(|_| _ = graph.add_node(()));
+    for (project, own) in plan.upstream.iter().enumerate() {
+        graph.extend_with_edges(own.iter().map(|other| (project as u32, *other as u32)));
+    }
+    graph
+}
+
+/// Unrelated projects keep their order. Those that depend on each other get some order, and no cycle.
+fn dependencies_first(graph: &DiGraph<(), ()>) -> Vec<NodeIndex> {
+    let (mut walk, mut sorted) = (DfsPostOrder::empty(graph), Vec::new());
+    for start in graph.node_indices() {
+        walk.move_to(start);
+        sorted.extend((&mut walk).iter(graph));
+    }
+    sorted
+}
+
 /// Puts the instances of each `ordered` step in the order of their projects' dependencies.
 pub(super) fn order(plan: &mut Plan) {
     let by_place: HashMap<(&str, &str, &str), usize> = (plan.units.iter().enumerate())
@@ -60,13 +84,8 @@ pub(super) fn order(plan: &mut Plan) {
     if by_place.len() < 2 {
         return;
     }
-    let mut graph = DiGraph::<(), ()>::new();
-    plan.projects.iter().for_each(|_| _ = graph.add_node(()));
-    for (project, own) in plan.upstream.iter().enumerate() {
-        graph.extend_with_edges(own.iter().map(|other| (project as u32, *other as u32)));
-    }
-    // Dependencies come first here. Projects that depend on each other get some order, and no cycle.
-    let sorted = petgraph::algo::kosaraju_scc(&graph).concat();
+    let graph = graph(plan);
+    let sorted = dependencies_first(&graph);
     let rank: HashMap<NodeIndex, usize> = sorted.iter().copied().zip(0..).collect();
     let names: BTreeSet<&str> = by_place.keys().map(|(name, ..)| *name).collect();
     let unit_of = |name: &str, node: NodeIndex| {

@@ -130,11 +130,7 @@ pub(super) fn assign(
         });
         let mentions = unit.check.as_ref().map_or(&[][..], |check| check.mentions());
         add_programs(plan, group, mentions.iter().map(|one| one.words[0].text.as_str()));
-        add_programs(
-            plan,
-            group,
-            unit.step.run.iter().filter_map(|run| run.split(' ').find(|word| !word.contains('='))),
-        );
+        add_programs(plan, group, unit.step.run.iter().filter_map(|run| run.split(' ').next()));
         if unit.check.is_some() {
             group.texts.insert(
                 unit.id.clone(),

@@ -16,16 +16,21 @@ use crate::text::any_wildcard;
 use crate::tools::{COMMANDS, Mention, patterns};
 
 pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
-    let mut installs: HashMap<(String, String), HashSet<String>> = HashMap::new();
-    for job in jobs.iter().filter(|job| job.shape == Shape::Tools && !job.job.only_if_checks) {
-        for call in calls_using_packages(plan, job) {
-            installs.entry(call).or_default().insert(installs_of(job));
+    let split = jobs.iter_mut().filter(|job| job.shape == Shape::Tools);
+    let split: Vec<_> = split.map(|job| (calls_using_packages(plan, job), job)).collect();
+    let mut first_installs: HashMap<(String, String), Installs> = HashMap::new();
+    let mut contested = HashSet::new();
+    for (calls, job) in split.iter().filter(|(_, job)| !job.job.only_if_checks) {
+        let own = Installs::of(job);
+        for call in calls {
+            if *first_installs.entry(call.clone()).or_insert_with(|| own.clone()) != own {
+                contested.insert(call.clone());
+            }
         }
     }
     let outdated = LazyCell::new(|| outdated::files(plan));
-    for job in jobs.iter_mut().filter(|job| job.shape == Shape::Tools) {
-        let calls = calls_using_packages(plan, job);
-        let has_rival = calls.iter().any(|call| installs.get(call).is_some_and(|ways| ways.len() > 1));
+    for (calls, job) in split {
+        let has_rival = calls.iter().any(|call| contested.contains(call));
         let installs = job.running_steps().flat_map(|step| &step.mentions).any(Mention::installs);
         job.outdated = calls.iter().filter(|_| installs).find_map(|(_, folder)| {
             Some(outdated.iter().find(|one| paths::overlap(&one.folder, folder))?.file.clone())
@@ -41,13 +46,22 @@ fn variables<'j>(job: &'j ReadJob) -> impl Iterator<Item = (&'j String, &'j serd
 }
 
 /// The commands that install a job's packages, and the variables that steer them.
-fn installs_of(job: &ReadJob) -> String {
-    let mentions = job.running_steps().flat_map(|step| &step.mentions);
-    let commands: Vec<_> =
-        mentions.filter(|one| one.installs() && !one.installs_only_helpers()).map(|one| &one.words).collect();
-    let steering: Vec<_> =
-        variables(job).filter(|(name, _)| any_wildcard(&COMMANDS.install_variables, name)).collect();
-    format!("{commands:?} {steering:?}")
+#[derive(Clone, PartialEq)]
+struct Installs {
+    commands: Vec<Vec<Word>>,
+    variables: Vec<(String, serde_json::Value)>,
+}
+
+impl Installs {
+    fn of(job: &ReadJob) -> Self {
+        let mentions = job.running_steps().flat_map(|step| &step.mentions);
+        let commands = mentions.filter(|one| one.installs() && !one.installs_only_helpers());
+        let steering = variables(job).filter(|(name, _)| any_wildcard(&COMMANDS.install_variables, name));
+        Self {
+            commands: commands.map(|one| one.words.clone()).collect(),
+            variables: steering.map(|(name, value)| (name.clone(), value.clone())).collect(),
+        }
+    }
 }
 
 fn chooses_versions(job: &ReadJob) -> bool {

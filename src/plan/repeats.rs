@@ -30,9 +30,8 @@ impl JobReader<'_> {
     fn adds_check(&self, read: &ReadJob, known: &[Call]) -> bool {
         let checks = read.steps.iter().flat_map(|step| &step.mentions).filter(|one| self.is_check(one));
         // A job that runs after the merge sets variables for its release, which make no new check.
-        let work = |call: &Call| (call.tool.clone(), call.arguments.clone(), call.place.folder.clone());
-        let known = Vec::from_iter(known.iter().map(work));
-        checks.filter_map(|one| one.call.as_ref()).any(|call| !known.contains(&work(call)))
+        let is_known = |call: &Call| known.iter().any(|other| other.has_same_command(call));
+        !checks.filter_map(|one| one.call.as_ref()).all(is_known)
     }
 }
 

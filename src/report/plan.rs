@@ -11,7 +11,7 @@ use policy::Policy;
 
 use super::style::{BOLD, DIM, GREEN, YELLOW, paint};
 use crate::pipeline::dag::{Edge, Node};
-use crate::pipeline::{Caching, Condition, Loaded};
+use crate::pipeline::{Caching, Condition, Loaded, ServiceUse};
 use crate::plan::{Enforcement, Gate, Plan, Unit};
 use crate::record::{ScopeKind, SkipKind, Status};
 use crate::text;
@@ -48,6 +48,19 @@ struct Entry<'a> {
     quiet: bool,
     #[serde(skip)]
     job: Option<&'a str>,
+    #[serde(skip)]
+    services: &'a [ServiceUse],
+}
+
+impl Entry<'_> {
+    /// Its job with that job's servers, or else its stage.
+    fn heading(&self) -> Option<String> {
+        let Some(job) = self.job else { return self.stage.map(str::to_owned) };
+        let images: Vec<&str> = self.services.iter().map(|service| service.image.as_str()).collect();
+        let servers =
+            if images.is_empty() { String::new() } else { format!(", with {}", images.join(" and ")) };
+        Some(text::inert(&format!("job {job}{servers}")))
+    }
 }
 
 #[derive(Serialize)]
@@ -115,7 +128,7 @@ impl Terms {
 }
 
 /// `again` says why a step with `cache` would run, or `None` if it would not.
-fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a> {
+fn entry<'a>(plan: &'a Plan, unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a> {
     let stopped = unit.stopped_by(&unit.gate).map(|outcome| outcome.step);
     let condition = unit.step.when.as_ref().and_then(Condition::source).filter(|_| unit.gate == Gate::Later);
     let context = unit
@@ -173,6 +186,7 @@ fn entry<'a>(unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a
         after: &unit.step.after,
         quiet,
         job: unit.in_job.as_ref().map(|step| step.job_id.as_str()),
+        services: unit.placement.map_or(&[], |placement| &plan.groups[placement.group].services),
     }
 }
 
@@ -182,7 +196,7 @@ pub fn render(loaded: &Loaded, plan: &Plan, format: Format, verbose: bool) -> St
         |index| reuse.as_ref().map_or(Some("the cache is off".into()), |reuse| reuse.why_again(plan, index));
     let entries = || {
         plan.units.iter().enumerate().filter(|(_, unit)| unit.is_listed(verbose)).map(|(index, unit)| {
-            let entry = entry(unit, || again(index));
+            let entry = entry(plan, unit, || again(index));
             let due = reuse
                 .as_ref()
                 .filter(|_| entry.action == "run")
@@ -249,11 +263,11 @@ fn listing(plan: &Plan, mut entries: Vec<Entry>, verbose: bool) -> String {
         (entry.job.is_some(), stage.filter(|_| entry.job.is_none()).unwrap_or(usize::MAX))
     });
     let width = entries.iter().map(|entry| entry.id.chars().count()).max().unwrap_or(0).min(40);
-    let heading =
-        |entry: &Entry| entry.job.map(|job| job_heading(plan, job)).or(entry.stage.map(str::to_owned));
-    for group in entries.chunk_by(|one, next| heading(one) == heading(next)) {
+    for group in
+        entries.chunk_by(|one, next| one.job == next.job && (one.job.is_some() || one.stage == next.stage))
+    {
         lines.push(String::new());
-        lines.extend(heading(&group[0]).map(|heading| paint(BOLD, heading)));
+        lines.extend(group[0].heading().map(|heading| paint(BOLD, heading)));
         for entry in group {
             let colour = match entry.action {
                 "run" => GREEN,
@@ -403,11 +417,4 @@ fn picture(plan: &Plan, dot: bool) -> String {
         }
     }));
     lines.join("\n") + if dot { "\n}\n" } else { "\n" }
-}
-
-fn job_heading(plan: &Plan, job: &str) -> String {
-    let services = plan.groups.iter().filter(|group| group.name == job).flat_map(|group| &group.services);
-    let images: Vec<&str> = services.map(|service| service.image.as_str()).collect();
-    let servers = if images.is_empty() { String::new() } else { format!(", with {}", images.join(" and ")) };
-    text::inert(&format!("job {job}{servers}"))
 }

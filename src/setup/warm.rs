@@ -1,5 +1,6 @@
 //! Prepares the workspaces of a plan's jobs and scripts, so that the first run finds their packages installed.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::engine;
@@ -20,7 +21,7 @@ pub struct Warmed {
 
 /// Runs each job up to its last install step.
 pub fn workspaces(mut plan: Plan, observer: Arc<dyn Observer>) -> Result<Warmed, Diagnostics> {
-    let mut is_wanted = vec![false; plan.units.len()];
+    let (mut is_wanted, mut installs) = (vec![false; plan.units.len()], HashSet::new());
     for group in
         plan.groups.iter_mut().filter(|group| group.reuses_installs && group.install_script.is_none())
     {
@@ -30,7 +31,9 @@ pub fn workspaces(mut plan: Plan, observer: Arc<dyn Observer>) -> Result<Warmed,
     for group in plan.groups.iter().filter(|group| group.has_sandbox) {
         let due: Vec<usize> =
             group.members.iter().copied().filter(|unit| plan.units[*unit].gate.may_run()).collect();
-        match due.iter().rposition(|unit| group.installs_with(&plan.units[*unit])) {
+        let members = due.iter().map(|unit| &plan.units[*unit]);
+        installs.extend(members.filter(|unit| group.installs_with(unit)).map(|unit| unit.id.clone()));
+        match due.iter().rposition(|unit| installs.contains(&plan.units[*unit].id)) {
             Some(last) if group.reuses_installs => {
                 due[..=last].iter().for_each(|unit| is_wanted[*unit] = true)
             }
@@ -57,12 +60,8 @@ pub fn workspaces(mut plan: Plan, observer: Arc<dyn Observer>) -> Result<Warmed,
         let log = outcome.step.written_log().map(|log| format!("; see {log}")).unwrap_or_default();
         failures.push(format!("{}: {why}{log}", outcome.step.id));
     }
-    let is_install = |id: &str| {
-        let is_script = runner.plan.groups.iter().any(|group| group.install_script.as_deref() == Some(id));
-        is_script || runner.plan.units.iter().any(|unit| unit.id == id && unit.only_installs())
-    };
     let mut steps = finished.outcomes.iter().map(|outcome| &outcome.step);
     let has_installed =
-        steps.any(|step| step.status == Status::Passed && !step.cached && is_install(&step.id));
+        steps.any(|step| step.status == Status::Passed && !step.cached && installs.contains(&step.id));
     Ok(Warmed { has_installed, failures })
 }

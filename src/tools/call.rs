@@ -77,6 +77,11 @@ impl Call {
 
     /// Whether two calls would start the same command, with the same variables, in the same folder.
     pub fn is_same(&self, other: &Self) -> bool {
+        self.has_same_command(other) && self.place.env == other.place.env
+    }
+
+    /// The same, whatever their variables.
+    pub fn has_same_command(&self, other: &Self) -> bool {
         let wraps_alike = match (&self.wrap, &other.wrap) {
             (Some(own), Some(its)) => own.tool == its.tool && own.arguments == its.arguments,
             (own, its) => own.is_none() && its.is_none(),
@@ -86,7 +91,6 @@ impl Call {
             && self.python_flags == other.python_flags
             && self.takes_files == other.takes_files
             && self.place.folder == other.place.folder
-            && self.place.env == other.place.env
             && self.place.packages == other.place.packages
             && wraps_alike
     }

@@ -1,10 +1,5 @@
 //! The scripts of `package.json` and `composer.json`, and the commands that start them.
 
-use std::collections::HashMap;
-
-use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::DfsPostOrder;
-
 use super::call::{Origin, Place};
 use super::flags::{self, Argument};
 use super::patterns::program;
@@ -143,8 +138,7 @@ impl<'a> CommandReader<'a> {
                 scripts.push(started(self.member(home, selector)?, name, line.arguments)?);
             }
         } else if !line.values(&EVERY_MEMBER_FLAGS).is_empty() {
-            let members = dependencies_first(self.members(home).collect());
-            scripts.extend(members.into_iter().filter_map(|member| started(member, name, line.arguments)));
+            scripts.extend(self.members(home).filter_map(|member| started(member, name, line.arguments)));
         } else if let Some(script) = started(home, name, line.arguments) {
             scripts.push(script);
         } else if line.values(&[IF_PRESENT]).is_empty() {
@@ -192,25 +186,4 @@ impl<'a> CommandReader<'a> {
 fn started<'a>(home: &'a Home, name: &str, arguments: &[Word]) -> Option<Started<'a>> {
     let is_there = home.manifest.scripts.contains_key(name);
     is_there.then(|| Started { home, name: name.to_owned(), arguments: arguments.to_vec() })
-}
-
-/// The order in which a package manager starts the members' scripts, so that each finds what it needs built.
-fn dependencies_first(members: Vec<&Home>) -> Vec<&Home> {
-    let mut graph = DiGraph::new();
-    let nodes: Vec<NodeIndex> = members.into_iter().map(|home| graph.add_node(home)).collect();
-    let by_name: HashMap<&String, NodeIndex> =
-        nodes.iter().filter_map(|node| Some((graph[*node].manifest.name.as_ref()?, *node))).collect();
-    for node in &nodes {
-        for needed in graph[*node].manifest.packages.iter().filter_map(|name| by_name.get(name)) {
-            graph.add_edge(*node, *needed, ());
-        }
-    }
-    let (mut walk, mut ordered) = (DfsPostOrder::empty(&graph), Vec::new());
-    for start in nodes {
-        walk.move_to(start);
-        while let Some(node) = walk.next(&graph) {
-            ordered.push(graph[node]);
-        }
-    }
-    ordered
 }

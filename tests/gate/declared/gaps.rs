@@ -330,7 +330,7 @@ fn a_job_that_only_builds_after_a_merge_is_no_check() {
 
 #[test]
 fn a_job_after_a_merge_counts_only_for_checks_that_pull_requests_lack() {
-    for (command, jobs) in [("vitest run", 1), ("vitest run slow", 2)] {
+    for (command, jobs) in [("vitest run", 1), ("vitest run slow", 2), ("npx vitest@1.0.0 run", 2)] {
         let repo = with(&["\n--- package.json\n{}", &workflow(&["vitest run"])].concat());
         let release = format!("{{ steps: [uses: actions/checkout@v6, run: {command}, run: npm publish] }}");
         repo.write(
