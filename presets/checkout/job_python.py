@@ -1,8 +1,8 @@
 """Turns the virtual environment that runs it into a Python installation of its own, like the one on a CI machine.
 
 Jobs install with `pip --user`, `uv pip --system` or Poetry's `virtualenvs.create false`, all of which pass over a
-virtual environment. Python takes its prefix from where its program lies, so a copy of that and links to the standard
-library are enough. If the result does not work, this script fails.
+virtual environment. Python takes its prefix from where its program lies, so a copy of that and of the standard
+library is enough. If the result does not work, this script fails.
 """
 
 from __future__ import annotations
@@ -15,7 +15,9 @@ from pathlib import Path
 from typing import Iterable
 
 FOLDER, BASE = Path(sys.prefix), Path(sys.base_prefix)
-NOT_LINKED = ("site-packages", "dist-packages", "EXTERNALLY-MANAGED")
+LEFT_OUT = ("site-packages", "dist-packages", "EXTERNALLY-MANAGED", "*.opt-?.pyc")
+# These are large, or find their libraries from where they really lie.
+LINKED = ("test", "idlelib", "ensurepip", "config-*", "lib-dynload")
 OWN_HEADERS = ("cpython", "internal")
 # It hides the packages in the real home, and makes `--user` install here.
 # In a child process, this folder is already the user's.
@@ -46,9 +48,23 @@ def copy_program() -> Path:
     return program
 
 
+def copy_library(library: Path) -> None:
+    """coverage.py would follow links, and then measure the standard library as the project's code."""
+    linked = [path for pattern in LINKED for path in library.glob(pattern)]
+    link_all(linked)
+    left_out = shutil.ignore_patterns(*LEFT_OUT)
+    names = set(os.listdir(library)) - {path.name for path in linked}
+    for name in names - set(left_out(library, list(names))):
+        source, copy = library / name, FOLDER / library.relative_to(BASE) / name
+        if source.is_dir():
+            shutil.copytree(source, copy, ignore=left_out)
+        else:
+            shutil.copy2(source, copy)
+
+
 def main() -> None:
     library = Path(os.__file__).parent
-    link_all(path for path in library.iterdir() if path.name not in NOT_LINKED)
+    copy_library(library)
     link_all(BASE.glob("lib/*.so*"))
     # A package may install headers beside Python's own.
     link_all(path for path in BASE.glob(f"include/{library.name}*/*") if path.is_file() or path.name in OWN_HEADERS)

@@ -35,6 +35,15 @@ fn a_job_installs_into_a_python_of_its_own() {
 
 #[test]
 #[ignore = "needs real tools"]
+fn coverage_does_not_measure_the_standard_library_of_a_job_s_python() {
+    let steps =
+        ["pip install coverage==7.10.0", "coverage run script.py", "coverage report --fail-under=100"];
+    let script = "\n--- script.py\nimport colorsys, wsgiref.util";
+    project(&[PYTHON, script, &workflow(&steps)].concat()).run("").is("PASS");
+}
+
+#[test]
+#[ignore = "needs real tools"]
 fn setup_uv_activates_the_project_s_environment() {
     let setup =
         "    steps:\n      - uses: astral-sh/setup-uv@v7\n        with: { activate-environment: true }\n";
