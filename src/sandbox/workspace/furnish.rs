@@ -158,10 +158,11 @@ impl Furnisher<'_> {
         Ok(survivors)
     }
 
-    /// Many tools share a folder named `.cache`, so what stays of it is decided entry by entry.
+    /// Many tools share a folder named `.cache` or `cache`, so what stays of it is decided entry by entry.
     fn clear_left_out(&self, root: &Path, cache: &Path) -> std::io::Result<()> {
         let is_folder = |path: &Path| root.join(path).symlink_metadata().is_ok_and(|facts| facts.is_dir());
-        if !cache.ends_with(".cache") || !cache.ancestors().all(is_folder) {
+        let is_shared = cache.ends_with(".cache") || cache.ends_with("cache");
+        if !is_shared || !cache.ancestors().all(is_folder) {
             return Ok(());
         }
         for entry in fs::read_dir(root.join(cache))? {

@@ -29,11 +29,17 @@ pub async fn first_attempt(job: &Job, group: &Arc<GroupRun>) -> Attempt {
         Ok(opened) => opened,
         Err(unverified) => return Attempt::unstarted(job, unverified),
     };
-    let (mut attempt, exported, reads) =
+    let (mut attempt, mut exported, mut reads) =
         match opened.installs.as_ref().and_then(|installs| installs.reuse(job.unit())) {
             Some((exported, reads)) => (Attempt::passed_over(job), exported, Some(reads)),
             None => run(job, group, opened).await,
         };
+    if !attempt.is_clean()
+        && let Some((installs, sandbox)) = opened.installs.as_ref().zip(opened.sandbox.as_ref())
+        && installs.start_over(job.unit(), &sandbox.workspace)
+    {
+        (attempt, exported, reads) = run(job, group, opened).await;
+    }
     locked(&group.state).add(job.unit(), &exported);
     if job.plan().groups[group.index].gives_artifacts
         && let Err(error) = job.runner.groups.artifacts.collect(

@@ -24,8 +24,10 @@ use crate::sandbox::{PREFIX, Tree, Workspace};
 use crate::text;
 use crate::tools::COMMANDS;
 
-const STAMP: &str = "installs-4.json";
+const STAMP: &str = "installs-5.json";
 const COPIES: &str = "installed-files";
+/// Install scripts download programs into this, as those of Cypress and Puppeteer do. They are too large to copy.
+const HOME_CACHE: &str = "home/.cache";
 /// An install that writes more than this beside its packages runs each time.
 const MOST_COPIES: usize = 2_000;
 
@@ -39,6 +41,8 @@ struct Stamp {
     written: IndexSet<(String, PathBuf)>,
     /// The folders of packages in the tree, which must still be there.
     packages: IndexSet<PathBuf>,
+    /// The entries of [`HOME_CACHE`] that they made. Between runs, these lie among the copies.
+    downloads: IndexSet<PathBuf>,
 }
 
 impl Stamp {
@@ -103,14 +107,19 @@ impl Installs {
         let is_whole =
             |stamp: &Stamp| stamp.packages.iter().all(|folder| workspace.folder().join(folder).exists());
         let stamp = stamp.filter(|stamp| changed.as_ref().is_some_and(Vec::is_empty) && is_whole(stamp));
+        let stamp =
+            stamp.filter(|stamp| move_all(&kept.join(COPIES), workspace.folder(), &stamp.downloads).is_ok());
+        // A package that is no longer asked for must be gone, as it would be in CI. pip replaces its copy of the project's
+        // own code, which Yarn does not.
+        let keeps_python =
+            changed.is_some_and(|changed| changed.iter().all(|input| is_only_code(plan, input)));
         if stamp.is_none() {
             files::remove(&kept.join(COPIES))?;
+            remove_packages(plan, workspace, keeps_python)?;
         }
-        // A package that is no longer asked for must be gone, as it would be in CI.
-        if !changed.is_some_and(|changed| changed.iter().all(|input| is_only_code(plan, input))) {
+        if !keeps_python {
             files::remove(&kept.join(PYTHON))?;
             files::remove(&kept.join(PREFIX))?;
-            remove_packages(plan, workspace)?;
         }
         Ok(Self {
             plan: plan.clone(),
@@ -124,16 +133,23 @@ impl Installs {
         })
     }
 
-    /// If a step need not run, puts back what it wrote. Gives what it exported, and what it had read.
+    /// Puts back what an install step wrote last time. If it need not run, gives what it exported and what it had read.
     pub(super) fn reuse(&self, unit: &Unit) -> Option<(Exported, Reads)> {
         let progress = locked(&self.progress);
         // An earlier step of this run may have changed the packages, as `rm -rf node_modules` does.
-        let may_pass_over = self.is_reused && unit.only_installs() && !progress.is_spoilt;
-        let exported = progress.stamp.exported.get(&unit.id).filter(|_| may_pass_over)?.clone();
+        let is_current = self.is_reused && !progress.is_spoilt;
+        let exported = progress.stamp.exported.get(&unit.id).filter(|_| is_current)?.clone();
         for (_, path) in progress.stamp.written.iter().filter(|(step, _)| *step == unit.id) {
             copy(&self.kept.join(COPIES), &self.folder, path).ok()?;
         }
-        Some((exported, Reads { inputs: progress.stamp.inputs()?, ..Reads::default() }))
+        unit.only_installs()
+            .then_some((exported, Reads { inputs: progress.stamp.inputs()?, ..Reads::default() }))
+    }
+
+    /// Removes the packages over which an install script has failed, since CI starts it without any. False if there were none.
+    pub(super) fn start_over(&self, unit: &Unit, workspace: &Workspace) -> bool {
+        let ran_over_packages = self.is_reused && self.due.contains(&unit.id) && !unit.only_installs();
+        ran_over_packages && remove_packages(&self.plan, workspace, false).is_ok()
     }
 
     /// What an install script read when it had everything to install. With the packages there, it reads less.
@@ -216,6 +232,12 @@ impl Installs {
                 }
                 continue;
             }
+            if path.parent() == Some(Path::new(HOME_CACHE))
+                && one.before == Found::Absent
+                && self.folder.join(path).exists()
+            {
+                stamp.downloads.insert(path.to_owned());
+            }
             let is_cache =
                 path.components().any(|part| part.as_os_str() == ".git" || part.as_os_str() == ".cache");
             let is_wanted =
@@ -257,6 +279,7 @@ impl Installs {
             }
             stamp.basis = basis.to_parts();
         }
+        move_all(&self.folder, &self.kept.join(COPIES), &stamp.downloads).ok()?;
         fs::write(self.kept.join(STAMP), serde_json::to_vec(&stamp).ok()?).ok()
     }
 }
@@ -270,7 +293,7 @@ fn installers_on_path() -> Vec<PathBuf> {
 }
 
 /// Those that earlier installs left in the tree. Any folder with a manifest may have some.
-fn remove_packages(plan: &Plan, workspace: &Workspace) -> io::Result<()> {
+fn remove_packages(plan: &Plan, workspace: &Workspace, keeps_python: bool) -> io::Result<()> {
     let (repo, checkout) = (workspace.repo(), &plan.pipeline.checkout);
     let (sources, manifests) =
         (repo.files().map_err(io::Error::other)?, Globs::new(&checkout.manifests).map_err(io::Error::other)?);
@@ -278,7 +301,8 @@ fn remove_packages(plan: &Plan, workspace: &Workspace) -> io::Result<()> {
         sources.iter().filter(|file| manifests.matches(file)).map(|file| paths::parent(file)).collect();
     for folder in folders.into_iter().chain([""]) {
         for packages in checkout.packages.iter().map(|name| paths::join(folder, name)) {
-            if paths::below(sources, &packages).is_empty() {
+            let is_kept = keeps_python && workspace.root().join(&packages).join("pyvenv.cfg").exists();
+            if !is_kept && paths::below(sources, &packages).is_empty() {
                 files::remove(&workspace.root().join(packages))?;
             }
         }
@@ -303,6 +327,16 @@ fn is_only_code(plan: &Plan, input: &Input) -> bool {
         }
         _ => true,
     }
+}
+
+/// A command may have replaced a folder on either side with a link, which must not be followed.
+fn move_all(from: &Path, to: &Path, downloads: &IndexSet<PathBuf>) -> io::Result<()> {
+    for name in downloads.iter().filter_map(|path| path.file_name()) {
+        fs::create_dir_all(to)?;
+        let inside = |folder: &Path| files::make_folder(folder, Path::new(HOME_CACHE));
+        fs::rename(inside(from)?.join(name), inside(to)?.join(name))?;
+    }
+    Ok(())
 }
 
 fn copy(from: &Path, to: &Path, path: &Path) -> io::Result<()> {

@@ -152,9 +152,32 @@ fn a_list_of_packages_among_the_docs_counts_too() {
 }
 
 #[test]
+fn a_package_that_is_a_copy_of_the_project_s_code_follows_that_code() {
+    let repo = project();
+    repo.tool("npm", "mkdir -p node_modules; test -e node_modules/lib.js || cp lib.js node_modules");
+    repo.write("test.sh", "grep good node_modules/lib.js").write("lib.js", "good").run("").is("PASS");
+    repo.write("lib.js", "bad").run("").is("FAIL");
+}
+
+#[test]
+fn a_program_that_an_install_downloaded_into_the_home_is_there_when_the_install_is_passed_over() {
+    let repo = project();
+    repo.tool(
+        "npm",
+        "echo install >>$SIDE/trace; mkdir -p ~/.cache/browser; echo 1 >~/.cache/browser/program",
+    );
+    for (round, expected) in ["install", "", ""].into_iter().enumerate() {
+        assert_eq!(
+            ran(repo.write("test.sh", format!("cat ~/.cache/browser/program # {round}")), "", "PASS"),
+            expected
+        );
+    }
+}
+
+#[test]
 fn a_task_runner_s_cache_does_not_outlive_a_run() {
     let repo = Repo::with("jobs.j.steps = [{ run = 'npm install' }, { run = 'sh check.sh' }]");
-    let script = "for cache in .turbo .nx/cache .cache/turbo node_modules/.cache/turbo; do
+    let script = "for cache in .turbo .nx/cache .cache/turbo node_modules/.cache/turbo node_modules/.cache/prettier .next/cache/eslint; do
   mkdir -p $(dirname $cache) && mkdir $cache || exit 1
 done
 echo run >>node_modules/.cache/babel
@@ -186,6 +209,18 @@ jobs:
         repo.write("test.sh", "grep -q 1 node_modules/version").run("").is("PASS");
         has!(said(), second);
         repo.write("version", "2").run("").is("FAIL");
+    }
+}
+
+#[test]
+fn an_install_script_that_cannot_run_over_its_packages_starts_without_them() {
+    let steps =
+        "[{ uses: actions/setup-node@v4, with: { node-version: '*' } }, run: sh install.sh, run: sh test.sh]";
+    let repo = Repo::new();
+    repo.write(".github/workflows/ci.yml", format!("on: pull_request\njobs: {{ ci: {{ steps: {steps} }} }}"));
+    repo.write("install.sh", "mkdir node_modules").write("package.json", "{}").commit();
+    for round in 0..3 {
+        repo.write("test.sh", format!("test -d node_modules # {round}")).run("").is("PASS");
     }
 }
 
