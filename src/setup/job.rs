@@ -1,6 +1,7 @@
 //! One command that installs.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::plan::Supply;
 use crate::sandbox::toolchain::{self, Prefer};
@@ -56,26 +57,36 @@ pub fn pip(
     // A shim would insist on that file's version too.
     let usual = which::which("python3").ok().filter(|program| !program.ends_with("shims/python3"));
     let usual = usual.unwrap_or("python3".into());
+    let has_own_setuptools = interpreter.is_some_and(brings_setuptools);
     let interpreter = interpreter.unwrap_or(&usual).to_string_lossy();
     let wanted = arguments.chunk_by(|word, _| word == "-r" || word == "-e").map(<[String]>::to_vec);
     let (wanted, length) = (wanted.collect::<Vec<_>>(), arguments.len());
-    let (create, mut install) = match is_uvs || which::which("uv").is_ok() {
-        true => (
-            // The project's own scripts may expect pip in it.
-            Job::new(
-                &["uv", "venv", "--allow-existing", "--seed", environment],
-                [format!("--python={interpreter}")],
-            ),
-            Job::new(&["uv", "pip", "install", "--python", &python], arguments),
-        ),
-        false => (
-            Job::new(&[&interpreter, "-m", "venv", environment], []),
-            Job::new(&[&python, "-m", "pip", "install"], arguments),
-        ),
+    let has_uv = is_uvs || which::which("uv").is_ok();
+    let create = if has_uv && !has_own_setuptools {
+        // The project's own scripts may expect pip in it.
+        Job::new(
+            &["uv", "venv", "--allow-existing", "--seed", environment],
+            [format!("--python={interpreter}")],
+        )
+    } else {
+        Job::new(&[&interpreter, "-m", "venv", environment], [])
+    };
+    let mut install = if has_uv {
+        Job::new(&["uv", "pip", "install", "--python", &python], arguments)
+    } else {
+        Job::new(&[&python, "-m", "pip", "install"], arguments)
     };
     let start = &install.command[..install.command.len() - length];
     install.parts = wanted.iter().map(|one| [start, one].concat()).collect();
     if is_there { vec![install] } else { vec![create, install] }
+}
+
+/// Before 3.12, Python brings a setuptools, which CI then has. uv would take the newest, which lacks `pkg_resources`.
+fn brings_setuptools(python: &Path) -> bool {
+    let probe = Command::new(python)
+        .args(["-Ic", "import ensurepip, sys; sys.exit(sys.version_info >= (3, 12))"])
+        .output();
+    probe.is_ok_and(|output| output.status.success())
 }
 
 /// Installs a tool into a folder of its own in gate's cache.

@@ -228,7 +228,16 @@ fn a_toolchain_that_cannot_be_installed_does_not_stop_the_rest() {
     repo.tool("uv", "echo $1 >>$SIDE/trace; [ $1 != python ]").commit();
     let setup = repo.gate("setup --yes");
     has!(setup.stdout, "failed: uv python install 3.2.99");
-    assert_eq!((setup.code, repo.trace()[..3].join(" ")), (1, "python venv pip".into()));
+    assert_eq!((setup.code, repo.trace().last().unwrap().as_str()), (1, "pip"));
+}
+
+#[test]
+fn a_python_that_brings_its_own_setuptools_makes_the_environment_itself() {
+    for (exit, expected) in [(0, "python3.2 -m venv .venv"), (1, "uv venv")] {
+        let repo = with("\n--- .python-version\n3.2\n--- requirements.txt\npytest\n--- test_a.py");
+        repo.tool("python3.2", &format!("case $* in *ensurepip*) exit {exit} ;; esac; echo Python 3.2.1"));
+        has!(repo.spies(&["uv"]).commit().refused("setup"), expected);
+    }
 }
 
 #[test]
