@@ -101,6 +101,9 @@ pub struct NodeFacts {
     pub version: String,
     #[serde(skip)]
     pub(super) is_workspace: bool,
+    /// The globs for the members of its workspace, in `package.json`.
+    #[serde(skip)]
+    pub workspaces: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize)]

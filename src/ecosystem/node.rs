@@ -50,6 +50,10 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
         version: data["version"].as_str().unwrap_or_default().to_owned(),
         tsconfigs: tsconfigs(files),
         is_workspace: is_member || !data["workspaces"].is_null() || files.has("pnpm-workspace.yaml"),
+        workspaces: files::strings(&data["workspaces"])
+            .into_iter()
+            .map(|glob| paths::join("", glob))
+            .collect(),
     };
     Ok(Manifest {
         name: data["name"].as_str().map(str::to_owned),

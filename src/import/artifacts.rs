@@ -5,6 +5,7 @@ use petgraph::graph::NodeIndex;
 
 use super::output::{Job, Step};
 use super::write::{needs_graph, slug};
+use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::text::{self, re};
 
@@ -136,8 +137,8 @@ fn sources<'a>(jobs: &[Job], uploads: &'a [End], download: &End) -> Vec<&'a End>
     let runs_with_it = |giver: &Job| {
         !giver.suite && !giver.only_if_checks && (giver.when.is_none() || giver.when == receiver.when)
     };
-    let is_wanted =
-        |upload: &End| text::any_wildcard(std::slice::from_ref(wanted), &upload.transfer.artifact);
+    let Ok(pattern) = Globs::new(std::slice::from_ref(wanted)) else { return Vec::new() };
+    let is_wanted = |upload: &End| pattern.matches(&upload.transfer.artifact);
     of_workflow.filter(|upload| is_wanted(upload) && runs_with_it(&jobs[upload.job])).collect()
 }
 

@@ -4,9 +4,10 @@ use super::call::{Origin, Place};
 use super::flags::{self, Argument};
 use super::patterns::program;
 use super::reader::{CommandReader, Home};
-use crate::ecosystem::Ecosystem;
+use crate::ecosystem::{Ecosystem, Own};
 use crate::repo::paths;
 use crate::shell::{self, Word};
+use crate::text;
 
 const FOLDER_FLAGS: [&str; 4] = ["--prefix=", "-C=", "--dir=", "--cwd="];
 const MEMBER_FLAGS: [&str; 3] = ["--filter=", "-F=", "--workspace="];
@@ -134,11 +135,21 @@ impl<'a> CommandReader<'a> {
 
         let mut scripts = Vec::new();
         if !selectors.is_empty() {
-            for selector in selectors {
-                scripts.push(started(self.member(home, selector)?, name, line.arguments)?);
+            let mut members: Vec<&Home> =
+                selectors.iter().map(|it| self.member(home, it)).collect::<Option<_>>()?;
+            if manager != "npm" {
+                members
+                    .sort_by_cached_key(|member| self.homes.iter().position(|it| std::ptr::eq(it, *member)));
+            }
+            for member in members {
+                scripts.push(started(member, name, line.arguments)?);
             }
         } else if !line.values(&EVERY_MEMBER_FLAGS).is_empty() {
-            scripts.extend(self.members(home).filter_map(|member| started(member, name, line.arguments)));
+            let mut members: Vec<&Home> = self.members(home).collect();
+            if manager == "npm" {
+                members.sort_by_cached_key(|member| (place_in_workspaces(home, member), &member.folder));
+            }
+            scripts.extend(members.into_iter().filter_map(|member| started(member, name, line.arguments)));
         } else if let Some(script) = started(home, name, line.arguments) {
             scripts.push(script);
         } else if line.values(&[IF_PRESENT]).is_empty() {
@@ -181,6 +192,13 @@ impl<'a> CommandReader<'a> {
         };
         command.env.is_empty() && !scripts.is_empty() && scripts.iter().all(is_members)
     }
+}
+
+/// npm goes by the list in the root's manifest, where the other package managers go by the members' dependencies.
+fn place_in_workspaces(root: &Home, member: &Home) -> Option<usize> {
+    let Own::Node(facts) = &root.manifest.own else { return None };
+    let folder = paths::relative(&root.folder, &member.folder);
+    facts.workspaces.iter().position(|glob| text::any_wildcard(std::slice::from_ref(glob), &folder))
 }
 
 fn started<'a>(home: &'a Home, name: &str, arguments: &[Word]) -> Option<Started<'a>> {

@@ -134,7 +134,7 @@ jobs:
   floor:
     needs: test
     steps:
-      - { uses: actions/download-artifact@v4, with: { pattern: cov-*, path: all, merge-multiple: true } }
+      - { uses: actions/download-artifact@v4, with: { pattern: '{cov,junit}-*', path: all, merge-multiple: true } }
       - { uses: actions/download-artifact@v4, with: { path: each } }
       - run: grep 100 all/api && grep 100 each/cov-web/web
 --- api

@@ -200,3 +200,28 @@ jobs: { release: { env: { FORCE_COLOR: 1 }, steps: [{ run: pnpm -r build }] } }"
     assert_eq!(repo.planned("").iter().filter(|line| line.contains("]:tsc")).count(), 2);
     repo.run("").is("PASS");
 }
+
+#[test]
+fn each_package_manager_starts_the_members_in_its_own_order() {
+    let members = r#"
+--- app/package.json
+{ "name": "app", "scripts": { "build": "tsc" }, "dependencies": { "lib": "*" } }
+--- app/tsconfig.json
+{}
+--- lib/package.json
+{ "name": "lib", "scripts": { "build": "tsc" } }
+--- lib/tsconfig.json
+{}"#;
+    for (command, listed, verdict) in [
+        ("npm run build --workspaces", r#"["lib", "app"]"#, "PASS"),
+        ("npm run build --workspaces", r#"["./app", "l*"]"#, "FAIL"),
+        ("pnpm --filter app --filter lib build", r#"["app", "lib"]"#, "PASS"),
+    ] {
+        let repo = with(&[members, &workflow(&[command])].concat());
+        repo.tool(
+            "tsc",
+            "case $PWD in */lib) sleep 0.2; touch ../../built ;; *) test -e ../../built ;; esac",
+        );
+        repo.write("package.json", format!(r#"{{ "workspaces": {listed} }}"#)).commit().run("").is(verdict);
+    }
+}
