@@ -53,7 +53,7 @@ pub fn imported_from(repo: &Repo, pipeline: &Pipeline) -> Imported {
     toml::from_str(&crate::import::translate(repo, pipeline)).unwrap_or_default()
 }
 
-/// In the order in which a package manager starts its members' scripts, so that each finds what it needs built.
+/// In the order in which pnpm starts its members' scripts, so that each finds what it needs built.
 pub fn homes(plan: &Plan) -> Vec<Home> {
     let mut homes = Vec::new();
     for project in super::dependencies::sorted(plan) {
@@ -105,8 +105,7 @@ pub(super) fn make(loaded: &Loaded, plan: &Plan) -> Result<Declared, Diagnostics
     let ci_jobs = accounting::of_jobs(&job_reader, &jobs, &decider.decided, &units);
     unit::add_parts(plan, &mut units);
     for file in jobs.iter().filter_map(|job| job.outdated.as_ref()) {
-        let note =
-            format!("{file} is newer than your installed packages, so jobs that test install their own");
+        let note = format!("{file} has changed, so the jobs that depend on it install their own packages");
         toolchains.notes.insert(note);
     }
     Ok(Declared {

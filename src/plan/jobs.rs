@@ -36,7 +36,7 @@ pub struct ReadJob<'a> {
     pub runner_env: IndexMap<String, serde_json::Value>,
     /// Other steps run `inside` it, so its own only prepare.
     pub hosts_steps: bool,
-    /// A changed lock file or file of requirements, because of which it installs its own packages.
+    /// A changed list of dependencies, because of which it installs its own packages.
     pub outdated: Option<String>,
 }
 

@@ -1,45 +1,35 @@
-//! The lock files and requirements that a change has edited since the user last installed packages.
+//! The files of a change that say which packages to install. The user's own packages may not match them.
 
-use std::path::Path;
-use std::time::{Duration, SystemTime};
-
-use super::Plan;
+use super::{Plan, Project, Purpose};
+use crate::ecosystem::Files;
 use crate::repo::globs::Globs;
-use crate::repo::paths;
 use crate::tools::COMMANDS;
 
-/// A package manager may write its lock file this long after the packages.
-const SLACK: Duration = Duration::from_secs(1);
-
-pub(super) struct Outdated {
-    pub file: String,
-    /// Of the project that installs from it.
-    pub folder: String,
+pub(super) struct Outdated<'a> {
+    pub file: &'a str,
+    pub project: &'a Project,
 }
 
-pub(super) fn files(plan: &Plan) -> Vec<Outdated> {
+pub(super) fn files(plan: &Plan) -> Vec<Outdated<'_>> {
+    // Setup and fixers work in the user's tree. Before the first commit, there are no earlier dependencies.
+    if plan.request.purpose != Purpose::Judging || !matches!(plan.repo.head(), Ok(Some(_))) {
+        return Vec::new();
+    }
     let Ok(change) = plan.change() else { return Vec::new() };
     let mut all = Vec::new();
-    for kind in COMMANDS.dependencies.values() {
-        let globs = Globs::new(&kind.files).expect("a valid preset");
-        for file in change.files.iter().filter(|file| globs.matches(file)) {
-            let Some(project) = plan.projects.iter().rfind(|project| project.holds(file)) else { continue };
-            let Some(edited) = modified(&plan.repo.root.join(file)) else { continue };
-            let installed = paths::upwards(&project.dir)
-                .find_map(|folder| newest(&plan.repo.root.join(folder), &kind.installed));
-            if installed.is_none_or(|installed| installed + SLACK < edited) {
-                all.push(Outdated { file: file.clone(), folder: project.dir.clone() });
+    for (kind, names) in &COMMANDS.dependencies {
+        let lists = Globs::new(&[&names.locks[..], &names.requirements].concat()).expect("a valid preset");
+        let manifests = Globs::new(&names.manifests).expect("a valid preset");
+        let locks: Vec<&str> = names.locks.iter().map(String::as_str).collect();
+        for file in change.files.iter().filter(|file| lists.matches(file) || manifests.matches(file)) {
+            let Some(project) = plan.projects.iter().rfind(|it| it.kind == *kind && it.holds(file)) else {
+                continue;
+            };
+            let is_locked = Files { repo: &plan.repo, folder: &project.dir }.above_with(&locks).is_some();
+            if lists.matches(file) || !is_locked {
+                all.push(Outdated { file, project });
             }
         }
     }
     all
-}
-
-fn modified(path: &Path) -> Option<SystemTime> {
-    path.symlink_metadata().ok()?.modified().ok()
-}
-
-fn newest(folder: &Path, pattern: &str) -> Option<SystemTime> {
-    let found = glob::glob(&format!("{}/{pattern}", glob::Pattern::escape(folder.to_str()?))).ok()?;
-    found.flatten().filter_map(|path| modified(&path)).max()
 }

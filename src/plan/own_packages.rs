@@ -1,19 +1,20 @@
-//! Sends a job of known tools to the sandbox if it tests with other packages than the user has, as for an older Django.
+//! Sends a job of known tools to the sandbox if it needs other packages than the user has, as for an older Django.
 
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
 use super::jobs::{ReadJob, Shape};
-use super::{Plan, outdated, pins};
+use super::{Plan, Project, outdated, pins};
 use crate::ecosystem::python;
+use crate::pipeline::Step;
 use crate::record::Category;
 use crate::repo::paths;
 use crate::shell::Word;
 use crate::text::any_wildcard;
-use crate::tools::{COMMANDS, Mention, patterns};
+use crate::tools::{COMMANDS, Call, Mention, patterns};
 
 pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
     let split = jobs.iter_mut().filter(|job| job.shape == Shape::Tools);
@@ -31,10 +32,10 @@ pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
     let outdated = LazyCell::new(|| outdated::files(plan));
     for (calls, job) in split {
         let has_rival = calls.iter().any(|call| contested.contains(call));
-        let installs = job.running_steps().flat_map(|step| &step.mentions).any(Mention::installs);
-        job.outdated = calls.iter().filter(|_| installs).find_map(|(_, folder)| {
-            Some(outdated.iter().find(|one| paths::overlap(&one.folder, folder))?.file.clone())
-        });
+        if job.running_steps().flat_map(|step| &step.mentions).any(Mention::installs) {
+            job.outdated =
+                outdated.iter().find(|one| depends_on(plan, job, one.project)).map(|one| one.file.to_owned());
+        }
         if has_rival || job.outdated.is_some() || !calls.is_empty() && chooses_versions(job) {
             job.shape = Shape::Whole;
         }
@@ -82,14 +83,26 @@ fn names_version(mention: &Mention) -> bool {
             && mention.words.iter().any(is_versioned)
 }
 
-/// A job's test runners, and its type checkers that get no environment of their own, each with its folder.
+/// A job's calls of tools that get no environment of their own, each with the tool's step.
+fn unpinned_calls<'a>(plan: &'a Plan, job: &'a ReadJob) -> impl Iterator<Item = (&'a Call, &'a Arc<Step>)> {
+    let calls = job.running_steps().flat_map(|step| &step.mentions).filter_map(|one| one.call.as_ref());
+    let unpinned = calls.filter(|call| pins::of_tool(plan, &job.steps, &call.tool).is_none());
+    unpinned.filter_map(|call| Some((call, plan.pipeline.any_step(&call.tool)?)))
+}
+
+/// Whether one of a job's tools may come from a project's packages, or load them.
+fn depends_on(plan: &Plan, job: &ReadJob, project: &Project) -> bool {
+    unpinned_calls(plan, job).any(|(call, step)| {
+        step.project.as_ref().is_none_or(|kind| *kind == project.kind)
+            && paths::overlap(&project.dir, &call.place.folder)
+    })
+}
+
+/// A job's test runners and type checkers, each with its folder.
 fn calls_using_packages(plan: &Plan, job: &ReadJob) -> Vec<(String, String)> {
     let mut all = Vec::new();
-    for call in job.running_steps().flat_map(|step| &step.mentions).filter_map(|one| one.call.as_ref()) {
-        let stage = plan.pipeline.any_step(&call.tool).and_then(|step| step.stage.as_deref());
-        if matches!(plan.category(stage), Some(Category::Test | Category::Type))
-            && pins::of_tool(plan, &job.steps, &call.tool).is_none()
-        {
+    for (call, step) in unpinned_calls(plan, job) {
+        if matches!(plan.category(step.stage.as_deref()), Some(Category::Test | Category::Type)) {
             all.push((call.tool.clone(), call.place.folder.clone()));
         }
     }

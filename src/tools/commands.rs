@@ -100,7 +100,7 @@ pub struct Commands {
     pub writing_flags: Many<String>,
     /// Flags by which a project allows a test runner to find no test.
     pub no_tests_flags: Many<String>,
-    /// By ecosystem.
+    /// By the kind of project.
     pub dependencies: IndexMap<String, Dependencies>,
     /// Fails if a build has changed a committed file.
     pub compares_build: String,
@@ -112,10 +112,12 @@ pub struct Commands {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Dependencies {
-    /// Globs for the files that say which versions to install.
-    pub files: Many<String>,
-    /// A glob for the installed packages, from a project's folder.
-    pub installed: String,
+    /// The names of lock files.
+    pub locks: Vec<String>,
+    /// Globs for other lists of packages.
+    pub requirements: Vec<String>,
+    /// These count only in a project with no lock file.
+    pub manifests: Vec<String>,
 }
 
 impl Commands {
