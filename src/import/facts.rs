@@ -21,7 +21,7 @@ pub struct Facts {
     pub platform_keys: Many<String>,
     /// Patterns for the labels of runners that do not run Linux.
     pub other_systems: Many<String>,
-    /// For each container image that holds only a toolchain, that toolchain.
+    /// For each container image that holds only a toolchain, that toolchain. One that is not official has its owner.
     pub images: IndexMap<String, String>,
     /// For each toolchain, a regular expression for a step that only installs it. Its first group is the version.
     pub toolchain_commands: IndexMap<String, String>,

@@ -44,9 +44,12 @@ pub fn use_image(job: &mut Job, image: &str, at: &Node) {
     // A mirror may stand before an official image's name. After any other owner it is another image.
     let owner = paths::name(paths::parent(image));
     let is_official = owner.is_empty() || owner == "library" || owner.contains(['.', '$']);
-    let Some(toolchain) = FACTS.images.get(name).filter(|_| is_official) else {
+    let Some(toolchain) = FACTS.images.get(&paths::join(if is_official { "" } else { owner }, name)) else {
         return job.gap("container", at.unreadable(format!("CI runs the job in the image {image}")));
     };
+    // A tag starts with the version of what the image is named for, as in uv's `0.9-python3.13`.
+    let is_named_for_it = is_official || name == toolchain;
+    let tag = if is_named_for_it { tag } else { tag.split_once(toolchain).map_or("", |(_, after)| after) };
     if let Some(version) = re!(r"^\d+(\.\d+)*").find(tag) {
         job.toolchain.insert(toolchain.clone(), version.as_str().to_owned());
     }

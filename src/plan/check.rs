@@ -36,7 +36,7 @@ pub struct Check {
 #[derive(Clone, Debug)]
 pub enum Source {
     Job {
-        /// Its place among the jobs that were read. `None` for one that only the policy's commit has.
+        /// Its place among the jobs that were read. `None` for one that only the policy's commit has, or that gate cannot read.
         index: Option<usize>,
         enforcement: Enforcement,
         retries: u32,

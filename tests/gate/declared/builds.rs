@@ -55,6 +55,15 @@ fn a_known_builder_runs_before_the_tools_that_follow_it_in_a_job() {
 }
 
 #[test]
+fn tests_find_the_program_that_cargo_built_before_them_in_their_job() {
+    let files = "\n--- Cargo.toml\n[package]\nname = 'a'\n--- src/main.rs\n--- .gitignore\ntarget";
+    let repo = with(&[files, &workflow(&["cargo build", "cargo test --lib"])].concat());
+    let built = r#"echo '{"reason":"build-finished","success":true}'"#;
+    repo.tool("cargo", &format!("case $1 in build|test) echo $1 >>$SIDE/trace; {built} ;; esac")).run("");
+    assert_eq!(repo.trace(), ["build", "test"]);
+}
+
+#[test]
 #[cfg(target_os = "linux")]
 fn a_build_of_ci_may_generate_a_tracked_file_anew() {
     let repo =

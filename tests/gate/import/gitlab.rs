@@ -96,6 +96,19 @@ fn a_cycle_of_needs_leaves_the_pipeline_valid() {
 }
 
 #[test]
+fn an_image_that_holds_only_a_toolchain_gives_its_version_and_is_no_gap() {
+    for (image, toolchain) in [
+        ("golang:1.25", json!({ "go": "1.25" })),
+        ("ghcr.io/astral-sh/uv:0.9-python3.13-trixie-slim", json!({ "python": "3.13" })),
+        ("ghcr.io/astral-sh/uv:0.9-debian", json!(null)),
+        ("cimg/node:22.1", json!({ "node": "22.1" })),
+    ] {
+        let job = &jobs(&format!("a: {{ image: '{image}', script: [make] }}"))["a"];
+        assert_eq!((&job["toolchain"], steps(job)), (&toolchain, vec!["make".into()]), "{image}");
+    }
+}
+
+#[test]
 fn matrices_services_images_and_artifacts() {
     let all = jobs(
         r#"
