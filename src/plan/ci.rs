@@ -8,7 +8,7 @@ use super::{Enforcement, Gate, Plan, Project, Reads, judge_when};
 use crate::record::Category;
 use crate::repo::paths;
 use crate::shell;
-use crate::tools::Mention;
+use crate::tools::{CommandReader, Mention};
 
 #[derive(Default)]
 pub struct Ci {
@@ -38,15 +38,21 @@ fn is_for_other_branches(job: &ReadJob) -> bool {
 }
 
 impl Ci {
-    pub fn of(plan: &Plan, jobs: &[ReadJob], checks: &[Check]) -> Self {
+    pub fn of(plan: &Plan, reader: &CommandReader, jobs: &[ReadJob], checks: &[Check]) -> Self {
         let all = || jobs.iter().filter(|job| job.is_ci());
         // Jobs for other branches still show which checks the team enforces.
-        let Self { is_known, has_checks, is_unread, .. } = Self::of_jobs(plan, all(), checks);
-        let for_this_branch = Self::of_jobs(plan, all().filter(|job| !is_for_other_branches(job)), checks);
+        let Self { is_known, has_checks, is_unread, .. } = Self::of_jobs(plan, reader, all(), checks);
+        let for_this_branch =
+            Self::of_jobs(plan, reader, all().filter(|job| !is_for_other_branches(job)), checks);
         Self { is_known, has_checks, is_unread, ..for_this_branch }
     }
 
-    fn of_jobs<'a>(plan: &Plan, jobs: impl Iterator<Item = &'a ReadJob<'a>>, checks: &[Check]) -> Self {
+    fn of_jobs<'a>(
+        plan: &Plan,
+        reader: &CommandReader,
+        jobs: impl Iterator<Item = &'a ReadJob<'a>>,
+        checks: &[Check],
+    ) -> Self {
         let mut ci = Self::default();
         let mut is_all_read = true;
         for job in jobs {
@@ -54,7 +60,9 @@ impl Ci {
             for step in job.steps.iter().filter(|step| !matches!(step.kind, StepKind::Off)) {
                 let runs_whole = job.shape == Shape::Whole && step.runs();
                 let is_required = super::gather::enforcement_of(job, step) == Enforcement::Blocking;
-                for mention in &step.mentions {
+                let of_members: Vec<Mention> =
+                    step.mentions.iter().flat_map(|one| reader.of_members(one)).collect();
+                for mention in step.mentions.iter().chain(&of_members) {
                     ci.note(plan, mention, runs_whole.then_some(job.name), is_required && !job.job.suite);
                 }
                 // A step in another language than shell mentions nothing.

@@ -136,7 +136,7 @@ fn gather(
     for (name, hook) in plan.pipeline.hooks.iter().filter(|(_, hook)| hook.in_ci) {
         gatherer.hook(name, hook);
     }
-    let ci = Ci::of(plan, jobs, &gatherer.checks);
+    let ci = Ci::of(plan, reader, jobs, &gatherer.checks);
 
     // Under `--policy-from`, the tools that the policy's commit calls run as well.
     if plan.request.policy_from.is_some() && !plan.pipeline.declared.from.is_empty() {

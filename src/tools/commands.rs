@@ -64,6 +64,8 @@ pub struct Commands {
     pub interpreters: Many<String>,
     /// Commands that run a script in each project below their folder.
     pub fan_out: Many<String>,
+    /// The flags by which such a command leaves out some members.
+    pub member_filters: Many<String>,
     /// By the reason, other commands whose step is skipped and reported.
     pub elsewhere: IndexMap<String, Many<String>>,
     /// Commands that judge commit messages. Their step is skipped and reported, unless it may check something else too.

@@ -5,6 +5,7 @@ use super::launchers::python_module;
 use super::patterns;
 use super::reader::{CommandReader, Home};
 use super::scripts::{Managed, Started};
+use crate::ecosystem::Ecosystem;
 use crate::pipeline::Declaring;
 use crate::repo::paths;
 use crate::shell::{self, Word};
@@ -104,6 +105,24 @@ impl CommandReader<'_> {
             .iter()
             .flat_map(|(source, place)| self.mentions(source, place))
             .collect()
+    }
+
+    /// What the members' scripts mention, for a command that starts those of them all, as `turbo run lint` does.
+    pub fn of_members(&self, mention: &Mention) -> Vec<Mention> {
+        let is_filter = |word: &Word| crate::text::any_wildcard(&COMMANDS.member_filters, &word.text);
+        let starts_all =
+            patterns::matches(&COMMANDS.fan_out, &mention.words) && !mention.words.iter().any(is_filter);
+        let root =
+            self.home(Ecosystem::Node, &mention.place.folder).filter(|_| starts_all && !mention.is_launcher);
+        let mut all = Vec::new();
+        for member in root.into_iter().flat_map(|root| self.members(root)) {
+            for name in mention.words[1..].iter().flat_map(|word| word.text.split(['=', ','])) {
+                if member.manifest.scripts.contains_key(name) {
+                    all.extend(self.script_mentions(member, name));
+                }
+            }
+        }
+        all
     }
 
     fn add_mentions(&self, mut words: Vec<Word>, mut place: Place, all: &mut Vec<Mention>) {

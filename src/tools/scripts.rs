@@ -160,7 +160,7 @@ impl<'a> CommandReader<'a> {
     }
 
     /// The other projects that are installed together with a workspace's root.
-    fn members(&self, root: &'a Home) -> impl Iterator<Item = &'a Home> {
+    pub(super) fn members(&self, root: &'a Home) -> impl Iterator<Item = &'a Home> {
         self.homes.iter().filter(move |home| {
             home.ecosystem == Ecosystem::Node
                 && home.folder != root.folder

@@ -225,3 +225,22 @@ fn each_package_manager_starts_the_members_in_its_own_order() {
         repo.write("package.json", format!(r#"{{ "workspaces": {listed} }}"#)).commit().run("").is(verdict);
     }
 }
+
+#[test]
+fn a_script_that_a_task_runner_starts_in_every_member_is_not_run_again() {
+    let files = r#"
+--- package.json
+{ "workspaces": ["web"] }
+--- web/package.json
+{ "name": "web", "scripts": { "lint": "oxlint src" }, "devDependencies": { "oxlint": "*" } }
+--- web/src/a.js"#;
+    for (command, is_repeated) in [
+        ("npx turbo run lint", false),
+        ("npx nx run-many --targets=test,lint", false),
+        ("npx turbo run lint --filter=api", true),
+        ("npx turbo run test", true),
+    ] {
+        let planned = with(&[files, &workflow(&[command])].concat()).planned("");
+        assert_eq!(planned.iter().any(|line| line.contains("oxlint")), is_repeated, "{command}: {planned:?}");
+    }
+}
