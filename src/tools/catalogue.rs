@@ -78,7 +78,9 @@ impl Entry<'_> {
         // A formatter writes unless it is told only to check.
         let writes_by_default =
             !tool.fix.is_empty() && !tool.fix.iter().any(|word| tool.writes.contains(word));
-        let is_told_to_check = arguments.len() < written.len();
+        // A flag that is passed on stays among the arguments, as in `cargo fmt -- --check`.
+        let is_told_to_check = arguments.len() < written.len()
+            || arguments.iter().any(|word| word.is_flag() && tool.check.contains(&word.text));
         Call {
             tool: self.name.to_owned(),
             program,

@@ -252,3 +252,15 @@ fn a_call_of_ci_takes_in_the_nested_projects() {
     repo.write("test_root.py", "").branch().write("src/a.py", "A = 1");
     assert_eq!(repo.planned(""), ["pytest <- ci.yml:6: pytest"]);
 }
+
+#[test]
+fn a_formatter_blocks_wherever_its_flag_for_checking_stands() {
+    let files = "\n--- Cargo.toml\n[package]\nname = 'a'\n--- src/main.rs";
+    for (command, only_new) in
+        [("cargo fmt --all -- --check", false), ("cargo fmt --check", false), ("cargo fmt --all", true)]
+    {
+        let plan = with(&[files, &workflow(&[command])].concat()).gate("plan --format json").json();
+        let step = plan["steps"].as_array().unwrap().iter().find(|step| step["id"] == "cargo-fmt").unwrap();
+        assert_eq!(step["only_new"] == true, only_new, "{command}");
+    }
+}
