@@ -11,7 +11,7 @@ use super::{Exit, print, print_wrapped};
 use crate::pipeline::{Diagnostic, Diagnostics};
 use crate::plan::{Plan, Purpose, Request, approval};
 use crate::record::ScopeKind;
-use crate::repo::{Repo, paths};
+use crate::repo::{Repo, files, paths};
 use crate::report::progress::Progress;
 use crate::setup::{self, Job, Lacking, SavedHooks};
 use crate::text;
@@ -65,6 +65,8 @@ fn start(job: &Job, repo: &Repo) -> Result<(), InstallError> {
         .env("PATH", path)
         .envs(setup::INSTALL_VARIABLES)
         .stdin(std::process::Stdio::null());
+    let filled = job.fills.map(|name| paths::join(&job.folder, name));
+    let is_new = filled.as_ref().is_some_and(|filled| repo.root.join(filled).symlink_metadata().is_err());
     let hooks = repo.has_git().then(|| SavedHooks::of(repo)).transpose()?;
     let status = command.status()?;
     if let Some(hooks) = hooks
@@ -72,13 +74,13 @@ fn start(job: &Job, repo: &Repo) -> Result<(), InstallError> {
     {
         eprintln!("an install script changed git's hooks, and gate put yours back");
     }
-    // What is installed must not show as a change.
-    for name in ["node_modules", ".venv", "vendor"]
-        .into_iter()
-        .filter(|name| job.fills == Some(*name) && folder.join(name).is_dir())
-    {
-        if !repo.ignores(&(paths::join(&job.folder, name) + "/")).unwrap_or(true) {
-            std::fs::write(folder.join(name).join(".gitignore"), "*\n")?;
+    if let Some(filled) = filled.filter(|filled| repo.root.join(filled).is_dir()) {
+        if is_new && !status.success() {
+            // Half of the packages would later be taken for all of them.
+            files::remove(&repo.root.join(filled))?;
+        } else if !repo.ignores(&format!("{filled}/")).unwrap_or(true) {
+            // What is installed must not show as a change.
+            std::fs::write(repo.root.join(filled).join(".gitignore"), "*\n")?;
         }
     }
     if status.success() { Ok(()) } else { Err(InstallError::Failed(status)) }

@@ -131,6 +131,20 @@ impl<'a> Environment<'a> {
         lists.flat_map(|list| list.split(',')).map(|extra| extra.trim().to_owned()).collect()
     }
 
+    /// pip only warns about an extra that the project lacks, where uv and Poetry refuse it.
+    fn has_extra(&self, name: &str) -> bool {
+        let data = Files { repo: &self.plan.repo, folder: &self.project.dir }
+            .toml("pyproject.toml")
+            .unwrap_or_default();
+        let is_dynamic = files::strings(&data["project"]["dynamic"]).contains(&"optional-dependencies");
+        let tables = [&data["project"]["optional-dependencies"], &data["tool"]["poetry"]["extras"]];
+        is_dynamic
+            || tables
+                .into_iter()
+                .flat_map(files::keys)
+                .any(|known| python::named_by(known) == python::named_by(name))
+    }
+
     /// Whether a file shows Poetry a package: it has the project's name, or is a manifest that lists `packages`.
     fn is_own_module(&self, file: &str) -> bool {
         if file == "pyproject.toml" {
@@ -150,7 +164,12 @@ impl<'a> Environment<'a> {
             _ => self.asked(&["--with", "--extras", "--all-groups", "--all-extras"]),
         };
         let (extra, is_uv) = if manager == Some("uv") { ("--extra", true) } else { ("--extras", false) };
-        flags.extend(self.own_extras().iter().map(|name| format!("{extra}={name}")));
+        flags.extend(
+            self.own_extras()
+                .iter()
+                .filter(|name| self.has_extra(name))
+                .map(|name| format!("{extra}={name}")),
+        );
         flags.extend(
             self.python.iter().filter(|_| is_uv).map(|python| format!("--python={}", python.display())),
         );

@@ -190,6 +190,25 @@ fn what_a_lock_file_of_uv_lacks_is_installed_by_uv() {
 }
 
 #[test]
+fn an_extra_that_the_project_lacks_is_not_passed_on_to_uv() {
+    let files = "\n--- pyproject.toml\nproject.optional-dependencies.sql_db = []\n--- uv.lock\n--- a.py";
+    let repo = with(&[files, &workflow(&["pip install '.[dev,sql-db]'", "flake8"])].concat());
+    has!(repo.refused("setup"), "uv sync --frozen --all-packages --extra=sql-db\n");
+}
+
+#[test]
+fn a_failed_install_leaves_nothing_that_passes_for_installed_and_removes_only_its_own_folder() {
+    let repo = with(&[super::PYTHON, "\n--- uv.lock", &workflow(&["flake8"])].concat());
+    repo.tool("uv", "[ $1 != sync ] || mkdir -p .venv/bin; exit 1").commit();
+    for _ in 0..2 {
+        has!(repo.gate("setup --yes").stdout, "failed: uv sync");
+        assert!(!repo.exists(".venv"));
+    }
+    has!(repo.write(".venv/mine", "").gate("setup --yes").stdout, "failed: uv pip install");
+    assert!(repo.exists(".venv/mine"));
+}
+
+#[test]
 fn a_project_with_no_check_gets_no_environment() {
     let repo = with(
         &[super::PYTHON, "\n--- tools/requirements.txt\nrich\n--- tools/a.py", &workflow(&["flake8 a.py"])]
