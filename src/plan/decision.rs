@@ -7,7 +7,7 @@ use super::ci::Ci;
 use super::evidence::Evidence;
 use super::jobs::SUITES_ELSEWHERE;
 use super::model::Purpose;
-use super::{Enforcement, Plan, Project};
+use super::{Enforcement, Plan, Project, dependencies};
 use crate::pipeline::{Condition, Loaded, Step, Tool};
 use crate::record::Category;
 use crate::text;
@@ -49,6 +49,8 @@ pub enum SkipReason {
     NotInCi,
     #[error("no job that gate can read runs it, and there is no change whose new findings it could judge")]
     NothingNew,
+    #[error("{NOT_IN_CI}, and it needs the build of {0}, which your tree lacks")]
+    Unbuilt(String),
 }
 
 /// What a decision is about.
@@ -351,8 +353,21 @@ impl Decider<'_> {
             _ if is_idle && self.plan.category(stage) != Some(Category::Build) => {
                 Decision::Skip(SkipReason::NothingNew)
             }
-            _ => Decision::Run(Enforcement::NewOnly(OLD_AND_NOT_IN_CI)),
+            _ => match self.unbuilt_dependency(candidate) {
+                Some(project) => Decision::Skip(SkipReason::Unbuilt(project.name())),
+                None => Decision::Run(Enforcement::NewOnly(OLD_AND_NOT_IN_CI)),
+            },
         }
+    }
+
+    /// A project that only CI's job builds. A check that follows imports would take each new import of it for a fault.
+    fn unbuilt_dependency(&self, candidate: &Candidate) -> Option<&Project> {
+        let follows_imports = self.plan.category(self.stage(candidate)) == Some(Category::Type)
+            || self.tool(candidate).is_some_and(|tool| tool.imports.is_some());
+        let own = candidate.project().filter(|_| follows_imports)?;
+        let mut unbuilt =
+            dependencies::of(self.plan, own).filter(|other| other.lacks_entry_points(&self.plan.repo));
+        unbuilt.find(|other| self.ci.could_contain(self.plan, Category::Build, Some(other), &other.dir))
     }
 
     fn running(&self) -> impl Iterator<Item = &Check> {

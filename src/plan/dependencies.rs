@@ -49,6 +49,14 @@ pub(super) fn direct(loaded: &Loaded, projects: &[Arc<Project>]) -> Result<Vec<V
     projects.iter().map(of).collect()
 }
 
+/// The other projects that one depends on directly.
+pub(super) fn of<'a>(plan: &'a Plan, project: &Project) -> impl Iterator<Item = &'a Project> + use<'a> {
+    let own = plan.projects.iter().position(|other| other.kind == project.kind && other.dir == project.dir);
+    let upstream =
+        own.into_iter().flat_map(|own| plan.upstream[own].iter().filter(move |other| **other != own));
+    upstream.map(|other| &*plan.projects[*other])
+}
+
 /// Each project after those that it depends on.
 pub(super) fn sorted(plan: &Plan) -> impl Iterator<Item = &Arc<Project>> {
     dependencies_first(&graph(plan)).into_iter().map(|node| &plan.projects[node.index()])

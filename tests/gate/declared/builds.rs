@@ -101,3 +101,24 @@ fn a_data_file_that_the_tests_of_ci_rewrite_is_put_back_after_reruns_too() {
     repo.tool("ruff", "cat site.toml >/dev/null; echo []").tool("pytest", &pytest("", 0));
     has!(repo.run("").is("FAIL").reasons(), "pytest changed site.toml during the run");
 }
+
+#[test]
+fn a_type_check_that_ci_does_not_run_is_skipped_while_a_package_that_it_imports_is_not_built() {
+    let files = r#"
+--- package.json
+{ "workspaces": ["lib"], "devDependencies": { "lib": "*", "typescript": "*" } }
+--- tsconfig.json
+{}
+--- lib/package.json
+{ "name": "lib", "main": "./dist/a.js" }
+--- .gitignore
+dist
+node_modules
+--- node_modules/a
+--- build.sh"#;
+    let repo = with(&[files, &workflow(&["sh build.sh"])].concat());
+    repo.tool("tsc", "test ! -e a.ts || { echo 'a.ts(1,1): error TS2307: Cannot find module.'; exit 2; }");
+    let run = repo.branch().write("a.ts", "import 'lib'").run("").is("PASS");
+    has!(run.record["steps"], "needs the build of lib");
+    repo.write("lib/dist/a.js", "").run("").is("FAIL");
+}
