@@ -60,9 +60,9 @@ impl Ci {
             for step in job.steps.iter().filter(|step| !matches!(step.kind, StepKind::Off)) {
                 let runs_whole = job.shape == Shape::Whole && step.runs();
                 let is_required = super::gather::enforcement_of(job, step) == Enforcement::Blocking;
-                let of_members: Vec<Mention> =
-                    step.mentions.iter().flat_map(|one| reader.of_members(one)).collect();
-                for mention in step.mentions.iter().chain(&of_members) {
+                let started: Vec<Mention> =
+                    step.mentions.iter().flat_map(|one| reader.behind_runner(one)).collect();
+                for mention in step.mentions.iter().chain(&started) {
                     ci.note(plan, mention, runs_whole.then_some(job.name), is_required && !job.job.suite);
                 }
                 // A step in another language than shell mentions nothing.

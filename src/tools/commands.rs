@@ -66,6 +66,8 @@ pub struct Commands {
     pub fan_out: Many<String>,
     /// The flags by which such a command leaves out some members.
     pub member_filters: Many<String>,
+    /// Commands that run the project's own scripts by name or pattern.
+    pub script_runners: Many<String>,
     /// By the reason, other commands whose step is skipped and reported.
     pub elsewhere: IndexMap<String, Many<String>>,
     /// Commands that judge commit messages. Their step is skipped and reported, unless it may check something else too.

@@ -9,6 +9,7 @@ use crate::ecosystem::Ecosystem;
 use crate::pipeline::Declaring;
 use crate::repo::paths;
 use crate::shell::{self, Word};
+use crate::text::any_wildcard;
 use crate::tools::COMMANDS;
 
 /// How many launchers may stand before one program.
@@ -43,8 +44,7 @@ impl Mention {
     /// For an install: whether it names only packages that no check imports, such as pip itself or an uploader.
     pub fn installs_only_helpers(&self) -> bool {
         let mut packages = self.packages().peekable();
-        packages.peek().is_some()
-            && packages.all(|name| crate::text::any_wildcard(&COMMANDS.idle_packages, name))
+        packages.peek().is_some() && packages.all(|name| any_wildcard(&COMMANDS.idle_packages, name))
     }
 
     /// Whether it is a script or a target whose name says that it installs, as `make deps` and `sh bootstrap.sh` do.
@@ -107,22 +107,33 @@ impl CommandReader<'_> {
             .collect()
     }
 
-    /// What the members' scripts mention, for a command that starts those of them all, as `turbo run lint` does.
-    pub fn of_members(&self, mention: &Mention) -> Vec<Mention> {
-        let is_filter = |word: &Word| crate::text::any_wildcard(&COMMANDS.member_filters, &word.text);
-        let starts_all =
-            patterns::matches(&COMMANDS.fan_out, &mention.words) && !mention.words.iter().any(is_filter);
-        let root =
-            self.home(Ecosystem::Node, &mention.place.folder).filter(|_| starts_all && !mention.is_launcher);
+    /// What the scripts mention that a task runner starts, as in `turbo run lint` and `run-p lint:*`.
+    pub fn behind_runner(&self, mention: &Mention) -> Vec<Mention> {
+        let words = mention.words[1..].iter().flat_map(|word| word.text.split(['=', ',']));
+        let names: Vec<String> = words.map(|name| name.trim_start_matches("npm:").to_owned()).collect();
         let mut all = Vec::new();
-        for member in root.into_iter().flat_map(|root| self.members(root)) {
-            for name in mention.words[1..].iter().flat_map(|word| word.text.split(['=', ','])) {
-                if member.manifest.scripts.contains_key(name) {
-                    all.extend(self.script_mentions(member, name));
-                }
+        for home in self.homes_of_runner(mention) {
+            for name in home.manifest.scripts.keys().filter(|name| any_wildcard(&names, name)) {
+                all.extend(self.script_mentions(home, name));
             }
         }
         all
+    }
+
+    /// The projects whose scripts a command is sure to start.
+    fn homes_of_runner(&self, mention: &Mention) -> Vec<&Home> {
+        let Some(home) = self.home(Ecosystem::Node, &mention.place.folder).filter(|_| !mention.is_launcher)
+        else {
+            return Vec::new();
+        };
+        let is_filtered = mention.words.iter().any(|word| any_wildcard(&COMMANDS.member_filters, &word.text));
+        if patterns::matches(&COMMANDS.script_runners, &mention.words) {
+            vec![home]
+        } else if patterns::matches(&COMMANDS.fan_out, &mention.words) && !is_filtered {
+            self.members(home).collect()
+        } else {
+            Vec::new()
+        }
     }
 
     fn add_mentions(&self, mut words: Vec<Word>, mut place: Place, all: &mut Vec<Mention>) {

@@ -244,3 +244,19 @@ fn a_script_that_a_task_runner_starts_in_every_member_is_not_run_again() {
         assert_eq!(planned.iter().any(|line| line.contains("oxlint")), is_repeated, "{command}: {planned:?}");
     }
 }
+
+#[test]
+fn a_script_that_a_script_runner_starts_is_not_run_again() {
+    let files = r#"
+--- package.json
+{ "scripts": { "lint:js": "oxlint src" }, "devDependencies": { "oxlint": "*" } }
+--- .oxlintrc.json
+{}
+--- src/a.js"#;
+    for (command, is_repeated) in
+        [("npx run-p 'lint:*'", false), ("npx concurrently npm:lint:js", false), ("npx run-s test", true)]
+    {
+        let planned = with(&[files, &workflow(&[command])].concat()).planned("");
+        assert_eq!(planned.iter().any(|line| line.contains("oxlint")), is_repeated, "{command}: {planned:?}");
+    }
+}
