@@ -32,11 +32,14 @@ fn nodes(plan: &Plan, flag: &str, names: &[String]) -> Result<Vec<NodeIndex>, Di
     names.iter().map(node).chain(jobs).collect()
 }
 
-/// The steps of sandboxed jobs that call one of these tools.
+/// The steps of sandboxed jobs that call one of these tools. A frozen install stands for the step `lock-file`.
 fn calling(plan: &Plan, tools: &[String]) -> Vec<NodeIndex> {
     let mut nodes = Vec::new();
     for (index, unit) in plan.units.iter().enumerate() {
-        if unit.in_job.iter().flat_map(|step| &step.calls).any(|call| tools.contains(&call.tool)) {
+        let Some(step) = &unit.in_job else { continue };
+        let checks_lock =
+            !step.lock_files.is_empty() && tools.iter().any(|tool| tool == super::check::LOCK_FILE);
+        if checks_lock || step.calls.iter().any(|call| tools.contains(&call.tool)) {
             nodes.push(NodeIndex::new(index));
         }
     }

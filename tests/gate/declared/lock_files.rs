@@ -12,7 +12,7 @@ fn a_stale_lock_file_fails_in_a_plain_job_and_in_a_whole_one() {
         let repo = with(&[FILES, &workflow(&["npm ci", check])].concat());
         repo.spies(&["oxlint", "npm"]).run("").is("PASS");
         repo.tool("npm", &format!("{STALE}; exit 1"));
-        let found = repo.run("--no-cache").is("FAIL").findings();
+        let found = repo.run("--no-cache --only lock-file").is("FAIL").findings();
         assert_eq!(found, [format!("critical {step} package-lock.json stale-lock-file")]);
     }
 }

@@ -51,7 +51,8 @@ fn a_manifest_that_its_lock_file_does_not_match_fails() {
         let repo = project(&[files, &workflow(&[install, "yamllint -d relaxed .github"])].concat())
             .env("TOOLS", super::tools());
         repo.sh(lock);
-        let run = repo.commit().trial("check --scope full --only lock-file");
+        repo.commit().sh("git branch -f main");
+        let run = repo.trial("check --scope full --only lock-file");
         assert_eq!(run.status("lock-file"), "passed", "{install}: {}", run.step("lock-file"));
         let found = repo.edit(manifest, from, to).trial("check --only lock-file").findings();
         has!(format!("{install}: {found:?}"), "stale-lock-file");
