@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Iterable
 
 FOLDER, BASE = Path(sys.prefix), Path(sys.base_prefix)
-LEFT_OUT = ("site-packages", "dist-packages", "EXTERNALLY-MANAGED", "*.opt-?.pyc")
+LEFT_OUT = ("site-packages", "dist-packages", "EXTERNALLY-MANAGED")
 # These are large, or find their libraries from where they really lie.
 LINKED = ("test", "idlelib", "ensurepip", "config-*", "lib-dynload")
 OWN_HEADERS = ("cpython", "internal")
@@ -50,14 +50,14 @@ def copy_program() -> Path:
 
 def copy_library(library: Path) -> None:
     """coverage.py would follow links, and then measure the standard library as the project's code."""
-    linked = [path for pattern in LINKED for path in library.glob(pattern)]
-    link_all(linked)
-    left_out = shutil.ignore_patterns(*LEFT_OUT)
-    names = set(os.listdir(library)) - {path.name for path in linked}
-    for name in names - set(left_out(library, list(names))):
-        source, copy = library / name, FOLDER / library.relative_to(BASE) / name
-        if source.is_dir():
-            shutil.copytree(source, copy, ignore=left_out)
+    for source in library.iterdir():
+        copy = FOLDER / source.relative_to(BASE)
+        if source.name in LEFT_OUT:
+            continue
+        if any(source.match(pattern) for pattern in LINKED):
+            link_all([source])
+        elif source.is_dir():
+            shutil.copytree(source, copy, ignore=shutil.ignore_patterns("*.opt-?.pyc"))
         else:
             shutil.copy2(source, copy)
 
