@@ -198,7 +198,7 @@ impl<'a> CommandReader<'a> {
 fn place_in_workspaces(root: &Home, member: &Home) -> Option<usize> {
     let Own::Node(facts) = &root.manifest.own else { return None };
     let folder = paths::relative(&root.folder, &member.folder);
-    facts.workspaces.iter().position(|glob| text::any_wildcard(std::slice::from_ref(glob), &folder))
+    facts.workspaces.iter().position(|glob| text::wildcard(glob, &folder))
 }
 
 fn started<'a>(home: &'a Home, name: &str, arguments: &[Word]) -> Option<Started<'a>> {
