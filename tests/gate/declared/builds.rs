@@ -55,6 +55,12 @@ fn a_known_builder_runs_before_the_tools_that_follow_it_in_a_job() {
 }
 
 #[test]
+fn a_go_build_that_names_its_output_runs_as_it_is_written() {
+    let repo = with(&["\n--- go.mod\nmodule a\n--- a.go", &workflow(&["go build -o app ."])].concat());
+    assert_eq!(repo.planned("--only ci"), ["ci:go-build-o-app-. <- ci.yml:6: go build -o app ."]);
+}
+
+#[test]
 fn tests_find_the_program_that_cargo_built_before_them_in_their_job() {
     let files = "\n--- Cargo.toml\n[package]\nname = 'a'\n--- src/main.rs\n--- .gitignore\ntarget";
     let repo = with(&[files, &workflow(&["cargo build", "cargo test --lib"])].concat());
