@@ -80,6 +80,8 @@ pub struct Tool {
     pub called: Option<Many<String>>,
     /// Flags that change files, which are left out where the repository passes them.
     pub writes: Many<String>,
+    /// For a formatter: the flags of which a call needs one to fail on its findings. If CI passes none, only new findings block.
+    pub fails_with: Many<String>,
     /// Other flags to leave out, beside those that `check` sets. One that ends in `=` takes a value.
     pub drops: Many<String>,
     /// Only a call with no arguments is plain, and gate then runs the tool in its own way in each project.

@@ -287,9 +287,10 @@ impl Gatherer<'_> {
         let tool = self.plan.pipeline.tool(&call.tool);
         let prepares = tool.is_some_and(|tool| tool.prepares);
         if let Source::Job { enforcement, .. } = &mut source
-            && call.writes
+            && call.is_lenient
         {
-            *enforcement = (*enforcement).min(Enforcement::NewOnly("CI lets the tool fix what it finds"));
+            *enforcement =
+                (*enforcement).min(Enforcement::NewOnly("CI lets the tool fix or print what it finds"));
         }
         let located = self.locator.of_call(&call);
         let index = self.add(Action::Tool(Box::new(call)), source, located);

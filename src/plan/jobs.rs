@@ -200,7 +200,7 @@ impl<'a> JobReader<'a> {
 
     /// A job that only builds after a merge does so to publish the result.
     pub(super) fn is_check(&self, mention: &Mention) -> bool {
-        let Some(call) = mention.call.as_ref().filter(|call| !call.writes) else { return false };
+        let Some(call) = mention.call.as_ref().filter(|call| !call.is_lenient) else { return false };
         let stage = self.plan.pipeline.any_step(&call.tool).and_then(|step| step.stage.as_deref());
         self.plan.category(stage) != Some(Category::Build)
     }

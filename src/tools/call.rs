@@ -55,8 +55,8 @@ pub struct Call {
     pub arguments: Vec<Word>,
     /// It was written with no argument at all.
     pub is_bare: bool,
-    /// As written, it changes files.
-    pub writes: bool,
+    /// As written, it fixes or only prints what it finds, and does not fail for that.
+    pub is_lenient: bool,
     /// A hook hands it the changed files.
     pub takes_files: bool,
     /// For `python FLAGS -m TOOL`: those flags.

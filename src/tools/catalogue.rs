@@ -73,20 +73,15 @@ impl Entry<'_> {
     fn call(&self, program: Vec<Word>, written: &[Word], place: &Place) -> Call {
         let tool = self.tool;
         let own = flags::clashing(tool.flags());
-        let arguments = flags::without(written, &[&own[..], &tool.writes, &tool.drops].concat());
-        let has_writing_flag = flags::without(written, &tool.writes).len() < written.len();
-        // A formatter writes unless it is told only to check.
-        let writes_by_default =
-            !tool.fix.is_empty() && !tool.fix.iter().any(|word| tool.writes.contains(word));
-        // A flag that is passed on stays among the arguments, as in `cargo fmt -- --check`.
-        let is_told_to_check = arguments.len() < written.len()
-            || arguments.iter().any(|word| word.is_flag() && tool.check.contains(&word.text));
+        let arguments =
+            flags::without(written, &[&own[..], &tool.writes, &tool.fails_with, &tool.drops].concat());
+        let has = |wanted: &[String]| !flags::only(written, wanted).is_empty();
         Call {
             tool: self.name.to_owned(),
             program,
             arguments,
             is_bare: written.is_empty(),
-            writes: has_writing_flag || writes_by_default && !is_told_to_check,
+            is_lenient: has(&tool.writes) || !tool.fails_with.is_empty() && !has(&tool.fails_with),
             place: place.clone(),
             ..Call::default()
         }

@@ -254,13 +254,24 @@ fn a_call_of_ci_takes_in_the_nested_projects() {
 }
 
 #[test]
-fn a_formatter_blocks_wherever_its_flag_for_checking_stands() {
-    let files = "\n--- Cargo.toml\n[package]\nname = 'a'\n--- src/main.rs";
-    for (command, only_new) in
-        [("cargo fmt --all -- --check", false), ("cargo fmt --check", false), ("cargo fmt --all", true)]
-    {
+fn a_formatter_blocks_on_old_findings_only_if_it_fails_ci() {
+    let files = "\n--- Cargo.toml\n[package]\nname = 'a'\n--- src/main.rs\n--- pyproject.toml\n--- a.py\n--- package.json\n{}";
+    for (tool, command, only_new) in [
+        ("cargo-fmt", "cargo fmt --all -- --check", false),
+        ("cargo-fmt", "cargo fmt --check", false),
+        ("cargo-fmt", "cargo fmt --all", true),
+        ("black", "black --diff --check .", false),
+        ("black", "black --diff .", true),
+        ("black", "black -q .", true),
+        ("isort", "isort -c .", false),
+        ("isort", "isort --diff --color .", true),
+        ("prettier", "npx prettier -l .", false),
+        ("prettier", "npx prettier .", true),
+        ("ruff-format", "ruff format --diff", false),
+        ("pyproject-fmt", "pyproject-fmt pyproject.toml", false),
+    ] {
         let plan = with(&[files, &workflow(&[command])].concat()).gate("plan --format json").json();
-        let step = plan["steps"].as_array().unwrap().iter().find(|step| step["id"] == "cargo-fmt").unwrap();
+        let step = plan["steps"].as_array().unwrap().iter().find(|step| step["id"] == tool).unwrap();
         assert_eq!(step["only_new"] == true, only_new, "{command}");
     }
 }
