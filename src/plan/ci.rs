@@ -1,8 +1,9 @@
 //! What the repository's CI checks, as far as gate can tell without running it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use super::check::{Action, Check, Source};
+use super::gather::enforcement_of;
 use super::jobs::{ReadJob, Shape, StepKind};
 use super::{Enforcement, Gate, Plan, Project, Reads, judge_when};
 use crate::record::Category;
@@ -39,43 +40,37 @@ fn is_for_other_branches(job: &ReadJob) -> bool {
 
 impl Ci {
     pub fn of(plan: &Plan, reader: &CommandReader, jobs: &[ReadJob], checks: &[Check]) -> Self {
-        let all = || jobs.iter().filter(|job| job.is_ci());
-        // Jobs for other branches still show which checks the team enforces.
-        let Self { is_known, has_checks, is_unread, .. } = Self::of_jobs(plan, reader, all(), checks);
-        let for_this_branch =
-            Self::of_jobs(plan, reader, all().filter(|job| !is_for_other_branches(job)), checks);
-        Self { is_known, has_checks, is_unread, ..for_this_branch }
-    }
-
-    fn of_jobs<'a>(
-        plan: &Plan,
-        reader: &CommandReader,
-        jobs: impl Iterator<Item = &'a ReadJob<'a>>,
-        checks: &[Check],
-    ) -> Self {
-        let mut ci = Self::default();
-        let mut is_all_read = true;
-        for job in jobs {
+        let (mut ci, mut elsewhere) = (Self::default(), Self::default());
+        let (mut is_all_read, mut started) = (true, HashMap::new());
+        for job in jobs.iter().filter(|job| job.is_ci()) {
             is_all_read &= job.job.left_to_ci.is_none() || !job.steps.is_empty();
+            let part = if is_for_other_branches(job) { &mut elsewhere } else { &mut ci };
             for step in job.steps.iter().filter(|step| !matches!(step.kind, StepKind::Off)) {
-                let runs_whole = job.shape == Shape::Whole && step.runs();
-                let is_required = super::gather::enforcement_of(job, step) == Enforcement::Blocking;
-                let started: Vec<Mention> =
-                    step.mentions.iter().flat_map(|one| reader.behind_runner(one)).collect();
-                for mention in step.mentions.iter().chain(&started) {
-                    ci.note(plan, mention, runs_whole.then_some(job.name), is_required && !job.job.suite);
+                let in_sandbox = (job.shape == Shape::Whole && step.runs()).then_some(job.name);
+                let is_required = enforcement_of(job, step) == Enforcement::Blocking && !job.job.suite;
+                for mention in &step.mentions {
+                    let command = (&mention.place.folder, shell::line(&mention.words));
+                    let behind = started.entry(command).or_insert_with(|| reader.behind_runner(mention));
+                    for one in std::iter::once(mention).chain(behind.iter()) {
+                        part.note(plan, one, in_sandbox, is_required);
+                    }
                 }
                 // A step in another language than shell mentions nothing.
                 if step.mentions.is_empty() && matches!(step.kind, StepKind::Whole) {
-                    ci.opaque.push(step.place.folder.clone());
+                    part.opaque.push(step.place.folder.clone());
                 }
             }
         }
         let runs_hooks = checks.iter().any(|check| matches!(check.source, Source::Hook { in_ci: true, .. }));
-        ci.has_checks = runs_hooks || !ci.anywhere.is_empty() || !ci.opaque.is_empty();
+        // Jobs for other branches still show which checks the team enforces.
+        ci.has_checks = runs_hooks || ci.has_commands() || elsewhere.has_commands();
         ci.is_known = is_all_read && ci.has_checks;
         ci.is_unread = !is_all_read && !ci.has_checks;
         ci
+    }
+
+    fn has_commands(&self) -> bool {
+        !self.anywhere.is_empty() || !self.opaque.is_empty()
     }
 
     fn note(&mut self, plan: &Plan, mention: &Mention, job: Option<&str>, is_required: bool) {

@@ -21,17 +21,10 @@ fn is_build(unit: &Unit) -> bool {
 /// The folder that git ignores and that a project's entry points lie in.
 fn built_folder<'a>(plan: &Plan, project: &'a Project) -> Option<&'a str> {
     let listed = plan.repo.files().unwrap_or_default();
-    let is_unlisted = |entry: &&String| listed.binary_search(&paths::join(&project.dir, entry)).is_err();
-    let folders = project
-        .manifest
-        .entry_points
-        .iter()
-        .filter(is_unlisted)
-        .filter_map(|entry| Some(entry.split_once('/')?.0));
-    let folders: BTreeSet<&str> = folders.collect();
-    folders
-        .into_iter()
-        .find(|folder| plan.repo.ignores(&(paths::join(&project.dir, folder) + "/")).unwrap_or(false))
+    project.entry_folders().into_iter().find(|folder| {
+        let path = paths::join(&project.dir, folder);
+        paths::below(listed, &path).is_empty() && plan.repo.ignores(&(path + "/")).unwrap_or(false)
+    })
 }
 
 /// Whether its own tests import what it builds, by that folder or by the package's name.

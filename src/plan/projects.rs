@@ -33,11 +33,15 @@ impl Project {
         ProjectInfo { kind: self.kind.clone(), dir: paths::shown(&self.dir).to_owned(), facts }
     }
 
+    /// The top folders of the files that its manifest sends importers to.
+    pub fn entry_folders(&self) -> BTreeSet<&str> {
+        let folders = self.manifest.entry_points.iter().filter_map(|entry| Some(entry.split_once('/')?.0));
+        folders.filter(|folder| !folder.contains('*')).collect()
+    }
+
     /// Whether its manifest sends importers to a folder that is not there, such as `dist` before a build.
     pub fn lacks_entry_points(&self, repo: &Repo) -> bool {
-        let mut folders =
-            self.manifest.entry_points.iter().filter_map(|entry| Some(entry.split_once('/')?.0));
-        folders.any(|folder| !folder.contains('*') && !repo.root.join(&self.dir).join(folder).exists())
+        self.entry_folders().iter().any(|folder| !repo.root.join(&self.dir).join(folder).exists())
     }
 
     /// Whether a path is its folder or lies below that.

@@ -19,6 +19,7 @@ const FOR_DEVELOPMENT: [&str; 7] = ["dev", "test", "tests", "testing", "lint", "
 pub struct Environment<'a> {
     plan: &'a Plan,
     project: &'a Project,
+    pyproject: serde_json::Value,
     /// The folder that holds it, or will.
     pub folder: String,
     /// Its name there, if it exists.
@@ -98,6 +99,7 @@ impl<'a> Environment<'a> {
                 .or_else(|| allowed_python(plan, project)),
             tools: tools.collect(),
             required,
+            pyproject: files.toml("pyproject.toml").unwrap_or_default(),
             declared: declared.collect(),
             plan,
             project,
@@ -133,9 +135,7 @@ impl<'a> Environment<'a> {
 
     /// pip only warns about an extra that the project lacks, where uv and Poetry refuse it.
     fn has_extra(&self, name: &str) -> bool {
-        let data = Files { repo: &self.plan.repo, folder: &self.project.dir }
-            .toml("pyproject.toml")
-            .unwrap_or_default();
+        let data = &self.pyproject;
         let is_dynamic = files::strings(&data["project"]["dynamic"]).contains(&"optional-dependencies");
         let tables = [&data["project"]["optional-dependencies"], &data["tool"]["poetry"]["extras"]];
         is_dynamic
@@ -148,9 +148,7 @@ impl<'a> Environment<'a> {
     /// Whether a file shows Poetry a package: it has the project's name, or is a manifest that lists `packages`.
     fn is_own_module(&self, file: &str) -> bool {
         if file == "pyproject.toml" {
-            let manifest =
-                Files { repo: &self.plan.repo, folder: &self.project.dir }.toml(file).unwrap_or_default();
-            return !manifest["tool"]["poetry"]["packages"].is_null();
+            return !self.pyproject["tool"]["poetry"]["packages"].is_null();
         }
         let top = file.trim_start_matches("src/").split(['/', '.']).next().unwrap_or_default();
         top.to_lowercase().replace('_', "-") == self.project.name()
