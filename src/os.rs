@@ -241,11 +241,6 @@ fn registered_home(user: u32) -> Option<PathBuf> {
     None
 }
 
-/// Lets the owner change a folder's entries. Go makes the folders of its module cache read-only.
-pub fn make_folder_writable(path: &Path) -> io::Result<()> {
-    fs::set_permissions(path, PermissionsExt::from_mode(0o755))
-}
-
 /// With the folders above it. Only this user may look inside.
 pub fn create_private_folder(path: &Path) -> io::Result<()> {
     fs::create_dir_all(path)?;

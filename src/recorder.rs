@@ -7,11 +7,12 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
 use crate::http::Port;
+use crate::os::locked;
 use crate::record::redact;
 use crate::text::MIB;
 
@@ -162,7 +163,7 @@ fn relay(mut client: &TcpStream, service: &Port, log: &Mutex<File>) -> io::Resul
             }
         }
         // It is on file before the client has it, so nothing is missing when the tests end.
-        log.lock().unwrap_or_else(PoisonError::into_inner).write_all(format!("{entry}\n").as_bytes())?;
+        locked(&log).write_all(format!("{entry}\n").as_bytes())?;
         client.write_all(&[closing(&head, response.headers, &[]), raw].concat())?;
         return io::copy(&mut from_service, &mut client).map(drop);
     }

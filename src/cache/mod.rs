@@ -4,6 +4,7 @@ mod basis;
 mod credentials;
 mod input;
 mod key;
+mod lists;
 mod remote;
 mod roles;
 mod scratch;
@@ -17,6 +18,7 @@ use std::time::SystemTime;
 pub use basis::Basis;
 pub use input::{Input, Reads};
 pub use key::Key;
+pub use lists::ReadLists;
 pub use scratch::{Scratch, ScratchTest};
 pub use states::{ROOT, StateError, States, tree_sums};
 

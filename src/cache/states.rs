@@ -3,11 +3,12 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use super::input::Input;
 use super::scratch::ScratchTest;
 use crate::observe::{self, Found, Listing};
+use crate::os::locked;
 use crate::repo::globs::{GlobError, Globs};
 use crate::repo::{Digest, Repo, RepoError, Survey, paths};
 use crate::text;
@@ -31,10 +32,6 @@ pub enum StateError {
 }
 
 type Memo<K, V> = Mutex<HashMap<K, V>>;
-
-fn held<T>(lock: &Mutex<T>) -> MutexGuard<'_, T> {
-    lock.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 fn digest(words: impl AsRef<[u8]>) -> Digest {
     *blake3::hash(words.as_ref()).as_bytes()
@@ -147,11 +144,11 @@ impl States {
         input: &Input,
         find: impl FnOnce() -> Result<Digest, StateError>,
     ) -> Result<Digest, StateError> {
-        if let Some(known) = held(&self.known).get(input) {
+        if let Some(known) = locked(&self.known).get(input) {
             return Ok(*known);
         }
         let found = find()?;
-        held(&self.known).insert(input.clone(), found);
+        locked(&self.known).insert(input.clone(), found);
         Ok(found)
     }
 
@@ -180,10 +177,10 @@ impl States {
     }
 
     pub fn listing(&self, folder: &str) -> Arc<Listing> {
-        let known = held(&self.listings).get(folder).cloned();
+        let known = locked(&self.listings).get(folder).cloned();
         known.unwrap_or_else(|| {
             let listing = Arc::new(observe::list(&self.root.join(folder)));
-            held(&self.listings).insert(folder.to_owned(), listing.clone());
+            locked(&self.listings).insert(folder.to_owned(), listing.clone());
             listing
         })
     }
@@ -248,14 +245,14 @@ impl States {
 
     fn installed(&self, top: &Path, scratch: &ScratchTest) -> Result<Digest, StateError> {
         let name = (top.to_owned(), scratch.name.clone());
-        if let Some(known) = held(&self.installed).get(&name) {
+        if let Some(known) = locked(&self.installed).get(&name) {
             return Ok(*known);
         }
         let (mut open, mut walked, mut facts) = (vec![top.to_owned()], HashSet::new(), Vec::new());
         for _ in 0..MOST_WALKED {
             let Some(path) = open.pop() else {
                 let state = digest(facts);
-                held(&self.installed).insert(name, state);
+                locked(&self.installed).insert(name, state);
                 return Ok(state);
             };
             let shown = self.name(&path);

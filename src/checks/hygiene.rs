@@ -9,10 +9,11 @@ use serde::Deserialize;
 
 use super::measured::{Checked, Measured};
 use super::options::Options;
-use crate::ecosystem::{Files, rust::values_of};
+use crate::ecosystem::Files;
 use crate::host::Host;
 use crate::record::{Finding, Level};
 use crate::repo::{Git, RepoError};
+use crate::shell::flag_items;
 use crate::text;
 
 const LARGEST_FILE: u64 = 16 * text::MIB;
@@ -148,7 +149,7 @@ impl Hygiene {
 
     fn trailing_space(&self, file: &str, source: &str) -> Vec<Finding> {
         let name = file.to_lowercase();
-        let is_markdown = values_of(&self.args, &["--markdown-linebreak-ext"]).iter().any(|ending| {
+        let is_markdown = flag_items(&self.args, &["--markdown-linebreak-ext"]).iter().any(|ending| {
             *ending == "*" || name.ends_with(&format!(".{}", ending.trim_start_matches('.').to_lowercase()))
         });
         let after_flag = self.args.iter().skip_while(|word| *word != "--chars").nth(1).map(String::as_str);
@@ -170,7 +171,7 @@ impl Hygiene {
         let lone = |ending: u8| bytes.iter().filter(|byte| **byte == ending).count() - crlf;
         let counts = [("crlf", crlf), ("lf", lone(b'\n')), ("cr", lone(b'\r'))];
         let used: Vec<&str> = counts.iter().filter(|(_, count)| *count > 0).map(|(name, _)| *name).collect();
-        match values_of(&self.args, &["--fix", "-f"]).pop() {
+        match flag_items(&self.args, &["--fix", "-f"]).pop() {
             Some(wanted @ ("crlf" | "lf" | "cr")) => used.iter().any(|name| *name != wanted),
             _ => used.len() > 1,
         }
@@ -204,7 +205,7 @@ impl Hygiene {
     }
 
     fn large_files(&self, host: &Host, files: &[&String]) -> Checked {
-        let limit = values_of(&self.args, &["--maxkb"])
+        let limit = flag_items(&self.args, &["--maxkb"])
             .first()
             .and_then(|size| size.parse().ok())
             .unwrap_or(USUAL_KB);

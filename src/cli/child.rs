@@ -2,9 +2,10 @@
 
 use std::io::{self, BufRead, BufReader, Read};
 use std::process::{Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use crate::os::locked;
 use crate::record::Run;
 use crate::{os, text};
 
@@ -23,7 +24,7 @@ pub struct Handle(Arc<Mutex<State>>);
 
 impl Handle {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 
     pub fn interrupt(&self) {

@@ -168,11 +168,7 @@ fn clear(test: &str, pipeline: Option<&str>) -> Exit {
         rerunning().find(|(_, unit)| unit.id == entry.suite).or_else(only).ok_or_else(|| {
             format!("the pipeline `{}` has no step `{}` that can rerun it", plan.name, entry.suite)
         })?;
-    let (id, context, rounds) = (
-        unit.id.clone(),
-        unit.context.with(unit.selection.names(unit.folder())),
-        plan.pipeline.flaky.clear_after,
-    );
+    let (id, context, rounds) = (unit.id.clone(), unit.context_with_files(), plan.pipeline.flaky.clear_after);
     let runner = Arc::new(Runner::new(Arc::new(plan), Arc::new(Progress::new("", 0, false)))?);
     let job = Job::new(&runner, index, id, context);
     let key =

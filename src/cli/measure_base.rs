@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::subject::Subject;
 use super::{Exit, print};
-use crate::engine::baseline::{ExactMetrics, Measured, Order};
+use crate::engine::baseline::{Measured, Order};
 use crate::pipeline::{Condition, Diagnostics, Loaded};
 use crate::plan::{Plan, Request};
 use crate::record::{Outcome, Status, StepResult};
@@ -54,7 +54,7 @@ fn measure(order: Order) -> Result<Measured, Diagnostics> {
     // It is no run of the user's, so it leaves no record.
     std::fs::remove_dir_all(&runner.folder.path).ok();
     let run = run?;
-    Ok(Measured { metrics: ExactMetrics::of(&run.metrics), trouble: run.steps.iter().find_map(trouble) })
+    Ok(Measured { metrics: run.metrics.clone(), trouble: run.steps.iter().find_map(trouble) })
 }
 
 /// Nothing is judged, and nothing is written for the user.

@@ -8,6 +8,7 @@ use super::files::{self, Files};
 use super::manifest::RustFacts;
 use super::{Manifest, Own, Site, Unreadable};
 use crate::repo::paths;
+use crate::shell::flag_items;
 use crate::text::re;
 
 pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
@@ -45,27 +46,14 @@ pub(super) fn read(site: &Site) -> Result<Manifest, Unreadable> {
     })
 }
 
-/// The values of a flag, as in `-p a`, `--package=a` and `--features "a b,c"`.
-pub fn values_of<'a>(arguments: &'a [String], flags: &[&str]) -> Vec<&'a str> {
-    let mut values = Vec::new();
-    for (index, word) in arguments.iter().enumerate() {
-        let value = match word.split_once('=') {
-            Some((flag, value)) if flags.contains(&flag) => Some(value),
-            _ => arguments.get(index + 1).map(String::as_str).filter(|_| flags.contains(&word.as_str())),
-        };
-        values.extend(value.into_iter().flat_map(|value| value.split([',', ' '])));
-    }
-    values
-}
-
 /// Whether a cargo command with these arguments, started in the package `from`, takes in another one.
 /// At the top of a workspace, `cargo fmt` takes all members, and other commands do only where the top is no package.
 pub fn reaches(formats: bool, arguments: &[String], from: &Manifest, other: &Manifest) -> bool {
     let is_named =
-        |flags: &[&str]| values_of(arguments, flags).iter().any(|name| Some(*name) == other.name.as_deref());
+        |flags: &[&str]| flag_items(arguments, flags).iter().any(|name| Some(*name) == other.name.as_deref());
     let (Own::Rust(here), Own::Rust(there)) = (&from.own, &other.own) else { return false };
     let takes_all = arguments.iter().any(|word| word == "--workspace" || word == "--all")
-        || (formats || from.name.is_none()) && values_of(arguments, &["-p", "--package"]).is_empty();
+        || (formats || from.name.is_none()) && flag_items(arguments, &["-p", "--package"]).is_empty();
     here.workspace == there.workspace
         && (takes_all && !is_named(&["--exclude"]) || is_named(&["-p", "--package"]))
 }
@@ -78,7 +66,7 @@ impl RustFacts {
             return None;
         }
         let named =
-            values_of(arguments, &["--features", "-F"]).into_iter().map(|name| paths::name(name).to_owned());
+            flag_items(arguments, &["--features", "-F"]).into_iter().map(|name| paths::name(name).to_owned());
         let mut open: Vec<String> =
             named.chain((!has("--no-default-features")).then(|| "default".to_owned())).collect();
         let mut enabled = BTreeSet::new();

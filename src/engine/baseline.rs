@@ -1,18 +1,19 @@
 //! `base.metrics` in rules. A metric is measured on the base commit when a rule first reads it.
 
 mod child;
-mod memo;
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use minijinja::value::Object;
 use serde::{Deserialize, Serialize};
 
+use crate::cache::Cache;
 use crate::expr::{self, Value};
+use crate::os::locked;
 use crate::pipeline::BLOCKED;
 use crate::plan::{Plan, Request, Unit};
-use crate::record::{Metric, Metrics, Outcome, Run, ScopeKind};
+use crate::record::{Metrics, Outcome, Run, ScopeKind};
 use crate::step::Runner;
 use crate::{text, verdict};
 
@@ -25,25 +26,10 @@ pub struct Order {
     pub steps: BTreeSet<String>,
 }
 
-/// Metrics as the bits of their numbers. Read back from JSON, a number may differ in its last digit,
-/// and an unchanged metric would then seem to have fallen.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct ExactMetrics(HashMap<String, u64>);
-
-impl ExactMetrics {
-    pub fn of(metrics: &Metrics) -> Self {
-        Self(metrics.iter().map(|(name, value)| (name.clone(), value.0.to_bits())).collect())
-    }
-
-    fn get(&self, name: &str) -> Option<Metric> {
-        self.0.get(name).map(|bits| Metric(f64::from_bits(*bits)))
-    }
-}
-
 /// The answer to an order.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Measured {
-    pub metrics: ExactMetrics,
+    pub metrics: Metrics,
     /// Why a step did not pass on the base. A metric that is absent may then be absent for that reason.
     pub trouble: Option<String>,
 }
@@ -154,14 +140,14 @@ impl Baseline {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.state)
     }
 
     /// `None` where the base simply does not have the metric.
     fn metric(&self, name: &str) -> Result<Option<Value>, Unmeasured> {
         let Some(units) = self.givers.get(name) else { return Ok(None) };
         let measured = self.measure(units)?;
-        let Some(value) = measured.metrics.get(name) else {
+        let Some(value) = measured.metrics.get(name).copied() else {
             return measured.trouble.map_or(Ok(None), |why| Err(Unmeasured::Failed(why)));
         };
         self.state().read.insert(name.to_owned(), value);
@@ -175,7 +161,7 @@ impl Baseline {
             return Err(Unmeasured::NoBase(change.no_base.clone().unwrap_or_default()));
         };
         if change.files.is_empty() {
-            return Ok(Measured { metrics: ExactMetrics::of(&self.own), trouble: None });
+            return Ok(Measured { metrics: self.own.clone(), trouble: None });
         }
         let mut steps = BTreeSet::new();
         for index in units {
@@ -198,9 +184,12 @@ impl Baseline {
         let plan = &*self.runner.plan;
         let home = plan.repo.home.to_string_lossy();
         let parts = [env!("CARGO_PKG_VERSION"), &home, commit, &self.method];
-        let key = text::digest(parts.into_iter().chain(steps.iter().map(String::as_str)));
+        let key =
+            format!("metrics-{}", text::digest(parts.into_iter().chain(steps.iter().map(String::as_str))));
         let no_cache = plan.request.no_cache;
-        if let Some(metrics) = memo::read(&key).filter(|_| !no_cache) {
+        let cache = Cache::open(true).ok().filter(|_| !no_cache);
+        let kept = cache.as_ref().and_then(|cache| serde_json::from_slice(cache.used(&key)?.first()?).ok());
+        if let Some(metrics) = kept {
             return Measured { metrics, trouble: None };
         }
         let request = Request {
@@ -225,8 +214,8 @@ impl Baseline {
         };
         match answer {
             Ok(measured) => {
-                if measured.trouble.is_none() && !no_cache {
-                    memo::keep(key, &measured.metrics);
+                if let Some(cache) = cache.filter(|_| measured.trouble.is_none()) {
+                    cache.keep_local(&key, &[serde_json::to_vec(&measured.metrics).unwrap_or_default()]);
                 }
                 measured
             }

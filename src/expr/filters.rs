@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 use std::time::Duration;
 
 use indexmap::IndexMap;
@@ -11,6 +11,7 @@ use minijinja::{Environment, Error, State, Value, filters};
 use regex::Regex;
 
 use super::{fault, is_list, strings, value_of};
+use crate::os::locked;
 use crate::repo::globs::Globs;
 use crate::text;
 
@@ -126,7 +127,7 @@ fn escaped(source: &str) -> String {
 
 pub(super) fn regex(pattern: &str) -> Result<Regex, Error> {
     static COMPILED: LazyLock<Mutex<HashMap<String, Regex>>> = LazyLock::new(Mutex::default);
-    let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut compiled = locked(&COMPILED);
     if !compiled.contains_key(pattern) {
         if compiled.len() >= 1_000 {
             return Err(fault("it is over the limit of 1,000 regular expressions"));

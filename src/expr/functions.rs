@@ -9,6 +9,7 @@ use minijinja::value::{Kwargs, Object, Rest};
 use minijinja::{Environment, Error, State, Value};
 
 use super::{Context, fault, filters, strings, value_of};
+use crate::os::locked;
 use crate::record::ScopeKind;
 use crate::repo::globs::{self, Globs};
 use crate::repo::{Repo, paths};
@@ -202,7 +203,7 @@ fn exists(state: &State, patterns: Rest<Value>) -> Result<bool, Error> {
 /// A port of loopback on which nothing listens, and that no earlier call gave.
 fn free_port() -> Result<u16, Error> {
     static GIVEN: std::sync::Mutex<Vec<u16>> = std::sync::Mutex::new(Vec::new());
-    let mut given = GIVEN.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+    let mut given = locked(&GIVEN);
     for _ in 0..100 {
         let address = std::net::TcpListener::bind("127.0.0.1:0").and_then(|listener| listener.local_addr());
         let port = address.map_err(|error| fault(format!("no port is free: {error}")))?.port();

@@ -7,6 +7,7 @@ use super::sources::Sources;
 use super::yaml::Node;
 use crate::import::facts::FACTS;
 use crate::repo::paths;
+use crate::sandbox::toolchain::in_tool_versions;
 use crate::text::re;
 
 pub fn is_version_file(name: &str) -> bool {
@@ -27,8 +28,7 @@ pub fn version_in(sources: &Sources, file: &str, toolchain: &str) -> Option<Stri
             manifest["volta"][toolchain].as_str().or(manifest["engines"][toolchain].as_str())?.to_owned()
         }
         ".tool-versions" => {
-            let line = source.lines().find(|line| line.starts_with(toolchain))?;
-            line.split_whitespace().nth(1)?.to_owned()
+            in_tool_versions(&source, file).into_iter().find(|it| it.tool == toolchain)?.version
         }
         name if name.ends_with(".toml") => return None,
         _ => re!(r"(?m)^[ \t]*v?([^#\s]+)").captures(&source)?[1].to_owned(),

@@ -64,7 +64,6 @@ pub struct Lock {
 #[serde(default)]
 pub struct Manifest {
     pub description: String,
-    #[serde(alias = "min_version")]
     min_gate: Option<String>,
 }
 

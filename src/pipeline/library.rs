@@ -2,10 +2,11 @@
 
 use std::cell::RefCell;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use indexmap::IndexMap;
 
+use crate::os::locked;
 use crate::packs::{Lock, Pin};
 use crate::record::PackVersion;
 use crate::repo::{Repo, RepoError, paths, plain_name};
@@ -137,7 +138,7 @@ impl Library {
         let miss = |fault: crate::packs::PackError| {
             (fault.to_string().replace(url, &crate::packs::without_credentials(url)), None)
         };
-        let mut fetched = FETCHED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut fetched = locked(&FETCHED);
         let pin = match fetched.entry(format!("{url}#{rev}")) {
             indexmap::map::Entry::Occupied(known) => known.into_mut(),
             indexmap::map::Entry::Vacant(new) => {

@@ -254,7 +254,7 @@ pub struct Stage {
     pub unverified: Option<UnverifiedPolicy>,
     /// Variables for its steps.
     pub env: IndexMap<String, Value>,
-    /// The category of its steps' findings, where their format would say `lint`.
+    /// What its steps check, such as `lint`, `type`, `test` or `build`. Their findings get this category where their format would say `lint`.
     pub category: Option<Category>,
     /// Left out by `use_stages`. It stays, empty, so that order holds through it.
     #[serde(skip)]

@@ -317,7 +317,7 @@ impl Decider<'_> {
             candidate.names().any(|name| self.touched.contains(name) || locks.steps.contains_key(name))
                 || stage.is_some_and(|stage| locks.stages.contains_key(stage));
         let is_hook = matches!(candidate, Candidate::Declared(Check { source: Source::Hook { .. }, .. }));
-        let is_linter = stage.is_some_and(|stage| COMMANDS.advising.iter().any(|advising| advising == stage));
+        let is_linter = matches!(self.plan.category(stage), Some(Category::Lint | Category::Type));
         let is_weighed =
             is_linter || matches!(self.plan.category(stage), Some(Category::Test | Category::Build));
         let is_projects_own = !is_hook || self.is_configured(candidate);

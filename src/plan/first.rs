@@ -9,7 +9,6 @@ use crate::ecosystem::Files;
 use crate::record::{Category, SkipKind};
 use crate::repo::globs::Globs;
 use crate::repo::paths;
-use crate::tools::COMMANDS;
 
 fn is_build(unit: &Unit) -> bool {
     unit.category == Some(Category::Build)
@@ -97,8 +96,8 @@ impl Linker<'_> {
 
     /// Whether a step with `first = true` goes before a unit.
     fn goes_before(&self, first: &Unit, unit: &Unit) -> bool {
-        let is_linter = unit.stage.as_ref().is_some_and(|stage| COMMANDS.advising.contains(stage));
-        let is_check = unit.step.is_check() && (is_linter || unit.category == Some(Category::Test));
+        let is_check = unit.step.is_check()
+            && matches!(unit.category, Some(Category::Lint | Category::Type | Category::Test));
         let projects = self.project_of(unit).zip(self.project_of(first));
         let is_upstream = projects.is_some_and(|(own, other)| self.plan.upstream[own].contains(&other));
         let is_around = first.project.as_ref().is_none_or(|project| project.holds(unit.folder()));
@@ -236,7 +235,7 @@ fn is_stale(plan: &Plan, unit: &Unit) -> bool {
         |build: &usize| plan.units[*build].gate.may_run() && plan.units[*build].folder() == unit.folder();
     is_out_of_scope(unit)
         && !plan.no_change
-        && unit.category.is_some()
+        && unit.category.is_some_and(|category| category != Category::Lint)
         && unit.in_job.is_none()
         && !unit.reads.has("files")
         && unit.needs.iter().any(is_rebuilt)

@@ -185,9 +185,9 @@ impl Gatherer<'_> {
             };
             let mut locks =
                 COMMANDS.lock_files.iter().filter(|(name, _)| name.starts_with(&install.command[0]));
-            if let Some((manager, lock, file)) = locks
-                .find_map(|(name, lock)| Some((name, lock, lock.marker.iter().find(|file| files.has(file))?)))
-            {
+            if let Some((manager, lock, file)) = locks.find_map(|(name, lock)| {
+                Some((name, lock, lock.markers().iter().find(|file| files.has(file))?))
+            }) {
                 let origin = Origin { file: paths::join(&project.dir, file), line: 1 };
                 let place = Place { origin, folder: project.dir.clone(), ..Place::default() };
                 let action = Action::LockFile(manager.clone(), Box::new(place), lock.check.clone());
@@ -336,7 +336,9 @@ impl Gatherer<'_> {
         // A tool that only advises elsewhere, as knip does, blocks where the repository asks for it.
         let names = &pipeline.declared.names;
         let usual = stage.filter(|stage| names.is_empty() || names.contains_key(*stage));
-        let stage = usual.or(COMMANDS.advising.first().map(String::as_str));
+        let mut stages = pipeline.stages.keys().map(String::as_str);
+        let stage =
+            usual.or_else(|| stages.find(|stage| self.plan.category(Some(stage)) == Some(Category::Lint)));
         stage.filter(|stage| pipeline.stages.contains_key(*stage)).map(str::to_owned)
     }
 
@@ -363,7 +365,7 @@ pub fn frozen_installs<'p>(plan: &'p Plan, mention: &crate::tools::Mention) -> V
     let (words, named) = flags::take_value(&mention.words, &COMMANDS.folder_flags);
     let folder = paths::join(&mention.place.folder, named.unwrap_or_default());
     let folder_of = |lock: &LockFile| {
-        let markers: Vec<&str> = lock.marker.iter().map(String::as_str).collect();
+        let markers: Vec<&str> = lock.markers().iter().map(String::as_str).collect();
         Files { repo: &plan.repo, folder: &folder }.above_with(&markers).map(str::to_owned)
     };
     let all = COMMANDS.lock_files.iter();

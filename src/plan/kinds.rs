@@ -1,10 +1,10 @@
 //! Kinds of file, which `files` and `widen` name as `@NAME`.
 
 use std::cell::OnceCell;
-use std::io::Read;
 
 use crate::pipeline::{Many, Pipeline};
 use crate::repo::{Repo, paths};
+use crate::shell;
 
 pub struct Kinds<'a> {
     pipeline: &'a Pipeline,
@@ -14,12 +14,8 @@ pub struct Kinds<'a> {
 }
 
 fn interpreter(repo: &Repo, file: &str) -> Option<String> {
-    let mut start = Vec::new();
-    std::fs::File::open(repo.root.join(file)).ok()?.take(128).read_to_end(&mut start).ok()?;
-    let first = String::from_utf8_lossy(&start).lines().next()?.strip_prefix("#!")?.to_owned();
-    let program =
-        first.split_whitespace().map(paths::name).find(|word| *word != "env" && !word.starts_with('-'))?;
-    Some(program.trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_owned())
+    let program = shell::interpreter_of(&repo.root.join(file))?;
+    Some(paths::name(&program).trim_end_matches(|c: char| c.is_ascii_digit() || c == '.').to_owned())
 }
 
 impl<'a> Kinds<'a> {

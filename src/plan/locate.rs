@@ -9,6 +9,7 @@ use super::{Plan, Project};
 use crate::ecosystem::{Ecosystem, rust};
 use crate::repo::paths;
 use crate::shell::Word;
+use crate::shell::flag_values;
 use crate::tools::{Call, Place};
 
 #[derive(Default)]
@@ -46,7 +47,7 @@ impl<'a> Locator<'a> {
         let mut paths: Vec<String> =
             operands.iter().map(|word| paths::join(folder, fixed_part(word))).collect();
         let texts: Vec<String> = call.arguments.iter().map(|word| word.text.clone()).collect();
-        let manifests = rust::values_of(&texts, &["--manifest-path"]);
+        let manifests = flag_values(&texts, &["--manifest-path"]);
         let manifest = manifests.first().map(|path| paths::join(folder, paths::parent(path)));
         paths.extend(manifest.clone());
 

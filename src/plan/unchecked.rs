@@ -9,6 +9,7 @@ use crate::pipeline::Diagnostics;
 use crate::record::{NotChecked, ScopeKind, SkipKind};
 use crate::repo::globs::Globs;
 use crate::repo::paths;
+use crate::shell::flag_items;
 
 /// The lines that take an entry off the list.
 pub(super) fn waiver(what: &str) -> String {
@@ -94,7 +95,7 @@ impl<'a> Cover<'a> {
                 return true;
             }
             let words = arguments(self.plan, unit);
-            let given: Vec<String> = rust::values_of(&words, &["-tags", "--tags", "--build-tags"])
+            let given: Vec<String> = flag_items(&words, &["-tags", "--tags", "--build-tags"])
                 .into_iter()
                 .map(str::to_owned)
                 .collect();

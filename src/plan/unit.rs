@@ -239,6 +239,11 @@ impl Unit {
         self.project.as_ref().map_or("", |project| &project.dir)
     }
 
+    /// Its context, with the files in scope.
+    pub fn context_with_files(&self) -> expr::Context {
+        self.context.with(self.selection.names(self.folder())).sized_for(self.selection.files.len())
+    }
+
     /// A result that says nothing yet.
     pub fn blank(&self) -> Outcome {
         let step = StepResult {

@@ -5,11 +5,12 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::fs::File;
 use std::path::PathBuf;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use super::watchdog::Watchdog;
 use crate::observe::{Confinement, Refusal};
 use crate::os::Tree;
+use crate::os::locked;
 
 pub struct Isolation {
     pub(super) env: BTreeMap<OsString, OsString>,
@@ -47,7 +48,7 @@ impl Isolation {
         if let Some(confinement) = &self.confinement {
             confinement.stop_all();
         }
-        for (tree, watchdog) in self.groups.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+        for (tree, watchdog) in locked(&self.groups).drain(..) {
             tree.kill();
             // While the watchdog has not been waited for, no other group can get the tree's id.
             drop(tree);
@@ -60,7 +61,7 @@ impl Isolation {
         if self.confinement.is_some() {
             tree.release();
         } else {
-            self.groups.lock().unwrap_or_else(PoisonError::into_inner).push((tree, watchdog));
+            locked(&self.groups).push((tree, watchdog));
         }
     }
 }

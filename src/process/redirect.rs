@@ -7,8 +7,9 @@ use std::ffi::{OsStr, OsString};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 
+use crate::os::locked;
 use crate::record::store;
 
 /// Set for each command that runs in a workspace, to the root of its tree.
@@ -36,14 +37,14 @@ impl Redirect {
             store::write_atomically(&helper, |file| file.write_all(SITECUSTOMIZE.as_bytes()))?;
         }
         let redirect = Arc::new(self);
-        let mut installed = INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut installed = locked(&INSTALLED);
         installed.retain(|other| other.strong_count() > 0);
         installed.push(Arc::downgrade(&redirect));
         Ok(redirect)
     }
 
     fn for_folder(dir: &Path) -> Option<Arc<Self>> {
-        let installed = INSTALLED.lock().unwrap_or_else(PoisonError::into_inner);
+        let installed = locked(&INSTALLED);
         installed.iter().filter_map(Weak::upgrade).find(|redirect| dir.starts_with(&redirect.workspace))
     }
 

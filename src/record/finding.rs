@@ -210,6 +210,13 @@ impl Finding {
         self.file.as_ref().map(|file| self.line.map_or_else(|| file.clone(), |line| format!("{file}:{line}")))
     }
 
+    /// Keeps it from blocking.
+    pub fn excuse(&mut self, why: &str) {
+        if self.severity > Severity::Low {
+            (self.severity, self.reason) = (Severity::Low, Some(why.to_owned()));
+        }
+    }
+
     pub fn is_failed_test(&self) -> bool {
         self.test.is_some() && self.level == Level::Error
     }

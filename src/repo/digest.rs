@@ -6,13 +6,14 @@ use std::collections::HashMap;
 use std::fs::{self, File};
 use std::hash::{BuildHasherDefault, Hasher};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use jiff::Timestamp;
 use rayon::prelude::*;
 
 use super::paths;
 use crate::os;
+use crate::os::locked;
 use crate::record::store;
 
 /// Where the digests of earlier runs are kept, as pairs of a stamp and a digest.
@@ -152,22 +153,18 @@ impl Survey {
 
     /// A digest of the files that count, and one of their stamps. Both are remembered under `name`.
     pub fn sum(&self, name: &str, counts: &dyn Fn(&str) -> bool) -> [blake3::Hash; 2] {
-        *self.sums.lock().unwrap_or_else(PoisonError::into_inner).entry(name.to_owned()).or_insert_with(
-            || {
-                // blake3 is fast only on large pieces.
-                let mut all = [(); 2].map(|()| (blake3::Hasher::new(), Vec::new()));
-                for (file, digest, stamp) in self.files.iter().filter(|(file, ..)| counts(file)) {
-                    [file.as_bytes(), &[0], digest]
-                        .into_iter()
-                        .for_each(|part| all[0].1.extend_from_slice(part));
-                    all[1].1.extend_from_slice(stamp);
-                    for (hasher, bytes) in all.iter_mut().filter(|(_, bytes)| bytes.len() >= PIECE_BYTES) {
-                        hasher.update(bytes.drain(..PIECE_BYTES).as_slice());
-                    }
+        *locked(&self.sums).entry(name.to_owned()).or_insert_with(|| {
+            // blake3 is fast only on large pieces.
+            let mut all = [(); 2].map(|()| (blake3::Hasher::new(), Vec::new()));
+            for (file, digest, stamp) in self.files.iter().filter(|(file, ..)| counts(file)) {
+                [file.as_bytes(), &[0], digest].into_iter().for_each(|part| all[0].1.extend_from_slice(part));
+                all[1].1.extend_from_slice(stamp);
+                for (hasher, bytes) in all.iter_mut().filter(|(_, bytes)| bytes.len() >= PIECE_BYTES) {
+                    hasher.update(bytes.drain(..PIECE_BYTES).as_slice());
                 }
-                all.map(|(mut hasher, rest)| hasher.update(&rest).finalize())
-            },
-        )
+            }
+            all.map(|(mut hasher, rest)| hasher.update(&rest).finalize())
+        })
     }
 }
 
@@ -197,7 +194,7 @@ impl Digests {
         }
         let written = os::write_stamp(&facts);
         let stamp = as_stamp(written);
-        let learnt = || self.learnt.lock().unwrap_or_else(PoisonError::into_inner);
+        let learnt = || locked(&self.learnt);
         if let Some(digest) =
             self.stored_digests().get(&stamp).copied().or_else(|| learnt().get(&stamp).copied())
         {
@@ -242,7 +239,7 @@ impl Digests {
     /// Of a plain file that has just been seen to have this stamp.
     pub fn of_file(&self, path: &Path, written: [i64; 4]) -> Digest {
         let stamp = as_stamp(written);
-        let mut learnt = self.learnt.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut learnt = locked(&self.learnt);
         if let Some(digest) = self.stored_digests().get(&stamp).or(learnt.get(&stamp)).copied() {
             learnt.insert(stamp, digest);
             return digest;
@@ -285,7 +282,7 @@ impl Digests {
 
     /// Saves the next run from reading the files again.
     pub fn keep(&self, tree: Option<&Survey>) {
-        let learnt = self.learnt.lock().unwrap_or_else(PoisonError::into_inner);
+        let learnt = locked(&self.learnt);
         if learnt.keys().any(|stamp| !self.stored_digests().contains_key(stamp)) {
             let tree = tree.into_iter().flat_map(|survey| &survey.files);
             let still = tree.filter_map(|(.., stamp)| self.stored_digests().get_key_value(stamp));

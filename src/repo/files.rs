@@ -2,7 +2,7 @@
 
 use std::fs::{self, Metadata, Permissions};
 use std::io;
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use crate::os;
@@ -92,4 +92,18 @@ pub fn write(root: &Path, file: &str, content: &[u8]) -> io::Result<()> {
         remove(&path)?;
     }
     fs::write(path, content)
+}
+
+/// Never writes into the file that is there, which may be a hard link to another.
+pub fn write_anew(root: &Path, file: &str, content: &str) -> io::Result<()> {
+    make_folder(root, super::paths::parent(file))?;
+    remove(&root.join(file))?;
+    io::Write::write_all(&mut fs::File::create_new(root.join(file))?, content.as_bytes())
+}
+
+/// The bytes on disk of a file, or of a folder with all that it holds.
+pub fn disk_usage(path: &Path) -> u64 {
+    let Ok(facts) = path.symlink_metadata() else { return 0 };
+    let entries = facts.is_dir().then(|| fs::read_dir(path)).into_iter().flatten().flatten().flatten();
+    facts.blocks() * 512 + entries.map(|entry| disk_usage(&entry.path())).sum::<u64>()
 }

@@ -1,9 +1,11 @@
 //! Lists of globs, read as in a `.gitignore`.
 
 use std::collections::HashMap;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use globset::{Glob, GlobBuilder, GlobSet, GlobSetBuilder};
+
+use crate::os::locked;
 
 /// A pattern without a slash matches at any depth, `!` takes matches back, and the last match wins.
 #[derive(Debug, Default)]
@@ -37,7 +39,7 @@ impl Globs {
     pub fn new(patterns: &[String]) -> Result<Arc<Self>, GlobError> {
         type Compiled = HashMap<Vec<String>, Arc<Globs>>;
         static COMPILED: LazyLock<Mutex<Compiled>> = LazyLock::new(Mutex::default);
-        let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut compiled = locked(&COMPILED);
         if let Some(known) = compiled.get(patterns) {
             return Ok(known.clone());
         }

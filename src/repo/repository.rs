@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use jiff::Timestamp;
 
@@ -14,6 +14,7 @@ use super::globs::Globs;
 use super::paths::{self, is_gates_own};
 use super::status::Status;
 use crate::os;
+use crate::os::locked;
 use crate::record::store;
 
 #[derive(Clone, Debug)]
@@ -218,12 +219,12 @@ impl Repo {
         file: &str,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> io::Result<()> {
-        self.own_writes.lock().unwrap_or_else(PoisonError::into_inner).insert(file.to_owned());
+        locked(&self.own_writes).insert(file.to_owned());
         store::write_atomically(&self.root.join(file), write)
     }
 
     pub fn is_own_write(&self, file: &str) -> bool {
-        self.own_writes.lock().unwrap_or_else(PoisonError::into_inner).contains(file)
+        locked(&self.own_writes).contains(file)
     }
 
     /// Of a plain file that has just been seen to have this [`os::write_stamp`].

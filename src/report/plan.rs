@@ -131,11 +131,7 @@ impl Terms {
 fn entry<'a>(plan: &'a Plan, unit: &'a Unit, again: impl FnOnce() -> Option<String>) -> Entry<'a> {
     let stopped = unit.stopped_by(&unit.gate).map(|outcome| outcome.step);
     let condition = unit.step.when.as_ref().and_then(Condition::source).filter(|_| unit.gate == Gate::Later);
-    let context = unit
-        .context
-        .with(unit.selection.names(unit.folder()))
-        .with([("out", "OUT".into())])
-        .sized_for(unit.selection.files.len());
+    let context = unit.context_with_files().with([("out", "OUT".into())]);
     let command = unit.commands.run.as_ref().filter(|_| stopped.is_none() && unit.part_of.is_none());
     let command = command.map(|command| command.shown(&context));
     let command = command.or_else(|| {

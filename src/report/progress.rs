@@ -2,12 +2,13 @@
 
 use std::collections::HashMap;
 use std::io::{IsTerminal, Write};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
 use super::style::{self, DIM, paint};
+use crate::os::locked;
 use crate::record::{Outcome, Status, redact};
 use crate::step::Observer;
 use crate::text;
@@ -78,21 +79,21 @@ impl Observer for Progress {
             );
             bar.enable_steady_tick(Duration::from_millis(100));
             live.total.tick();
-            live.running.lock().unwrap_or_else(PoisonError::into_inner).insert(id.to_owned(), bar);
+            locked(&live.running).insert(id.to_owned(), bar);
         }
     }
 
     fn finished(&self, outcome: &Outcome) {
         let step = &outcome.step;
         if let Some(live) = &self.live {
-            if let Some(bar) = live.running.lock().unwrap_or_else(PoisonError::into_inner).remove(&step.id) {
+            if let Some(bar) = locked(&live.running).remove(&step.id) {
                 bar.finish_and_clear();
                 live.all.remove(&bar);
                 live.total.inc(1);
                 live.total.set_length(live.total.length().unwrap_or(0).max(live.total.position()));
             }
             if step.status == Status::Failed {
-                let mut failed = live.failed.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut failed = locked(&live.failed);
                 failed.push(text::inert(&step.id));
                 live.total.set_message(format!("- failed: {}", text::some_of(&failed)));
             }
@@ -112,12 +113,12 @@ impl Observer for Progress {
 
     fn progressed(&self, id: &str, said: &str) {
         if let Some(live) = &self.live {
-            if let Some(bar) = live.running.lock().unwrap_or_else(PoisonError::into_inner).get(id) {
+            if let Some(bar) = locked(&live.running).get(id) {
                 bar.set_message(text::inert(&format!("{id}: {said}")));
             }
             return;
         }
-        let mut last_told = self.last_told.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut last_told = locked(&self.last_told);
         if last_told.get(id).is_none_or(|last| last.elapsed() >= BETWEEN_LINES) {
             last_told.insert(id.to_owned(), Instant::now());
             self.print(&format!("[{}] {}\n", text::inert(id), text::inert(said)));

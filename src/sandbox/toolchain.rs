@@ -11,7 +11,7 @@ use std::sync::LazyLock;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-pub use files::{required_python, wanted};
+pub use files::{in_tool_versions, required_python, wanted};
 use installed::Installed;
 pub use installed::Prefer;
 use range::Range;

@@ -11,6 +11,7 @@ use crate::pipeline::Condition;
 use crate::plan::{Plan, Project, Supply, Unit};
 use crate::repo::paths;
 use crate::sandbox::toolchain::{self, Prefer};
+use crate::shell::flag_items;
 use crate::text::any_wildcard;
 use crate::tools::COMMANDS;
 
@@ -113,9 +114,7 @@ impl<'a> Environment<'a> {
         for (_, arguments) in &self.declared {
             for name in names {
                 flags.extend(
-                    crate::ecosystem::rust::values_of(arguments, &[name])
-                        .into_iter()
-                        .map(|value| format!("{name}={value}")),
+                    flag_items(arguments, &[name]).into_iter().map(|value| format!("{name}={value}")),
                 );
                 flags.extend(
                     arguments.iter().filter(|word| name.starts_with("--all-") && word == name).cloned(),

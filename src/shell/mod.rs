@@ -7,6 +7,7 @@ pub mod errexit;
 mod limits;
 mod plain;
 mod scan;
+mod shebang;
 mod statements;
 mod word;
 
@@ -15,8 +16,9 @@ use brush_parser::{Parser, ParserOptions};
 
 pub use plain::{Joined, plain};
 pub use scan::scan;
+pub use shebang::{interpreter, interpreter_of};
 pub use statements::statements;
-pub use word::Word;
+pub use word::{Word, flag_items, flag_values};
 
 #[derive(Clone, Debug, Default)]
 pub struct Command {

@@ -48,3 +48,20 @@ fn unquote(pieces: &[WordPieceWithSource], text: &mut String) -> Option<()> {
     }
     Some(())
 }
+
+/// The values of a flag, as in `-p a` and `--package=a`.
+pub fn flag_values<'a>(arguments: &'a [String], flags: &[&str]) -> Vec<&'a str> {
+    let mut values = Vec::new();
+    for (index, word) in arguments.iter().enumerate() {
+        values.extend(match word.split_once('=') {
+            Some((flag, value)) if flags.contains(&flag) => Some(value),
+            _ => arguments.get(index + 1).map(String::as_str).filter(|_| flags.contains(&word.as_str())),
+        });
+    }
+    values
+}
+
+/// The same for a flag that takes a list, as in `--features "a b,c"`.
+pub fn flag_items<'a>(arguments: &'a [String], flags: &[&str]) -> Vec<&'a str> {
+    flag_values(arguments, flags).into_iter().flat_map(|value| value.split([',', ' '])).collect()
+}

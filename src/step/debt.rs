@@ -3,13 +3,13 @@
 //! A finding on a line that the change wrote is new. One elsewhere may be new too, as when the last
 //! use of an import goes, so the step runs once more on a copy of the base and the two are compared.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::command;
+use super::group;
 use super::job::Invocation;
 use super::job::Job;
-use super::{group, label};
+use super::label::OldFindings;
 use crate::plan::{Enforcement, Source};
 use crate::provenance;
 use crate::record::{Category, Finding, Outcome};
@@ -86,13 +86,16 @@ pub(super) async fn mark(job: &Job, outcome: &mut Outcome) {
         return outcome.notes.push(note.to_owned());
     }
 
-    let mut candidates: Vec<&mut Finding> =
+    let candidates: Vec<&mut Finding> =
         outcome.findings.iter_mut().filter(|finding| may_be_old(job, change, lines, finding)).collect();
     if candidates.is_empty() || change.files.is_empty() || job.unit().commands.run.is_none() {
         return set_all(candidates, false);
     }
     match on_base(job, change).await {
-        Ok(before) => mark_old(&mut candidates, &before, change),
+        Ok(before) => {
+            let mut old = OldFindings::new(&before, change);
+            set_all(candidates.into_iter().filter(|finding| old.take(finding)), false);
+        }
         Err(why) => {
             for finding in candidates {
                 finding.new = Some(finding.file.is_none() && !matches!(why, NoBaseline::Crashed));
@@ -128,25 +131,6 @@ fn may_be_old(job: &Job, change: &Change, lines: &ChangedLines, finding: &Findin
         return unit.is_sandboxed() || !plan.runs_tests(unit.stage.as_deref());
     }
     file.is_some() && matches!(finding.category, Category::Lint | Category::Import)
-}
-
-/// Each finding of the base makes one like it old.
-fn mark_old(candidates: &mut [&mut Finding], before: &[Finding], change: &Change) {
-    let mut left = HashMap::new();
-    for finding in before {
-        *left.entry(likeness(finding, change)).or_insert(0_usize) += 1;
-    }
-    for finding in candidates {
-        if let Some(count @ 1..) = left.get_mut(&likeness(finding, change)) {
-            *count -= 1;
-            finding.new = Some(false);
-        }
-    }
-}
-
-/// Within the changed files code may have moved, so there a finding need not keep its file.
-fn likeness(finding: &Finding, change: &Change) -> (Option<String>, Option<String>, String) {
-    (finding.file.clone().filter(|file| !change.touches(file)), finding.rule.clone(), label::gist(finding))
 }
 
 /// What the step finds in the tree that the change started from.

@@ -133,8 +133,7 @@ async fn attempt(plan: &Plan, unit: &Unit, files: &[String]) -> Result<(), Broke
     let scratch = tempfile::Builder::new().prefix("gate-fix-").tempdir()?;
     let (out, log) = (scratch.path().join("out"), scratch.path().join("log"));
     batches::prepare_out(unit, &out)?;
-    let context =
-        unit.context.with(unit.selection.names(unit.folder())).sized_for(unit.selection.files.len());
+    let context = unit.context_with_files();
     let mut setup = Setup::at(plan, unit, &unit.id, &context, &plan.repo.root, out, String::new())
         .map_err(Broken::Unready)?;
     let Some(fix) = &unit.commands.fix else { return Ok(()) };

@@ -4,16 +4,46 @@ use std::collections::{HashMap, HashSet};
 
 use super::job::Job;
 use crate::record::{Category, Finding, Level, Outcome, TestKey};
-use crate::repo::paths;
+use crate::repo::{Change, paths};
 use crate::text::{self, re};
 
 /// The message without the numbers that change when code moves.
-pub(super) fn gist(finding: &Finding) -> String {
+fn gist(finding: &Finding) -> String {
     match (&finding.test, finding.category) {
         (Some(test), _) => TestKey::from(test).id(),
         (None, Category::Crash) => String::new(),
         _ if finding.data["key"].is_string() => finding.data["key"].to_string(),
         _ => re!(r"\b[0-9]+\b").replace_all(&finding.message, "#").into_owned(),
+    }
+}
+
+type Likeness = (Option<String>, Option<String>, String);
+
+/// Within the changed files code may have moved, so there a finding need not keep its file.
+fn likeness(finding: &Finding, change: &Change) -> Likeness {
+    (finding.file.clone().filter(|file| !change.touches(file)), finding.rule.clone(), gist(finding))
+}
+
+/// The findings of the base. Each makes one like it old.
+pub(super) struct OldFindings<'a> {
+    left: HashMap<Likeness, usize>,
+    change: &'a Change,
+}
+
+impl<'a> OldFindings<'a> {
+    pub fn new(before: &[Finding], change: &'a Change) -> Self {
+        let mut left = HashMap::new();
+        for finding in before {
+            *left.entry(likeness(finding, change)).or_default() += 1;
+        }
+        Self { left, change }
+    }
+
+    /// Whether the base has one like it that has not been taken yet.
+    pub fn take(&mut self, finding: &Finding) -> bool {
+        let Some(count @ 1..) = self.left.get_mut(&likeness(finding, self.change)) else { return false };
+        *count -= 1;
+        true
     }
 }
 

@@ -1,7 +1,4 @@
 //! One step's way through the cache.
-//!
-//! Under the name of its command lie the lists of what that was seen to read. A list and the present state of
-//! all that it names give the name of a result.
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
@@ -14,7 +11,7 @@ use super::outputs::{self, Output};
 use super::seen::{self, Seen, Unkept};
 use super::setup::Setup;
 use super::unseen;
-use crate::cache::{Basis, Cache, Input, ROOT, Reads, Scratch};
+use crate::cache::{Basis, Cache, Input, ROOT, ReadLists, Reads, Scratch};
 use crate::observe::{self, Blind, Observation};
 use crate::plan::Plan;
 use crate::process::Launch;
@@ -24,9 +21,7 @@ use crate::text;
 pub type Ticket = Box<Lookup>;
 
 /// Of a longer log, the end is kept.
-const LOG_BYTES: u64 = text::MIB;
-/// How many lists of reads are kept for one command.
-const MOST_LISTS: usize = 4;
+pub(super) const LOG_BYTES: u64 = text::MIB;
 
 /// The first part of an entry. The log follows, and then each output.
 #[derive(Serialize, Deserialize)]
@@ -60,8 +55,6 @@ pub struct Lookup {
     basis: Basis,
     /// That with all that it could read, and the stamp of the tree, where this has been needed.
     wide: Option<(Basis, blake3::Hash)>,
-    /// The lists of reads that have been tried, as they are stored.
-    lists: Vec<Vec<u8>>,
     pub is_observed: bool,
     pub seen: Observation,
     /// What the tests that it reused had read.
@@ -83,7 +76,6 @@ impl Lookup {
             started: Timestamp::now(),
             basis: Basis::default(),
             wide: None,
-            lists: Vec::new(),
             is_observed: false,
             seen: Observation { blind: Some(Blind::Unavailable), ..Observation::default() },
             reused_reads: Vec::new(),
@@ -104,9 +96,8 @@ impl Lookup {
         }
     }
 
-    /// The name of its lists of reads.
-    pub fn name(&self) -> String {
-        format!("reads-{}", self.basis.key.name())
+    pub fn lists<'a>(&self, caches: Caches<'a>) -> ReadLists<'a> {
+        ReadLists::of(caches.cache, &self.basis.key)
     }
 
     /// The name of the recording of its tests.
@@ -131,13 +122,8 @@ impl Lookup {
         Ok(self.wide.insert(wide).0.clone())
     }
 
-    /// The basis that a stored list of reads has now. `None` for a list that has been tried, or cannot be.
-    pub fn basis_for(&mut self, caches: Caches, list: Vec<u8>) -> Option<Basis> {
-        if self.lists.contains(&list) {
-            return None;
-        }
-        let reads: Reads = serde_json::from_slice(&list).ok()?;
-        self.lists.push(list);
+    /// The basis that a stored list of reads has now.
+    pub fn basis_for(&mut self, caches: Caches, reads: Reads) -> Option<Basis> {
         if reads.is_selective && !caches.plan.selects_tests() {
             return None;
         }
@@ -161,12 +147,6 @@ impl Lookup {
             std::fs::write(&self.setup.log, log).ok()?;
         }
         Some(entry.result)
-    }
-
-    /// Keeps the lists that came from the bucket.
-    pub fn keep_lists(&self, caches: Caches) {
-        let newest: Vec<Vec<u8>> = self.lists.iter().rev().take(MOST_LISTS).cloned().collect();
-        caches.cache.keep_local(&self.name(), &newest);
     }
 
     /// Notes what its last pass rests on, for `gate plan` and for the scope.
@@ -218,7 +198,7 @@ impl Lookup {
         if let Err(why) = self.try_keep(caches, result) {
             caches.cache.keep_local(
                 &memo(caches.plan, &self.id, "unkept"),
-                &[self.name().into(), why.to_string().into()],
+                &[self.basis.key.name().into(), why.to_string().into()],
             );
         }
     }
@@ -270,15 +250,9 @@ impl Lookup {
         let log = text::ending(&self.setup.log, LOG_BYTES).unwrap_or_default();
         let name = basis.name();
         caches.cache.put(name.clone(), &[vec![entry.into_bytes(), log.into_bytes()], contents].concat());
-        caches.cache.put(self.name(), &self.lists_with(&seen.reads));
+        self.lists(caches).add(&seen.reads);
         self.remember(caches, basis, &name);
         Ok(())
-    }
-
-    fn lists_with(&self, reads: &Reads) -> Vec<Vec<u8>> {
-        let new = serde_json::to_vec(reads).unwrap_or_default();
-        let older = self.lists.iter().filter(|list| **list != new).cloned();
-        [new.clone()].into_iter().chain(older).take(MOST_LISTS).collect()
     }
 
     /// All that it could have read, if none of that changed while it ran.
@@ -296,22 +270,20 @@ impl Lookup {
         {
             return Ok(after);
         }
-        caches.cache.keep_local(&self.name(), &self.lists_with(&seen.reads));
+        self.lists(caches).add_locally(&seen.reads);
         Err(some_input_changed())
     }
 
     /// For `gate plan`: `None` if a result would be reused, else why not.
     pub fn why_again(&mut self, caches: Caches) -> Option<String> {
-        for list in caches.cache.local(&self.name()).unwrap_or_default() {
-            if self.basis_for(caches, list).is_some_and(|basis| caches.cache.local(&basis.name()).is_some()) {
-                return None;
-            }
+        if self.lists(caches).has_result(|reads| self.basis_for(caches, reads)) {
+            return None;
         }
         if let Err(why) = self.prepare(caches) {
             return Some(why.to_string());
         }
         let unkept = match caches.cache.local(&memo(caches.plan, &self.id, "unkept")).as_deref() {
-            Some([name, why]) if *name == self.name().as_bytes() => Some(text::decode(why)),
+            Some([name, why]) if *name == self.basis.key.name().as_bytes() => Some(text::decode(why)),
             _ => None,
         };
         Some(self.changes(caches).or(unkept).unwrap_or("no result is in the cache".into()))

@@ -42,8 +42,7 @@ use crate::expr;
 use crate::pipeline::Condition;
 use crate::plan::Enforcement;
 use crate::process::Stop;
-use crate::record::{Finding, Level, Outcome, Severity, Status};
-use crate::tools::COMMANDS;
+use crate::record::{Category, Finding, Level, Outcome, Status};
 use crate::unverified::Unverified;
 pub use job::{Done, Job};
 pub use runner::{Observer, Runner};
@@ -179,9 +178,8 @@ impl Job {
     fn weigh(&self, findings: &mut [Finding]) {
         for finding in findings {
             self.runner.severities.apply(finding);
-            let excuse = self.excuse(finding);
-            if let Some(why) = excuse.filter(|_| finding.severity > Severity::Low) {
-                (finding.severity, finding.reason) = (Severity::Low, Some(why.to_owned()));
+            if let Some(why) = self.excuse(finding) {
+                finding.excuse(why);
             }
         }
     }
@@ -205,8 +203,7 @@ impl Job {
                 && repo.root.join(file).is_file()
         };
         unit.tool.is_some()
-            && unit.category.is_none()
-            && unit.stage.as_ref().is_some_and(|stage| COMMANDS.advising.contains(stage))
+            && unit.category == Some(Category::Lint)
             && unit.needs.is_empty()
             && finding.file.as_ref().is_some_and(is_ignored)
     }

@@ -31,8 +31,7 @@ enum Found<T> {
 impl Reuse {
     fn look_ahead(&self, plan: &Plan, index: usize) -> Result<Lookup, Unkeyed> {
         let unit = &plan.units[index];
-        let context =
-            unit.context.with(unit.selection.names(unit.folder())).sized_for(unit.selection.files.len());
+        let context = unit.context_with_files();
         let setup = Setup::at(plan, unit, &unit.id, &context, &plan.repo.root, OUT.into(), String::new())?;
         let asked = asked::command(plan, unit, &setup)?;
         Lookup::new(self.caches(plan), index, &unit.id, setup, &asked)
@@ -111,30 +110,20 @@ impl Job {
         found.await.flatten().unwrap_or(Found::Nothing(None))
     }
 
-    /// Tries this machine's lists of reads, and then the bucket's.
     fn search<T: DeserializeOwned>(&self, caches: Caches, mut lookup: Lookup) -> Found<T> {
-        let runtime = Handle::current();
-        for is_shared in [false, true] {
-            let name = lookup.name();
-            let lists = if is_shared {
-                runtime.block_on(caches.cache.shared(&name))
-            } else {
-                caches.cache.used(&name)
-            };
-            for list in lists.unwrap_or_default() {
-                let Some(basis) = lookup.basis_for(caches, list) else { continue };
-                let name = basis.name();
-                let Some(parts) = runtime.block_on(caches.cache.get(&name)) else { continue };
-                let Some(result) = lookup.restore(caches, &parts, || self.keep_originals()) else { continue };
-                if is_shared {
-                    lookup.keep_lists(caches);
-                }
-                self.runner.ignored_reads.note_reused(caches.plan, &self.id, &basis.inputs);
-                lookup.remember(caches, basis, &name);
-                return Found::Result(result, Box::new(lookup.setup));
-            }
+        let found = lookup.lists(caches).find(|reads| {
+            let basis = lookup.basis_for(caches, reads)?;
+            let name = basis.name();
+            let parts = Handle::current().block_on(caches.cache.get(&name))?;
+            let result = lookup.restore(caches, &parts, || self.keep_originals())?;
+            self.runner.ignored_reads.note_reused(caches.plan, &self.id, &basis.inputs);
+            lookup.remember(caches, basis, &name);
+            Some(result)
+        });
+        match found {
+            Some(result) => Found::Result(result, Box::new(lookup.setup)),
+            None => Found::Nothing(lookup.prepare(caches).ok().map(|()| Box::new(lookup))),
         }
-        Found::Nothing(lookup.prepare(caches).ok().map(|()| Box::new(lookup)))
     }
 
     pub(super) async fn keep(&self, ticket: Ticket, result: serde_json::Value, outcomes: &[&Outcome]) {

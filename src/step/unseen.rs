@@ -1,7 +1,6 @@
 //! All that a step could have read, for when gate has not seen what it did read.
 
 use std::collections::HashSet;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexSet;
@@ -11,6 +10,7 @@ use crate::cache::{Basis, Input, Key, States, tree_sums};
 use crate::expr::{self, ExprError};
 use crate::repo::globs::Globs;
 use crate::repo::{Survey, paths};
+use crate::shell;
 use crate::text::re;
 
 /// Adds the tree and its [`surroundings`].
@@ -136,7 +136,7 @@ impl Unseen<'_> {
             self.add_file(&launch.dir.join(word));
             let Some(program) = launch.which(word) else { continue };
             self.add_program(&program)?;
-            if let Some(interpreter) = interpreter(&program).and_then(|name| launch.which(&name)) {
+            if let Some(interpreter) = shell::interpreter_of(&program).and_then(|name| launch.which(&name)) {
                 self.add_program(&interpreter)?;
             }
         }
@@ -157,11 +157,4 @@ impl Unseen<'_> {
         }
         Ok(())
     }
-}
-
-fn interpreter(script: &Path) -> Option<String> {
-    let mut start = Vec::new();
-    std::fs::File::open(script).ok()?.take(256).read_to_end(&mut start).ok()?;
-    let start = String::from_utf8_lossy(&start);
-    Some(re!(r"^#!\s*(?:\S*/env\s+(?:-S\s+)?)?([^\s\x00]+)").captures(&start)?[1].to_owned())
 }

@@ -20,8 +20,6 @@ pub struct Commands {
     pub task_runners: IndexMap<String, TaskRunner>,
     /// Words in the name of an end-to-end suite.
     pub suites: Many<String>,
-    /// The stages whose tools block only on new findings, or only advise, where CI does not run them.
-    pub advising: Many<String>,
     /// Commands that only print something. A plain script may hold them.
     pub idle: Many<String>,
     /// Commands that install packages or toolchains.
@@ -154,10 +152,12 @@ pub struct TaskRunner {
 pub struct LockFile {
     /// The commands that refuse a lock file which does not match the manifests.
     pub installs: Many<String>,
-    /// Files, one of which lies in the command's folder or above it where this package manager is in use.
-    pub marker: Many<String>,
-    /// Globs for the lock file and the manifests.
-    pub files: Many<String>,
+    /// The names of its lock file.
+    pub locks: Vec<String>,
+    /// The names of the files that the lock file is made from.
+    pub manifests: Vec<String>,
+    /// Files that show that this package manager is in use, where its lock file does not.
+    marker: Option<Vec<String>>,
     /// A command that compares them. It runs in the sandbox.
     pub check: String,
     /// Variables for that command.
@@ -166,4 +166,11 @@ pub struct LockFile {
     pub keeps: Vec<String>,
     /// A regular expression for what the package manager prints when they do not match.
     pub stale: String,
+}
+
+impl LockFile {
+    /// One of these lies in a command's folder, or above it, where this package manager is in use.
+    pub fn markers(&self) -> &[String] {
+        self.marker.as_ref().unwrap_or(&self.locks)
+    }
 }

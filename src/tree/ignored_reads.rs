@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use crate::cache::Input;
 use crate::observe::Touched;
+use crate::os::locked;
 use crate::plan::Plan;
 use crate::record::{Category, Finding, Level, Outcome, ScopeKind, Severity};
 use crate::repo::Repo;
@@ -63,7 +64,7 @@ impl IgnoredReads {
                 && !made_by_tools.matches(&file)
                 && is_from_before_the_run(repo, &file);
             if is_lacking {
-                let mut by_step = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+                let mut by_step = locked(&self.0);
                 by_step.entry(step.to_owned()).or_default().insert(file);
             }
         }
@@ -71,7 +72,7 @@ impl IgnoredReads {
 
     /// Gives each such step a note, and a finding that does not block, since CI may generate the files.
     pub fn report(&self, outcomes: &mut [Outcome]) {
-        let by_step = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let by_step = locked(&self.0);
         for outcome in outcomes {
             let step = outcome.step.id.clone();
             let Some(files) = by_step.get(&step) else { continue };

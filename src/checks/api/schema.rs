@@ -1,12 +1,14 @@
 //! The schemas of a spec. They share its documents, so memory grows with the spec however they refer to each other.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use indexmap::IndexSet;
 use serde_json::{Map, Value, json};
 
 use super::documents::{Documents, Unclear, fields, items};
+
+use crate::os::locked;
 
 /// A keyword that marks the schema which stands in for a `writeOnly` property of a response.
 pub const WRITE_ONLY: &str = "gate:writeOnly";
@@ -53,7 +55,7 @@ impl Definitions {
     }
 
     fn target(&self, reference: &str) -> Result<Arc<Value>, Unclear> {
-        let mut converted = self.converted.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut converted = locked(&self.converted);
         if let Some(known) = converted.get(reference) {
             return Ok(known.clone());
         }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::Exit;
 use super::child::Handle;
+use crate::os::locked;
 use crate::text;
 
 /// The revision in which each request names its version, and there is no handshake.
@@ -65,7 +66,7 @@ impl Reply {
     fn respond(self, key: &str, value: Value) {
         let response = json!({ "jsonrpc": "2.0", "id": self.id, key: value });
         match &self.batch {
-            Some(batch) => batch.0.lock().unwrap_or_else(PoisonError::into_inner).push(response),
+            Some(batch) => locked(&batch.0).push(response),
             None => send(&response),
         }
     }
@@ -102,7 +103,7 @@ struct Open(Mutex<HashMap<String, Handle>>);
 
 impl Open {
     fn all(&self) -> std::sync::MutexGuard<'_, HashMap<String, Handle>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        locked(&self.0)
     }
 }
 

@@ -24,15 +24,7 @@ const FLAGS_WITH_VALUES: &str = "-c --config --hook-stage --stage --color --from
 
 impl Call {
     pub fn values(&self, flags: &[&str]) -> Vec<&str> {
-        let mut values = Vec::new();
-        for (index, word) in self.arguments.iter().enumerate() {
-            let (flag, value) =
-                word.split_once('=').map_or((word.as_str(), None), |(flag, it)| (flag, Some(it)));
-            if flags.contains(&flag) {
-                values.extend(value.or(self.arguments.get(index + 1).map(String::as_str)));
-            }
-        }
-        values
+        crate::shell::flag_values(&self.arguments, flags)
     }
 
     pub fn operands(&self) -> Vec<&str> {

@@ -11,6 +11,7 @@ use crate::import::facts::{FACTS, FileType};
 use crate::pipeline::Hook;
 use crate::repo::globs::{GlobError, Globs};
 use crate::repo::{Repo, paths};
+use crate::shell;
 
 #[derive(Debug, thiserror::Error)]
 pub enum FilterError {
@@ -106,10 +107,8 @@ impl HookFilter {
     }
 
     fn tags_of_interpreter(&self, start: &str) -> Vec<&str> {
-        let line = start.strip_prefix("#!").and_then(|rest| rest.lines().next()).unwrap_or_default();
-        let program = line.split_whitespace().map(paths::name).find(|word| !["env", "-S"].contains(word));
         // `python3.12` is a `python3`.
-        let program = program.and_then(|program| program.split('.').next());
+        let program = shell::interpreter(start).and_then(|program| paths::name(program).split('.').next());
         program.map(|program| self.tags_with(program, |kind| &kind.interpreters)).unwrap_or_default()
     }
 

@@ -1,15 +1,17 @@
 //! The calls to the kernel that the standard library lacks, apart from ptrace.
 
 use std::ffi::CStr;
-use std::io::{self, Read, Write};
-use std::mem::{size_of, zeroed};
+use std::io::{self, IoSlice, IoSliceMut, Read, Write};
+use std::mem::MaybeUninit;
 use std::net::IpAddr;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use libc::{c_int, c_ulong, sock_filter};
+use rustix::net::{RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, recvmsg};
+use rustix::net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg};
 
 use crate::observe::address::LocalNetwork;
 
@@ -91,39 +93,21 @@ fn add_filter(filter: &[sock_filter], flags: c_ulong) -> io::Result<i64> {
     checked(unsafe { libc::syscall(libc::SYS_seccomp, mode, flags, &program) })
 }
 
-/// Calls `transfer` with a message of one byte that has room for a descriptor.
-fn with_message<T>(transfer: impl FnOnce(&mut libc::msghdr) -> T) -> T {
-    let (mut byte, mut control) = (0u8, [0u64; 4]);
-    let mut data = libc::iovec { iov_base: (&raw mut byte).cast(), iov_len: 1 };
-    // SAFETY: the header is plain numbers and pointers, and the macro only computes a size.
-    let (mut message, room): (libc::msghdr, _) =
-        unsafe { (zeroed(), libc::CMSG_SPACE(size_of::<RawFd>() as u32)) };
-    (message.msg_iov, message.msg_iovlen) = (&mut data, 1);
-    (message.msg_control, message.msg_controllen) = (control.as_mut_ptr().cast(), room as _);
-    transfer(&mut message)
-}
-
 pub fn send_descriptor(socket: impl AsFd, descriptor: BorrowedFd) -> io::Result<()> {
-    // SAFETY: the message has room for one header and the descriptor.
-    with_message(|message| unsafe {
-        let header = libc::CMSG_FIRSTHDR(message);
-        ((*header).cmsg_level, (*header).cmsg_type) = (libc::SOL_SOCKET, libc::SCM_RIGHTS);
-        (*header).cmsg_len = libc::CMSG_LEN(size_of::<RawFd>() as u32) as _;
-        libc::CMSG_DATA(header).cast::<RawFd>().write_unaligned(descriptor.as_raw_fd());
-        checked(libc::sendmsg(socket.as_fd().as_raw_fd(), message, libc::MSG_NOSIGNAL) as i64).map(drop)
-    })
+    let (mut space, descriptors) = ([MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))], [descriptor]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    sendmsg(socket, &[IoSlice::new(&[0])], &mut control, SendFlags::NOSIGNAL)?;
+    Ok(())
 }
 
 /// `None` once the other end is closed.
 pub fn receive_descriptor(socket: impl AsFd) -> Option<OwnedFd> {
-    // SAFETY: the descriptor is read only from a header of just its length, and nothing else owns it.
-    with_message(|message| unsafe {
-        let length = libc::recvmsg(socket.as_fd().as_raw_fd(), message, 0);
-        let header = libc::CMSG_FIRSTHDR(message).as_ref().filter(|_| length == 1)?;
-        let is_descriptor = header.cmsg_type == libc::SCM_RIGHTS
-            && header.cmsg_len as u64 == u64::from(libc::CMSG_LEN(size_of::<RawFd>() as u32));
-        is_descriptor.then(|| OwnedFd::from_raw_fd(libc::CMSG_DATA(header).cast::<RawFd>().read_unaligned()))
-    })
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    recvmsg(socket, &mut [IoSliceMut::new(&mut [0])], &mut control, RecvFlags::empty()).ok()?;
+    let RecvAncillaryMessage::ScmRights(mut descriptors) = control.drain().next()? else { return None };
+    descriptors.next()
 }
 
 /// This machine's addresses. For an interface whose name starts with one of `bridges`, its whole network.

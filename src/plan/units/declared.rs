@@ -126,7 +126,8 @@ impl<'a> Maker<'a> {
         unit.supply = supply;
         // Nothing else checks the nested projects that one of CI's calls takes in.
         unit.reaches = (!is_narrowed || check.source.is_ci()).then(|| check.reaches.clone());
-        unit.exit_decides = matches!(check.source, Source::Job { .. }) && unit.category.is_none()
+        unit.exit_decides = matches!(check.source, Source::Job { .. })
+            && unit.category.unwrap_or_default() == Category::Lint
             || matches!((&check.source, &check.action), (Source::Hook { .. }, Action::Whole(_)));
         if let Decision::Run(enforcement) = self.decider.decided[check.index].1 {
             unit.enforce(enforcement);
@@ -238,7 +239,7 @@ impl<'a> Maker<'a> {
         let mut step = Step {
             run: Some(as_shell(command)),
             dir: Some(as_text(folder)),
-            files: Many(lock.files.iter().map(below).collect()),
+            files: Many(lock.manifests.iter().chain(&lock.locks).map(below).collect()),
             sandbox: Some(true),
             ..pipeline.any_step(LOCK_FILE).map(|step| (**step).clone()).unwrap_or_default()
         };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard};
 use std::thread::JoinHandle;
 
 use aho_corasick::{AhoCorasick, MatchKind};
@@ -13,6 +13,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::shapes;
 use super::variables::{self, Origin, Secret};
+use crate::os::locked;
 use crate::text;
 
 /// Replacing a shorter value, or a shorter piece of one, would garble ordinary words.
@@ -40,7 +41,7 @@ fn known() -> MutexGuard<'static, Known> {
         });
         Mutex::new(Known { secrets: secrets.collect(), ..Known::default() })
     });
-    KNOWN.lock().unwrap_or_else(PoisonError::into_inner)
+    locked(&KNOWN)
 }
 
 impl Known {

@@ -13,6 +13,7 @@ pub use crate::observe::PortRedirect;
 use crate::observe::{Confinement, FilePolicy, Policy};
 use crate::os;
 use crate::process::{self, Isolation};
+use crate::repo::files;
 
 #[derive(Clone, Debug, Default)]
 pub struct Boundary {
@@ -42,7 +43,7 @@ pub fn isolate(boundary: Boundary) -> io::Result<Isolation> {
     let scripts = boundary.folder.join("scripts");
     let Boundary { folder, home, temp, prefix, .. } = &boundary;
     for needed in [home, temp, &scripts, prefix, &prefix.join("bin"), &prefix.join("lib")] {
-        environment::make_folder(needed)?;
+        files::make_folder(folder, needed.strip_prefix(folder).map_err(io::Error::other)?)?;
     }
     let lock = packages::open(&packages, &machine)?;
     let places = Places { folder, home, temp, prefix, packages: &packages };

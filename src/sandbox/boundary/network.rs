@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 
 use super::Boundary;
 use crate::observe::NetworkPolicy;
-use crate::repo::ci;
+use crate::repo::{ci, files};
 use crate::sandbox::environment::preset::PRESET;
-use crate::sandbox::environment::write_inside;
 
 const DNS_PORT: u16 = 53;
 
@@ -63,6 +62,6 @@ pub fn write_hosts(boundary: &Boundary) -> io::Result<Option<PathBuf>> {
         return Ok(None);
     }
     content += &fs::read_to_string("/etc/hosts").unwrap_or_default();
-    write_inside(&boundary.folder, Path::new("hosts"), &content)?;
+    files::write_anew(&boundary.folder, "hosts", &content)?;
     Ok(Some(boundary.folder.join("hosts")))
 }

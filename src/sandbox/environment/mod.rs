@@ -14,7 +14,6 @@ use globset::GlobSet;
 
 pub use mentions::Mentions;
 use preset::{Machine, PRESET, Places, name_globs};
-pub use settings::{make_folder, write_inside};
 
 static ALLOWED: LazyLock<GlobSet> =
     LazyLock::new(|| name_globs(&PRESET.variables.pass).expect("a valid preset"));

@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use super::preset::{Machine, PRESET, Places};
 use crate::os;
+use crate::repo::files;
 
 const MEASURE_EVERY: Duration = Duration::from_secs(24 * 60 * 60);
 
@@ -42,7 +43,7 @@ fn limit_bytes(machine: &Machine) -> io::Result<u64> {
 fn trim(packages: &Path, limit: u64) -> io::Result<()> {
     let mut caches: Vec<(u64, PathBuf)> = Vec::new();
     for entry in fs::read_dir(packages)?.flatten().filter(|entry| entry.path().is_dir()) {
-        caches.push((size_of_folder(&entry.path()), entry.path()));
+        caches.push((files::disk_usage(&entry.path()), entry.path()));
     }
     caches.sort();
     let mut total: u64 = caches.iter().map(|(size, _)| size).sum();
@@ -51,32 +52,14 @@ fn trim(packages: &Path, limit: u64) -> io::Result<()> {
     {
         // Moved first, so that an interrupted removal leaves no tool with half a cache.
         let discarded = packages.join(".discarded");
-        remove_folder(&discarded);
+        files::remove(&discarded).ok();
         if cache != discarded {
             fs::rename(cache, &discarded)?;
-            remove_folder(&discarded);
+            files::remove(&discarded).ok();
         }
         total -= size;
     }
     Ok(())
-}
-
-fn walk(folder: &Path) -> impl Iterator<Item = ignore::DirEntry> {
-    // The walk would follow a link at its start, out of the caches.
-    let walk =
-        (!folder.is_symlink()).then(|| ignore::WalkBuilder::new(folder).standard_filters(false).build());
-    walk.into_iter().flatten().flatten()
-}
-
-fn size_of_folder(folder: &Path) -> u64 {
-    walk(folder).flat_map(|entry| entry.metadata()).map(|facts| facts.len()).sum()
-}
-
-fn remove_folder(folder: &Path) {
-    for entry in walk(folder).filter(|entry| entry.file_type().is_some_and(|kind| kind.is_dir())) {
-        os::make_folder_writable(entry.path()).ok();
-    }
-    fs::remove_dir_all(folder).ok();
 }
 
 /// Links the sandbox to the caches. Gives the folders of the user's that the caches link to in turn.

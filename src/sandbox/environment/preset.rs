@@ -72,7 +72,7 @@ pub struct Packages {
 #[serde(deny_unknown_fields)]
 pub struct SettingsFile {
     pub from: Vec<String>,
-    pub to: PathBuf,
+    pub to: String,
     pub format: SettingsFormat,
     pub keep: Vec<String>,
 }

@@ -2,8 +2,7 @@
 //!
 //! Only listed keys are copied, so a token stays behind whatever it is called.
 
-use std::fs;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use globset::GlobSet;
@@ -12,6 +11,7 @@ use serde_json::Value;
 
 use super::mentions::Mentions;
 use super::preset::{Machine, PRESET, SettingsFormat, name_globs};
+use crate::repo::files;
 use crate::text;
 
 pub fn copy_all(machine: &Machine, home: &Path, mentions: &mut Mentions) -> io::Result<()> {
@@ -21,29 +21,9 @@ pub fn copy_all(machine: &Machine, home: &Path, mentions: &mut Mentions) -> io::
         let Ok(content) = text::read(&source, text::MIB) else { continue };
         let mut filter = Filter { keep: name_globs(&file.keep)?, mentions };
         let Some(kept) = filter.apply(file.format, &content) else { continue };
-        write_inside(home, &file.to, &kept)?;
+        files::write_anew(home, &file.to, &kept)?;
     }
     Ok(())
-}
-
-/// Writes a file below one of the sandbox's folders. An earlier command may have left a link on the way, which
-/// would lead gate's own write out of the sandbox.
-pub fn write_inside(folder: &Path, name: &Path, content: &str) -> io::Result<()> {
-    let mut path = folder.to_owned();
-    for part in name {
-        make_folder(&path)?;
-        path.push(part);
-    }
-    fs::remove_file(&path).ok();
-    fs::File::create_new(path)?.write_all(content.as_bytes())
-}
-
-/// Replaces a link that lies in its place.
-pub fn make_folder(path: &Path) -> io::Result<()> {
-    if path.is_symlink() {
-        fs::remove_file(path)?;
-    }
-    fs::create_dir_all(path)
 }
 
 struct Filter<'a> {

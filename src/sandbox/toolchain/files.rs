@@ -46,13 +46,18 @@ fn in_folder(repo: &Repo, folder: &str) -> Vec<Wanted> {
         }
     }
     if let Some((source, origin)) = read(".tool-versions") {
-        for line in source.lines() {
-            if let [name, version, ..] = words(line).collect::<Vec<_>>()[..] {
-                found.extend(entry(name, version, &origin));
-            }
-        }
+        found.extend(in_tool_versions(&source, &origin));
     }
     found
+}
+
+/// What the text of a `.tool-versions` asks for.
+pub fn in_tool_versions(source: &str, origin: &str) -> Vec<Wanted> {
+    let of_line = |line| {
+        let mut words = words(line);
+        entry(words.next()?, words.next()?, origin)
+    };
+    source.lines().filter_map(of_line).collect()
 }
 
 fn words(line: &str) -> impl Iterator<Item = &str> {

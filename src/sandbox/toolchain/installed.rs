@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::{LazyLock, Mutex};
 
 use semver::Version;
 
 use super::range::{Range, version_in};
 use super::{KNOWN, Toolchain};
+use crate::os::locked;
 use crate::sandbox::programs;
 use crate::text;
 
@@ -124,7 +125,7 @@ fn in_folders(tool: &str, toolchain: &Toolchain) -> Vec<Installed> {
 /// Asks a program for its version, once in a run.
 fn probe(program: &Path, toolchain: &Toolchain) -> Option<Version> {
     static ANSWERS: LazyLock<Mutex<HashMap<PathBuf, Option<Version>>>> = LazyLock::new(Mutex::default);
-    let mut answers = ANSWERS.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut answers = locked(&ANSWERS);
     answers.entry(program.to_owned()).or_insert_with(|| ask_version(program, toolchain)).clone()
 }
 

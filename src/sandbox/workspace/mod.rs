@@ -19,7 +19,7 @@ mod sweep;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use furnish::{Furnished, Furnisher};
 use history::{Edits, History, View};
@@ -33,6 +33,7 @@ use settings::Rules;
 use sources::Sources;
 
 use crate::observe::Touched;
+use crate::os::locked;
 use crate::process::Redirect;
 use crate::record::store;
 use crate::repo::globs::Globs;
@@ -346,7 +347,7 @@ impl Workspace {
         let is_harmless =
             |one: &Touched| !one.uses.has_written || !self.furnished.is_package_file(one.path.as_ref());
         let left_packages_alone = touched.is_some_and(|touched| touched.iter().all(is_harmless));
-        let mut so_far = self.packages_unwritten.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut so_far = locked(&self.packages_unwritten);
         *so_far = Some(so_far.unwrap_or(true) && left_packages_alone);
     }
 

@@ -119,7 +119,7 @@ impl Drop for Slot {
         if age(&self.path.join(SIZE)).is_some_and(|age| age < MEASURED_FOR) {
             return;
         }
-        fs::write(self.path.join(SIZE), disk_usage(&self.path).to_string()).ok();
+        fs::write(self.path.join(SIZE), files::disk_usage(&self.path).to_string()).ok();
         if let Some(pool) = self.path.parent() {
             trim(pool);
         }
@@ -129,18 +129,6 @@ impl Drop for Slot {
 fn age(file: &Path) -> Option<Duration> {
     let written = file.metadata().ok()?.modified().ok()?;
     Some(SystemTime::now().duration_since(written).unwrap_or_default())
-}
-
-fn disk_usage(folder: &Path) -> u64 {
-    let mut bytes = 0;
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let Ok(facts) = entry.metadata() else { continue };
-        bytes += facts.blocks() * 512;
-        if facts.is_dir() {
-            bytes += disk_usage(&entry.path());
-        }
-    }
-    bytes
 }
 
 fn limit() -> u64 {

@@ -11,11 +11,9 @@ use crate::observe::Peer;
 use crate::os::locked;
 use crate::step::attempt::Attempt;
 use crate::step::job::Job;
+use crate::step::lookup::LOG_BYTES;
 use crate::step::{inputs, observed};
 use crate::text;
-
-/// Of a longer log, the end is kept.
-const LOG_BYTES: u64 = text::MIB;
 
 pub async fn first_attempt(job: &Job, group: &Arc<GroupRun>) -> Attempt {
     locked(&group.started).push(Started { unit: job.unit, id: job.id.clone(), context: job.context.clone() });

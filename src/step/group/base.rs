@@ -1,21 +1,22 @@
 //! Runs a group's steps on the base commit, to tell what a change broke from what gate cannot reproduce.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::attempt::first_attempt;
-use super::obstacle::{judge_exit, lower};
+use super::obstacle::judge_exit;
 use super::reuse;
 use super::run::{BaseRun, GroupRun};
 use super::state::Started;
 use crate::os::locked;
 use crate::plan::{Gate, judge_when};
 use crate::record::{Category, Finding, Level, Outcome, SkipKind, Status};
+use crate::repo::Change;
 use crate::sandbox::Tree;
 use crate::step::job::Job;
-use crate::step::label;
+use crate::step::label::OldFindings;
 use crate::text::{self, re};
 use crate::unverified::Unverified;
 
@@ -84,11 +85,11 @@ async fn catch_up(job: &Job, base: &mut BaseRun, steps: &[Started]) {
 }
 
 /// How a step failed, without what differs from one run or one workspace to the next.
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Failure {
     exit_code: Option<i32>,
     reason: Option<String>,
-    findings: HashSet<String>,
+    findings: Vec<Finding>,
     last_lines: Vec<String>,
 }
 
@@ -96,12 +97,8 @@ fn steady(text: &str) -> String {
     re!(r"\S*[/\d]\S*").replace_all(&text::plain(text), "#").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
-fn is_error(finding: &&Finding) -> bool {
+fn is_error(finding: &Finding) -> bool {
     finding.level == Level::Error && finding.category != Category::Crash
-}
-
-fn key_of(finding: &Finding) -> String {
-    format!("{:?}", (&finding.file, &finding.rule, label::gist(finding)))
 }
 
 impl Failure {
@@ -111,15 +108,20 @@ impl Failure {
         Self {
             exit_code: outcome.step.exit_code,
             reason: outcome.step.reason.as_deref().map(steady),
-            findings: outcome.findings.iter().filter(is_error).map(key_of).collect(),
+            findings: outcome.findings.iter().filter(|finding| is_error(finding)).cloned().collect(),
             last_lines: lines[lines.len().saturating_sub(COMPARED_LINES)..].to_vec(),
         }
     }
 
-    fn is_within(&self, other: &Self) -> bool {
+    fn has_new_finding(&self, before: &Self, change: &Change) -> bool {
+        let mut old = OldFindings::new(&before.findings, change);
+        !self.findings.iter().all(|finding| old.take(finding))
+    }
+
+    fn is_within(&self, other: &Self, change: &Change) -> bool {
         self.exit_code == other.exit_code
             && self.reason == other.reason
-            && self.findings.is_subset(&other.findings)
+            && !self.has_new_finding(other, change)
             && self.last_lines == other.last_lines
     }
 }
@@ -153,7 +155,7 @@ pub async fn compare_after_gap(job: &Job, group: &GroupRun, outcome: &mut Outcom
             "it fails after a step that gate does not run, and there is no change to blame",
         );
     }
-    if remembered.is_some_and(|before| own.is_within(&before)) {
+    if remembered.is_some_and(|before| own.is_within(&before, change)) {
         return leave_to_ci(outcome, FAILS_ON_BASE);
     }
 
@@ -165,17 +167,17 @@ pub async fn compare_after_gap(job: &Job, group: &GroupRun, outcome: &mut Outcom
     if let Some((cache, name)) = cache {
         cache.keep_local(name, &[serde_json::to_vec(&before).unwrap_or_default()]);
     }
-    if own.is_within(&before) {
+    if own.is_within(&before, change) {
         return leave_to_ci(outcome, FAILS_ON_BASE);
     }
-    let is_old = |finding: &&mut Finding| {
-        before.findings.contains(&key_of(finding)) || finding.category == Category::Crash
-    };
-    for finding in outcome.findings.iter_mut().filter(is_old) {
-        lower(std::slice::from_mut(finding), "the step also fails on the base");
+    let mut old = OldFindings::new(&before.findings, change);
+    for finding in &mut outcome.findings {
+        if finding.category == Category::Crash || is_error(finding) && old.take(finding) {
+            finding.excuse("the step also fails on the base");
+        }
     }
     outcome.step.status = Status::Passed;
-    if own.findings.is_subset(&before.findings) || own.reason.is_some() {
+    if !own.has_new_finding(&before, change) || own.reason.is_some() {
         let reason = "it fails after a step that gate does not run, and fails in another way on the base";
         Unverified::new(reason, format!("compare {} with {}", job.log_name(""), job.log_name(TAG)))
             .mark(outcome);

@@ -7,7 +7,7 @@ use super::reads::{self, Looks, Namer};
 use crate::observe::{Hindrance, Observation, Refusal};
 use crate::plan::{Action, Plan, Source, Unit};
 use crate::process::Launch;
-use crate::record::{Category, Finding, Level, Outcome, Severity};
+use crate::record::{Category, Finding, Level, Outcome};
 use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::shell::Word;
@@ -78,7 +78,7 @@ pub fn blame_service(job: &Job, outcome: &mut Outcome) {
         |service: usize| plan.dag.graph.contains_edge(NodeIndex::new(service), NodeIndex::new(job.unit));
     let Some((service, refusal)) = job.runner.served.refused_connection(is_needed) else { return };
     let service = &plan.units[service];
-    lower(&mut outcome.findings, "the step could not be checked");
+    outcome.findings.iter_mut().for_each(|finding| finding.excuse("the step could not be checked"));
     let reason = format!("it failed after the sandbox refused `{}` {refusal}", service.id);
     Unverified::new(reason, how_to_allow(plan, service, &refusal)).mark(outcome);
 }
@@ -186,12 +186,9 @@ fn stale_lock_file(job: &Job, log: &str) -> Option<Finding> {
     let mut kinds = lock_files(unit).iter().map(|name| &COMMANDS.lock_files[name]);
     let kind = kinds.find(|kind| matches(&kind.stale, log))?;
     let folder = paths::join(unit.folder(), unit.step.dir.as_deref().unwrap_or_default());
-    let candidates = paths::upwards(&folder)
-        .flat_map(|above| kind.files.iter().rev().map(move |name| paths::join(above, name)));
-    let is_lock =
-        |file: &String| paths::name(file).contains("lock") || paths::name(file).contains("shrinkwrap");
-    let file =
-        candidates.filter(is_lock).find(|file| plan.repo.root.join(file).is_file()).unwrap_or_default();
+    let mut candidates =
+        paths::upwards(&folder).flat_map(|above| kind.locks.iter().map(move |name| paths::join(above, name)));
+    let file = candidates.find(|file| plan.repo.root.join(file).is_file()).unwrap_or_default();
     let finding =
         Finding::new(Level::Error, "the lock file does not match the manifests, so CI's install fails")
             .at(&file, None, None)
@@ -341,7 +338,7 @@ pub fn judge_exit(job: &Job, attempt: &mut Attempt, outcome: &mut Outcome) {
     let unit = job.unit();
     if let Some(obstacle) = attempt.obstacle.take() {
         outcome.findings.retain(|finding| finding.category != Category::Crash);
-        lower(&mut outcome.findings, "the step could not be checked");
+        outcome.findings.iter_mut().for_each(|finding| finding.excuse("the step could not be checked"));
         outcome.step.reason = None;
         return obstacle.mark(outcome);
     }
@@ -350,15 +347,9 @@ pub fn judge_exit(job: &Job, attempt: &mut Attempt, outcome: &mut Outcome) {
     }
     let is_own = |finding: &&mut Finding| finding.rule.as_deref() != Some("modified");
     for finding in outcome.findings.iter_mut().filter(is_own) {
-        lower(std::slice::from_mut(finding), "the command passed, and CI goes by its exit code");
+        finding.excuse("the command passed, and CI goes by its exit code");
     }
     if outcome.step.tests.failed > 0 && unit.in_job.as_ref().is_some_and(|step| step.precedes_gap) {
         outcome.mark_unverified("tests failed, and a later step that gate does not run may be the one that fails the job for that");
-    }
-}
-
-pub(super) fn lower(findings: &mut [Finding], why: &str) {
-    for finding in findings.iter_mut().filter(|finding| finding.severity > Severity::Low) {
-        (finding.severity, finding.reason) = (Severity::Low, Some(why.to_owned()));
     }
 }

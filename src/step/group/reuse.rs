@@ -5,7 +5,7 @@ use tokio::runtime::Handle;
 use super::chain::{self, Chain, Chains, Lookup, Results};
 use super::reads;
 use super::state::JobState;
-use crate::cache::{self, Basis, Input, Key, States};
+use crate::cache::{self, Basis, Input, Key, ReadLists, States};
 use crate::pipeline::Caching;
 use crate::plan::{Gate, Plan};
 use crate::step::asked::{self, OUT};
@@ -15,15 +15,11 @@ use crate::step::setup::Setup;
 use crate::step::stores::Reuse;
 use crate::{process, text};
 
-/// How many lists of reads are kept for one chain.
-const MOST_LISTS: usize = 4;
-
 /// One step's command, variables and folder, with what its `cache` table names.
 pub(super) fn basis_of(plan: &Plan, reuse: &Reuse, index: usize) -> Result<Basis, Unkeyed> {
     let unit = &plan.units[index];
     let group = unit.placement.map(|placement| &plan.groups[placement.group]).ok_or(Unkeyed::NoSandbox)?;
-    let context =
-        unit.context.with(unit.selection.names(unit.folder())).sized_for(unit.selection.files.len());
+    let context = unit.context_with_files();
     let context = context.with([("job", JobState::new(group).value(None))]);
     let setup = Setup::at(plan, unit, &unit.id, &context, &plan.repo.root, OUT.into(), String::new())?;
     let asked = asked::command(plan, unit, &setup)?;
@@ -86,10 +82,6 @@ fn start_of(plan: &Plan, reuse: &Reuse, units: &[usize]) -> Result<Basis, Unkeye
     Ok(Basis::new(key, reads::scratch(plan)).with(inputs, &plan.repo, &reuse.known.states())?)
 }
 
-fn lists_name(start: &Basis) -> String {
-    format!("reads-{}", start.key.name())
-}
-
 /// The basis that a list of reads has now.
 fn with_reads(plan: &Plan, mut start: Basis, mut reads: cache::Reads, states: &States) -> Option<Basis> {
     if reads.is_selective && !plan.selects_tests() {
@@ -104,29 +96,17 @@ fn with_reads(plan: &Plan, mut start: Basis, mut reads: cache::Reads, states: &S
     start.with(reads.inputs, &plan.repo, states).ok()
 }
 
-/// Tries this machine's lists of reads, and then the bucket's. It blocks.
+/// It blocks.
 pub(super) fn look_up(plan: &Plan, reuse: &Reuse, units: &[usize]) -> Lookup {
     let Ok(start) = start_of(plan, reuse, units) else { return Lookup::Nothing(None) };
-    let (runtime, name) = (Handle::current(), lists_name(&start));
-    for is_shared in [false, true] {
-        let lists =
-            if is_shared { runtime.block_on(reuse.cache.shared(&name)) } else { reuse.cache.used(&name) };
-        for list in lists.unwrap_or_default() {
-            let Some(basis) = basis_for(plan, reuse, &start, &list) else { continue };
-            let Some(parts) = runtime.block_on(reuse.cache.get(&basis.name())) else { continue };
-            let Some(results) = parts.first().and_then(|entry| serde_json::from_slice::<Results>(entry).ok())
-            else {
-                continue;
-            };
-            remember(plan, reuse, units, &basis);
-            return Lookup::Found(results);
-        }
-    }
-    Lookup::Nothing(Some(start))
-}
-
-fn basis_for(plan: &Plan, reuse: &Reuse, start: &Basis, list: &[u8]) -> Option<Basis> {
-    with_reads(plan, start.clone(), serde_json::from_slice(list).ok()?, &reuse.known.states())
+    let found = ReadLists::of(&reuse.cache, &start.key).find(|reads| {
+        let basis = with_reads(plan, start.clone(), reads, &reuse.known.states())?;
+        let parts = Handle::current().block_on(reuse.cache.get(&basis.name()))?;
+        let results: Results = serde_json::from_slice(parts.first()?).ok()?;
+        remember(plan, reuse, units, &basis);
+        Some(results)
+    });
+    found.map_or(Lookup::Nothing(Some(start)), Lookup::Found)
 }
 
 /// Notes what the steps' last pass rests on, for `gate plan` and for the scope.
@@ -160,12 +140,8 @@ fn keep(runner: &Runner, reuse: &Reuse, chain: Chain) -> Option<()> {
     if reads::has_changed_since(plan, basis.inputs.iter(), runner.started_at) {
         return None;
     }
-    let list = serde_json::to_vec(&reads).ok()?;
-    let older =
-        reuse.cache.local(&lists_name(&start)).unwrap_or_default().into_iter().filter(|older| *older != list);
-    let lists: Vec<Vec<u8>> = [list.clone()].into_iter().chain(older).take(MOST_LISTS).collect();
     reuse.cache.put(basis.name(), &[serde_json::to_vec(&progress.results).ok()?]);
-    reuse.cache.put(lists_name(&start), &lists);
+    ReadLists::of(&reuse.cache, &start.key).add(&reads);
     remember(plan, reuse, &chain.units, &basis);
     Some(())
 }
@@ -180,12 +156,9 @@ pub fn why_again(plan: &Plan, reuse: &Reuse, index: usize) -> Option<String> {
         Ok(start) => start,
         Err(why) => return Some(why.to_string()),
     };
-    for list in reuse.cache.local(&lists_name(&start)).unwrap_or_default() {
-        if basis_for(plan, reuse, &start, &list)
-            .is_some_and(|basis| reuse.cache.local(&basis.name()).is_some())
-        {
-            return None;
-        }
+    let basis_for = |reads| with_reads(plan, start.clone(), reads, &reuse.known.states());
+    if ReadLists::of(&reuse.cache, &start.key).has_result(basis_for) {
+        return None;
     }
     let last = reuse.cache.local(&Basis::last_of(&plan.repo.root, &unit.id, unit.selection.whole));
     let Some(last) = last.and_then(|parts| Basis::from_parts(&parts)) else {

@@ -88,7 +88,7 @@ pub(super) async fn read_as_their_output(job: &Job, calls: &[Call], attempt: &mu
 
 fn as_job(job: &Job, call: &Call, measures: bool) -> Option<Job> {
     let unit = observed_unit(job.plan(), job.unit(), call, measures)?;
-    let context = unit.context.with(unit.selection.names(unit.folder()));
+    let context = unit.context_with_files();
     Some(Job { context, stand_in: Some(Arc::new(unit)), ..job.clone() })
 }
 

@@ -39,6 +39,9 @@ fn a_new_finding_blocks_beside_those_that_the_base_has() {
     };
     let found = after_gap(&mypy("old"), &mypy("old new")).run("").is("FAIL").findings();
     assert_eq!(found, ["critical ci:sh-check.sh a.py:1 misc", "low ci:sh-check.sh a.py:1 misc"]);
+    let again = mypy("old").replace("; echo", "; echo 'a.py:2: error: old  [misc]'; echo");
+    let found = after_gap(&mypy("old"), &again).run("").is("FAIL").findings();
+    assert_eq!(found, ["critical ci:sh-check.sh a.py:2 misc", "low ci:sh-check.sh a.py:1 misc"]);
 }
 
 #[test]
