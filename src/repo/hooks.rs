@@ -23,6 +23,11 @@ impl Repo {
         Ok(self.root.join(self.users_git()?.text(&["rev-parse", "--git-path", "hooks"])?))
     }
 
+    /// Where git looks for hooks if no setting names a folder.
+    pub fn own_hooks_folder(&self) -> Result<PathBuf, RepoError> {
+        Ok(self.root.join(self.users_git()?.text(&["rev-parse", "--git-common-dir"])?).join("hooks"))
+    }
+
     /// Whether the repository's own settings say where its hooks are.
     pub fn names_hooks_folder(&self) -> Result<bool, RepoError> {
         Ok(self.own_setting("core.hooksPath")?.is_some())

@@ -1,79 +1,92 @@
-//! Keeps git's hooks as the user has them. A project's `prepare` script often replaces them with its own.
+//! Keeps the user's git hooks. A project's `prepare` script often replaces them with its own.
+//!
+//! Only git's own folder of hooks is looked after, and nothing is deleted from it.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::os;
-use crate::repo::Repo;
+use crate::repo::{Repo, files};
 
 const SETTING: &str = "core.hooksPath";
+/// The ending under which a hook that replaced one of the user's is kept.
+const DISPLACED: &str = "replaced";
 
 #[derive(PartialEq)]
-enum Hook {
-    Link(PathBuf),
-    File(Vec<u8>, fs::Permissions),
+struct Hook {
+    /// Where it leads, if it is a link. A script may write through that.
+    target: Option<PathBuf>,
+    content: Vec<u8>,
+    permissions: fs::Permissions,
+}
+
+impl Hook {
+    fn read(path: &Path) -> Option<Self> {
+        let permissions = path.metadata().ok().filter(fs::Metadata::is_file)?.permissions();
+        Some(Self { target: path.read_link().ok(), content: fs::read(path).ok()?, permissions })
+    }
+
+    /// Returns whether it had changed.
+    fn restore(&self, path: &Path) -> io::Result<bool> {
+        if Self::read(path).as_ref() == Some(self) {
+            return Ok(false);
+        }
+        if path.symlink_metadata().is_ok() {
+            fs::rename(path, path.with_added_extension(DISPLACED))?;
+        }
+        if let Some(target) = &self.target {
+            os::link(path, target)?;
+        }
+        let other = Self::read(path);
+        if other.as_ref() == Some(self) {
+            return Ok(true);
+        }
+        if let Some(Self { content, .. }) = other {
+            files::remove(&path.with_added_extension(DISPLACED))?;
+            fs::write(path.with_added_extension(DISPLACED), content)?;
+        }
+        fs::write(path, &self.content)?;
+        fs::set_permissions(path, self.permissions.clone())?;
+        Ok(true)
+    }
 }
 
 pub struct SavedHooks<'a> {
     repo: &'a Repo,
     setting: Option<String>,
     folder: PathBuf,
-    hooks: BTreeMap<PathBuf, Hook>,
+    hooks: Vec<(PathBuf, Hook)>,
 }
 
 impl<'a> SavedHooks<'a> {
     pub fn of(repo: &'a Repo) -> io::Result<Self> {
         let setting = repo.own_setting(SETTING).map_err(io::Error::other)?;
-        let folder = repo.hooks_folder().map_err(io::Error::other)?;
-        Ok(Self { repo, setting, hooks: read(&folder)?, folder })
+        let folder = repo.own_hooks_folder().map_err(io::Error::other)?;
+        let mut hooks = Vec::new();
+        if files::is_folder(&folder) {
+            for entry in fs::read_dir(&folder)? {
+                let path = entry?.path();
+                // Git runs no file with an ending, such as its samples.
+                hooks.extend(
+                    Hook::read(&path).filter(|_| path.extension().is_none()).map(|hook| (path, hook)),
+                );
+            }
+        }
+        Ok(Self { repo, setting, folder, hooks })
     }
 
     /// Returns whether anything had changed.
     pub fn restore(self) -> io::Result<bool> {
-        let now = read(&self.folder)?;
-        for (path, hook) in &now {
-            if self.hooks.get(path) != Some(hook) {
-                fs::remove_file(path)?;
-            }
-        }
+        let mut has_changed = false;
         for (path, hook) in &self.hooks {
-            if now.get(path) != Some(hook) {
-                fs::create_dir_all(&self.folder)?;
-                write(path, hook)?;
-            }
+            // A link in the folder's place may lead into the working tree.
+            files::ensure_folder(&self.folder)?;
+            has_changed |= hook.restore(path)?;
         }
-        let setting = self.repo.own_setting(SETTING).map_err(io::Error::other)?;
-        if setting != self.setting {
+        if self.repo.own_setting(SETTING).map_err(io::Error::other)? != self.setting {
             self.repo.set_own_setting(SETTING, self.setting.as_deref()).map_err(io::Error::other)?;
+            has_changed = true;
         }
-        Ok(now != self.hooks || setting != self.setting)
-    }
-}
-
-fn read(folder: &Path) -> io::Result<BTreeMap<PathBuf, Hook>> {
-    let mut hooks = BTreeMap::new();
-    if !folder.is_dir() {
-        return Ok(hooks);
-    }
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        let metadata = path.symlink_metadata()?;
-        if metadata.is_symlink() {
-            hooks.insert(path.clone(), Hook::Link(path.read_link()?));
-        } else if metadata.is_file() {
-            hooks.insert(path.clone(), Hook::File(fs::read(&path)?, metadata.permissions()));
-        }
-    }
-    Ok(hooks)
-}
-
-fn write(path: &Path, hook: &Hook) -> io::Result<()> {
-    match hook {
-        Hook::Link(target) => os::link(path, target),
-        Hook::File(content, permissions) => {
-            fs::write(path, content)?;
-            fs::set_permissions(path, permissions.clone())
-        }
+        Ok(has_changed)
     }
 }
