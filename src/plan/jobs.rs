@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 
 use super::labels::{label_of, unique};
-use super::{Gate, Plan, Reads, judge_when, matrix};
+use super::{Gate, Plan, Purpose, Reads, judge_when, matrix};
 use crate::expr::{self, Context, Escape};
 use crate::pipeline::{Diagnostics, Job, Loaded, MOST_STEPS, ServiceUse, Step};
 use crate::record::{Category, ScopeKind, SkipKind};
@@ -146,6 +146,13 @@ impl<'a> JobReader<'a> {
             }
         }
         super::own_packages::assign(self.plan, &mut all);
+        if self.plan.request.purpose == Purpose::Installing {
+            // Once the change is merged the job is split again, and needs its tools in the working tree.
+            let outdated = all.iter().filter(|read| read.outdated.is_some());
+            let split =
+                outdated.filter_map(|it| self.read(it.name, it.id.clone(), it.job, it.context.clone()));
+            all.extend(split.collect::<Vec<_>>());
+        }
         for read in all.iter_mut().filter(|read| read.is_ci() && read.shape == Shape::Whole) {
             drop_unused_installs(&mut read.steps);
         }

@@ -6,10 +6,12 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
+use super::check::steps_for_call;
 use super::jobs::{ReadJob, Shape};
-use super::{Plan, Project, outdated, pins};
+use super::outdated::{self, Outdated};
+use super::{Plan, Project, pins};
 use crate::ecosystem::python;
-use crate::pipeline::Step;
+use crate::pipeline::{Condition, Step};
 use crate::record::Category;
 use crate::repo::paths;
 use crate::shell::Word;
@@ -31,15 +33,30 @@ pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
     }
     let outdated = LazyCell::new(|| outdated::files(plan));
     for (calls, job) in split {
-        let has_rival = calls.iter().any(|call| contested.contains(call));
-        if job.running_steps().flat_map(|step| &step.mentions).any(Mention::installs) {
-            job.outdated =
-                outdated.iter().find(|one| depends_on(plan, job, one.project)).map(|one| one.file.to_owned());
-        }
-        if has_rival || job.outdated.is_some() || !calls.is_empty() && chooses_versions(job) {
+        if calls.iter().any(|call| contested.contains(call)) || !calls.is_empty() && chooses_versions(job) {
             job.shape = Shape::Whole;
+        } else if mentions(job).any(Mention::installs) && !is_overruled(plan, job) {
+            let concerns =
+                |one: &&Outdated| depends_on(plan, job, one.project) && !one.is_frozen_in(plan, job);
+            if let Some(one) = outdated.iter().find(concerns) {
+                (job.outdated, job.shape) = (Some(one.file.to_owned()), Shape::Whole);
+            }
         }
     }
+}
+
+fn mentions<'j>(job: &'j ReadJob) -> impl Iterator<Item = &'j Mention> {
+    job.running_steps().flat_map(|step| &step.mentions)
+}
+
+/// Whether the user skips, turns off or replaces one of its checks, which only holds while the job is split.
+fn is_overruled(plan: &Plan, job: &ReadJob) -> bool {
+    let is_skipped = |name: &String| plan.request.skip.contains(name);
+    let calls = mentions(job).filter_map(|one| one.call.as_ref());
+    calls.flat_map(|call| steps_for_call(&plan.pipeline, call)).any(|(name, step)| {
+        let is_replaced = plan.pipeline.tool(name).map_or(!step.is_composed(None), |_| step.run.is_some());
+        is_skipped(name) || step.stage.iter().any(is_skipped) || Condition::is_off(&step.when) || is_replaced
+    })
 }
 
 fn variables<'j>(job: &'j ReadJob) -> impl Iterator<Item = (&'j String, &'j serde_json::Value)> {
@@ -55,8 +72,7 @@ struct Installs {
 
 impl Installs {
     fn of(job: &ReadJob) -> Self {
-        let mentions = job.running_steps().flat_map(|step| &step.mentions);
-        let commands = mentions.filter(|one| one.installs() && !one.installs_only_helpers());
+        let commands = mentions(job).filter(|one| one.installs() && !one.installs_only_helpers());
         let steering = variables(job).filter(|(name, _)| any_wildcard(&COMMANDS.install_variables, name));
         Self {
             commands: commands.map(|one| one.words.clone()).collect(),
@@ -66,10 +82,9 @@ impl Installs {
 }
 
 fn chooses_versions(job: &ReadJob) -> bool {
-    let mentions = || job.running_steps().flat_map(|step| &step.mentions);
     let mut names =
-        variables(job).map(|(name, _)| name).chain(mentions().flat_map(|one| one.place.env.keys()));
-    names.any(|name| COMMANDS.version_variables.contains(name)) || mentions().any(names_version)
+        variables(job).map(|(name, _)| name).chain(mentions(job).flat_map(|one| one.place.env.keys()));
+    names.any(|name| COMMANDS.version_variables.contains(name)) || mentions(job).any(names_version)
 }
 
 fn names_version(mention: &Mention) -> bool {
@@ -85,7 +100,7 @@ fn names_version(mention: &Mention) -> bool {
 
 /// A job's calls of tools that get no environment of their own, each with the tool's step.
 fn unpinned_calls<'a>(plan: &'a Plan, job: &'a ReadJob) -> impl Iterator<Item = (&'a Call, &'a Arc<Step>)> {
-    let calls = job.running_steps().flat_map(|step| &step.mentions).filter_map(|one| one.call.as_ref());
+    let calls = mentions(job).filter_map(|one| one.call.as_ref());
     let unpinned = calls.filter(|call| pins::of_tool(plan, &job.steps, &call.tool).is_none());
     unpinned.filter_map(|call| Some((call, plan.pipeline.any_step(&call.tool)?)))
 }

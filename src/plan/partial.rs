@@ -1,14 +1,16 @@
 //! `--only` and `--skip`.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 
+use super::check::{LOCK_FILE, steps_for_call};
 use super::{Gate, Plan};
 use crate::pipeline::dag::Edge;
-use crate::pipeline::{Diagnostic, Diagnostics};
+use crate::pipeline::{Diagnostic, Diagnostics, Step};
 use crate::record::SkipKind;
 use crate::text;
 
@@ -29,17 +31,25 @@ fn nodes(plan: &Plan, flag: &str, names: &[String]) -> Result<Vec<NodeIndex>, Di
     };
     // A job may have the name of a step or a stage, and the name then selects both.
     let jobs = names.iter().filter_map(|name| plan.dag.job(name)).map(Ok);
-    names.iter().map(node).chain(jobs).collect()
+    // A tool's call may bear the name of the script that makes it.
+    let calls = (0..plan.units.len())
+        .filter(|at| plan.units[*at].call().is_some_and(|call| names.contains(&call.tool)));
+    names.iter().map(node).chain(jobs).chain(calls.map(NodeIndex::new).map(Ok)).collect()
 }
 
-/// The steps of sandboxed jobs that call one of these tools. A frozen install stands for the step `lock-file`.
-fn calling(plan: &Plan, tools: &[String]) -> Vec<NodeIndex> {
+/// The steps of sandboxed jobs that call one of these tools or scripts, or one of these stages' tools.
+/// A frozen install stands for the step `lock-file`.
+fn calling(plan: &Plan, names: &[String]) -> Vec<NodeIndex> {
+    let is_named = |(name, step): (&String, &Arc<Step>)| {
+        names.contains(name) || step.stage.as_ref().is_some_and(|stage| names.contains(stage))
+    };
     let mut nodes = Vec::new();
     for (index, unit) in plan.units.iter().enumerate() {
-        let Some(step) = &unit.in_job else { continue };
-        let checks_lock =
-            !step.lock_files.is_empty() && tools.iter().any(|tool| tool == super::check::LOCK_FILE);
-        if checks_lock || step.calls.iter().any(|call| tools.contains(&call.tool)) {
+        let Some(step) = unit.in_job.as_ref().filter(|_| !names.is_empty()) else { continue };
+        let checks_lock = !step.lock_files.is_empty() && names.iter().any(|name| name == LOCK_FILE);
+        if checks_lock
+            || step.calls.iter().flat_map(|call| steps_for_call(&plan.pipeline, call)).any(is_named)
+        {
             nodes.push(NodeIndex::new(index));
         }
     }

@@ -102,24 +102,12 @@ pub struct Commands {
     pub writing_flags: Many<String>,
     /// Flags by which a project allows a test runner to find no test.
     pub no_tests_flags: Many<String>,
-    /// By the kind of project.
-    pub dependencies: IndexMap<String, Dependencies>,
+    /// By the kind of project, globs for the files that say which packages to install.
+    pub dependencies: IndexMap<String, Vec<String>>,
     /// Fails if a build has changed a committed file.
     pub compares_build: String,
     /// Flags by which an install names its folder.
     pub folder_flags: Many<String>,
-}
-
-/// How to tell that the user has not installed what a change asks for.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Dependencies {
-    /// The names of lock files.
-    pub locks: Vec<String>,
-    /// Globs for other lists of packages.
-    pub requirements: Vec<String>,
-    /// These count only in a project with no lock file.
-    pub manifests: Vec<String>,
 }
 
 impl Commands {

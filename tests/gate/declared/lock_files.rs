@@ -77,12 +77,27 @@ one"#;
     let stale = repo.write("a.js", "two\n").run("").is("FAIL").findings();
     has!(stale[0], "generated-files");
     repo.sh("git tag v1 main");
-    repo.run("--no-cache").is("PASS");
-    repo.sh("git tag -d v1");
+    repo.run("--no-cache").is("FAIL");
     repo.write("dist/a.js", "two\n").run("").is("PASS");
     repo.edit("package.json", "{ \"scripts", "{ \"dependencies\": {}, \"scripts");
     has!(repo.run("").is("FAIL").findings()[0], "stale-lock-file");
 
     repo.write("a.js", "three\n").commit().sh("git branch -f main");
     repo.write("a.js", "four\n").run("").is("PASS");
+}
+
+#[test]
+fn a_built_file_is_exempt_only_if_its_own_last_three_commits_are_releases() {
+    let repo =
+        with("\n--- .circleci/config.yml\n--- package.json\n{ \"scripts\": { \"build\": \"sh build.sh\" } }");
+    repo.tool("npm", "cp a.js dist.js; cp b.js schema.js")
+        .write("b.js", "0")
+        .write("schema.js", "0")
+        .commit();
+    for release in ["1", "2", "3"] {
+        repo.write("a.js", release).write("dist.js", release).commit().sh(&format!("git tag v{release}"));
+    }
+    repo.sh("git checkout -qb work");
+    repo.write("a.js", "4").run("").is("PASS");
+    has!(repo.write("b.js", "4").run("").is("FAIL").record["findings"], "The build changes schema.js");
 }

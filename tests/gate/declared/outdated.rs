@@ -16,12 +16,15 @@ fn a_job_gets_its_own_packages_if_the_change_edits_its_dependencies() {
     let tests = [NODE, &workflow(&["npm install", "npx vitest run"])].concat();
     let lints = [NODE, &workflow(&["npm install", "npx eslint ."])].concat();
     let unlocked = tests.replace("package-lock.json", "other.json");
+    let frozen = tests.replace("npm install", "npm ci");
     for (files, file, expected) in [
         (&tests, "package-lock.json", true),
         (&tests, "yarn.lock", true),
         (&lints, "package-lock.json", true),
         (&unlocked, "package.json", true),
-        (&tests, "package.json", false),
+        (&tests, "package.json", true),
+        (&frozen, "package.json", false),
+        (&frozen, "package-lock.json", true),
         (&tests, "docs/requirements.txt", false),
         (&python, "requirements/base.txt", true),
         (&python, "constraints.txt", true),
@@ -41,4 +44,49 @@ fn a_removed_package_fails_the_tests_although_the_user_still_has_it() {
     repo.branch().write("package-lock.json", "{ }").sh("mkdir -p node_modules/ms");
     let run = repo.run("").is("FAIL");
     has!(run.record["notes"], "package-lock.json has changed");
+}
+
+/// A change to the lock file, in a project whose CI lints and tests in one script.
+fn with_changed_lock(settings: &str) -> Repo {
+    let scripts = r#"{ "scripts": { "lint": "eslint a.js", "check": "npm run lint && vitest run" } }"#;
+    let repo = with(&[NODE, &workflow(&["npm ci", "npm run check"])].concat());
+    repo.write("package.json", scripts)
+        .write(".gate/stack.toml", format!("extends = 'gate:stack'\n{settings}"));
+    repo.branch().write("package-lock.json", "{ }");
+    repo
+}
+
+#[test]
+fn a_check_s_names_still_select_it_when_its_job_gets_its_own_packages() {
+    let repo = with_changed_lock("");
+    for name in ["eslint", "node-lint", "lint"] {
+        has!(repo.planned(&format!("--only {name}")).join("\n"), "ci:npm-run-check");
+    }
+}
+
+#[test]
+fn a_check_that_is_skipped_or_turned_off_stays_out_when_the_dependencies_change() {
+    for (settings, arguments) in [
+        ("", "--skip eslint"),
+        ("", "--skip node-lint"),
+        ("", "--skip lint"),
+        ("steps.eslint.when = false", ""),
+        ("steps.node-lint.run = 'true'", ""),
+    ] {
+        let planned = with_changed_lock(settings).planned(arguments).join("\n");
+        assert!(
+            !planned.contains("npm run check") && !planned.contains("eslint"),
+            "{settings}{arguments}: {planned}"
+        );
+        has!(planned, "vitest");
+    }
+}
+
+#[test]
+fn setup_prepares_both_the_tree_and_the_job_that_gets_its_own_packages() {
+    let repo = with_changed_lock("").env("GATE_CONFINE", "0");
+    repo.tool("npm", "mkdir -p node_modules").run("").is("BLOCKED");
+    repo.gate("setup --yes");
+    assert!(repo.exists("node_modules"));
+    repo.run("--only ci:npm-ci --only ci:npm-run-check").is("PASS");
 }
