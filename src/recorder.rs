@@ -163,7 +163,7 @@ fn relay(mut client: &TcpStream, service: &Port, log: &Mutex<File>) -> io::Resul
             }
         }
         // It is on file before the client has it, so nothing is missing when the tests end.
-        locked(&log).write_all(format!("{entry}\n").as_bytes())?;
+        locked(log).write_all(format!("{entry}\n").as_bytes())?;
         client.write_all(&[closing(&head, response.headers, &[]), raw].concat())?;
         return io::copy(&mut from_service, &mut client).map(drop);
     }

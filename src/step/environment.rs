@@ -4,7 +4,7 @@ use regex::Regex;
 
 use super::job::Job;
 use crate::formats::Parsed;
-use crate::record::Level;
+use crate::record::{Finding, Level};
 use crate::repo::paths;
 use crate::text;
 use crate::tools::COMMANDS;
@@ -29,17 +29,25 @@ fn errors_of(parsed: &Parsed) -> Vec<String> {
         .collect()
 }
 
-/// The project brings its own release of the tool. Another one from PATH may not even read its configuration.
+/// Without the project's packages, its tests cannot load, and another release of a tool may not read its configuration.
 fn no_packages(job: &Job, parsed: &Parsed) -> Option<Unverified> {
     let (plan, unit) = (job.plan(), job.unit());
-    let (manifest, (_, tool)) = (&unit.project.as_ref()?.manifest, unit.supply.as_ref()?.package.as_ref()?);
-    let is_pending = !manifest.install.as_ref()?.is_done && manifest.packages.contains(tool);
+    let manifest = &unit.project.as_ref()?.manifest;
     let has_packages = |folder: &str| {
         plan.pipeline.checkout.packages.iter().any(|name| plan.repo.root.join(folder).join(name).exists())
     };
-    let has_none = is_pending && !paths::upwards(unit.folder()).any(has_packages);
-    let reason = format!("{tool} broke down, and the project's own packages are not installed");
-    (has_none && parsed.findings.is_empty()).then(|| Unverified::new(reason, "run `gate setup`"))
+    if manifest.install.as_ref()?.is_done || paths::upwards(unit.folder()).any(has_packages) {
+        return None;
+    }
+    let has_broken_down = match &parsed.findings[..] {
+        [] => manifest.packages.contains(&unit.supply.as_ref()?.package.as_ref()?.1),
+        all => {
+            !manifest.packages.is_empty()
+                && all.iter().all(|finding| finding.rule.as_deref() == Some(Finding::SUITE_ERROR))
+        }
+    };
+    let reason = format!("{} broke down, and the project's own packages are not installed", unit.tool_name());
+    has_broken_down.then(|| Unverified::new(reason, "run `gate setup`"))
 }
 
 fn offline(parsed: &Parsed) -> Option<Unverified> {

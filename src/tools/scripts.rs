@@ -5,9 +5,8 @@ use super::flags::{self, Argument};
 use super::patterns::program;
 use super::reader::{CommandReader, Home};
 use crate::ecosystem::{Ecosystem, Own};
-use crate::repo::paths;
+use crate::repo::{globs, paths};
 use crate::shell::{self, Word};
-use crate::text;
 
 const FOLDER_FLAGS: [&str; 4] = ["--prefix=", "-C=", "--dir=", "--cwd="];
 const MEMBER_FLAGS: [&str; 3] = ["--filter=", "-F=", "--workspace="];
@@ -147,7 +146,9 @@ impl<'a> CommandReader<'a> {
         } else if !line.values(&EVERY_MEMBER_FLAGS).is_empty() {
             let mut members: Vec<&Home> = self.members(home).collect();
             if manager == "npm" {
-                members.sort_by_cached_key(|member| (place_in_workspaces(home, member), &member.folder));
+                members.sort_by_cached_key(|member| {
+                    (place_in_workspaces(home, member).unwrap_or(usize::MAX), &member.folder)
+                });
             }
             scripts.extend(members.into_iter().filter_map(|member| started(member, name, line.arguments)));
         } else if let Some(script) = started(home, name, line.arguments) {
@@ -198,7 +199,10 @@ impl<'a> CommandReader<'a> {
 fn place_in_workspaces(root: &Home, member: &Home) -> Option<usize> {
     let Own::Node(facts) = &root.manifest.own else { return None };
     let folder = paths::relative(&root.folder, &member.folder);
-    facts.workspaces.iter().position(|glob| text::wildcard(glob, &folder))
+    facts
+        .workspaces
+        .iter()
+        .position(|glob| globs::anchored(glob).is_ok_and(|it| it.compile_matcher().is_match(&folder)))
 }
 
 fn started<'a>(home: &'a Home, name: &str, arguments: &[Word]) -> Option<Started<'a>> {

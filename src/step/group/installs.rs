@@ -173,7 +173,10 @@ impl Installs {
             progress.reads.absorb(reads);
         }
         if !unit.only_installs() && !self.due.contains(&unit.id) {
-            progress.is_spoilt |= !is_pending && touched.iter().any(|one| self.alters_packages(namer, one));
+            let alters =
+                |one| self.alters_packages(namer, one) || alters_download(&progress.stamp, namer, one);
+            let is_altered = !is_pending && touched.iter().any(alters);
+            progress.is_spoilt |= is_altered;
             return;
         }
         // make may skip a target whose packages are there, and would then not write the target's other files.
@@ -282,6 +285,12 @@ impl Installs {
         move_all(&self.folder, &self.kept.join(COPIES), &stamp.downloads).ok()?;
         fs::write(self.kept.join(STAMP), serde_json::to_vec(&stamp).ok()?).ok()
     }
+}
+
+fn alters_download(stamp: &Stamp, namer: &Namer, one: &Touched) -> bool {
+    let is_written = one.left.as_ref().is_some_and(|left| *left != one.before);
+    is_written
+        && namer.in_folder(one).is_some_and(|path| stamp.downloads.iter().any(|own| path.starts_with(own)))
 }
 
 /// Where the package managers and toolchains lie. PATH itself differs between a terminal, an editor and a git hook.

@@ -215,6 +215,7 @@ fn each_package_manager_starts_the_members_in_its_own_order() {
     for (command, listed, verdict) in [
         ("npm run build --workspaces", r#"["lib", "app"]"#, "PASS"),
         ("npm run build --workspaces", r#"["./app", "l*"]"#, "FAIL"),
+        ("npm run build --workspaces", r#"["lib", "{app,web}"]"#, "PASS"),
         ("pnpm --filter app --filter lib build", r#"["app", "lib"]"#, "PASS"),
     ] {
         let repo = with(&[members, &workflow(&[command])].concat());

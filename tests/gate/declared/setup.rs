@@ -60,18 +60,35 @@ fn a_blocked_run_ends_with_setup_which_then_lets_it_pass_and_changes_nothing() {
 }
 
 #[test]
-fn setup_leaves_the_user_s_git_hooks_as_they_are() {
-    let repo = with(
-        "\n--- package.json\n{ \"scripts\": { \"lint\": \"oxlint\" }, \"devDependencies\": { \"oxlint\": \"*\" } }\n--- a.js",
-    );
-    let state =
-        "ls -l .git/hooks | cut -c1-10; ls .git/hooks; cat .git/hooks/*; git config core.hooksPath || true";
-    let prepare = "rm .git/hooks/pre-push; echo theirs | tee .git/hooks/pre-commit >.git/hooks/commit-msg";
-    repo.tool("npm", &format!("mkdir node_modules; {prepare}; git config core.hooksPath .githooks")).commit();
-    repo.sh("mkdir -p .git/hooks; cd .git/hooks; echo mine >pre-commit; chmod +x pre-commit; ln -s pre-commit pre-push");
-    let before = repo.sh(state);
-    has!(repo.gate("setup --yes").all(), "gate put yours back");
-    assert_eq!(repo.sh(state), before);
+fn setup_puts_back_the_user_s_git_hooks_and_deletes_nothing() {
+    let manifest = r#"{ "scripts": { "lint": "oxlint" }, "devDependencies": { "oxlint": "*" } }"#;
+    let state = "cd .git/hooks; ls -lL pre-commit pre-push | cut -c1-10; cat pre-commit pre-push; readlink pre-push; \
+        cd ../..; grep -r . .githooks ../dotfile; git config core.hooksPath || true";
+    for (prepare, kept) in [
+        ("rm .git/hooks/pre-push; echo theirs >.git/hooks/pre-commit", Some("pre-commit.replaced")),
+        ("echo theirs >.git/hooks/pre-push", Some("pre-push.replaced")),
+        ("echo theirs >.git/hooks/commit-msg; git config core.hooksPath .githooks", Some("commit-msg")),
+        ("rm -rf .git/hooks; ln -s ../.githooks .git/hooks", None),
+    ] {
+        let repo = with(&format!("\n--- package.json\n{manifest}\n--- a.js\n--- .githooks/pre-commit"));
+        repo.tool("npm", &format!("mkdir node_modules; {prepare}")).commit();
+        repo.write(".githooks/pre-commit", "uncommitted").write("../dotfile", "linked");
+        repo.script(".git/hooks/pre-commit", "mine").sh("ln -s ../../../dotfile .git/hooks/pre-push");
+        let before = repo.sh(state);
+        has!(repo.gate("setup --yes").all(), "gate put yours back");
+        assert_eq!(repo.sh(state), before, "{prepare}");
+        assert!(kept.is_none_or(|name| repo.read(&format!(".git/hooks/{name}")) == "theirs\n"), "{prepare}");
+    }
+}
+
+#[test]
+fn setup_keeps_edits_in_a_folder_of_hooks_in_the_tree() {
+    let manifest = r#"{ "scripts": { "lint": "oxlint" }, "devDependencies": { "oxlint": "*" } }"#;
+    let repo = with(&format!("\n--- package.json\n{manifest}\n--- a.js\n--- .githooks/pre-push"));
+    repo.tool("npm", "mkdir node_modules; echo edited >.githooks/pre-push").commit();
+    repo.sh("git config core.hooksPath .githooks");
+    repo.gate("setup --yes");
+    assert_eq!(repo.read(".githooks/pre-push"), "edited\n");
 }
 
 #[test]
@@ -275,4 +292,14 @@ fn a_tool_that_breaks_down_without_the_project_s_packages_is_unverified() {
     );
     repo.tool("eslint", "echo 'cannot read the configuration'; exit 2");
     has!(repo.run("").is("BLOCKED").reasons(), "own packages are not installed");
+}
+
+#[test]
+fn tests_that_cannot_load_without_the_project_s_packages_are_unverified() {
+    let manifest = r#"{ "scripts": { "test": "node --test" }, "dependencies": { "ms": "2" } }"#;
+    let repo = with(&format!("\n--- package.json\n{manifest}\n--- a.test.js\n--- .gitignore\nnode_modules"));
+    repo.write("../side/report", "TAP version 13\nnot ok 1 - a.test.js\n  ---\n  exitCode: 1\n  ...\n1..1\n");
+    repo.tool("node", "cat $SIDE/report; exit 1");
+    has!(repo.run("").is("BLOCKED").reasons(), "own packages are not installed");
+    repo.write("node_modules/ms/index.js", "").run("").is("FAIL");
 }

@@ -172,6 +172,9 @@ fn a_program_that_an_install_downloaded_into_the_home_is_there_when_the_install_
             expected
         );
     }
+    // What a later step adds to it is not there in CI's next run.
+    repo.write("test.sh", "echo 1 >~/.cache/browser/other").run("").is("PASS");
+    repo.write("test.sh", "cat ~/.cache/browser/other").run("").is("FAIL");
 }
 
 #[test]
