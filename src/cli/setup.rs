@@ -10,8 +10,8 @@ use indexmap::IndexSet;
 use super::{Exit, print, print_wrapped};
 use crate::pipeline::{Diagnostic, Diagnostics};
 use crate::plan::{Plan, Purpose, Request, approval};
-use crate::record::ScopeKind;
-use crate::repo::{Repo, files, paths};
+use crate::record::{ScopeKind, StepResult, store, unfinished};
+use crate::repo::{Repo, paths};
 use crate::report::progress::Progress;
 use crate::setup::{self, Job, Lacking, SavedHooks};
 use crate::text;
@@ -66,7 +66,6 @@ fn start(job: &Job, repo: &Repo) -> Result<(), InstallError> {
         .envs(setup::INSTALL_VARIABLES)
         .stdin(std::process::Stdio::null());
     let filled = job.fills.map(|name| paths::join(&job.folder, name));
-    let is_new = filled.as_ref().is_some_and(|filled| repo.root.join(filled).symlink_metadata().is_err());
     let hooks = repo.has_git().then(|| SavedHooks::of(repo)).transpose()?;
     let status = command.status()?;
     if let Some(hooks) = hooks
@@ -74,14 +73,11 @@ fn start(job: &Job, repo: &Repo) -> Result<(), InstallError> {
     {
         eprintln!("an install script changed git's hooks, and gate put yours back");
     }
-    if let Some(filled) = filled.filter(|filled| repo.root.join(filled).is_dir()) {
-        if is_new && !status.success() {
-            // Half of the packages would later be taken for all of them.
-            files::remove(&repo.root.join(filled))?;
-        } else if !repo.ignores(&format!("{filled}/")).unwrap_or(true) {
-            // What is installed must not show as a change.
-            std::fs::write(repo.root.join(filled).join(".gitignore"), "*\n")?;
-        }
+    // What is installed must not show as a change.
+    if let Some(filled) = filled.filter(|filled| repo.root.join(filled).is_dir())
+        && !repo.ignores(&format!("{filled}/")).unwrap_or(true)
+    {
+        std::fs::write(repo.root.join(filled).join(".gitignore"), "*\n")?;
     }
     if status.success() { Ok(()) } else { Err(InstallError::Failed(status)) }
 }
@@ -123,12 +119,38 @@ fn is_agreed(args: &Args, listed: &str, question: &str) -> Result<bool, Diagnost
     Ok(args.yes || agrees(question))
 }
 
+fn keep_unfinished(repo: &Repo, folders: &[&str]) -> Result<(), Diagnostics> {
+    unfinished::keep_folders(&repo.root, folders)
+        .map_err(|error| format!("cannot write to {}: {error}", store::OUT).into())
+}
+
+/// If the files look complete, it goes by what the last run asked for.
+fn lacking(plan: &Plan, incomplete: &[String], asking: &[StepResult]) -> Lacking {
+    let found = setup::lacking(plan, incomplete);
+    if !found.jobs.is_empty() || !found.by_hand.is_empty() || asking.is_empty() {
+        return found;
+    }
+    let folders = asking.iter().filter_map(|step| step.project.as_ref()).map(|dir| paths::join("", dir));
+    let mut asked = setup::lacking(plan, &Vec::from_iter(folders));
+    for step in asking.iter().filter(|_| asked.jobs.is_empty()) {
+        let reason = step.reason.as_deref().unwrap_or_default();
+        asked.by_hand.push(format!("what {} lacked in the last run ({reason})", step.id));
+    }
+    asked
+}
+
 /// Gives a line for each command that failed, unless no verdict depends on it.
 fn install(jobs: &[Job], repo: &Repo) -> Result<Vec<String>, Diagnostics> {
     let before: HashSet<&String> = repo.status()?.uncommitted().collect();
-    let mut failures = Vec::new();
+    let (mut failures, mut incomplete) = (Vec::new(), Vec::new());
+    // Half of the packages must not later be taken for all of them, even if gate is interrupted.
+    let filling = jobs.iter().filter(|job| job.fills.is_some()).map(|job| job.folder.as_str());
+    keep_unfinished(repo, &Vec::from_iter(filling))?;
     for job in jobs {
         let failed = carry_out(job, repo)?;
+        if job.fills.is_some() && !failed.is_empty() {
+            incomplete.push(job.folder.as_str());
+        }
         if !job.is_optional {
             failures.extend(failed);
         } else if !failed.is_empty() {
@@ -138,6 +160,7 @@ fn install(jobs: &[Job], repo: &Repo) -> Result<Vec<String>, Diagnostics> {
             ))?;
         }
     }
+    keep_unfinished(repo, &incomplete)?;
     let after = Repo::discover(&repo.root)?;
     let changed: Vec<&String> =
         after.status()?.unstaged.iter().filter(|file| !before.contains(*file)).collect();
@@ -149,11 +172,12 @@ fn install(jobs: &[Job], repo: &Repo) -> Result<Vec<String>, Diagnostics> {
 
 pub fn run(args: Args) -> Exit {
     let (mut tried, mut failures) = (HashSet::new(), Vec::new());
-    let mut is_stuck = false;
+    let (mut is_stuck, repo) = (false, super::repo()?);
+    let (mut incomplete, mut asking) = (unfinished::folders(&repo.root), unfinished::steps(&repo.root));
     // What is installed may show that more is needed, such as a browser for a test runner.
     let (plan, by_hand) = loop {
         let plan = plan(&args)?;
-        let Lacking { toolchains, jobs, by_hand } = setup::lacking(&plan);
+        let Lacking { toolchains, jobs, by_hand } = lacking(&plan, &incomplete, &asking);
         let mut untried = |mut jobs: Vec<Job>| {
             jobs.retain(|job| tried.insert(job.key()));
             jobs
@@ -169,8 +193,9 @@ pub fn run(args: Args) -> Exit {
             return print("nothing was installed\n").map(|_| 1);
         }
         let failed = install(&jobs, &plan.repo)?;
-        // A run takes the nearest version of a toolchain, so setup goes on with that one too.
-        is_stuck = !failed.is_empty() && !is_toolchain;
+        if !is_toolchain {
+            (is_stuck, incomplete, asking) = (!failed.is_empty(), Vec::new(), Vec::new());
+        }
         failures.extend(failed);
     };
 

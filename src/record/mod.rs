@@ -9,6 +9,7 @@ mod run;
 pub mod run_files;
 mod step;
 pub mod store;
+pub mod unfinished;
 
 pub use coverage::Coverage;
 pub use finding::{Category, Finding, Level, Severity, TestInfo};

@@ -213,3 +213,8 @@ impl Outcome {
         self.step.status > Status::Passed || self.step.skip_kind == Some(SkipKind::Upstream)
     }
 }
+
+/// Whether a step's `fix` sends the user to `gate setup`. Presets write such fixes too.
+pub fn asks_for_setup(fix: &str) -> bool {
+    fix.contains("`gate setup`")
+}

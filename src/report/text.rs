@@ -317,7 +317,8 @@ fn verdict(run: &Run) -> Vec<String> {
     if let Some(command) = &run.rerun {
         lines.push(format!("  {} {}", paint(CYAN, "rerun:"), inert(command)));
     }
-    if run.verdict.reasons.iter().flat_map(|reason| &reason.fix).any(|fix| fix.contains("`gate setup`")) {
+    if run.verdict.reasons.iter().flat_map(|reason| &reason.fix).any(|fix| crate::record::asks_for_setup(fix))
+    {
         lines.push(format!("  {} gate setup", paint(CYAN, "next:")));
     }
     lines

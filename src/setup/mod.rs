@@ -29,8 +29,8 @@ fn is_found(program: &str, path: Option<std::ffi::OsString>, plan: &Plan) -> boo
 }
 
 /// The package manager, where it is not there in the version that the project names, and then the project's packages.
-fn of_project(plan: &Plan, project: &Project, flags: &[String]) -> Vec<Job> {
-    let Some(install) = project.manifest.install.as_ref().filter(|install| !install.is_done) else {
+fn of_project(plan: &Plan, project: &Project, flags: &[String], is_incomplete: bool) -> Vec<Job> {
+    let Some(install) = project.manifest.install.as_ref().filter(|it| !it.is_done || is_incomplete) else {
         return Vec::new();
     };
     let manager = Supply::of_manager(&project.manifest);
@@ -53,7 +53,8 @@ fn of_project(plan: &Plan, project: &Project, flags: &[String]) -> Vec<Job> {
     jobs
 }
 
-pub fn lacking(plan: &Plan) -> Lacking {
+/// `incomplete` are the folders of the projects that lack some of their packages.
+pub fn lacking(plan: &Plan, incomplete: &[String]) -> Lacking {
     let (in_jobs, in_tree): (Vec<&Unit>, Vec<&Unit>) = plan
         .units
         .iter()
@@ -63,7 +64,12 @@ pub fn lacking(plan: &Plan) -> Lacking {
     lacking.add_submodules(plan);
     for (tool, version) in &plan.missing_toolchains {
         let command = toolchain::install_command(tool, version);
-        lacking.toolchains.extend(command.map(|command| Job { command, ..Job::default() }));
+        // A run takes the nearest version in its place.
+        lacking.toolchains.extend(command.map(|command| Job {
+            command,
+            is_optional: true,
+            ..Job::default()
+        }));
     }
     for group in &plan.groups {
         lacking.add_for_group(plan, group);
@@ -73,7 +79,7 @@ pub fn lacking(plan: &Plan) -> Lacking {
             lacking.jobs.extend(job::into_cache(supply));
         }
     }
-    let environments = lacking.add_packages(plan, &in_tree);
+    let environments = lacking.add_packages(plan, &in_tree, incomplete);
     for unit in &in_tree {
         lacking.add_tool(plan, unit, &environments);
     }
@@ -165,7 +171,7 @@ impl Lacking {
     }
 
     /// Gives the folders of the virtual environments that it fills.
-    fn add_packages(&mut self, plan: &Plan, units: &[&Unit]) -> HashSet<String> {
+    fn add_packages(&mut self, plan: &Plan, units: &[&Unit], incomplete: &[String]) -> HashSet<String> {
         let mut environments = HashSet::new();
         for project in &plan.projects {
             // The root's packages often hold the tools of the projects below it.
@@ -178,12 +184,13 @@ impl Lacking {
                 continue;
             }
             if !is_python(plan, project) {
-                self.add(of_project(plan, project, &[]), &users);
+                let is_incomplete = incomplete.contains(&project.dir);
+                self.add(of_project(plan, project, &[], is_incomplete), &users);
                 continue;
             }
-            let environment = python::Environment::of(plan, project, units);
+            let environment = python::Environment::of(plan, project, units, incomplete);
             if environments.insert(environment.folder.clone()) {
-                self.add(of_project(plan, project, &environment.flags()), &users);
+                self.add(of_project(plan, project, &environment.flags(), environment.is_incomplete), &users);
                 self.add(environment.jobs(), &users);
             }
         }

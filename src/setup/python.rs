@@ -25,6 +25,8 @@ pub struct Environment<'a> {
     pub folder: String,
     /// Its name there, if it exists.
     existing: Option<&'static str>,
+    /// It exists, and is known to lack some packages.
+    pub is_incomplete: bool,
     /// The program and the package of each tool that must be in it.
     tools: Vec<(&'a str, &'a str)>,
     /// The packages that its steps require beside their tools, as coverage does.
@@ -71,7 +73,7 @@ fn unmet_requirements(unit: &Unit) -> Vec<&str> {
 }
 
 impl<'a> Environment<'a> {
-    pub fn of(plan: &'a Plan, project: &'a Project, due: &[&'a Unit]) -> Self {
+    pub fn of(plan: &'a Plan, project: &'a Project, due: &[&'a Unit], incomplete: &[String]) -> Self {
         let files = Files { repo: &plan.repo, folder: &project.dir };
         let locked = project.manifest.install.as_ref().map(|install| install.folder.as_str());
         let folder = files.above_with(&[".venv", "venv"]).or(locked).unwrap_or(&project.dir).to_owned();
@@ -98,6 +100,7 @@ impl<'a> Environment<'a> {
             python: served
                 .find_map(|unit| unit.toolchain.python.clone())
                 .or_else(|| allowed_python(plan, project)),
+            is_incomplete: incomplete.iter().any(|dir| *dir == folder || is_served(dir)),
             tools: tools.collect(),
             required,
             pyproject: files.toml("pyproject.toml").unwrap_or_default(),
@@ -177,6 +180,10 @@ impl<'a> Environment<'a> {
         if manager == Some("poetry") && !is_package {
             flags.insert("--no-root".to_owned());
         }
+        // uv would remove the packages that the user has added.
+        if is_uv && self.existing.is_some() {
+            flags.insert("--inexact".to_owned());
+        }
         if flags.contains("--all-extras") {
             flags.retain(|flag| !flag.starts_with("--extra"));
         }
@@ -252,9 +259,10 @@ impl<'a> Environment<'a> {
         if !manifest.launcher.is_empty() && manifest.install.as_ref().is_some_and(|install| install.is_done) {
             return Vec::new();
         }
+        let needs_all = self.existing.is_none() || self.is_incomplete;
         let mut named: IndexMap<String, String> = IndexMap::new();
         let (mut listed, mut extras) = (IndexSet::new(), self.own_extras());
-        for (folder, arguments) in self.declared.iter().filter(|_| self.existing.is_none()) {
+        for (folder, arguments) in self.declared.iter().filter(|_| needs_all) {
             for (index, word) in arguments.iter().enumerate() {
                 let before = index.checked_sub(1).map_or("", |at| arguments[at].as_str());
                 if before == "-r" || before == "--requirement" {
@@ -300,7 +308,7 @@ impl<'a> Environment<'a> {
             .filter(|file| files.has(file))
             .flat_map(|file| ["-r".to_owned(), file])
             .collect();
-        if self.existing.is_none() && !is_locked {
+        if needs_all && !is_locked {
             arguments.extend(self.own_packages(files, &mut extras));
         }
         arguments.extend(named.into_values());

@@ -4,7 +4,7 @@ use regex::Regex;
 
 use super::job::Job;
 use crate::formats::Parsed;
-use crate::record::{Finding, Level};
+use crate::record::{Finding, Level, unfinished};
 use crate::repo::paths;
 use crate::text;
 use crate::tools::COMMANDS;
@@ -64,6 +64,10 @@ fn missing_package(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverifie
         .ok()
         .filter(|_| unit.in_job.is_none() && unit.project.is_some())?;
     let plain = |name: &str| name.to_lowercase().replace('_', "-");
+    // A module may have another name than its package, or come with another package.
+    let is_unfinished = unfinished::folders(&plan.repo.home)
+        .iter()
+        .any(|folder| paths::upwards(unit.folder()).any(|above| above == folder));
     let listed_in = |said: &str| {
         let name = plain(&sign.captures(said)?["name"]);
         let is_own = plan.projects.iter().any(|project| plain(&project.name()) == name);
@@ -72,12 +76,16 @@ fn missing_package(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverifie
             around.any(|project| project.manifest.packages.iter().any(|package| plain(package) == name));
         let is_installed =
             |folder: &String| plan.repo.root.join(unit.folder()).join(folder).join(&name).exists();
-        (is_listed && !is_own && !plan.pipeline.checkout.packages.iter().any(is_installed)).then_some(name)
+        ((is_listed || is_unfinished) && !is_own && !plan.pipeline.checkout.packages.iter().any(is_installed))
+            .then_some(name)
     };
     let mut said = errors_of(parsed);
     said.extend(said.is_empty().then(|| output.to_owned()));
     let names = said.iter().map(|said| listed_in(said)).collect::<Option<Vec<_>>>()?;
-    let reason = format!("the package {} is in the manifest, and is not installed", names[0]);
+    let reason = match is_unfinished {
+        true => format!("it cannot import {}, and the last install did not finish", names[0]),
+        false => format!("the package {} is in the manifest, and is not installed", names[0]),
+    };
     Some(Unverified::new(reason, "run `gate setup`, or install the project's packages again"))
 }
 

@@ -214,15 +214,35 @@ fn an_extra_that_the_project_lacks_is_not_passed_on_to_uv() {
 }
 
 #[test]
-fn a_failed_install_leaves_nothing_that_passes_for_installed_and_removes_only_its_own_folder() {
-    let repo = with(&[super::PYTHON, "\n--- uv.lock", &workflow(&["flake8"])].concat());
-    repo.tool("uv", "[ $1 != sync ] || mkdir -p .venv/bin; exit 1").commit();
-    for _ in 0..2 {
-        has!(repo.gate("setup --yes").stdout, "failed: uv sync");
-        assert!(!repo.exists(".venv"));
+fn an_install_that_did_not_finish_blocks_and_is_tried_again() {
+    for (file, install) in [("uv.lock", "uv sync"), ("requirements.txt", "-r requirements.txt")] {
+        let repo = with(&[super::PYTHON, "\n--- test_a.py\n--- ", file, &workflow(&["pytest"])].concat());
+        repo.tool("pytest", "echo \"No module named 'yaml'\"; exit 2");
+        repo.tool("uv", "mkdir -p .venv/bin; [ $1 = venv ]").commit().gate("setup --yes");
+        has!(repo.gate("setup --yes").stdout, "failed: ", install);
+        has!(repo.run("").is("BLOCKED").reasons(), "the last install did not finish");
+        has!(repo.tool("uv", "true").gate("setup --yes").stdout, install, "next: `gate run`");
+        assert_eq!(repo.gate("setup --yes").stdout, "nothing is missing\n");
     }
-    has!(repo.write(".venv/mine", "").gate("setup --yes").stdout, "failed: uv pip install");
-    assert!(repo.exists(".venv/mine"));
+}
+
+#[test]
+fn setup_installs_again_the_packages_of_which_a_run_missed_one() {
+    let manifest = r#"{ "scripts": { "test": "vitest" }, "dependencies": { "ms": "2" } }"#;
+    let repo = with(&format!("\n--- package.json\n{manifest}\n--- a.test.js\n--- .gitignore\nnode_modules"));
+    repo.tool("vitest", "echo \"Cannot find package 'ms'\"; exit 1").tool("npm", "true");
+    assert_eq!(repo.write("node_modules/other", "").gate("setup").stdout, "nothing is missing\n");
+    has!(repo.run("").is("BLOCKED").reasons(), "run `gate setup`");
+    has!(repo.gate("setup --yes").stdout, "$ npm install");
+    assert_eq!(repo.gate("setup").stdout, "nothing is missing\n");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn setup_names_what_a_run_asked_for_and_it_cannot_install() {
+    let repo = with(&workflow(&["no-such-linter ."]));
+    has!(repo.commit().run("").is("BLOCKED").reasons(), "run `gate setup`");
+    has!(repo.gate("setup").stdout, "to install yourself", "no-such-linter: command not found");
 }
 
 #[test]
@@ -264,7 +284,7 @@ fn a_toolchain_that_cannot_be_installed_does_not_stop_the_rest() {
     repo.tool("uv", "echo $1 >>$SIDE/trace; [ $1 != python ]").commit();
     let setup = repo.gate("setup --yes");
     has!(setup.stdout, "failed: uv python install 3.2.99");
-    assert_eq!((setup.code, repo.trace().last().unwrap().as_str()), (1, "pip"));
+    assert_eq!((setup.code, repo.trace().last().unwrap().as_str()), (0, "pip"));
 }
 
 #[test]
