@@ -14,7 +14,7 @@ use crate::text::{self, count, inert};
 
 /// With more steps than this, those that passed or were skipped are only counted.
 const LISTED_STEPS: usize = 40;
-/// With more `info` findings than this, they are only counted.
+/// With more findings than this that are `info`, or `low` and old, they are only counted.
 const LISTED_NOTES: usize = 10;
 const LISTED_REASONS: usize = 30;
 
@@ -55,14 +55,18 @@ fn steps(run: &Run, audience: Audience) -> Vec<String> {
 }
 
 fn findings(run: &Run, audience: Audience) -> Vec<String> {
-    let serious = run.findings.iter().filter(|finding| finding.severity > Severity::Info).count();
-    let listed = if run.findings.len() - serious > LISTED_NOTES { serious } else { run.findings.len() };
-    let shown = &run.findings[..listed.min(run.findings_shown)];
+    let is_minor = |finding: &Finding| {
+        finding.severity == Severity::Info || finding.severity == Severity::Low && finding.new == Some(false)
+    };
+    let has_few = run.findings.iter().filter(|finding| is_minor(finding)).count() <= LISTED_NOTES;
+    let (mut shown, mut rest): (Vec<_>, Vec<_>) =
+        run.findings.iter().partition(|it| has_few || !is_minor(it));
+    rest.extend(shown.drain(run.findings_shown.min(shown.len())..));
     let fresh: HashSet<&String> = run.since.iter().flat_map(|since| &since.new).collect();
     let mut by_place: IndexMap<&str, Vec<&Finding>> = IndexMap::new();
     // What would read the same is shown once, also where two steps call the same linter.
     let mut seen = HashSet::new();
-    for finding in shown {
+    for &finding in &shown {
         let is_lint = finding.line.is_some() && finding.test.is_none();
         let place = (&finding.file, finding.line, finding.column, (!is_lint).then_some(&finding.step));
         let suite = finding.test.as_ref().map(|test| &test.suite);
@@ -80,10 +84,10 @@ fn findings(run: &Run, audience: Audience) -> Vec<String> {
         for (index, finding) in group.iter().enumerate() {
             // A run of findings with the same advice gives it once, at the end.
             let has_help = group.get(index + 1).is_none_or(|next| next.suggestion != finding.suggestion);
-            lines.extend(one(finding, audience, fresh.contains(&finding.fingerprint), has_help));
+            let is_first_seen = fresh.contains(&finding.fingerprint) && finding.new != Some(false);
+            lines.extend(one(finding, audience, is_first_seen, has_help));
         }
     }
-    let rest = &run.findings[shown.len()..];
     if !rest.is_empty() {
         let of = |severity: Severity| {
             Some(rest.iter().filter(|finding| finding.severity == severity).count())

@@ -115,3 +115,12 @@ fn a_run_says_what_is_fixed_new_and_still_there_and_how_to_rerun_it() {
     );
     has!(repo.gate("run p --skip lint").stdout, "0 fixed", "2 not checked again");
 }
+
+#[test]
+fn many_old_findings_that_do_not_block_are_only_counted() {
+    let repo = indebted("severity.old = { match = { new = false }, set = 'low' }");
+    repo.write("old.js", "var a\n".repeat(11)).commit().sh("git branch -f main");
+    let report = repo.write("lib.js", "helper\nvar b\n").gate("run p").stdout;
+    has!(report, "lib.js:2", "11 more findings (11 low)");
+    assert!(!report.contains("old.js"), "{report}");
+}
