@@ -2,10 +2,15 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use petgraph::algo::has_path_connecting;
+use petgraph::graph::NodeIndex;
+
 use super::check::Check;
 use super::decision::Decision;
 use super::{Enforcement, Gate, Plan, Project, Unit};
 use crate::ecosystem::Files;
+use crate::pipeline::Loaded;
+use crate::pipeline::dag::Edge;
 use crate::record::{Category, SkipKind};
 use crate::repo::globs::Globs;
 use crate::repo::paths;
@@ -209,6 +214,28 @@ pub(super) fn link(plan: &Plan, mut units: Vec<Unit>, decided: &[(Check, Decisio
     units.into_iter().zip(kept).filter_map(|(unit, is_kept)| is_kept.then_some(unit)).collect()
 }
 
+/// A team's own stage may have no category. Its checks too wait for a step with `first = true`, unless that waits for them.
+pub(super) fn order_own_stages(loaded: &Loaded, plan: &mut Plan) {
+    let is_own = |stage: &String| !loaded.is_built_in(&["stages", stage]);
+    let (firsts, others): (Vec<usize>, Vec<usize>) =
+        (0..plan.units.len()).partition(|index| plan.units[*index].step.first == Some(true));
+    for first in firsts {
+        for &index in &others {
+            let (unit, edge) = (&plan.units[index], [first, index].map(NodeIndex::new));
+            if unit.category.is_none()
+                && unit.step.is_check()
+                && unit.in_job.is_none()
+                && unit.stage.as_ref().is_some_and(is_own)
+                && plan.units[first].project.as_ref().is_none_or(|project| project.holds(unit.folder()))
+                && !has_path_connecting(&plan.dag.graph, edge[1], edge[0], None)
+            {
+                plan.dag.graph.add_edge(edge[0], edge[1], Edge::Needs);
+                plan.units[index].needs.push(first);
+            }
+        }
+    }
+}
+
 /// A build that goes first runs when, and only when, it is due itself or a step that needs it runs.
 pub(super) fn align(plan: &mut Plan) {
     while let Some(index) = (0..plan.units.len()).find(|index| is_stale(plan, &plan.units[*index])) {
@@ -253,8 +280,7 @@ fn needed(plan: &Plan) -> Vec<bool> {
         }
         let mut earlier = [&unit.needs[..], &unit.after].concat();
         if unit.is_early {
-            let before =
-                plan.dag.graph.neighbors_directed(petgraph::graph::NodeIndex::new(index), petgraph::Incoming);
+            let before = plan.dag.graph.neighbors_directed(NodeIndex::new(index), petgraph::Incoming);
             let is_early = |other: &usize| plan.units.get(*other).is_some_and(|other| other.is_early);
             earlier.extend(before.map(|node| node.index()).filter(is_early));
         }

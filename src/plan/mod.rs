@@ -201,6 +201,7 @@ impl Plan {
             }
         }
         dependencies::order(self);
+        first::order_own_stages(loaded, self);
         let Some(ring) = self.dag.cycle() else { return Ok(()) };
         let ids: Vec<&str> = ring
             .iter()

@@ -128,3 +128,14 @@ node_modules
     has!(run.record["steps"], "needs the build of lib");
     repo.write("lib/dist/a.js", "").run("").is("FAIL");
 }
+
+#[test]
+fn a_first_step_goes_before_the_checks_of_a_team_s_own_stages_that_it_does_not_wait_for() {
+    let repo = crate::support::Repo::with(
+        "stages.style = {}
+         steps.fetch = { stage = 'style', run = 'true' }
+         steps.generate = { run = 'sleep 0.3; touch $SIDE/made', first = true, needs = 'fetch' }
+         steps.read = { stage = 'style', run = 'test -e $SIDE/made' }",
+    );
+    repo.run("p").is("PASS");
+}
