@@ -134,14 +134,16 @@ pub fn step_for<'a>(pipeline: &'a Pipeline, name: &str, project: Option<&Project
     own.or_else(|| pipeline.any_step(name))
 }
 
-/// The steps by which a team may speak of a call: its tool's, and those that name a script which it is part of.
-pub fn steps_for_call<'a>(pipeline: &'a Pipeline, call: &Call) -> Vec<(&'a String, &'a Arc<Step>)> {
-    let names_script =
-        |step: &Step| call.place.scripts.iter().any(|(_, script)| step.script.contains(script));
-    let kind = pipeline.any_step(&call.tool).and_then(|tool| tool.project.as_ref());
-    let is_owner =
-        |step: &Step| names_script(step) && kind.is_none_or(|kind| step.project.as_ref() == Some(kind));
-    pipeline.all_steps().filter(|(name, step)| **name == call.tool || is_owner(step)).collect()
+/// The steps by which a team may speak of a command: that of its tool, and those that name a script which it is part of.
+pub fn steps_for<'a>(
+    pipeline: &'a Pipeline,
+    call: Option<&'a Call>,
+    place: &'a Place,
+) -> impl Iterator<Item = (&'a String, &'a Arc<Step>)> {
+    pipeline.all_steps().filter(move |(name, step)| {
+        call.is_some_and(|call| call.tool == **name)
+            || place.scripts.iter().any(|(_, script)| step.script.contains(script))
+    })
 }
 
 pub fn owners(pipeline: &Pipeline, projects: &[Arc<Project>]) -> Vec<Owner> {

@@ -100,6 +100,8 @@ pub struct JobStep {
     pub excuses_failed_install: bool,
     /// The entries of `COMMANDS.lock_files` that it installs from.
     pub lock_files: Vec<String>,
+    /// `--only` names a tool or a script that it calls, or the stage of one.
+    pub is_asked_for: bool,
 }
 
 const SCRIPTS: &str = "scripts";

@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use super::check::steps_for_call;
-use super::jobs::{ReadJob, Shape};
+use super::check::steps_for;
+use super::jobs::{ReadJob, ReadStep, Shape, StepKind};
 use super::outdated::{self, Outdated};
 use super::{Plan, Project, pins};
 use crate::ecosystem::python;
@@ -16,7 +16,7 @@ use crate::record::Category;
 use crate::repo::paths;
 use crate::shell::Word;
 use crate::text::any_wildcard;
-use crate::tools::{COMMANDS, Call, Mention, patterns};
+use crate::tools::{COMMANDS, Call, Mention, Plain, patterns};
 
 pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
     let split = jobs.iter_mut().filter(|job| job.shape == Shape::Tools);
@@ -35,11 +35,14 @@ pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
     for (calls, job) in split {
         if calls.iter().any(|call| contested.contains(call)) || !calls.is_empty() && chooses_versions(job) {
             job.shape = Shape::Whole;
-        } else if mentions(job).any(Mention::installs) && !is_overruled(plan, job) {
+        } else if mentions(job).any(Mention::installs) {
             let concerns =
                 |one: &&Outdated| depends_on(plan, job, one.project) && !one.is_frozen_in(plan, job);
             if let Some(one) = outdated.iter().find(concerns) {
                 (job.outdated, job.shape) = (Some(one.file.to_owned()), Shape::Whole);
+                for step in job.steps.iter_mut().filter(|step| is_overruled(plan, step)) {
+                    step.kind = StepKind::Off;
+                }
             }
         }
     }
@@ -49,14 +52,15 @@ fn mentions<'j>(job: &'j ReadJob) -> impl Iterator<Item = &'j Mention> {
     job.running_steps().flat_map(|step| &step.mentions)
 }
 
-/// Whether the user skips, turns off or replaces one of its checks, which only holds while the job is split.
-fn is_overruled(plan: &Plan, job: &ReadJob) -> bool {
-    let is_skipped = |name: &String| plan.request.skip.contains(name);
-    let calls = mentions(job).filter_map(|one| one.call.as_ref());
-    calls.flat_map(|call| steps_for_call(&plan.pipeline, call)).any(|(name, step)| {
+/// Whether the user skips, turns off or replaces all the checks of a step, which would not run if the job were split.
+fn is_overruled(plan: &Plan, step: &ReadStep) -> bool {
+    let is_out = |(name, step): (&String, &Arc<Step>)| {
         let is_replaced = plan.pipeline.tool(name).map_or(!step.is_composed(None), |_| step.run.is_some());
-        is_skipped(name) || step.stage.iter().any(is_skipped) || Condition::is_off(&step.when) || is_replaced
-    })
+        let is_skipped = step.stage.iter().chain([name]).any(|name| plan.request.skip.contains(name));
+        is_skipped || is_replaced || Condition::is_off(&step.when)
+    };
+    let is_left_out = |part: &Plain| matches!(part, Plain::Tool(call) if steps_for(&plan.pipeline, Some(call), &call.place).any(is_out));
+    step.calls_tools() && step.parts().iter().all(is_left_out)
 }
 
 fn variables<'j>(job: &'j ReadJob) -> impl Iterator<Item = (&'j String, &'j serde_json::Value)> {

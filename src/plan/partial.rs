@@ -1,16 +1,14 @@
 //! `--only` and `--skip`.
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
 use petgraph::visit::EdgeRef;
 
-use super::check::{LOCK_FILE, steps_for_call};
 use super::{Gate, Plan};
 use crate::pipeline::dag::Edge;
-use crate::pipeline::{Diagnostic, Diagnostics, Step};
+use crate::pipeline::{Diagnostic, Diagnostics};
 use crate::record::SkipKind;
 use crate::text;
 
@@ -35,25 +33,6 @@ fn nodes(plan: &Plan, flag: &str, names: &[String]) -> Result<Vec<NodeIndex>, Di
     let calls = (0..plan.units.len())
         .filter(|at| plan.units[*at].call().is_some_and(|call| names.contains(&call.tool)));
     names.iter().map(node).chain(jobs).chain(calls.map(NodeIndex::new).map(Ok)).collect()
-}
-
-/// The steps of sandboxed jobs that call one of these tools or scripts, or one of these stages' tools.
-/// A frozen install stands for the step `lock-file`.
-fn calling(plan: &Plan, names: &[String]) -> Vec<NodeIndex> {
-    let is_named = |(name, step): (&String, &Arc<Step>)| {
-        names.contains(name) || step.stage.as_ref().is_some_and(|stage| names.contains(stage))
-    };
-    let mut nodes = Vec::new();
-    for (index, unit) in plan.units.iter().enumerate() {
-        let Some(step) = unit.in_job.as_ref().filter(|_| !names.is_empty()) else { continue };
-        let checks_lock = !step.lock_files.is_empty() && names.iter().any(|name| name == LOCK_FILE);
-        if checks_lock
-            || step.calls.iter().flat_map(|call| steps_for_call(&plan.pipeline, call)).any(is_named)
-        {
-            nodes.push(NodeIndex::new(index));
-        }
-    }
-    nodes
 }
 
 /// The chosen nodes with all that they need. A step that is chosen with its stage and does not run needs nothing.
@@ -105,7 +84,9 @@ pub(super) fn leave_out(plan: &mut Plan) -> Result<(), Diagnostics> {
         .iter()
         .filter_map(|name| plan.dag.step(name))
         .chain(stages.iter().filter_map(|name| plan.dag.target(name)));
-    let chosen = only.iter().copied().chain(calling(plan, &plan.request.only)).chain(locked);
+    let is_asked_for = |at: &usize| plan.units[*at].in_job.as_ref().is_some_and(|step| step.is_asked_for);
+    let in_jobs = (0..plan.units.len()).filter(is_asked_for).map(NodeIndex::new);
+    let chosen = only.iter().copied().chain(in_jobs).chain(locked);
     let kept = (!only.is_empty()).then(|| needed(plan, chosen.collect()));
     let skipped: HashSet<usize> = skip.iter().flat_map(|node| plan.dag.members(*node)).collect();
     let flag = |index: usize| match &kept {

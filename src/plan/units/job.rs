@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::maker::Maker;
 use crate::pipeline::{Caching, Condition, Diagnostics, Many, Step};
+use crate::plan::check::{LOCK_FILE, steps_for};
 use crate::plan::gather::{enforcement_of, frozen_installs};
 use crate::plan::groups::JobStep;
 use crate::plan::jobs::{ReadJob, ReadStep, Shape, StepKind, shell_of};
@@ -52,6 +53,7 @@ impl Maker<'_> {
             let mut unit = Unit::idle(self.plan, job.name, id, &composed, None, Gate::Open);
             let installs = (job.is_ci() || job.hosts_steps) && step.only_installs();
             let frozen = step.mentions.iter().flat_map(|one| frozen_installs(self.plan, one));
+            let lock_files: Vec<String> = frozen.map(|(manager, _)| manager.to_owned()).collect();
             unit.in_job = Some(JobStep {
                 job: index,
                 job_id: job.id.clone(),
@@ -63,7 +65,8 @@ impl Maker<'_> {
                 is_plain: matches!(step.kind, StepKind::Plain(_)),
                 only_installs: step.only_installs(),
                 excuses_failed_install: installs,
-                lock_files: frozen.map(|(manager, _)| manager.to_owned()).collect(),
+                is_asked_for: self.is_asked_for(step, !lock_files.is_empty()),
+                lock_files,
             });
             unit.context = job.context.clone();
             unit.origin = step.step.origin.clone().or(job.job.origin.clone());
@@ -78,6 +81,18 @@ impl Maker<'_> {
             units.push(unit);
         }
         Ok(())
+    }
+
+    /// A frozen install stands for the step `lock-file`.
+    fn is_asked_for(&self, read: &ReadStep, checks_lock: bool) -> bool {
+        self.plan.request.only.iter().any(|wanted| {
+            let mut steps = read
+                .mentions
+                .iter()
+                .flat_map(|one| steps_for(&self.plan.pipeline, one.call.as_ref(), &one.place));
+            checks_lock && wanted == LOCK_FILE
+                || steps.any(|(name, step)| name == wanted || step.stage.as_ref() == Some(wanted))
+        })
     }
 
     /// A job's step with what it inherits from the job.

@@ -46,10 +46,10 @@ fn a_removed_package_fails_the_tests_although_the_user_still_has_it() {
     has!(run.record["notes"], "package-lock.json has changed");
 }
 
-/// A change to the lock file, in a project whose CI lints and tests in one script.
-fn with_changed_lock(settings: &str) -> Repo {
+/// A change to the lock file, in a project whose CI runs these commands after its install.
+fn with_changed_lock(commands: &[&str], settings: &str) -> Repo {
     let scripts = r#"{ "scripts": { "lint": "eslint a.js", "check": "npm run lint && vitest run" } }"#;
-    let repo = with(&[NODE, &workflow(&["npm ci", "npm run check"])].concat());
+    let repo = with(&[NODE, &workflow(&[&["npm ci"], commands].concat())].concat());
     repo.write("package.json", scripts)
         .write(".gate/stack.toml", format!("extends = 'gate:stack'\n{settings}"));
     repo.branch().write("package-lock.json", "{ }");
@@ -58,10 +58,12 @@ fn with_changed_lock(settings: &str) -> Repo {
 
 #[test]
 fn a_check_s_names_still_select_it_when_its_job_gets_its_own_packages() {
-    let repo = with_changed_lock("");
+    let repo = with_changed_lock(&["npm run check"], "");
     for name in ["eslint", "node-lint", "lint"] {
         has!(repo.planned(&format!("--only {name}")).join("\n"), "ci:npm-run-check");
     }
+    repo.edit("package.json", "eslint a.js", "sh lint.sh");
+    has!(repo.planned("--only node-lint").join("\n"), "ci:npm-run-check");
 }
 
 #[test]
@@ -73,18 +75,19 @@ fn a_check_that_is_skipped_or_turned_off_stays_out_when_the_dependencies_change(
         ("steps.eslint.when = false", ""),
         ("steps.node-lint.run = 'true'", ""),
     ] {
-        let planned = with_changed_lock(settings).planned(arguments).join("\n");
+        let repo = with_changed_lock(&["npm run lint", "npx vitest run"], settings);
+        let planned = repo.planned(arguments).join("\n");
         assert!(
-            !planned.contains("npm run check") && !planned.contains("eslint"),
+            !planned.contains("run lint") && !planned.contains("eslint"),
             "{settings}{arguments}: {planned}"
         );
-        has!(planned, "vitest");
+        has!(planned, "ci:npx-vitest-run");
     }
 }
 
 #[test]
 fn setup_prepares_both_the_tree_and_the_job_that_gets_its_own_packages() {
-    let repo = with_changed_lock("").env("GATE_CONFINE", "0");
+    let repo = with_changed_lock(&["npm run check"], "").env("GATE_CONFINE", "0");
     repo.tool("npm", "mkdir -p node_modules").run("").is("BLOCKED");
     repo.gate("setup --yes");
     assert!(repo.exists("node_modules"));
