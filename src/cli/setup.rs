@@ -64,6 +64,8 @@ fn start(job: &Job, repo: &Repo) -> Result<(), InstallError> {
         .current_dir(&folder)
         .env("PATH", path)
         .envs(setup::INSTALL_VARIABLES)
+        // As `production`, it would keep out the packages for development.
+        .env_remove("NODE_ENV")
         .stdin(std::process::Stdio::null());
     let filled = job.fills.map(|name| paths::join(&job.folder, name));
     let hooks = repo.has_git().then(|| SavedHooks::of(repo)).transpose()?;
@@ -119,37 +121,23 @@ fn is_agreed(args: &Args, listed: &str, question: &str) -> Result<bool, Diagnost
     Ok(args.yes || agrees(question))
 }
 
-fn keep_unfinished(repo: &Repo, folders: &[&str]) -> Result<(), Diagnostics> {
+fn keep_unfinished(repo: &Repo, folders: &[String]) -> Result<(), Diagnostics> {
     unfinished::keep_folders(&repo.root, folders)
         .map_err(|error| format!("cannot write to {}: {error}", store::OUT).into())
-}
-
-/// If the files look complete, it goes by what the last run asked for.
-fn lacking(plan: &Plan, incomplete: &[String], asking: &[StepResult]) -> Lacking {
-    let found = setup::lacking(plan, incomplete);
-    if !found.jobs.is_empty() || !found.by_hand.is_empty() || asking.is_empty() {
-        return found;
-    }
-    let folders = asking.iter().filter_map(|step| step.project.as_ref()).map(|dir| paths::join("", dir));
-    let mut asked = setup::lacking(plan, &Vec::from_iter(folders));
-    for step in asking.iter().filter(|_| asked.jobs.is_empty()) {
-        let reason = step.reason.as_deref().unwrap_or_default();
-        asked.by_hand.push(format!("what {} lacked in the last run ({reason})", step.id));
-    }
-    asked
 }
 
 /// Gives a line for each command that failed, unless no verdict depends on it.
 fn install(jobs: &[Job], repo: &Repo) -> Result<Vec<String>, Diagnostics> {
     let before: HashSet<&String> = repo.status()?.uncommitted().collect();
-    let (mut failures, mut incomplete) = (Vec::new(), Vec::new());
+    let (mut failures, mut incomplete) = (Vec::new(), unfinished::folders(&repo.root));
     // Half of the packages must not later be taken for all of them, even if gate is interrupted.
-    let filling = jobs.iter().filter(|job| job.fills.is_some()).map(|job| job.folder.as_str());
-    keep_unfinished(repo, &Vec::from_iter(filling))?;
+    let filling = Vec::from_iter(jobs.iter().filter(|job| job.fills.is_some()).map(|job| job.folder.clone()));
+    incomplete.retain(|folder| !filling.contains(folder));
+    keep_unfinished(repo, &[&incomplete[..], &filling].concat())?;
     for job in jobs {
         let failed = carry_out(job, repo)?;
         if job.fills.is_some() && !failed.is_empty() {
-            incomplete.push(job.folder.as_str());
+            incomplete.push(job.folder.clone());
         }
         if !job.is_optional {
             failures.extend(failed);
@@ -173,11 +161,12 @@ fn install(jobs: &[Job], repo: &Repo) -> Result<Vec<String>, Diagnostics> {
 pub fn run(args: Args) -> Exit {
     let (mut tried, mut failures) = (HashSet::new(), Vec::new());
     let (mut is_stuck, repo) = (false, super::repo()?);
-    let (mut incomplete, mut asking) = (unfinished::folders(&repo.root), unfinished::steps(&repo.root));
+    let (mut incomplete, asking) = (unfinished::folders(&repo.root), unfinished::steps(&repo.root));
+    incomplete.extend(asking.iter().filter_map(|step| Some(paths::join("", step.project.as_ref()?))));
     // What is installed may show that more is needed, such as a browser for a test runner.
-    let (plan, by_hand) = loop {
+    let (plan, mut by_hand) = loop {
         let plan = plan(&args)?;
-        let Lacking { toolchains, jobs, by_hand } = lacking(&plan, &incomplete, &asking);
+        let Lacking { toolchains, jobs, by_hand } = setup::lacking(&plan, &incomplete);
         let mut untried = |mut jobs: Vec<Job>| {
             jobs.retain(|job| tried.insert(job.key()));
             jobs
@@ -194,7 +183,7 @@ pub fn run(args: Args) -> Exit {
         }
         let failed = install(&jobs, &plan.repo)?;
         if !is_toolchain {
-            (is_stuck, incomplete, asking) = (!failed.is_empty(), Vec::new(), Vec::new());
+            (is_stuck, incomplete) = (!failed.is_empty(), Vec::new());
         }
         failures.extend(failed);
     };
@@ -224,9 +213,15 @@ pub fn run(args: Args) -> Exit {
         failures.push(format!("failed: {}\n", text::inert(&line)));
     }
 
+    let was_idle = tried.is_empty() && pending.is_empty() && failures.is_empty() && !warmed.has_installed;
+    if was_idle && by_hand.is_empty() {
+        for StepResult { id, reason, .. } in asking {
+            by_hand.push(format!("what {id} lacked when it last ran ({})", reason.unwrap_or_default()));
+        }
+    }
     let by_hand: String =
         by_hand.iter().map(|line| format!("to install yourself: {}\n", text::inert(line))).collect();
-    if tried.is_empty() && pending.is_empty() && failures.is_empty() && !warmed.has_installed {
+    if was_idle {
         return print_wrapped(if by_hand.is_empty() { "nothing is missing\n" } else { &by_hand });
     }
     let pipeline = if args.pipeline == "stack" { super::selection::DEFAULT } else { &args.pipeline };

@@ -1,31 +1,51 @@
-//! What is known to be missing although the files look complete: from the last run, and from the last setup.
+//! What is known to be missing although the files look complete: from earlier runs, and from the last setup.
 
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 use std::{fs, io};
 
-use super::{Run, StepResult, asks_for_setup, store};
+use indexmap::IndexMap;
+
+use super::{Run, Status, StepResult, asks_for_setup, store};
 
 /// Holds the folders whose installs have not finished. Its time is that of the last install.
 const FILE: &str = "unfinished-installs.json";
 
+const PACKAGES: [&str; 2] = ["node_modules", "*venv/lib/*/site-packages"];
+
 fn file(root: &Path) -> PathBuf {
     root.join(store::OUT).join(FILE)
+}
+
+fn written(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|facts| facts.modified()).ok()
 }
 
 pub fn folders(root: &Path) -> Vec<String> {
     fs::read(file(root)).ok().and_then(|json| serde_json::from_slice(&json).ok()).unwrap_or_default()
 }
 
-pub fn keep_folders(root: &Path, folders: &[&str]) -> io::Result<()> {
+/// Whether a folder's install did not finish, and the user has not installed there since.
+pub fn is_as_left(root: &Path, folder: &str) -> bool {
+    let start = glob::Pattern::escape(&root.join(folder).to_string_lossy());
+    let packages = PACKAGES.iter().flat_map(|own| glob::glob(&format!("{start}/{own}"))).flatten().flatten();
+    folders(root).iter().any(|known| known == folder)
+        && packages.map(|path| written(&path)).all(|time| time <= written(&file(root)))
+}
+
+pub fn keep_folders(root: &Path, folders: &[String]) -> io::Result<()> {
     store::prepare(root)?;
     store::write_atomically(&file(root), |file| Ok(serde_json::to_writer(file, folders)?))
 }
 
-/// The steps of the last run that asked for `gate setup`, unless that has installed anything since.
+/// The steps that asked for `gate setup` when they last ran, unless that has installed anything since.
 pub fn steps(root: &Path) -> Vec<StepResult> {
-    let written = |file: &PathBuf| file.metadata().and_then(|facts| facts.modified()).ok();
-    let record = store::all(root).pop().filter(|record| written(record) > written(&file(root)));
-    let mut steps = record.and_then(|it| store::load::<Run>(&it).ok()).map_or(Vec::new(), |run| run.steps);
-    steps.retain(|step| step.fix.as_deref().is_some_and(asks_for_setup));
-    steps
+    let mut latest = IndexMap::new();
+    for record in store::all(root).iter().filter(|record| written(record) > written(&file(root))) {
+        let steps = store::load::<Run>(record).map_or(Vec::new(), |run| run.steps);
+        latest.extend(
+            steps.into_iter().filter(|it| it.status != Status::Skipped).map(|it| (it.id.clone(), it)),
+        );
+    }
+    latest.into_values().filter(|step| step.fix.as_deref().is_some_and(asks_for_setup)).collect()
 }

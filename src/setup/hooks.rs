@@ -1,12 +1,13 @@
 //! Keeps the user's git hooks. A project's `prepare` script often replaces them with its own.
 //!
-//! Only git's own folder of hooks is looked after, and nothing is deleted from it.
+//! Nothing is deleted, and the files of the working tree are left alone.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use crate::os;
-use crate::repo::{Repo, files};
+use crate::repo::{Repo, files, paths};
 
 const SETTING: &str = "core.hooksPath";
 /// The ending under which a hook that replaced one of the user's is kept.
@@ -54,25 +55,28 @@ impl Hook {
 pub struct SavedHooks<'a> {
     repo: &'a Repo,
     setting: Option<String>,
-    folder: PathBuf,
-    hooks: Vec<(PathBuf, Hook)>,
+    hooks: BTreeMap<PathBuf, Hook>,
 }
 
 impl<'a> SavedHooks<'a> {
     pub fn of(repo: &'a Repo) -> io::Result<Self> {
         let setting = repo.own_setting(SETTING).map_err(io::Error::other)?;
-        let folder = repo.own_hooks_folder().map_err(io::Error::other)?;
-        let mut hooks = Vec::new();
-        if files::is_folder(&folder) {
-            for entry in fs::read_dir(&folder)? {
+        let folders =
+            [repo.own_hooks_folder(), repo.hooks_folder()].map(|folder| folder.ok()?.canonicalize().ok());
+        let listed = repo.files().map_err(io::Error::other)?;
+        let mut hooks = BTreeMap::new();
+        for folder in folders.iter().flatten().filter(|folder| folder.is_dir()) {
+            for entry in fs::read_dir(folder)? {
                 let path = entry?.path();
-                // Git runs no file with an ending, such as its samples.
-                hooks.extend(
-                    Hook::read(&path).filter(|_| path.extension().is_none()).map(|hook| (path, hook)),
-                );
+                let inner = path.strip_prefix(&repo.root).ok().and_then(Path::to_str);
+                let is_unused =
+                    path.extension().is_some_and(|ending| ending == "sample" || ending == DISPLACED);
+                if !is_unused && !inner.is_some_and(|file| paths::has(listed, file)) {
+                    hooks.extend(Hook::read(&path).map(|hook| (path, hook)));
+                }
             }
         }
-        Ok(Self { repo, setting, folder, hooks })
+        Ok(Self { repo, setting, hooks })
     }
 
     /// Returns whether anything had changed.
@@ -80,7 +84,7 @@ impl<'a> SavedHooks<'a> {
         let mut has_changed = false;
         for (path, hook) in &self.hooks {
             // A link in the folder's place may lead into the working tree.
-            files::ensure_folder(&self.folder)?;
+            path.parent().map_or(Ok(()), files::ensure_folder)?;
             has_changed |= hook.restore(path)?;
         }
         if self.repo.own_setting(SETTING).map_err(io::Error::other)? != self.setting {

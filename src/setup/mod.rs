@@ -43,13 +43,12 @@ fn of_project(plan: &Plan, project: &Project, flags: &[String], is_incomplete: b
         _ => None,
     };
     let path = manager.iter().flat_map(Supply::bins).collect();
-    jobs.push(Job {
-        folder: install.folder.clone(),
-        command: [&install.command[..], flags].concat(),
-        path,
-        fills,
-        ..Job::default()
-    });
+    // `npm ci` would first remove all the packages that are there.
+    let command = match install.is_done && install.command == ["npm", "ci"] {
+        true => ["npm", "install", "--no-save"].map(String::from).to_vec(),
+        false => [&install.command[..], flags].concat(),
+    };
+    jobs.push(Job { folder: install.folder.clone(), command, path, fills, ..Job::default() });
     jobs
 }
 

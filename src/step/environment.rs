@@ -3,6 +3,7 @@
 use regex::Regex;
 
 use super::job::Job;
+use crate::ecosystem::{Ecosystem, installed, python};
 use crate::formats::Parsed;
 use crate::record::{Finding, Level, unfinished};
 use crate::repo::paths;
@@ -63,30 +64,44 @@ fn missing_package(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverifie
     let sign = Regex::new(&COMMANDS.missing_import)
         .ok()
         .filter(|_| unit.in_job.is_none() && unit.project.is_some())?;
-    let plain = |name: &str| name.to_lowercase().replace('_', "-");
-    // A module may have another name than its package, or come with another package.
-    let is_unfinished = unfinished::folders(&plan.repo.home)
-        .iter()
-        .any(|folder| paths::upwards(unit.folder()).any(|above| above == folder));
-    let listed_in = |said: &str| {
-        let name = plain(&sign.captures(said)?["name"]);
-        let is_own = plan.projects.iter().any(|project| plain(&project.name()) == name);
-        let mut around = plan.projects.iter().filter(|project| project.holds(unit.folder()));
-        let is_listed =
-            around.any(|project| project.manifest.packages.iter().any(|package| plain(package) == name));
+    let is_unfinished =
+        paths::upwards(unit.folder()).any(|above| unfinished::is_as_left(&plan.repo.home, above));
+    let reason_for = |said: &String| {
+        let name = python::normal(&sign.captures(said)?["name"]);
+        let is_own = plan.projects.iter().any(|project| python::normal(&project.name()) == name);
         let is_installed =
             |folder: &String| plan.repo.root.join(unit.folder()).join(folder).join(&name).exists();
-        ((is_listed || is_unfinished) && !is_own && !plan.pipeline.checkout.packages.iter().any(is_installed))
-            .then_some(name)
+        if is_own || plan.pipeline.checkout.packages.iter().any(is_installed) {
+            return None;
+        }
+        match package_of(job, &name) {
+            _ if is_unfinished => {
+                Some(format!("it cannot import {name}, and the last install did not finish"))
+            }
+            package => Some(format!("the package {} is in the manifest, and is not installed", package?)),
+        }
     };
     let mut said = errors_of(parsed);
     said.extend(said.is_empty().then(|| output.to_owned()));
-    let names = said.iter().map(|said| listed_in(said)).collect::<Option<Vec<_>>>()?;
-    let reason = match is_unfinished {
-        true => format!("it cannot import {}, and the last install did not finish", names[0]),
-        false => format!("the package {} is in the manifest, and is not installed", names[0]),
-    };
+    let reason = said.iter().map(reason_for).collect::<Option<Vec<_>>>()?.swap_remove(0);
     Some(Unverified::new(reason, "run `gate setup`, or install the project's packages again"))
+}
+
+/// The listed package that has a module. In Python that may have a longer name, as PyYAML has for `yaml`.
+fn package_of<'a>(job: &'a Job, module: &str) -> Option<&'a String> {
+    let (plan, unit) = (job.plan(), job.unit());
+    let around = plan.projects.iter().filter(|project| project.holds(unit.folder()));
+    let mut listed = around.flat_map(|project| &project.manifest.packages);
+    if let Some(package) = listed.clone().find(|package| python::normal(package) == module) {
+        return Some(package);
+    }
+    let ecosystem = plan.pipeline.projects[&unit.project.as_ref()?.kind].ecosystem;
+    let path = unit.path(plan, unit.folder()).filter(|_| ecosystem == Some(Ecosystem::Python))?;
+    let python = which::which_in("python3", Some(path), &plan.repo.root).ok()?;
+    listed.find(|package| {
+        package.replace('-', "").contains(&module.replace('-', ""))
+            && installed::version("pip", package, Some(&python), &[]).is_none()
+    })
 }
 
 /// For a command that passed: a task runner says that it ran nothing.

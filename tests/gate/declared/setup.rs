@@ -82,6 +82,18 @@ fn setup_puts_back_the_user_s_git_hooks_and_deletes_nothing() {
 }
 
 #[test]
+fn setup_puts_back_the_hooks_and_their_helpers_in_a_folder_outside_the_tree() {
+    let manifest = r#"{ "scripts": { "lint": "oxlint" }, "devDependencies": { "oxlint": "*" } }"#;
+    for setting in ["git config core.hooksPath ../mine", "rm -rf .git/hooks; ln -s ../../mine .git/hooks"] {
+        let repo = with(&format!("\n--- package.json\n{manifest}\n--- a.js"));
+        repo.tool("npm", "mkdir node_modules; echo theirs >../mine/pre-push; rm ../mine/checks.sh").commit();
+        repo.write("../mine/pre-push", "mine").write("../mine/checks.sh", "helper").sh(setting);
+        repo.gate("setup --yes");
+        assert_eq!([repo.read("../mine/pre-push"), repo.read("../mine/checks.sh")], ["mine", "helper"]);
+    }
+}
+
+#[test]
 fn setup_keeps_edits_in_a_folder_of_hooks_in_the_tree() {
     let manifest = r#"{ "scripts": { "lint": "oxlint" }, "devDependencies": { "oxlint": "*" } }"#;
     let repo = with(&format!("\n--- package.json\n{manifest}\n--- a.js\n--- .githooks/pre-push"));
@@ -221,6 +233,7 @@ fn an_install_that_did_not_finish_blocks_and_is_tried_again() {
         repo.tool("uv", "mkdir -p .venv/bin; [ $1 = venv ]").commit().gate("setup --yes");
         has!(repo.gate("setup --yes").stdout, "failed: ", install);
         has!(repo.run("").is("BLOCKED").reasons(), "the last install did not finish");
+        repo.write(".venv/lib/python3/site-packages/by_hand.py", "").run("").is("FAIL");
         has!(repo.tool("uv", "true").gate("setup --yes").stdout, install, "next: `gate run`");
         assert_eq!(repo.gate("setup --yes").stdout, "nothing is missing\n");
     }
@@ -233,7 +246,8 @@ fn setup_installs_again_the_packages_of_which_a_run_missed_one() {
     repo.tool("vitest", "echo \"Cannot find package 'ms'\"; exit 1").tool("npm", "true");
     assert_eq!(repo.write("node_modules/other", "").gate("setup").stdout, "nothing is missing\n");
     has!(repo.run("").is("BLOCKED").reasons(), "run `gate setup`");
-    has!(repo.gate("setup --yes").stdout, "$ npm install");
+    repo.write("package-lock.json", "{}").gate("run --only conflict-markers");
+    has!(repo.gate("setup --yes").stdout, "$ npm install --no-save");
     assert_eq!(repo.gate("setup").stdout, "nothing is missing\n");
 }
 
@@ -322,4 +336,14 @@ fn tests_that_cannot_load_without_the_project_s_packages_are_unverified() {
     repo.tool("node", "cat $SIDE/report; exit 1");
     has!(repo.run("").is("BLOCKED").reasons(), "own packages are not installed");
     repo.write("node_modules/ms/index.js", "").run("").is("FAIL");
+}
+
+#[test]
+fn a_module_is_missing_if_a_listed_package_of_a_longer_name_is_not_installed() {
+    let repo =
+        with("\n--- requirements.txt\nPyYAML\n--- test_a.py\n--- .gitignore\n.venv\n--- .venv/pyvenv.cfg");
+    repo.script(".venv/bin/python3", "true")
+        .script(".venv/bin/pytest", "echo \"No module named 'yaml'\"; exit 2");
+    has!(repo.run("").is("BLOCKED").reasons(), "the package pyyaml is in the manifest");
+    repo.write(".venv/lib/python3/site-packages/PyYAML-6.dist-info/METADATA", "").run("").is("FAIL");
 }
