@@ -123,6 +123,10 @@ impl Attempt {
         self.is_clean() && !self.was_retried
     }
 
+    pub fn findings(&self) -> &[Finding] {
+        &self.reading.parsed.findings
+    }
+
     pub fn has_errors(&self) -> bool {
         self.reading.has_errors()
     }

@@ -39,6 +39,10 @@ impl<'a> OldFindings<'a> {
         Self { left, change }
     }
 
+    pub fn has_like(&self, finding: &Finding) -> bool {
+        self.left.contains_key(&likeness(finding, self.change))
+    }
+
     /// Whether the base has one like it that has not been taken yet.
     pub fn take(&mut self, finding: &Finding) -> bool {
         let Some(count @ 1..) = self.left.get_mut(&likeness(finding, self.change)) else { return false };

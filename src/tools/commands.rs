@@ -96,6 +96,8 @@ pub struct Commands {
     pub no_engine: String,
     /// A regular expression for an import that fails, with the package's `name`.
     pub missing_import: String,
+    /// A regular expression for the total of a coverage report, whose first group is the number of missed statements.
+    pub missed_statements: String,
     /// A regular expression for all that a task runner prints when it has run no command.
     pub did_nothing: String,
     /// Flags that suggest a write. A call with one that its tool does not list in `writes` or `drops` is not plain.

@@ -3,10 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use regex::Regex;
 use serde::{Deserialize, Serialize};
 
 use super::attempt::first_attempt;
-use super::obstacle::judge_exit;
+use super::obstacle::{end_of_log, judge_exit};
 use super::reuse;
 use super::run::{BaseRun, GroupRun};
 use super::state::Started;
@@ -18,6 +19,7 @@ use crate::sandbox::Tree;
 use crate::step::job::Job;
 use crate::step::label::OldFindings;
 use crate::text::{self, re};
+use crate::tools::COMMANDS;
 use crate::unverified::Unverified;
 
 const TAG: &str = ".base";
@@ -91,6 +93,8 @@ struct Failure {
     reason: Option<String>,
     findings: Vec<Finding>,
     last_lines: Vec<String>,
+    /// The statements that a coverage report counts as missed. A floor that the base fails too says nothing else.
+    missed: Option<u64>,
 }
 
 fn steady(text: &str) -> String {
@@ -102,7 +106,8 @@ fn is_error(finding: &Finding) -> bool {
 }
 
 impl Failure {
-    fn of(outcome: &Outcome) -> Self {
+    fn of(outcome: &Outcome, log: &str) -> Self {
+        let total = Regex::new(&COMMANDS.missed_statements).ok().and_then(|total| total.captures(log));
         let crashes = outcome.findings.iter().filter(|finding| finding.category == Category::Crash);
         let lines: Vec<String> = crashes.flat_map(|crash| crash.message.lines()).map(steady).collect();
         Self {
@@ -110,19 +115,17 @@ impl Failure {
             reason: outcome.step.reason.as_deref().map(steady),
             findings: outcome.findings.iter().filter(|finding| is_error(finding)).cloned().collect(),
             last_lines: lines[lines.len().saturating_sub(COMPARED_LINES)..].to_vec(),
+            missed: total.and_then(|total| total[1].parse().ok()),
         }
     }
 
-    fn has_new_finding(&self, before: &Self, change: &Change) -> bool {
-        let mut old = OldFindings::new(&before.findings, change);
-        !self.findings.iter().all(|finding| old.take(finding))
-    }
-
     fn is_within(&self, other: &Self, change: &Change) -> bool {
+        let mut old = OldFindings::new(&other.findings, change);
         self.exit_code == other.exit_code
             && self.reason == other.reason
-            && !self.has_new_finding(other, change)
+            && self.findings.iter().all(|finding| old.take(finding))
             && self.last_lines == other.last_lines
+            && self.missed <= other.missed
     }
 }
 
@@ -144,7 +147,7 @@ pub async fn compare_after_gap(job: &Job, group: &GroupRun, outcome: &mut Outcom
             "it fails after a step that gate does not run, and there is no base to compare with",
         );
     };
-    let own = Failure::of(outcome);
+    let own = Failure::of(outcome, &end_of_log(job, &job.tag));
     let memo = memo_name(job, commit);
     let cache = job.runner.reuse.as_ref().map(|reuse| &reuse.cache).zip(memo.as_ref());
     let remembered =
@@ -163,22 +166,30 @@ pub async fn compare_after_gap(job: &Job, group: &GroupRun, outcome: &mut Outcom
     else {
         return;
     };
-    let before = Failure::of(&before);
+    let before = Failure::of(&before, &end_of_log(job, TAG));
     if let Some((cache, name)) = cache {
         cache.keep_local(name, &[serde_json::to_vec(&before).unwrap_or_default()]);
     }
     if own.is_within(&before, change) {
         return leave_to_ci(outcome, FAILS_ON_BASE);
     }
-    let mut old = OldFindings::new(&before.findings, change);
+    // One more of a kind that the base has may be the fault of the change, or of the skipped step.
+    let old = OldFindings::new(&before.findings, change);
     for finding in &mut outcome.findings {
-        if finding.category == Category::Crash || is_error(finding) && old.take(finding) {
+        if finding.category == Category::Crash || is_error(finding) && old.has_like(finding) {
             finding.excuse("the step also fails on the base");
         }
     }
     outcome.step.status = Status::Passed;
-    if !own.has_new_finding(&before, change) || own.reason.is_some() {
-        let reason = "it fails after a step that gate does not run, and fails in another way on the base";
+    if own.findings.iter().all(|finding| old.has_like(finding)) || own.reason.is_some() {
+        let reason = match own.missed.zip(before.missed).filter(|(now, then)| now > then) {
+            Some((now, then)) => {
+                format!("it fails on the base too, but the missed statements went from {then} to {now}")
+            }
+            None => {
+                "it fails after a step that gate does not run, and fails in another way on the base".into()
+            }
+        };
         Unverified::new(reason, format!("compare {} with {}", job.log_name(""), job.log_name(TAG)))
             .mark(outcome);
     }

@@ -34,7 +34,7 @@ pub struct Seen<'a> {
 
 /// For a command that did not pass: notes in the attempt what kept it from showing anything about the change.
 pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
-    let log = end_of_log(job);
+    let log = end_of_log(job, &job.tag);
     if let Some(why @ Hindrance::AbsentServer(_)) = &seen.observed.hindrance {
         attempt.exit_code = Some(STOPPED);
         attempt.obstacle = Some(absent_server(why, &log));
@@ -45,7 +45,9 @@ pub(super) fn find(job: &Job, seen: &Seen, attempt: &mut Attempt) {
     }
     attempt.left_to_ci = only_for_ci(job, seen, attempt).filter(|_| !attempt.has_errors());
     let missing = missing_command(&log).filter(|_| !attempt.has_errors());
-    let obstacle = missing.or_else(|| silently_offline(seen, attempt)).or_else(|| cause(job, seen, &log));
+    let obstacle = missing
+        .or_else(|| silently_offline(seen, attempt))
+        .or_else(|| cause(job, seen, &log, attempt.findings()));
     attempt.obstacle = obstacle.filter(|_| !job.is_stopping());
 }
 
@@ -64,8 +66,8 @@ pub fn obstacle_of_service(job: &Job, observed: &Observation) -> Option<Unverifi
     let (plan, sandbox) = (job.plan(), job.opened()?.sandbox.as_ref()?);
     let placement = job.unit().placement.filter(|placement| placement.is_confined)?;
     let namer = Namer::new(plan, &plan.groups[placement.group], &sandbox.workspace, Looks::Ignored);
-    let log = end_of_log(job);
-    missing_command(&log).or_else(|| cause(job, &Seen { observed, namer: &namer }, &log))
+    let log = end_of_log(job, &job.tag);
+    missing_command(&log).or_else(|| cause(job, &Seen { observed, namer: &namer }, &log, &[]))
 }
 
 /// A step that fails against a service which could not reach its database shows nothing about the change.
@@ -83,12 +85,12 @@ pub fn blame_service(job: &Job, outcome: &mut Outcome) {
     Unverified::new(reason, how_to_allow(plan, service, &refusal)).mark(outcome);
 }
 
-fn end_of_log(job: &Job) -> String {
-    let log = text::ending(&job.plan().repo.root.join(job.log_name(&job.tag)), SEARCHED_BYTES);
+pub(super) fn end_of_log(job: &Job, tag: &str) -> String {
+    let log = text::ending(&job.plan().repo.root.join(job.log_name(tag)), SEARCHED_BYTES);
     text::plain(&log.unwrap_or_default()).into_owned()
 }
 
-fn cause(job: &Job, seen: &Seen, log: &str) -> Option<Unverified> {
+fn cause(job: &Job, seen: &Seen, log: &str, findings: &[Finding]) -> Option<Unverified> {
     let (plan, unit) = (job.plan(), job.unit());
     if let Some(refusal) = seen.observed.refusals.iter().min_by_key(|it| matches!(it, Refusal::Read(_))) {
         let reason = format!("it failed after the sandbox refused {refusal}");
@@ -100,9 +102,14 @@ fn cause(job: &Job, seen: &Seen, log: &str) -> Option<Unverified> {
             "give it a step of your own",
         ));
     }
+    // An install may build the project, as npm's `prepare` does.
+    let is_in_source = |finding: &Finding| {
+        let file = finding.file.as_ref().filter(|_| finding.level == Level::Error && finding.line.is_some());
+        file.is_some_and(|file| plan.repo.files().is_ok_and(|all| paths::has(all, file)))
+    };
     offline(log)
         .or_else(|| missing_settings(job, seen))
-        .or_else(|| failed_install(unit, log))
+        .or_else(|| failed_install(unit, log).filter(|_| !findings.iter().any(is_in_source)))
         .or_else(|| ignored_file(job, seen))
         .or_else(|| skipped_preparation(plan, unit))
 }

@@ -40,8 +40,7 @@ fn a_new_finding_blocks_beside_those_that_the_base_has() {
     let found = after_gap(&mypy("old"), &mypy("old new")).run("").is("FAIL").findings();
     assert_eq!(found, ["critical ci:sh-check.sh a.py:1 misc", "low ci:sh-check.sh a.py:1 misc"]);
     let again = mypy("old").replace("; echo", "; echo 'a.py:2: error: old  [misc]'; echo");
-    let found = after_gap(&mypy("old"), &again).run("").is("FAIL").findings();
-    assert_eq!(found, ["critical ci:sh-check.sh a.py:2 misc", "low ci:sh-check.sh a.py:1 misc"]);
+    has!(after_gap(&mypy("old"), &again).run("").is("BLOCKED").reasons(), "in another way on the base");
 }
 
 #[test]
@@ -455,4 +454,26 @@ fn the_plan_names_a_job_s_servers() {
     let job = "\n--- .github/workflows/ci.yml\non: pull_request
 jobs: { ci: { services: { db: { image: 'postgres:16' } }, steps: [{ run: sh test.sh }] } }";
     has!(with(job).gate("plan").stdout, "job ci, with postgres:16\n");
+}
+
+#[test]
+fn a_coverage_floor_that_the_base_misses_too_is_unverified_if_the_change_adds_untested_code() {
+    let report = |all: u32, missed: u32| {
+        format!(
+            "echo 'TOTAL  {all}  {missed}  99%'; echo 'Coverage failure: total of 99 is less than fail-under=100'; exit 2"
+        )
+    };
+    after_gap(&report(500, 2), &report(510, 2)).run("").is("PASS");
+    has!(after_gap(&report(500, 2), &report(510, 3)).run("").is("BLOCKED").reasons(), "from 2 to 3");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn an_install_that_builds_the_project_fails_for_an_error_in_its_code() {
+    for (file, verdict) in [("a.ts", "FAIL"), ("node_modules/b/b.ts", "BLOCKED")] {
+        let repo =
+            with(&["\n--- package.json\n{}\n--- a.ts", &workflow(&["npm install", "sh check.sh"])].concat());
+        repo.tool("npm", &format!("echo \"{file}(1,1): error TS2322: Type 'a' is wrong.\"; exit 2"));
+        repo.commit().run("").is(verdict);
+    }
 }
