@@ -102,8 +102,14 @@ impl Suite {
         parsed.summarised(totals)
     }
 
-    /// The binary died, as on an abort or a stack overflow.
+    /// The binary died, as on an abort or a stack overflow, or a test ended the process.
     fn abandon(self, parsed: &mut Parsed, source: &Source) {
+        // If the only test that was still running exits with 0, no test is left out.
+        let passed = self.results.values().filter(|result| *result == "ok").count() as u64;
+        if source.passed && passed + 1 == self.total {
+            let totals = TestCounts { passed: self.total, ..TestCounts::default() };
+            return self.close(source, totals).into_iter().for_each(|suite| parsed.absorb(suite));
+        }
         parsed.broke(
             Case {
                 message: Some("a test binary ended without a summary".into()),

@@ -81,7 +81,8 @@ pub struct Tool {
     /// Flags that change files, which are left out where the repository passes them.
     pub writes: Many<String>,
     /// For a formatter: the flags of which a call needs one to fail on its findings. If CI passes none, only new findings block.
-    pub fails_with: Many<String>,
+    /// Without `writes`, they are by default the flags that `check` has and `fix` lacks.
+    pub fails_with: Option<Many<String>>,
     /// Other flags to leave out, beside those that `check` sets. One that ends in `=` takes a value.
     pub drops: Many<String>,
     /// Only a call with no arguments is plain, and gate then runs the tool in its own way in each project.
@@ -174,6 +175,13 @@ impl Tool {
     /// The rest of `check`.
     pub fn flags(&self) -> &[String] {
         &self.check[self.command().len()..]
+    }
+
+    /// `fails_with`, or its default.
+    pub fn failing_flags(&self) -> Vec<String> {
+        let is_own = |flag: &&String| self.formats && self.writes.is_empty() && !self.fix.contains(flag);
+        let usual = || self.flags().iter().filter(is_own).cloned().collect();
+        self.fails_with.as_ref().map_or_else(usual, |flags| flags.to_vec())
     }
 
     /// Each way in which a script may call it.

@@ -72,16 +72,17 @@ fn positions(spelling: &[&str], words: &[Word]) -> Option<Vec<usize>> {
 impl Entry<'_> {
     fn call(&self, program: Vec<Word>, written: &[Word], place: &Place) -> Call {
         let tool = self.tool;
-        let own = flags::clashing(tool.flags());
-        let arguments =
-            flags::without(written, &[&own[..], &tool.writes, &tool.fails_with, &tool.drops].concat());
-        let has = |wanted: &[String]| !flags::only(written, wanted).is_empty();
+        let (own, failing) = (flags::clashing(tool.flags()), tool.failing_flags());
+        let arguments = flags::without(written, &[&own[..], &tool.writes, &failing, &tool.drops].concat());
+        let has = |wanted: &[String]| {
+            !flags::only(written, wanted).is_empty() || written.iter().any(|word| flags::groups(word, wanted))
+        };
         Call {
             tool: self.name.to_owned(),
             program,
             arguments,
             is_bare: written.is_empty(),
-            is_lenient: has(&tool.writes) || !tool.fails_with.is_empty() && !has(&tool.fails_with),
+            is_lenient: has(&tool.writes) || !failing.is_empty() && !has(&failing),
             place: place.clone(),
             ..Call::default()
         }

@@ -1,7 +1,7 @@
 //! The one parser of a command's flags. In a list of flags, one that ends in `=` takes a value.
 
 use crate::shell::Word;
-use crate::text::wildcard;
+use crate::text::{re, wildcard};
 
 /// A flag with its value, or a word that is no flag.
 pub struct Argument<'a> {
@@ -61,6 +61,12 @@ pub fn without(mut words: &[Word], flags: &[String]) -> Vec<Word> {
 pub fn only(words: &[Word], flags: &[String]) -> Vec<Word> {
     let given = (0..words.len()).filter_map(|at| first(&words[at..], flags));
     given.filter(|argument| argument.known.is_some()).flat_map(|argument| argument.words.to_vec()).collect()
+}
+
+/// Whether a word is a group of short flags that has one of these, as `-lw` has `-w`.
+pub fn groups(word: &Word, flags: &[String]) -> bool {
+    re!("^-[A-Za-z]{2,3}$").is_match(&word.text)
+        && flags.iter().any(|flag| flag.len() == 2 && word.text.contains(&flag[1..]))
 }
 
 /// The arguments without some flags, and the value of the first of those.

@@ -7,7 +7,6 @@ use super::reader::{CommandReader, Home};
 use super::scripts::{Managed, Started};
 use crate::pipeline::Tool;
 use crate::shell::{self, Joined, Word};
-use crate::text::re;
 use crate::tools::COMMANDS;
 
 /// Stands for the files in a hook's command while that is read.
@@ -113,10 +112,8 @@ impl CommandReader<'_> {
     /// Whether an argument that is left may still make a tool write, as `--update-all` or the `w` in `-lw` does.
     fn may_write(&self, tool: &Tool, word: &Word) -> bool {
         let name = word.text.split('=').next().unwrap_or_default();
-        let is_cluster = re!("^-[A-Za-z]{2,3}$").is_match(name);
-        let is_in_cluster = |flag: &String| flag.len() == 2 && name.contains(&flag[1..]);
         !name.starts_with("--no-") && crate::text::any_wildcard(&COMMANDS.writing_flags, name)
-            || is_cluster && tool.writes.iter().any(is_in_cluster)
+            || super::flags::groups(word, &tool.writes)
     }
 
     /// `c8 mocha`: the one tool that a coverage tool starts.

@@ -66,11 +66,15 @@ pub fn events(on: &Node) -> Result<Vec<Event>, Unreadable> {
     if names.contains(&"push") && (has_branches || !push["tags"].or(&push["tags-ignore"]).exists()) {
         let mut event = event("push", push, branch_filter(push, "branch"));
         let branches = push["branches"].texts();
-        event.is_after_merge = branches.iter().any(|name| !name.contains('*'))
-            && !branches.iter().any(|name| name.trim_matches(['*', '/']).is_empty());
-        if event.is_after_merge && request.is_none_or(|name| name == "pull_request_target") {
+        let has_wildcard = branches.iter().any(|name| name.trim_matches(['*', '/']).is_empty());
+        event.is_after_merge = branches.iter().any(|name| !name.contains('*')) && !has_wildcard;
+        let has_no_request = request.is_none_or(|name| name == "pull_request_target");
+        if event.is_after_merge && has_no_request {
             // Nothing checks the change before it reaches the default branch, so these checks stand in.
             event.condition = event.condition.or(branch_filter(push, "default_branch"));
+        } else if has_no_request && (branches.is_empty() || has_wildcard) {
+            // They check a change on its own branch. One that is made on the default branch must pass them too.
+            event.condition = event.condition.or(Condition::Test("branch == default_branch".into()));
         }
         events.push(event);
     }

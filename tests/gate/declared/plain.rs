@@ -266,6 +266,7 @@ fn a_formatter_blocks_on_old_findings_only_if_it_fails_ci() {
         ("isort", "isort -c .", false),
         ("isort", "isort --diff --color .", true),
         ("prettier", "npx prettier -l .", false),
+        ("prettier", "npx prettier -lu .", false),
         ("prettier", "npx prettier .", true),
         ("ruff-format", "ruff format --diff", false),
         ("pyproject-fmt", "pyproject-fmt pyproject.toml", false),
@@ -273,5 +274,27 @@ fn a_formatter_blocks_on_old_findings_only_if_it_fails_ci() {
         let plan = with(&[files, &workflow(&[command])].concat()).gate("plan --format json").json();
         let step = plan["steps"].as_array().unwrap().iter().find(|step| step["id"] == tool).unwrap();
         assert_eq!(step["only_new"] == true, only_new, "{command}");
+    }
+}
+
+#[test]
+fn a_workflow_for_every_other_branch_also_checks_a_change_on_the_default_one() {
+    let ci = workflow(&["sh check.sh"])
+        .replace("on: pull_request", "on: { push: { branches-ignore: [main, wip] } }");
+    let repo = with(&ci);
+    assert_eq!(repo.commit().planned(""), ["ci:sh-check.sh <- ci.yml:6: sh check.sh"]);
+    repo.sh("git checkout -qb wip");
+    assert_eq!(repo.planned(""), [""; 0]);
+}
+
+#[test]
+fn a_rust_test_may_end_its_process_with_success_if_it_leaves_no_other_test_out() {
+    for (results, passes) in [("test a ... ok", true), ("", false)] {
+        let repo = with(
+            &["\n--- Cargo.toml\n[package]\nname = 'a'\n--- src/main.rs", &workflow(&["cargo test"])]
+                .concat(),
+        );
+        repo.tool("cargo", &format!("echo 'running 2 tests'; echo '{results}'")).commit();
+        assert_eq!(repo.gate("run").code == 0, passes, "{results}");
     }
 }

@@ -60,7 +60,7 @@ fn triggers_become_conditions_and_path_filters() {
         ("{ pull_request: { paths-ignore: ['*.md'] } }", json!({ "files": ["/**", "!/*.md"] })),
         (
             "{ push: { branches-ignore: ['wip/*'] } }",
-            json!({ "when": "not (branch is matching('^wip/[^/]*$'))" }),
+            json!({ "when": "not (branch is matching('^wip/[^/]*$')) or branch == default_branch" }),
         ),
         (
             "{ push: { branches: [main], tags: [v*] } }",
