@@ -77,6 +77,13 @@ pub struct Owner {
     pub script: String,
 }
 
+impl Owner {
+    /// `script` is a folder and a name.
+    pub fn names(&self, (folder, script): &(String, String)) -> bool {
+        self.project.dir == *folder && self.script == *script
+    }
+}
+
 impl Source {
     pub fn is_ci(&self) -> bool {
         matches!(self, Self::Job { .. } | Self::Hook { in_ci: true, .. })
@@ -137,13 +144,18 @@ pub fn step_for<'a>(pipeline: &'a Pipeline, name: &str, project: Option<&Project
 /// The steps by which a team may speak of a command: that of its tool, and those that name a script which it is part of.
 pub fn steps_for<'a>(
     pipeline: &'a Pipeline,
-    call: Option<&'a Call>,
-    place: &'a Place,
-) -> impl Iterator<Item = (&'a String, &'a Arc<Step>)> {
-    pipeline.all_steps().filter(move |(name, step)| {
-        call.is_some_and(|call| call.tool == **name)
-            || place.scripts.iter().any(|(_, script)| step.script.contains(script))
-    })
+    owners: &'a [Owner],
+    command: &'a Mention,
+) -> Vec<(&'a str, &'a Step)> {
+    let mut steps = Vec::new();
+    if let Some(call) = &command.call {
+        steps.extend(pipeline.any_step(&call.tool).map(|step| (call.tool.as_str(), &**step)));
+    }
+    for owner in owners.iter().filter(|owner| command.place.scripts.iter().any(|script| owner.names(script)))
+    {
+        steps.push((owner.name.as_str(), &*owner.step));
+    }
+    steps
 }
 
 pub fn owners(pipeline: &Pipeline, projects: &[Arc<Project>]) -> Vec<Owner> {

@@ -313,9 +313,9 @@ impl Gatherer<'_> {
             reaches,
             after: Vec::new(),
         };
-        check.owner = check.place().scripts.iter().find_map(|(folder, script)| {
-            self.owners.iter().find(|owner| owner.project.dir == *folder && owner.script == *script).cloned()
-        });
+        let scripts = &check.place().scripts;
+        check.owner =
+            scripts.iter().find_map(|script| self.owners.iter().find(|it| it.names(script))).cloned();
         check.stage = self.stage_of(&check);
         check.is_suite = self.is_suite(&check);
         self.checks.push(check);

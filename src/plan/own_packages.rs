@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
-use super::check::steps_for;
+use super::check::{self, Owner, steps_for};
 use super::jobs::{ReadJob, ReadStep, Shape, StepKind};
 use super::outdated::{self, Outdated};
 use super::{Plan, Project, pins};
@@ -16,7 +16,7 @@ use crate::record::Category;
 use crate::repo::paths;
 use crate::shell::Word;
 use crate::text::any_wildcard;
-use crate::tools::{COMMANDS, Call, Mention, Plain, patterns};
+use crate::tools::{COMMANDS, Call, Mention, patterns};
 
 pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
     let split = jobs.iter_mut().filter(|job| job.shape == Shape::Tools);
@@ -32,6 +32,7 @@ pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
         }
     }
     let outdated = LazyCell::new(|| outdated::files(plan));
+    let owners = LazyCell::new(|| check::owners(&plan.pipeline, &plan.projects));
     for (calls, job) in split {
         if calls.iter().any(|call| contested.contains(call)) || !calls.is_empty() && chooses_versions(job) {
             job.shape = Shape::Whole;
@@ -40,7 +41,7 @@ pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
                 |one: &&Outdated| depends_on(plan, job, one.project) && !one.is_frozen_in(plan, job);
             if let Some(one) = outdated.iter().find(concerns) {
                 (job.outdated, job.shape) = (Some(one.file.to_owned()), Shape::Whole);
-                for step in job.steps.iter_mut().filter(|step| is_overruled(plan, step)) {
+                for step in job.steps.iter_mut().filter(|step| is_overruled(plan, &owners, step)) {
                     step.kind = StepKind::Off;
                 }
             }
@@ -53,14 +54,16 @@ fn mentions<'j>(job: &'j ReadJob) -> impl Iterator<Item = &'j Mention> {
 }
 
 /// Whether the user skips, turns off or replaces all the checks of a step, which would not run if the job were split.
-fn is_overruled(plan: &Plan, step: &ReadStep) -> bool {
-    let is_out = |(name, step): (&String, &Arc<Step>)| {
+fn is_overruled(plan: &Plan, owners: &[Owner], step: &ReadStep) -> bool {
+    let is_out = |(name, step): (&str, &Step)| {
         let is_replaced = plan.pipeline.tool(name).map_or(!step.is_composed(None), |_| step.run.is_some());
-        let is_skipped = step.stage.iter().chain([name]).any(|name| plan.request.skip.contains(name));
+        let is_skipped = plan.request.skip.iter().any(|it| it == name || Some(it) == step.stage.as_ref());
         is_skipped || is_replaced || Condition::is_off(&step.when)
     };
-    let is_left_out = |part: &Plain| matches!(part, Plain::Tool(call) if steps_for(&plan.pipeline, Some(call), &call.place).any(is_out));
-    step.calls_tools() && step.parts().iter().all(is_left_out)
+    let mut calls = step.mentions.iter().filter(|one| one.call.is_some());
+    step.calls_tools()
+        && !step.mentions.iter().any(Mention::installs)
+        && calls.all(|call| steps_for(&plan.pipeline, owners, call).into_iter().any(is_out))
 }
 
 fn variables<'j>(job: &'j ReadJob) -> impl Iterator<Item = (&'j String, &'j serde_json::Value)> {

@@ -85,11 +85,9 @@ impl Maker<'_> {
 
     /// A frozen install stands for the step `lock-file`.
     fn is_asked_for(&self, read: &ReadStep, checks_lock: bool) -> bool {
+        let (pipeline, owners) = (&self.plan.pipeline, self.decider.owners);
         self.plan.request.only.iter().any(|wanted| {
-            let mut steps = read
-                .mentions
-                .iter()
-                .flat_map(|one| steps_for(&self.plan.pipeline, one.call.as_ref(), &one.place));
+            let mut steps = read.mentions.iter().flat_map(|one| steps_for(pipeline, owners, one));
             checks_lock && wanted == LOCK_FILE
                 || steps.any(|(name, step)| name == wanted || step.stage.as_ref() == Some(wanted))
         })
