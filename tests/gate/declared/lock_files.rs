@@ -38,6 +38,7 @@ fn the_flags_of_an_install_say_whether_and_where_it_is_frozen() {
     for (install, is_checked) in [
         ("pnpm --dir . install", true),
         ("pnpm install", true),
+        ("nci", true),
         ("pnpm install --no-frozen-lockfile", false),
         ("npm ci --prefix web", true),
     ] {
