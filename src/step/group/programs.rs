@@ -20,6 +20,8 @@ pub(super) fn make_python(sandbox: &Sandbox, python: &Path) -> Result<(), Unveri
     if folder.join("bin/pip").exists() && folder.join("bin/python").exists() {
         return Ok(());
     }
+    // Making one takes seconds, and a job whose packages cannot be reused needs one on each run. So a spare is kept for a week.
+    let recipe = text::digest([MAKE_STANDALONE]);
     let [python, folder, script] =
         [&python.to_string_lossy(), &folder.to_string_lossy(), MAKE_STANDALONE].map(text::quote);
     let launch = Launch {
@@ -29,8 +31,13 @@ pub(super) fn make_python(sandbox: &Sandbox, python: &Path) -> Result<(), Unveri
               {python} -m venv --clear {folder} || uv venv --clear --seed --python {python} {folder} || exit
               {folder}/bin/python -m pip install --quiet --no-compile --retries 0 --timeout 5 --upgrade pip || true
             }}
+            rm -rf {folder}
+            spare={folder}.{recipe}.$({python} -c 'import sys; print(sys.executable, sys.version)' | cksum | tr -d ' ')
+            find \"$spare\" -maxdepth 0 -mtime -7 | grep -q . && cp -a \"$spare\" {folder} && exit
             create
-            {folder}/bin/python -c {script} || {{ rm -rf {folder}; create; }}"
+            {folder}/bin/python -c {script} || {{ rm -rf {folder}; create; }}
+            rm -rf {folder}.*
+            cp -a {folder} {folder}.part && mv {folder}.part \"$spare\" || true"
         ),
         dir: sandbox.workspace.temp(),
         isolation: Some(sandbox.isolation.clone()),

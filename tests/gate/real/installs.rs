@@ -82,3 +82,14 @@ fn system_packages_that_are_installed_leave_no_gap() {
     let repo = project(&[PYTHON, &workflow(&["sudo apt-get install bash", "pytest"])].concat());
     assert_eq!(repo.planned(""), ["ci:pytest <- ci.yml:7: pytest"]);
 }
+
+#[test]
+#[ignore = "needs real tools"]
+fn a_job_that_installs_again_starts_from_a_python_without_its_earlier_packages() {
+    let lacks = format!("if {IMPORTS}; then exit 1; fi");
+    let repo =
+        project(&[PYTHON, &workflow(&[&lacks, "pip install cowsay==6.1", IMPORTS, IS_QUIET])].concat());
+    for _ in 0..2 {
+        repo.run("--no-cache").is("PASS");
+    }
+}
