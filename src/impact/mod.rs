@@ -1,8 +1,9 @@
 //! What a change can affect. Test selection, flaky tests and mutation testing ask the [`FileGraph`] of one project, and the
-//! `changed` scope also asks the [`ProjectGraph`]. Both read imports by the same [`ImportRules`].
+//! `changed` scope also asks the [`ProjectGraph`]. Both get their edges from [`imports`].
 
 mod aliases;
 mod graph;
+mod imports;
 mod mentions;
 mod names;
 mod projects;

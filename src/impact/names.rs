@@ -2,6 +2,7 @@
 
 use regex::RegexSet;
 
+use super::imports::{Import, imports, link_target};
 use super::{Aliases, ImportRules, Patterns, stem};
 use crate::repo::{Repo, RepoError, paths};
 use crate::text::{self, re};
@@ -50,14 +51,11 @@ impl<'a> Scanner<'a> {
 
     pub fn uses(&self, file: &str) -> Uses {
         let Sources { repo, folder, module, rules, guesses, .. } = self.sources;
-        let path = repo.root.join(file);
-        let Ok(source) = text::read(&path, 16 * text::MIB) else {
+        let Ok(source) = text::read(&repo.root.join(file), 16 * text::MIB) else {
             return Uses { is_opaque: true, ..Uses::default() };
         };
         let (mut names, mut bare) = (self.mentions(file, &source), Vec::new());
-        if let Ok(target) = std::fs::read_link(path) {
-            names.push(Name::Exact(paths::join(paths::parent(file), &target.to_string_lossy())));
-        }
+        names.extend(link_target(&repo.root, file).map(Name::Exact));
         if rules.by_folder {
             names.push(Name::Exact(paths::parent(file).to_owned()));
         } else if guesses {
@@ -66,16 +64,17 @@ impl<'a> Scanner<'a> {
             let packages = paths::upwards(paths::parent(file)).filter(|_| rules.separator.is_some());
             names.extend(packages.map(|package| Name::Exact(package.to_owned())));
         }
-        for imported in self.patterns.imported(&source) {
-            if rules.by_folder {
-                let inside = if imported == module { Some("") } else { paths::within(module, &imported) };
-                names.extend(inside.map(|inside| Name::Exact(paths::join(folder, inside))));
-            } else if imported.starts_with('.') {
-                names.extend(exactly(&paths::join(paths::parent(file), &imported)));
-            } else {
-                let aliased = self.aliases.targets(file, &imported);
-                let tails = [imported.as_str(), stem(&imported)].map(|tail| Name::Tail(tail.to_owned()));
-                bare.push((imported, aliased.iter().flat_map(|path| exactly(path)).chain(tails).collect()));
+        for import in imports(file, &source, &self.patterns, self.aliases) {
+            match import {
+                Import::Path(path) => names.extend(exactly(&path)),
+                Import::Module { name, .. } if rules.by_folder => {
+                    let inside = if name == module { Some("") } else { paths::within(module, &name) };
+                    names.extend(inside.map(|inside| Name::Exact(paths::join(folder, inside))));
+                }
+                Import::Module { name, aliased } => {
+                    let tails = [name.as_str(), stem(&name)].map(|tail| Name::Tail(tail.to_owned()));
+                    bare.push((name, aliased.iter().flat_map(|path| exactly(path)).chain(tails).collect()));
+                }
             }
         }
         Uses { names, bare, is_opaque: self.opaque.is_match(&source) }

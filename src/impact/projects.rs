@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::imports::{Import, imports, link_target};
 use super::{Aliases, ImportRules, Patterns, mentions, stem};
 use crate::repo::globs::Globs;
 use crate::repo::{Repo, RepoError, paths};
@@ -172,33 +173,28 @@ impl<'a> Finder<'a> {
         named
     }
 
+    /// The other projects that a file imports by this name.
+    fn providers(&self, file: &str, name: &str) -> &[&'a str] {
+        let mut prefixes = paths::upwards(name).filter(|prefix| !prefix.is_empty());
+        match prefixes.find_map(|prefix| self.importable.get(prefix)) {
+            Some(folders) if self.home(file).is_none_or(|home| !folders.contains(&home)) => folders,
+            _ => &[],
+        }
+    }
+
     fn leads_to(&self, file: &str) -> Vec<Part<'a>> {
-        let (root, home) = (&self.workspace.repo.root, self.home(file));
         let source = self.text(file).unwrap_or_default();
         let (mut named, mut parts) = (self.named_by(file, &source), Vec::new());
-        if let Ok(target) = std::fs::read_link(root.join(file)) {
-            named.push(paths::join(
-                paths::parent(file),
-                &target
-                    .strip_prefix(root)
-                    .map_or(target.clone(), |inner| {
-                        paths::relative(paths::parent(file), &inner.to_string_lossy()).into()
-                    })
-                    .to_string_lossy(),
-            ));
-        }
+        named.extend(link_target(&self.workspace.repo.root, file));
         let spoken = self.languages.iter().filter(|(files, _)| files.matches(file));
-        for imported in spoken.flat_map(|(_, patterns)| patterns.imported(&source)) {
-            if imported.starts_with('.') {
-                named.push(paths::join(paths::parent(file), &imported));
-                continue;
+        for import in spoken.flat_map(|(_, patterns)| imports(file, &source, patterns, self.aliases)) {
+            match import {
+                Import::Path(path) => named.push(path),
+                Import::Module { name, aliased } => {
+                    named.extend(aliased.into_iter().filter(|path| self.exists(path)));
+                    parts.extend(self.providers(file, &name).iter().copied().map(Part::Project));
+                }
             }
-            named.extend(self.aliases.targets(file, &imported).into_iter().filter(|path| self.exists(path)));
-            let owners = paths::upwards(&imported)
-                .filter(|name| !name.is_empty())
-                .find_map(|name| self.importable.get(name));
-            let others = owners.filter(|owners| home.is_none_or(|home| !owners.contains(&home)));
-            parts.extend(others.into_iter().flatten().map(|folder| Part::Project(folder)));
         }
         parts.extend(named.into_iter().filter_map(|path| self.part(file, path)));
         parts
