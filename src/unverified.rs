@@ -1,18 +1,18 @@
 //! Why a step is unverified.
 
 use crate::expr::ExprError;
-use crate::record::Outcome;
+use crate::record::{Fix, Outcome};
 
 /// Why something could not be checked.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{reason}")]
 pub struct Unverified {
     pub reason: String,
-    pub fix: Option<String>,
+    pub fix: Option<Fix>,
 }
 
 impl Unverified {
-    pub fn new(reason: impl Into<String>, fix: impl Into<String>) -> Self {
+    pub fn new(reason: impl Into<String>, fix: impl Into<Fix>) -> Self {
         Self { reason: reason.into(), fix: Some(fix.into()) }
     }
 

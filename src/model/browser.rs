@@ -153,7 +153,7 @@ impl Browser {
         std::fs::remove_file(&self.answer)?;
         let said = |key: &str| answer[key].as_str().map(str::to_owned);
         match said("unverified") {
-            Some(reason) => Err(Unverified { reason, fix: said("fix") }),
+            Some(reason) => Err(Unverified { reason, fix: said("fix").map(Into::into) }),
             None => Ok(said("page").ok_or_else(|| Refusal::Browser(said("refusal").unwrap_or_default()))),
         }
     }

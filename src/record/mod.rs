@@ -2,6 +2,7 @@
 
 mod coverage;
 mod finding;
+mod fix;
 mod policy;
 mod provenance;
 pub mod redact;
@@ -13,6 +14,7 @@ pub mod unfinished;
 
 pub use coverage::Coverage;
 pub use finding::{Category, Finding, Level, Severity, TestInfo};
+pub use fix::Fix;
 pub use policy::{Loosening, Policy, PolicyLock, Threshold};
 pub use provenance::{PackVersion, Provenance, Waiver, today};
 pub use run::*;

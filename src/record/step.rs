@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::{Coverage, Finding, FlakyTest};
+use super::{Coverage, Finding, Fix, FlakyTest};
 
 /// Ordered from the mildest to the worst.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -105,7 +105,8 @@ pub struct StepResult {
     /// Why it was skipped or unverified.
     pub reason: Option<String>,
     /// What would let an unverified step run.
-    pub fix: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub fix: Option<Fix>,
     pub skip_kind: Option<SkipKind>,
     /// False for a `value` step, which checks nothing.
     pub check: bool,
@@ -212,9 +213,4 @@ impl Outcome {
     pub fn blocks(&self) -> bool {
         self.step.status > Status::Passed || self.step.skip_kind == Some(SkipKind::Upstream)
     }
-}
-
-/// Whether a step's `fix` sends the user to `gate setup`. Presets write such fixes too.
-pub fn asks_for_setup(fix: &str) -> bool {
-    fix.contains("`gate setup`")
 }

@@ -6,7 +6,7 @@ use std::{fs, io};
 
 use indexmap::IndexMap;
 
-use super::{Run, Status, StepResult, asks_for_setup, store};
+use super::{Fix, Run, Status, StepResult, store};
 
 /// Holds the folders whose installs have not finished. Its time is that of the last install.
 const FILE: &str = "unfinished-installs.json";
@@ -47,5 +47,5 @@ pub fn steps(root: &Path) -> Vec<StepResult> {
             steps.into_iter().filter(|it| it.status != Status::Skipped).map(|it| (it.id.clone(), it)),
         );
     }
-    latest.into_values().filter(|step| step.fix.as_deref().is_some_and(asks_for_setup)).collect()
+    latest.into_values().filter(|step| step.fix == Some(Fix::Setup)).collect()
 }

@@ -44,7 +44,7 @@ pub(super) fn render(run: &Run) -> Result<String, super::error::Cause> {
             Status::Unverified => problem(
                 NonSuccessKind::Error,
                 &format!("could not be checked: {reason}"),
-                step.fix.iter().cloned().collect(),
+                step.fix.iter().map(ToString::to_string).collect(),
             ),
             Status::Skipped => {
                 let mut status = TestCaseStatus::skipped();

@@ -8,7 +8,7 @@ use indexmap::IndexMap;
 use super::style::{self, BOLD, CYAN, DIM, GREEN, RED, YELLOW, paint};
 use super::{Audience, phases};
 use crate::record::{
-    CiJobState, Finding, NotChecked, Run, ScopeKind, Severity, SkipKind, Status, StepResult, TestKey,
+    CiJobState, Finding, Fix, NotChecked, Run, ScopeKind, Severity, SkipKind, Status, StepResult, TestKey,
 };
 use crate::text::{self, count, inert};
 
@@ -321,8 +321,8 @@ fn verdict(run: &Run) -> Vec<String> {
     if let Some(command) = &run.rerun {
         lines.push(format!("  {} {}", paint(CYAN, "rerun:"), inert(command)));
     }
-    if run.verdict.reasons.iter().flat_map(|reason| &reason.fix).any(|fix| crate::record::asks_for_setup(fix))
-    {
+    let needs_setup = |step: &StepResult| step.status == Status::Unverified && step.fix == Some(Fix::Setup);
+    if run.verdict.exit != 0 && run.steps.iter().filter(|step| !step.optional).any(needs_setup) {
         lines.push(format!("  {} gate setup", paint(CYAN, "next:")));
     }
     lines

@@ -164,7 +164,7 @@ impl Lacking {
             if let Some(Err(missing)) =
                 services::find(&plan.pipeline.services, wanted).map(services::is_available)
             {
-                self.by_hand.extend(missing.fix);
+                self.by_hand.extend(missing.fix.map(String::from));
             }
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use crate::expr::Context;
 use crate::formats::Parsed;
 use crate::process::OUTPUT_BYTES;
-use crate::record::{Category, Finding, Level, Outcome, Severity, TestFiles};
+use crate::record::{Category, Finding, Fix, Level, Outcome, Severity, TestFiles};
 use crate::text;
 use crate::tools::Call;
 use crate::unverified::Unverified;
@@ -17,7 +17,7 @@ pub struct Reading {
     /// Why it is not the whole truth.
     pub unverified: Option<String>,
     /// What would let it be verified.
-    pub fix: Option<String>,
+    pub fix: Option<Fix>,
     /// How many entries of `parse` applied.
     pub asked: usize,
     pub about_tests: bool,
@@ -77,7 +77,7 @@ pub struct Attempt {
     pub stdout: String,
     pub cut: bool,
     pub log: Option<String>,
-    pub fix: Option<String>,
+    pub fix: Option<Fix>,
     /// What kept a sandboxed command from showing anything about the change.
     #[serde(skip)]
     pub obstacle: Option<Unverified>,
@@ -133,7 +133,7 @@ impl Attempt {
 
     /// For a command that passed without checking anything.
     pub fn mark_unverified(&mut self, reason: &str, fix: &str) {
-        (self.reading.unverified, self.fix) = (Some(reason.to_owned()), Some(fix.to_owned()));
+        (self.reading.unverified, self.fix) = (Some(reason.to_owned()), Some(fix.into()));
     }
 
     /// Adds a finding that says why the command failed.

@@ -15,7 +15,7 @@ use super::setup::{self, Setup};
 use crate::observe::Tracer;
 use crate::pipeline::{Condition, Tool};
 use crate::process::{self, Capture, Ending, OUTPUT_BYTES};
-use crate::record::{Category, Finding, Level, Outcome, Severity};
+use crate::record::{Category, Finding, Fix, Level, Outcome, Severity};
 use crate::repo::paths;
 use crate::text::{self, re};
 use crate::unverified::Unverified;
@@ -71,10 +71,13 @@ async fn without_coverage(job: &Job, first: &Invocation<'_>, measured: &Attempt)
         unverified: Some(
             "the test runner fails with gate's flags for coverage, and passes without them".into(),
         ),
-        fix: Some(format!(
-            "see {}; or have the tests write a report, and name it in the input coverage_file",
-            job.log_name(&first.tag)
-        )),
+        fix: Some(
+            format!(
+                "see {}; or have the tests write a report, and name it in the input coverage_file",
+                job.log_name(&first.tag)
+            )
+            .into(),
+        ),
         asked: 1,
         ..Reading::default()
     };
@@ -147,7 +150,7 @@ fn not_started(job: &Job, code: i32, output: &str) -> Unverified {
         reason += &format!(": {}", text::clip(line.trim(), 200));
     }
     match job.unit().origin {
-        Some(_) => Unverified::new(reason, "run `gate setup`, or install the tool"),
+        Some(_) => Unverified::new(reason, Fix::Setup),
         None => Unverified::new(reason, "install the tool, or correct the command"),
     }
 }
@@ -388,6 +391,7 @@ impl Attempt {
                     });
                     outcome.step.fix.get_or_insert_with(|| {
                         format!("add a test, or set `allow_empty = true` under `[steps.{}]`", job.unit().name)
+                            .into()
                     });
                 }
                 Err(mistake) => {

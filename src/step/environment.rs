@@ -5,7 +5,7 @@ use regex::Regex;
 use super::job::Job;
 use crate::ecosystem::{Ecosystem, installed, python};
 use crate::formats::Parsed;
-use crate::record::{Finding, Level, unfinished};
+use crate::record::{Finding, Fix, Level, unfinished};
 use crate::repo::paths;
 use crate::text;
 use crate::tools::COMMANDS;
@@ -48,7 +48,7 @@ fn no_packages(job: &Job, parsed: &Parsed) -> Option<Unverified> {
         }
     };
     let reason = format!("{} broke down, and the project's own packages are not installed", unit.tool_name());
-    has_broken_down.then(|| Unverified::new(reason, "run `gate setup`"))
+    has_broken_down.then(|| Unverified::new(reason, Fix::Setup))
 }
 
 fn offline(parsed: &Parsed) -> Option<Unverified> {
@@ -84,7 +84,7 @@ fn missing_package(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverifie
     let mut said = errors_of(parsed);
     said.extend(said.is_empty().then(|| output.to_owned()));
     let reason = said.iter().map(reason_for).collect::<Option<Vec<_>>>()?.swap_remove(0);
-    Some(Unverified::new(reason, "run `gate setup`, or install the project's packages again"))
+    Some(Unverified::new(reason, Fix::Setup))
 }
 
 /// The listed package that has a module. In Python that may have a longer name, as PyYAML has for `yaml`.

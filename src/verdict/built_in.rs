@@ -7,7 +7,7 @@ use super::reason::blocked;
 use crate::pipeline::BLOCKED;
 use crate::plan::{Gate, Plan};
 use crate::record::{
-    Category, Finding, Level, NotChecked, Reason, Severity, SkipKind, StageResult, Status, StepResult,
+    Category, Finding, Fix, Level, NotChecked, Reason, Severity, SkipKind, StageResult, Status, StepResult,
 };
 use crate::text;
 
@@ -35,7 +35,7 @@ pub(super) fn warnings(steps: &[StepResult]) -> Vec<Finding> {
         let finding = Finding::new(Level::Warning, message)
             .category(Category::Notice)
             .rule(Some("unverified"))
-            .suggestion(step.fix.as_deref());
+            .suggestion(step.fix.as_ref().map(Fix::as_str));
         let fingerprint = text::digest([step.id.as_str(), "unverified"]);
         Finding {
             step: step.id.clone(),
@@ -92,6 +92,7 @@ pub(super) fn reasons(
             let fix = step
                 .fix
                 .clone()
+                .map(String::from)
                 .or(where_to_look(step))
                 .unwrap_or_else(|| "remove the cause, and run again".into());
             reasons.push(Reason { stage: step.stage.clone(), ..blocked("floor.unverified", because, fix) });

@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::ecosystem::{files, python};
 use crate::host::Host;
+use crate::record::Fix;
 use crate::text::{self, re};
 use crate::unverified::Unverified;
 
@@ -22,7 +23,7 @@ pub struct Package {
 type Packages = Result<BTreeSet<Package>, Unverified>;
 
 fn not_installed(name: &str) -> Unverified {
-    Unverified::new(format!("{name} is not installed, so its licence is unknown"), "run `gate setup`")
+    Unverified::new(format!("{name} is not installed, so its licence is unknown"), Fix::Setup)
 }
 
 /// Follows `dependencies` as Node resolves them, so it suits every package manager that writes `node_modules`.
@@ -113,5 +114,5 @@ fn run(host: &Host, command: &str) -> Result<(), Unverified> {
         return Ok(());
     }
     let last = ran.ending.lines().last().unwrap_or_default();
-    Err(Unverified::new(format!("the packages could not be listed: {last}"), "run `gate setup`"))
+    Err(Unverified::new(format!("the packages could not be listed: {last}"), Fix::Setup))
 }

@@ -7,7 +7,7 @@ use super::reads::{self, Looks, Namer};
 use crate::observe::{Hindrance, Observation, Refusal};
 use crate::plan::{Action, Plan, Source, Unit};
 use crate::process::Launch;
-use crate::record::{Category, Finding, Level, Outcome};
+use crate::record::{Category, Finding, Fix, Level, Outcome};
 use crate::repo::globs::Globs;
 use crate::repo::paths;
 use crate::shell::Word;
@@ -220,10 +220,7 @@ fn conflict(job: &Job, log: &str) -> Option<Finding> {
 fn missing_command(log: &str) -> Option<Unverified> {
     let sign = Regex::new(&COMMANDS.missing).ok()?;
     let line = log.lines().rfind(|line| sign.is_match(line))?;
-    Some(Unverified::new(
-        format!("a command is missing: {}", text::clip(line.trim(), 200)),
-        "run `gate setup`, or install it",
-    ))
+    Some(Unverified::new(format!("a command is missing: {}", text::clip(line.trim(), 200)), Fix::Setup))
 }
 
 fn offline(log: &str) -> Option<Unverified> {
