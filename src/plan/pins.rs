@@ -5,8 +5,7 @@ use indexmap::IndexMap;
 use super::Plan;
 use super::jobs::ReadStep;
 use crate::ecosystem::python;
-use crate::text::any_wildcard;
-use crate::tools::{COMMANDS, Mention, patterns};
+use crate::tools::{COMMANDS, Mention, flags, patterns};
 
 /// The whole environment of a tool whose release a job names, with the tool first. `steps` end with the one that calls it.
 /// `None` for a test runner, and where the job installs anything in another way: the tool may then need the project's packages.
@@ -34,10 +33,10 @@ fn named_packages(install: &Mention) -> Option<IndexMap<String, String>> {
     patterns::matches(&COMMANDS.python_installs, &install.words).then_some(())?;
     let start = install.words.iter().position(|word| word.text == "install")? + 1;
     let mut all = IndexMap::new();
-    for word in install.words[start..].iter().filter(|word| !COMMANDS.plain_pip_flags.contains(&word.text)) {
+    for word in flags::without(&install.words[start..], &COMMANDS.plain_pip_flags) {
         let name = python::named_by(&word.text).filter(|_| !word.text.contains(['/', '@']))?;
-        if !any_wildcard(&COMMANDS.idle_packages, &name) {
-            all.insert(name, word.text.clone());
+        if !COMMANDS.is_idle_package(&name) {
+            all.insert(name, word.text);
         }
     }
     Some(all)
