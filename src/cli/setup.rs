@@ -162,7 +162,9 @@ pub fn run(args: Args) -> Exit {
     let (mut tried, mut failures) = (HashSet::new(), Vec::new());
     let (mut is_stuck, repo) = (false, super::repo()?);
     let (mut incomplete, asking) = (unfinished::folders(&repo.root), unfinished::steps(&repo.root));
-    incomplete.extend(asking.iter().filter_map(|step| Some(paths::join("", step.project.as_ref()?))));
+    if !asking.is_empty() {
+        incomplete.extend(setup::incomplete_projects(&plan(&args)?, &asking));
+    }
     // What is installed may show that more is needed, such as a browser for a test runner.
     let (plan, mut by_hand) = loop {
         let plan = plan(&args)?;

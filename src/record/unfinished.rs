@@ -11,14 +11,15 @@ use super::{Fix, Run, Status, StepResult, store};
 /// Holds the folders whose installs have not finished. Its time is that of the last install.
 const FILE: &str = "unfinished-installs.json";
 
-const PACKAGES: [&str; 2] = ["node_modules", "*venv/lib/*/site-packages"];
+/// A run may add caches beside them, such as `node_modules/.vite` and `__pycache__`.
+const PACKAGES: [&str; 2] = ["node_modules/[!.]*", "*venv/lib/*/site-packages/*.dist-info"];
 
 fn file(root: &Path) -> PathBuf {
     root.join(store::OUT).join(FILE)
 }
 
 fn written(path: &Path) -> Option<SystemTime> {
-    path.metadata().and_then(|facts| facts.modified()).ok()
+    path.symlink_metadata().and_then(|facts| facts.modified()).ok()
 }
 
 pub fn folders(root: &Path) -> Vec<String> {

@@ -84,7 +84,9 @@ impl<'a> SavedHooks<'a> {
         let mut has_changed = false;
         for (path, hook) in &self.hooks {
             // A link in the folder's place may lead into the working tree.
-            path.parent().map_or(Ok(()), files::ensure_folder)?;
+            if let Some(folder) = path.parent().filter(|folder| folder.is_symlink() || !folder.is_dir()) {
+                files::ensure_folder(folder)?;
+            }
             has_changed |= hook.restore(path)?;
         }
         if self.repo.own_setting(SETTING).map_err(io::Error::other)? != self.setting {

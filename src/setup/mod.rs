@@ -1,5 +1,6 @@
 //! Works out the commands that install what a plan lacks.
 
+mod again;
 mod browser;
 mod hooks;
 mod job;
@@ -8,6 +9,7 @@ pub mod warm;
 
 use std::collections::HashSet;
 
+pub use again::incomplete_projects;
 pub use hooks::SavedHooks;
 pub use job::{INSTALL_VARIABLES, Job};
 
@@ -184,7 +186,7 @@ impl Lacking {
             }
             if !is_python(plan, project) {
                 let is_incomplete = incomplete.contains(&project.dir);
-                self.add(of_project(plan, project, &[], is_incomplete), &users);
+                self.add_unless_linked(plan, of_project(plan, project, &[], is_incomplete), &users);
                 continue;
             }
             let environment = python::Environment::of(plan, project, units, incomplete);
@@ -194,6 +196,17 @@ impl Lacking {
             }
         }
         environments
+    }
+
+    fn add_unless_linked(&mut self, plan: &Plan, mut jobs: Vec<Job>, users: &[&Unit]) {
+        let install = jobs.last().filter(|job| job.fills == Some("node_modules"));
+        if let Some(link) = install.and_then(|job| again::linked_package(&plan.repo.root, &job.folder)) {
+            jobs.pop();
+            let link = link.display();
+            self.by_hand
+                .push(format!("the project's packages, since an install would remove your link {link}"));
+        }
+        self.add(jobs, users);
     }
 
     fn add_tool(&mut self, plan: &Plan, unit: &Unit, environments: &HashSet<String>) {

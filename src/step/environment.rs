@@ -87,7 +87,7 @@ fn missing_package(job: &Job, parsed: &Parsed, output: &str) -> Option<Unverifie
     Some(Unverified::new(reason, Fix::Setup))
 }
 
-/// The listed package that has a module. In Python that may have a longer name, as PyYAML has for `yaml`.
+/// The listed package that has a module. In Python that may have a longer name, as PyYAML and python-dotenv have.
 fn package_of<'a>(job: &'a Job, module: &str) -> Option<&'a String> {
     let (plan, unit) = (job.plan(), job.unit());
     let around = plan.projects.iter().filter(|project| project.holds(unit.folder()));
@@ -99,7 +99,7 @@ fn package_of<'a>(job: &'a Job, module: &str) -> Option<&'a String> {
     let path = unit.path(plan, unit.folder()).filter(|_| ecosystem == Some(Ecosystem::Python))?;
     let python = which::which_in("python3", Some(path), &plan.repo.root).ok()?;
     listed.find(|package| {
-        package.replace('-', "").contains(&module.replace('-', ""))
+        ["", "py"].iter().any(|start| format!("-{package}-").contains(&format!("-{start}{module}-")))
             && installed::version("pip", package, Some(&python), &[]).is_none()
     })
 }

@@ -233,7 +233,8 @@ fn an_install_that_did_not_finish_blocks_and_is_tried_again() {
         repo.tool("uv", "mkdir -p .venv/bin; [ $1 = venv ]").commit().gate("setup --yes");
         has!(repo.gate("setup --yes").stdout, "failed: ", install);
         has!(repo.run("").is("BLOCKED").reasons(), "the last install did not finish");
-        repo.write(".venv/lib/python3/site-packages/by_hand.py", "").run("").is("FAIL");
+        repo.write(".venv/lib/python3/site-packages/__pycache__/a.pyc", "").run("").is("BLOCKED");
+        repo.write(".venv/lib/python3/site-packages/by_hand-1.dist-info/METADATA", "").run("").is("FAIL");
         has!(repo.tool("uv", "true").gate("setup --yes").stdout, install, "next: `gate run`");
         assert_eq!(repo.gate("setup --yes").stdout, "nothing is missing\n");
     }
@@ -247,8 +248,37 @@ fn setup_installs_again_the_packages_of_which_a_run_missed_one() {
     assert_eq!(repo.write("node_modules/other", "").gate("setup").stdout, "nothing is missing\n");
     has!(repo.run("").is("BLOCKED").reasons(), "run `gate setup`");
     repo.write("package-lock.json", "{}").gate("run --only conflict-markers");
+    repo.write("../linked/index.js", "").sh("ln -s ../../linked node_modules/linked");
+    let by_hand = repo.gate("setup --yes").stdout;
+    assert!(
+        by_hand.starts_with("to install yourself") && by_hand.contains("node_modules/linked"),
+        "{by_hand}"
+    );
+    repo.sh("rm node_modules/linked");
     has!(repo.gate("setup --yes").stdout, "$ npm install --no-save");
     assert_eq!(repo.gate("setup").stdout, "nothing is missing\n");
+}
+
+#[test]
+fn a_missing_tool_that_is_not_the_project_s_is_no_reason_to_install_its_packages_again() {
+    let manifest = r#"{ "scripts": { "lint": "oxlint" }, "dependencies": { "ms": "2" } }"#;
+    let repo = with(&format!("\n--- package.json\n{manifest}\n--- a.js\n--- .gitignore\nnode_modules"));
+    has!(
+        repo.tool("npm", "true").write("node_modules/ms/a", "").run("").is("BLOCKED").reasons(),
+        "gate setup"
+    );
+    let listed = repo.gate("setup").stdout;
+    assert!(listed.contains("oxlint") && listed.lines().count() == 1, "{listed}");
+}
+
+#[test]
+fn setup_keeps_the_mode_of_a_folder_of_hooks() {
+    let manifest = r#"{ "scripts": { "lint": "oxlint" }, "devDependencies": { "oxlint": "*" } }"#;
+    let repo = with(&format!("\n--- package.json\n{manifest}\n--- a.js"));
+    repo.tool("npm", "mkdir node_modules").commit().write("../mine/pre-push", "mine");
+    repo.sh("git config core.hooksPath ../mine; chmod 555 ../mine");
+    has!(repo.gate("setup --yes").stdout, "$ npm");
+    has!(repo.sh("ls -ld ../mine; chmod 755 ../mine"), "dr-xr-xr-x");
 }
 
 #[test]
@@ -346,4 +376,6 @@ fn a_module_is_missing_if_a_listed_package_of_a_longer_name_is_not_installed() {
         .script(".venv/bin/pytest", "echo \"No module named 'yaml'\"; exit 2");
     has!(repo.run("").is("BLOCKED").reasons(), "the package pyyaml is in the manifest");
     repo.write(".venv/lib/python3/site-packages/PyYAML-6.dist-info/METADATA", "").run("").is("FAIL");
+    repo.write("requirements.txt", "configparser");
+    repo.script(".venv/bin/pytest", "echo \"No module named 'config'\"; exit 2").run("").is("FAIL");
 }
