@@ -105,9 +105,10 @@ impl Suite {
     /// The binary died, as on an abort or a stack overflow, or a test ended the process.
     fn abandon(self, parsed: &mut Parsed, source: &Source) {
         // If the only test that was still running exits with 0, no test is left out.
-        let passed = self.results.values().filter(|result| *result == "ok").count() as u64;
-        if source.passed && passed + 1 == self.total {
-            let totals = TestCounts { passed: self.total, ..TestCounts::default() };
+        let count = |start: &str| self.results.values().filter(|it| it.starts_with(start)).count() as u64;
+        let (passed, skipped) = (count("ok") + 1, count("ignored"));
+        if source.passed && passed + skipped == self.total {
+            let totals = TestCounts { passed, skipped, failed: 0 };
             return self.close(source, totals).into_iter().for_each(|suite| parsed.absorb(suite));
         }
         parsed.broke(

@@ -74,9 +74,7 @@ impl Entry<'_> {
         let tool = self.tool;
         let (own, failing) = (flags::clashing(tool.flags()), tool.failing_flags());
         let arguments = flags::without(written, &[&own[..], &tool.writes, &failing, &tool.drops].concat());
-        let has = |wanted: &[String]| {
-            !flags::only(written, wanted).is_empty() || written.iter().any(|word| flags::groups(word, wanted))
-        };
+        let has = |wanted: &[String]| !flags::only(written, wanted).is_empty();
         Call {
             tool: self.name.to_owned(),
             program,

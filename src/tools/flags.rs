@@ -65,8 +65,8 @@ pub fn only(words: &[Word], flags: &[String]) -> Vec<Word> {
 
 /// Whether a word is a group of short flags that has one of these, as `-lw` has `-w`.
 pub fn groups(word: &Word, flags: &[String]) -> bool {
-    re!("^-[A-Za-z]{2,3}$").is_match(&word.text)
-        && flags.iter().any(|flag| flag.len() == 2 && word.text.contains(&flag[1..]))
+    let Some(group) = re!("^-([A-Za-z]{2,3})($|[0-9=])").captures(&word.text) else { return false };
+    flags.iter().any(|flag| flag.len() == 2 && group[1].contains(&flag[1..]))
 }
 
 /// The arguments without some flags, and the value of the first of those.

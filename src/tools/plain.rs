@@ -102,7 +102,9 @@ impl CommandReader<'_> {
         // A built-in check has no program, and never writes.
         let may_write =
             !tool.check.is_empty() && call.arguments.iter().any(|word| self.may_write(tool, word));
-        if hides_files || may_write || tool.bare_only && !call.arguments.is_empty() {
+        // A flag in a group cannot be left out, and may clash with gate's own.
+        let may_clash = call.arguments.iter().any(|word| super::flags::groups(word, &tool.failing_flags()));
+        if hides_files || may_write || may_clash || tool.bare_only && !call.arguments.is_empty() {
             return None;
         }
         call.takes_files = !files.is_empty();

@@ -266,7 +266,6 @@ fn a_formatter_blocks_on_old_findings_only_if_it_fails_ci() {
         ("isort", "isort -c .", false),
         ("isort", "isort --diff --color .", true),
         ("prettier", "npx prettier -l .", false),
-        ("prettier", "npx prettier -lu .", false),
         ("prettier", "npx prettier .", true),
         ("ruff-format", "ruff format --diff", false),
         ("pyproject-fmt", "pyproject-fmt pyproject.toml", false),
@@ -274,6 +273,14 @@ fn a_formatter_blocks_on_old_findings_only_if_it_fails_ci() {
         let plan = with(&[files, &workflow(&[command])].concat()).gate("plan --format json").json();
         let step = plan["steps"].as_array().unwrap().iter().find(|step| step["id"] == tool).unwrap();
         assert_eq!(step["only_new"] == true, only_new, "{command}");
+    }
+}
+
+#[test]
+fn a_call_with_a_group_of_flags_that_gate_would_change_runs_as_written() {
+    for call in ["prettier -lu .", "codespell -wq3", "codespell -wL=foo", "jest -ut=unit"] {
+        let planned = with(&workflow(&[call])).commit().planned("");
+        assert!(planned[0].starts_with("ci:") && planned[0].ends_with(call), "{planned:?}");
     }
 }
 
@@ -289,7 +296,7 @@ fn a_workflow_for_every_other_branch_also_checks_a_change_on_the_default_one() {
 
 #[test]
 fn a_rust_test_may_end_its_process_with_success_if_it_leaves_no_other_test_out() {
-    for (results, passes) in [("test a ... ok", true), ("", false)] {
+    for (results, passes) in [("test a ... ok", true), ("test a ... ignored", true), ("", false)] {
         let repo = with(
             &["\n--- Cargo.toml\n[package]\nname = 'a'\n--- src/main.rs", &workflow(&["cargo test"])]
                 .concat(),
