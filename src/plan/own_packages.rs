@@ -15,7 +15,7 @@ use crate::record::Category;
 use crate::repo::paths;
 use crate::shell::Word;
 use crate::text::any_wildcard;
-use crate::tools::{COMMANDS, Call, Mention, patterns};
+use crate::tools::{COMMANDS, Call, Mention, Obstacle, patterns};
 
 pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
     let split = jobs.iter_mut().filter(|job| job.shape == Shape::Tools);
@@ -41,7 +41,8 @@ pub(super) fn assign(plan: &Plan, jobs: &mut [ReadJob]) {
             if let Some(one) = outdated.iter().find(concerns) {
                 (job.outdated, job.shape) = (Some(one.file.to_owned()), Shape::Whole);
                 for step in job.steps.iter_mut().filter(|step| is_overruled(plan, &owners, step)) {
-                    step.kind = StepKind::Off;
+                    let reason = "its checks are skipped, turned off or replaced".to_owned();
+                    step.kind = StepKind::Gap(Obstacle { reason, may_prepare: false });
                 }
             }
         }

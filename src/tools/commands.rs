@@ -98,7 +98,7 @@ pub struct Commands {
     pub no_engine: String,
     /// A regular expression for an import that fails, with the package's `name`.
     pub missing_import: String,
-    /// A regular expression for the total of a coverage report, whose first group is the number of missed statements.
+    /// A regular expression for the total of a coverage report, whose groups count missed statements and branches.
     pub missed_statements: String,
     /// A regular expression for all that a task runner prints when it has run no command.
     pub did_nothing: String,

@@ -93,7 +93,7 @@ struct Failure {
     reason: Option<String>,
     findings: Vec<Finding>,
     last_lines: Vec<String>,
-    /// The statements that a coverage report counts as missed. A floor that the base fails too says nothing else.
+    /// The statements and branches that a coverage report counts as missed. A floor that the base fails too says nothing else.
     missed: Option<u64>,
 }
 
@@ -115,7 +115,8 @@ impl Failure {
             reason: outcome.step.reason.as_deref().map(steady),
             findings: outcome.findings.iter().filter(|finding| is_error(finding)).cloned().collect(),
             last_lines: lines[lines.len().saturating_sub(COMPARED_LINES)..].to_vec(),
-            missed: total.and_then(|total| total[1].parse().ok()),
+            missed: total
+                .map(|total| total.iter().flatten().filter_map(|it| it.as_str().parse::<u64>().ok()).sum()),
         }
     }
 
@@ -184,7 +185,9 @@ pub async fn compare_after_gap(job: &Job, group: &GroupRun, outcome: &mut Outcom
     if own.findings.iter().all(|finding| old.has_like(finding)) || own.reason.is_some() {
         let reason = match own.missed.zip(before.missed).filter(|(now, then)| now > then) {
             Some((now, then)) => {
-                format!("it fails on the base too, but the missed statements went from {then} to {now}")
+                format!(
+                    "it fails on the base too, but the untested statements and branches went from {then} to {now}"
+                )
             }
             None => {
                 "it fails after a step that gate does not run, and fails in another way on the base".into()

@@ -102,10 +102,13 @@ fn cause(job: &Job, seen: &Seen, log: &str, findings: &[Finding]) -> Option<Unve
             "give it a step of your own",
         ));
     }
-    // An install may build the project, as npm's `prepare` does.
+    // An install may build the project, as npm's `prepare` does. A package may be missing because only CI can fetch it.
+    let lacks_package =
+        |said: &str| Regex::new(&COMMANDS.missing_import).is_ok_and(|sign| sign.is_match(said));
     let is_in_source = |finding: &Finding| {
         let file = finding.file.as_ref().filter(|_| finding.level == Level::Error && finding.line.is_some());
         file.is_some_and(|file| plan.repo.files().is_ok_and(|all| paths::has(all, file)))
+            && !lacks_package(&finding.message)
     };
     offline(log)
         .or_else(|| missing_settings(job, seen))

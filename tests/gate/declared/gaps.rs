@@ -465,15 +465,20 @@ fn a_coverage_floor_that_the_base_misses_too_is_unverified_if_the_change_adds_un
     };
     after_gap(&report(500, 2), &report(510, 2)).run("").is("PASS");
     has!(after_gap(&report(500, 2), &report(510, 3)).run("").is("BLOCKED").reasons(), "from 2 to 3");
+    let branches = |partial: u32| format!("echo 'TOTAL  500  2  40  {partial}  99%'; exit 2");
+    has!(after_gap(&branches(1), &branches(2)).run("").is("BLOCKED").reasons(), "from 3 to 4");
 }
 
 #[test]
 #[cfg(target_os = "linux")]
 fn an_install_that_builds_the_project_fails_for_an_error_in_its_code() {
-    for (file, verdict) in [("a.ts", "FAIL"), ("node_modules/b/b.ts", "BLOCKED")] {
+    let (wrong, absent) = ("TS2322: Type 'a' is wrong.", "TS2307: Cannot find module 'optional'.");
+    for (file, error, verdict) in
+        [("a.ts", wrong, "FAIL"), ("node_modules/b/b.ts", wrong, "BLOCKED"), ("a.ts", absent, "BLOCKED")]
+    {
         let repo =
             with(&["\n--- package.json\n{}\n--- a.ts", &workflow(&["npm install", "sh check.sh"])].concat());
-        repo.tool("npm", &format!("echo \"{file}(1,1): error TS2322: Type 'a' is wrong.\"; exit 2"));
+        repo.tool("npm", &format!("echo \"{file}(1,1): error {error}\"; exit 2"));
         repo.commit().run("").is(verdict);
     }
 }

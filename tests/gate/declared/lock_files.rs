@@ -39,6 +39,7 @@ fn the_flags_of_an_install_say_whether_and_where_it_is_frozen() {
         ("pnpm --dir . install", true),
         ("pnpm install", true),
         ("nci", true),
+        ("ni --no-frozen-lockfile", false),
         ("pnpm install --no-frozen-lockfile", false),
         ("npm ci --prefix web", true),
     ] {

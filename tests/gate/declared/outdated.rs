@@ -82,6 +82,7 @@ fn a_check_that_is_skipped_or_turned_off_stays_out_when_the_dependencies_change(
             "{settings}{arguments}: {planned}"
         );
         has!(planned, "ci:npx-vitest-run");
+        has!(repo.gate(&format!("plan {arguments}")).stdout, "partly reproduced", "turned off");
     }
 }
 
