@@ -24,7 +24,7 @@ fn python_apps_are_started_by_their_module_and_name() {
         ("a/src/shop/web.py", "import fastapi\r\napi: FastAPI = fastapi.FastAPI()\r\n"),
         ("b/pyproject.toml", ""),
         ("b/app/main.py", "from .db import x\ndef build():\n    inner = FastAPI()\n\napp = build()\n"),
-        ("c/setup.py", ""),
+        ("c/setup.py", "import setuptools"),
         (
             "c/blog/__init__.py",
             "def create_app(config=None):\n    \"\"\"Doc.\"\"\"\n\n    app = Flask(__name__)\n",
