@@ -90,6 +90,7 @@ pub(super) fn applied(run: &Run) -> Option<String> {
         count(|stage| !matches!(stage.skip_kind, Some(SkipKind::NotApplicable | SkipKind::Disabled)));
     let all = count(|_| true);
     let noun = if has_phases(run) { "phase" } else { "stage" };
-    (has_phases(run) || applied < all && applied > 0)
+    // A step of a CI job, such as `make check`, may do the work of any stage.
+    (has_phases(run) || run.ci_jobs.is_empty() && applied < all && applied > 0)
         .then(|| format!("{applied} of {} applied", text::count(all, noun)))
 }

@@ -100,7 +100,9 @@ jobs:
   windows: { runs-on: windows-latest, steps: [{ run: dir }] }",
     );
     repo.spies(&["docker", "npm"]);
-    has!(repo.gate("run").stdout, "1 of 3 CI jobs", "2 not checked");
+    let said = repo.gate("run").stdout;
+    has!(said, "1 of 3 CI jobs", "2 not checked");
+    assert!(!said.contains("stages applied"), "{said}");
     assert_eq!(repo.ci_jobs(), ["whole reproduced", "partly partly_reproduced", "windows left_to_ci"]);
     assert_eq!(repo.trace(), [""; 0]);
 }
