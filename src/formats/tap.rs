@@ -30,6 +30,10 @@ struct Point {
     /// Whether it has subtests, and if so whether one of them failed.
     subtests_failed: Option<bool>,
     diagnostics: Excerpt,
+    /// Whether its diagnostics are a YAML block. Otherwise they are the comments that follow it.
+    has_yaml: bool,
+    /// The comments before it, in which Node gives what a file printed.
+    printed: Excerpt,
 }
 
 /// A value of the YAML block. It is read by line, since the block may be clipped.
@@ -106,6 +110,11 @@ fn record(parsed: &mut Parsed, source: &Source, point: Point) {
         Some(stack) => format!("{}\n{stack}", case.message.as_deref().unwrap_or_default()),
         None => block.clone(),
     };
+    let printed = point.printed.text();
+    if field(&block, "exitCode").is_some() && !printed.is_empty() {
+        case.message = printed.lines().find(|line| is_uncaught(line)).map(str::to_owned).or(case.message);
+        case.text = printed;
+    }
     // AVA follows a file's uncaught error with a point for its exit.
     if let Some(exit) = re!(r"^(.+) exited with a non-zero exit code: [0-9]+$").captures(&case.name) {
         let file = source.file(&exit[1]);
@@ -137,6 +146,7 @@ fn read(source: &Source) -> Reading {
     let (mut planned, mut seen, mut claimed) = (None::<u64>, 0u64, 0u64);
     // Each suite whose brace is open, with the count of failures before it.
     let mut braces: Vec<(Point, u64)> = Vec::new();
+    let mut printed = Excerpt::default();
     source.each_line(|line| {
         let (body, indent) = (line.trim(), line.len() - line.trim_start().len());
         if let Some(point) = last
@@ -144,7 +154,7 @@ fn read(source: &Source) -> Reading {
             .filter(|point| (in_yaml || body == "---") && (indent > point.indent || body.is_empty()))
         {
             match body {
-                "---" if !in_yaml => in_yaml = true,
+                "---" if !in_yaml => (in_yaml, point.has_yaml) = (true, true),
                 "..." if indent <= point.indent + 2 => in_yaml = false,
                 _ => point.diagnostics.push(line),
             }
@@ -184,6 +194,7 @@ fn read(source: &Source) -> Reading {
                 indent,
                 announced,
                 subtests_failed,
+                printed: std::mem::take(&mut printed),
                 within: braces.iter().map(|(suite, _)| suite.name.clone()).collect(),
                 ..Point::default()
             };
@@ -198,11 +209,13 @@ fn read(source: &Source) -> Reading {
             parsed.findings.push(Finding::new(Level::Error, body).category(Category::Crash));
         } else if let Some(total) = re!(r"^# (?:fail|cancelled) +([0-9]+)$").captures(line) {
             claimed |= u64::from(number(&total, 1) != Some(0));
-        } else if let (Some(point), Some(comment)) =
-            (last.as_mut().filter(|point| !point.ok), body.strip_prefix("# "))
+        } else if let Some(comment) = body.strip_prefix("# ")
             && !re!(r"^(Subtest:|(tests|suites|pass|skip|skipped|todo|duration_ms) +[0-9])").is_match(comment)
         {
-            point.diagnostics.push(&format!("{}{comment}", " ".repeat(point.indent + 2)));
+            match last.as_mut().filter(|point| !point.ok && !point.has_yaml) {
+                Some(point) => point.diagnostics.push(&format!("{}{comment}", " ".repeat(point.indent + 2))),
+                None => printed.push(comment),
+            }
         }
     })?;
     last.into_iter().for_each(|point| record(&mut parsed, source, point));

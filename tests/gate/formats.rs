@@ -277,6 +277,19 @@ fn tap_with_an_open_brace_is_cut_short() {
 }
 
 #[test]
+fn a_file_that_node_cannot_load_has_the_error_that_comes_before_it() {
+    let file = |number: u8, error: &str| {
+        let block = "  ---\n  exitCode: 1\n  error: 'test failed'\n  ...";
+        format!("# {error}\n# Subtest: {number}.js\nnot ok {number} - {number}.js\n{block}\n")
+    };
+    let errors = ["Error: Cannot find module 'a'", "SyntaxError: Unexpected token"];
+    let run = reported("tap", &format!("{}{}1..2\n", file(1, errors[0]), file(2, errors[1])));
+    let messages: Vec<_> =
+        run.record["findings"].as_array().unwrap().iter().map(|it| &it["message"]).collect();
+    assert_eq!(messages, errors);
+}
+
+#[test]
 fn tap_subtests_count_only_when_announced() {
     let subtests = "    ok 1 - a\n    ok 2 - b\n    1..2\nok 1 - outer\n1..1\n";
     assert_eq!(reported("tap", subtests).step("a")["tests"]["passed"], 1);
