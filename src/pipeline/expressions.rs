@@ -23,6 +23,7 @@ const EVERYWHERE: &[&str] = &[
     "in_checkout",
     "branch",
     "default_branch",
+    "target_branch",
     "repository",
 ];
 const RECORD: &[&str] = &[

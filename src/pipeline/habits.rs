@@ -114,7 +114,9 @@ impl Validator<'_> {
             Operand::Name(path) => path.iter().map(String::as_str).collect(),
         };
         match path[..] {
-            ["env", _] | ["branch" | "default_branch" | "repository"] => Some(ValueKind::String),
+            ["env", _] | ["branch" | "default_branch" | "target_branch" | "repository"] => {
+                Some(ValueKind::String)
+            }
             ["job", "env", _] | ["job", "steps", _, "outputs", _] => Some(ValueKind::String),
             ["metrics", _] | ["base", "metrics", _] | ["exit_code"] | ["steps", _, "exit_code"] => {
                 Some(ValueKind::Number)

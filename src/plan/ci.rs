@@ -13,7 +13,7 @@ use crate::tools::{CommandReader, Mention};
 
 #[derive(Default)]
 pub struct Ci {
-    /// It has a check, and gate could read all of it.
+    /// It has a check for this branch, and gate could read all of it.
     pub is_known: bool,
     /// The part that gate could read has a check.
     pub has_checks: bool,
@@ -34,7 +34,8 @@ pub struct Ci {
 /// Such a job checks no change on this branch, so it cannot stand for the project's own commands.
 fn is_for_other_branches(job: &ReadJob) -> bool {
     let reads = Reads::of_condition(&job.job.when);
-    let is_by_branch = (reads.has("branch") || reads.has("default_branch")) && !reads.has("changed");
+    let is_by_branch = ["branch", "default_branch", "target_branch"].iter().any(|name| reads.has(name))
+        && !reads.has("changed");
     is_by_branch && !reads.waits_for_steps() && judge_when(&job.job.when, &None, &job.context) != Gate::Open
 }
 
@@ -62,9 +63,10 @@ impl Ci {
             }
         }
         let runs_hooks = checks.iter().any(|check| matches!(check.source, Source::Hook { in_ci: true, .. }));
-        // Jobs for other branches still show which checks the team enforces.
-        ci.has_checks = runs_hooks || ci.has_commands() || elsewhere.has_commands();
-        ci.is_known = is_all_read && ci.has_checks;
+        let checks_this_branch = runs_hooks || ci.has_commands();
+        // Jobs for other branches still show that the team chooses which linters it enforces.
+        ci.has_checks = checks_this_branch || elsewhere.has_commands();
+        ci.is_known = is_all_read && checks_this_branch;
         ci.is_unread = !is_all_read && !ci.has_checks;
         ci
     }

@@ -98,7 +98,7 @@ impl Plan {
     /// With its inputs, scope and vars, and nothing to run yet.
     fn with_settings(loaded: &Loaded, repo: Arc<Repo>, request: Request) -> Result<Self, Diagnostics> {
         let pipeline = loaded.pipeline.clone();
-        let context = settings::surroundings(&repo, &pipeline, request.no_cache).with([
+        let context = settings::surroundings(&repo, &pipeline, &request).with([
             ("folders", expr::Value::from_pairs(loaded.folders())),
             ("locked", expr::value_of(&loaded.locks.names())),
         ]);
@@ -274,7 +274,7 @@ impl Plan {
 
     /// The change, which some rules need even in the `full` scope.
     pub fn change(&self) -> Result<&Change, RepoError> {
-        let base = self.request.base.as_deref().or(self.pipeline.base.as_deref());
+        let base = self.request.base_in(&self.pipeline);
         self.change.get_or_init(|| self.repo.change(base, false)).as_ref().map_err(Clone::clone)
     }
 

@@ -14,7 +14,7 @@ pub(super) struct Decided {
 
 pub(super) fn decide(repo: &Repo, pipeline: &Pipeline, request: &Request) -> Result<Decided, RepoError> {
     let kind = request.scope.unwrap_or(pipeline.scope);
-    let asked = request.base.as_deref().or(pipeline.base.as_deref());
+    let asked = request.base_in(pipeline);
     let judges_debt = request.new_only || pipeline.severity.values().any(|rule| rule.matcher.new.is_some());
     if kind == ScopeKind::Full && asked.is_none() && !judges_debt {
         let scope = Scope { commit: request.commit.clone(), ..Scope::default() };

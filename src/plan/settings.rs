@@ -15,11 +15,13 @@ use crate::text;
 /// The input that every pipeline takes.
 const TIMEOUT: &str = "timeout";
 
-pub(super) fn surroundings(repo: &Arc<Repo>, pipeline: &Pipeline, no_cache: bool) -> Context {
+pub(super) fn surroundings(repo: &Arc<Repo>, pipeline: &Pipeline, request: &Request) -> Context {
     let variables = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
     let context = with_name(&Context::default(), "branch", repo, Repo::branch);
     let context = with_name(&context, "repository", repo, |repo| Ok(repo.name()?.unwrap_or_default()));
+    let base = request.base_in(pipeline).map(str::to_owned);
+    let context = with_name(&context, "target_branch", repo, move |repo| repo.target_branch(base.as_deref()));
     with_name(&context, "default_branch", repo, Repo::default_branch).with([
         ("env", Value::from_pairs(variables)),
         ("root", repo.root.to_string_lossy().into()),
@@ -27,7 +29,7 @@ pub(super) fn surroundings(repo: &Arc<Repo>, pipeline: &Pipeline, no_cache: bool
         ("paths", expr::value_of(&pipeline.paths)),
         ("on_base", false.into()),
         ("in_checkout", repo.is_checkout().into()),
-        ("no_cache", no_cache.into()),
+        ("no_cache", request.no_cache.into()),
     ])
 }
 
@@ -36,7 +38,7 @@ fn with_name(
     context: &Context,
     name: &'static str,
     repo: &Arc<Repo>,
-    find: fn(&Repo) -> Result<String, RepoError>,
+    find: impl Fn(&Repo) -> Result<String, RepoError> + Send + Sync + 'static,
 ) -> Context {
     let repo = repo.clone();
     context.with_lazy(name, move || match find(&repo) {
@@ -46,6 +48,11 @@ fn with_name(
 }
 
 impl Request {
+    /// The base that the user names, by a flag or in the pipeline.
+    pub fn base_in<'a>(&'a self, pipeline: &'a Pipeline) -> Option<&'a str> {
+        self.base.as_deref().or(pipeline.base.as_deref())
+    }
+
     /// Whether a flag sets the input. `-` and `_` are the same in its name.
     pub fn sets_input(&self, name: &str) -> bool {
         let mut names = self.set.iter().filter_map(|given| given.split('=').next());

@@ -1,9 +1,10 @@
-//! The names of the current branch and the default one.
+//! The names of the current branch, its target and the default branch.
 
 use super::error::RepoError;
 use super::git::Git;
 use super::repository::Repo;
 use super::{base, ci};
+use crate::text::re;
 
 /// Where CI services name the branch of a change that they check out as a detached HEAD.
 const BRANCH_VARIABLES: &[&str] = &[
@@ -45,6 +46,29 @@ impl Repo {
             }
         }
         Ok("main".to_owned())
+    }
+
+    /// The branch that the change is to go into: the one that CI names, or `base` if that is another branch than the
+    /// current one, or else the default branch.
+    pub fn target_branch(&self, base: Option<&str>) -> Result<String, RepoError> {
+        if let Some(name) = ci::target_branch() {
+            return Ok(name);
+        }
+        if let Some((git, base)) = self.git_of_home().zip(base)
+            && let Some(full) = git.ask(&[
+                "rev-parse",
+                "--quiet",
+                "--verify",
+                "--symbolic-full-name",
+                "--end-of-options",
+                base,
+            ])?
+            && let Some(name) = re!("^refs/(?:heads|remotes/[^/]+)/(.+)$").captures(&full)
+            && name[1] != self.branch()?
+        {
+            return Ok(name[1].to_owned());
+        }
+        self.default_branch()
     }
 
     fn git_of_home(&self) -> Option<Git> {

@@ -83,6 +83,17 @@ pub fn default_branch() -> Option<String> {
     event("/repository/default_branch").or_else(|| variable("CI_DEFAULT_BRANCH"))
 }
 
+/// The branch that a pull request, a merge request or a merge queue is for.
+pub fn target_branch() -> Option<String> {
+    let queued = || Some(event("/merge_group/base_ref")?.trim_start_matches("refs/heads/").to_owned());
+    let names = [
+        "GITHUB_BASE_REF",
+        "CI_MERGE_REQUEST_TARGET_BRANCH_NAME",
+        "CI_EXTERNAL_PULL_REQUEST_TARGET_BRANCH_NAME",
+    ];
+    names.into_iter().find_map(variable).or_else(queued)
+}
+
 /// The base of a pull request, a merge request or a merge queue.
 pub fn requested_base() -> Option<Named> {
     if let Some(target) = variable("GITHUB_BASE_REF") {

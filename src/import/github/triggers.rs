@@ -35,9 +35,9 @@ impl Event {
             "github.ref" => Value::text("refs/pull/1/merge"),
             "github.ref_name" => Value::text("1/merge"),
             "github.head_ref" | "github.event.pull_request.head.ref" => self.branch.clone(),
-            "github.base_ref" | "github.event.pull_request.base.ref" => Value::word("default_branch"),
+            "github.base_ref" | "github.event.pull_request.base.ref" => Value::word("target_branch"),
             "github.event.pull_request.base.sha" | "github.event.before" => {
-                Value::concat(&[Value::text("origin/"), Value::word("default_branch")])
+                Value::concat(&[Value::text("origin/"), Value::word("target_branch")])
             }
             _ => return None,
         })
@@ -59,7 +59,7 @@ pub fn events(on: &Node) -> Result<Vec<Event>, Unreadable> {
         .into_iter()
         .find(|name| names.contains(name) && is_for_new_commits(&on[*name]["types"]));
     if let Some(name) = request {
-        events.push(event(name, &on[name], branch_filter(&on[name], "default_branch")));
+        events.push(event(name, &on[name], branch_filter(&on[name], "target_branch")));
     }
     let push = &on["push"];
     let has_branches = push["branches"].or(&push["branches-ignore"]).exists();
@@ -70,8 +70,8 @@ pub fn events(on: &Node) -> Result<Vec<Event>, Unreadable> {
         event.is_after_merge = branches.iter().any(|name| !name.contains('*')) && !has_wildcard;
         let has_no_request = request.is_none_or(|name| name == "pull_request_target");
         if event.is_after_merge && has_no_request {
-            // Nothing checks the change before it reaches the default branch, so these checks stand in.
-            event.condition = event.condition.or(branch_filter(push, "default_branch"));
+            // Nothing checks the change before it reaches its target, so these checks stand in.
+            event.condition = event.condition.or(branch_filter(push, "target_branch"));
         } else if has_no_request && (branches.is_empty() || has_wildcard) {
             // They check a change on its own branch. One that is made on the default branch must pass them too.
             event.condition = event.condition.or(Condition::Test("branch == default_branch".into()));
@@ -120,7 +120,7 @@ fn branch_list(patterns: &Node, subject: &str) -> Condition {
 }
 
 fn branch_pattern(pattern: &str, subject: &str) -> Condition {
-    if pattern == "**" || pattern == "*" && subject == "default_branch" {
+    if pattern == "**" || pattern == "*" && subject == "target_branch" {
         return ALWAYS;
     }
     if !pattern.contains(['*', '?', '+', '[']) {

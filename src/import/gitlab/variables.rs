@@ -68,7 +68,7 @@ impl Variables {
                 return None;
             }
             "CI_MERGE_REQUEST_SOURCE_BRANCH_NAME" => branch,
-            "CI_MERGE_REQUEST_TARGET_BRANCH_NAME" => default_branch,
+            "CI_MERGE_REQUEST_TARGET_BRANCH_NAME" => Value::word("target_branch"),
             _ if let Some(text) = FACTS.variables.get(name) => Value::text(text),
             _ if name.starts_with("CI_") || name.starts_with("GITLAB_") => Value::Unknown(name.to_owned()),
             _ => return None,

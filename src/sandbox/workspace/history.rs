@@ -29,7 +29,7 @@ pub enum View<'a> {
     /// What it shows in the user's repository, with every uncommitted edit staged.
     AsUser,
     /// What it shows in CI: a clean tree on `branch`, the tags and the base.
-    AsCi { branch: Option<&'a str>, base: Option<(&'a str, &'a str)> },
+    AsCi { branch: Option<&'a str>, base: Option<(&'a [String], &'a str)> },
 }
 
 pub struct History {
@@ -262,11 +262,11 @@ impl History {
                 refs.insert(name.to_owned(), value.to_owned());
             }
         }
-        if let View::AsCi { base: Some((name, commit)), .. } = view
-            && let Some(branch) = branch_of(name)
-        {
-            refs.insert(format!("refs/heads/{branch}"), commit.to_owned());
-            refs.insert(format!("refs/remotes/origin/{branch}"), commit.to_owned());
+        if let View::AsCi { base: Some((names, commit)), .. } = view {
+            for branch in names.iter().filter_map(|name| branch_of(name)) {
+                refs.insert(format!("refs/heads/{branch}"), commit.to_owned());
+                refs.insert(format!("refs/remotes/origin/{branch}"), commit.to_owned());
+            }
         }
         Ok(refs)
     }

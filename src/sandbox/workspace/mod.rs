@@ -100,12 +100,12 @@ fn fault(error: io::Error) -> RepoError {
 
 impl Workspace {
     /// `source` is the repository being judged, which may itself be a workspace. `key` names the job, so that it gets its
-    /// own warm workspace back. `base` is the name and commit of the change's base. `copy` are globs for ignored files.
+    /// own warm workspace back. `base` is the names and commit of the change's base. `copy` are globs for ignored files.
     pub fn for_sandbox(
         source: &Arc<Repo>,
         key: &str,
         tree: &Tree,
-        base: Option<(&str, &str)>,
+        base: Option<(&[String], &str)>,
         packages: Packages,
         copy: &[String],
         carrying: &Carrying,

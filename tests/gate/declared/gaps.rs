@@ -382,6 +382,30 @@ fn a_job_for_other_branches_does_not_stand_for_the_project_s_tests() {
         workflow(&["npm test"]).replace("on: pull_request", "on: { pull_request: { branches: [develop] } }");
     let repo = with(&(job + "--- package.json\n{\"scripts\": {\"test\": \"sh test.sh\"}}"));
     repo.write("test.sh", "true").branch().write("test.sh", "false").run("").is("FAIL");
+    repo.commit().sh("git branch -f main");
+    repo.run("").is("FAIL");
+}
+
+#[test]
+fn a_pull_request_gets_the_jobs_of_its_target() {
+    let job = |target: &str| {
+        let check = format!(
+            "git rev-parse origin/main origin/${{{{ github.base_ref }}}} && echo {target} >>$SIDE/trace"
+        );
+        let on = format!("on: {{ pull_request: {{ branches: [{target}] }} }}");
+        workflow(&[&check]).replace("on: pull_request", &on).replace("ci.yml", &format!("{target}.yml"))
+    };
+    let repo = with(&(job("main") + &job("develop")));
+    repo.branch().write("a.txt", "").sh("git branch develop; git update-ref refs/remotes/up/develop HEAD");
+    for (base, target) in
+        [("develop", "develop"), ("up/develop", "develop"), ("HEAD", "main"), ("develop~0", "main")]
+    {
+        repo.run(&format!("--no-cache --base {base}")).is("PASS");
+        assert_eq!(repo.sh("cat $SIDE/trace; rm $SIDE/trace").trim(), target, "{base}");
+    }
+    let repo = repo.env("GITHUB_BASE_REF", "develop");
+    repo.run("--no-cache").is("PASS");
+    assert_eq!(repo.trace(), ["develop"]);
 }
 
 #[test]

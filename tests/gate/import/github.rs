@@ -55,7 +55,7 @@ jobs:
 fn triggers_become_conditions_and_path_filters() {
     for (on, expected) in [
         ("[push, pull_request]", json!({})),
-        ("{ pull_request: { branches: [main] } }", json!({ "when": "default_branch == 'main'" })),
+        ("{ pull_request: { branches: [main] } }", json!({ "when": "target_branch == 'main'" })),
         ("{ pull_request: { paths: ['**.py', '!docs/**'] } }", json!({ "files": ["/**/*.py", "!/docs/**"] })),
         ("{ pull_request: { paths-ignore: ['*.md'] } }", json!({ "files": ["/**", "!/*.md"] })),
         (
@@ -64,12 +64,12 @@ fn triggers_become_conditions_and_path_filters() {
         ),
         (
             "{ push: { branches: [main], tags: [v*] } }",
-            json!({ "when": "branch == 'main' or default_branch == 'main'", "only_if_checks": true }),
+            json!({ "when": "branch == 'main' or target_branch == 'main'", "only_if_checks": true }),
         ),
         (
             "{ push: { branches: [main, '*.x'] } }",
             json!({
-                "when": "branch == 'main' or branch is matching('^[^/]*\\\\.x$') or default_branch == 'main' or default_branch is matching('^[^/]*\\\\.x$')",
+                "when": "branch == 'main' or branch is matching('^[^/]*\\\\.x$') or target_branch == 'main' or target_branch is matching('^[^/]*\\\\.x$')",
                 "only_if_checks": true,
             }),
         ),
