@@ -73,6 +73,14 @@ fn packages_that_a_later_step_changed_are_installed_again() {
 }
 
 #[test]
+fn a_tool_s_cache_of_compiled_code_is_no_change_to_the_packages() {
+    let repo = project();
+    repo.edit("test.sh", "grep", "echo other >node_modules/cli.js.cache; grep");
+    assert_eq!(ran(&repo, "", "PASS"), "install test");
+    assert_eq!(ran(repo.write("a.txt", "good too"), "", "PASS"), "test");
+}
+
+#[test]
 fn a_step_that_reads_git_s_history_runs_again_after_a_commit() {
     let repo = with(&workflow(&["echo test >>$SIDE/trace; git log -1 --format=%s | grep -qv wip"]));
     assert_eq!(ran(repo.commit(), "", "PASS"), "test");
