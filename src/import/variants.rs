@@ -106,13 +106,16 @@ pub fn collapse(variants: Vec<Variant>) -> Vec<Job> {
     let mut jobs = Vec::new();
     for groups in by_job.into_values() {
         let mut own: Vec<Job> = Vec::new();
-        for job in groups.into_values().flat_map(representatives) {
-            match own.iter_mut().find(|known| does_the_same(known, &job) && known.toolchain == job.toolchain)
-            {
-                Some(same) if server_versions(same) < server_versions(&job) => *same = job,
-                Some(_) => {}
-                None => own.push(job),
+        // Entries with other labels may still do the same, as when a key only names the entry.
+        for mut job in groups.into_values().flat_map(representatives) {
+            let Some(same) = own.iter_mut().find(|known| does_the_same(known, &job)) else {
+                own.push(job);
+                continue;
+            };
+            if versions(same) < versions(&job) {
+                std::mem::swap(same, &mut job);
             }
+            accept_versions(same, &job);
         }
         if let [only] = &mut own[..] {
             only.label.clear();
@@ -123,8 +126,9 @@ pub fn collapse(variants: Vec<Variant>) -> Vec<Job> {
 }
 
 fn does_the_same(one: &Job, other: &Job) -> bool {
-    (&one.steps, &one.env, servers(one), &one.left_to_ci, one.advisory, &one.when)
-        == (&other.steps, &other.env, servers(other), &other.left_to_ci, other.advisory, &other.when)
+    one.toolchain.keys().eq(other.toolchain.keys())
+        && (&one.steps, &one.env, servers(one), &one.left_to_ci, one.advisory, &one.when)
+            == (&other.steps, &other.env, servers(other), &other.left_to_ci, other.advisory, &other.when)
 }
 
 /// A job's services without their versions.
@@ -136,11 +140,14 @@ fn servers(job: &Job) -> Vec<Service> {
     services
 }
 
-fn server_versions(job: &Job) -> Vec<Vec<u64>> {
-    job.services
+/// Those of its servers, and then of its toolchains.
+fn versions(job: &Job) -> Vec<(bool, Vec<u64>)> {
+    let servers = job
+        .services
         .iter()
-        .map(|service| newness(service.image.rsplit(':').next().unwrap_or_default()).1)
-        .collect()
+        .map(|service| (true, newness(service.image.rsplit(':').next().unwrap_or_default()).1));
+    let newest = |versions: &String| newness(versions.rsplit(" || ").next().unwrap_or_default());
+    servers.chain(job.toolchain.values().map(newest)).collect()
 }
 
 /// The best entry of a group, and any other that has a check which the better ones lack.
@@ -169,10 +176,10 @@ fn representatives(mut group: Vec<Variant>) -> Vec<Job> {
 
 fn accept_versions(job: &mut Job, other: &Job) {
     for (name, versions) in &mut job.toolchain {
-        if let Some(version) = other.toolchain.get(name)
-            && !versions.split(" || ").any(|known| known == version)
-        {
-            *versions = format!("{version} || {versions}");
+        for version in other.toolchain.get(name).into_iter().flat_map(|all| all.rsplit(" || ")) {
+            if !versions.split(" || ").any(|known| known == version) {
+                *versions = format!("{version} || {versions}");
+            }
         }
     }
 }

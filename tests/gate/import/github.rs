@@ -453,6 +453,27 @@ jobs:
 }
 
 #[test]
+fn a_key_that_only_names_an_entry_does_not_keep_it_apart() {
+    let mut entries = ["{ name: New, python: '3.11', db: 16 }", "{ name: Old, python: '3.9', db: 13 }"];
+    for _ in 0..2 {
+        let jobs = jobs(&format!(
+            "
+on: pull_request
+jobs:
+  test:
+    strategy: {{ matrix: {{ include: [{}] }} }}
+    services: {{ db: {{ image: 'postgres:${{{{ matrix.db }}}}' }} }}
+    steps: [{{ uses: actions/setup-python@v5, with: {{ python-version: '${{{{ matrix.python }}}}' }} }}, run: make test]",
+            entries.join(", ")
+        ));
+        assert_eq!(names(&jobs), ["test"]);
+        assert_eq!(jobs["test"]["toolchain"], json!({ "python": "3.9 || 3.11" }));
+        has!(jobs["test"]["services"], "postgres:16");
+        entries.reverse();
+    }
+}
+
+#[test]
 fn a_step_that_only_installs_python_becomes_the_toolchain() {
     let job = job("- run: uv python install 3.12\n- run: make test");
     assert_eq!(
