@@ -8,7 +8,7 @@ use petgraph::Direction::Incoming;
 use petgraph::graph::NodeIndex;
 
 use super::check::{Action, Source};
-use super::jobs::{ReadJob, ReadStep, Shape, StepKind};
+use super::jobs::{ReadJob, Shape, StepKind};
 use super::toolchains::Toolchains;
 use super::{Plan, Supply, Unit, inside};
 use crate::expr::{self, Escape};
@@ -44,7 +44,7 @@ pub struct Group {
     pub installs_packages: bool,
     /// Its install steps may be passed over while nothing that they read has changed.
     pub reuses_installs: bool,
-    /// The id of a step such as `make install`. It runs each time, but may find the packages of its last run.
+    /// The id of a step such as `make install`. It runs each time, but may find the `node_modules` of its last run.
     pub install_script: Option<String>,
     /// The interpreter from which it gets a Python of its own, if it needs one.
     pub python: Option<PathBuf>,
@@ -222,13 +222,10 @@ fn shared(key: String, unit: &Unit, toolchains: &mut Toolchains) -> Group {
 fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) -> Group {
     let running: Vec<_> = job.running_steps().collect();
     let mentions = || running.iter().flat_map(|step| &step.mentions);
-    let mut installing: Vec<usize> =
+    let installing: Vec<usize> =
         (0..running.len()).filter(|at| running[*at].mentions.iter().any(Mention::installs)).collect();
-    let installs_unseen =
-        mentions().filter(|one| one.installs()).all(installs_only_tools) && installs_by_script(plan, job);
-    let script = first_install_script(plan, &running).filter(|_| installs_unseen);
-    installing.extend(script);
-    installing.sort_unstable();
+    let installs_unseen = installing.is_empty() && installs_by_script(plan, job);
+    let install_script = first_install_script(plan, job).filter(|_| installs_unseen);
     let uses_pip = mentions().any(|one| patterns::matches(&COMMANDS.python_installs, &one.words))
         || installs_unseen && job.toolchain.contains_key("python");
     let picked =
@@ -248,12 +245,12 @@ fn of_job(plan: &Plan, key: String, job: &ReadJob, toolchains: &mut Toolchains) 
         installs_packages: !installing.is_empty() || installs_unseen,
         // Packages that are installed anew between two checks must not be there for the first. One may be an artifact.
         reuses_installs: job.job.receives.is_empty()
-            && (!installs_unseen || script.is_some())
-            && installing.iter().all(|at| running[*at].only_installs() || script == Some(*at))
+            && (!installs_unseen || install_script.is_some())
+            && installing.iter().all(|at| running[*at].only_installs())
             && installing
                 .windows(2)
                 .all(|pair| running[pair[0]..pair[1]].iter().all(|step| step.stage.is_none())),
-        install_script: script.map(|at| format!("{}:{}", job.id, running[at].label)),
+        install_script,
         python: needs_environment.then(|| picked.python.unwrap_or_else(|| "python3".into())),
         toolchain: picked.bins,
         hosts_steps: job.hosts_steps,
@@ -285,16 +282,11 @@ fn installs_by_script(plan: &Plan, job: &ReadJob) -> bool {
     before_gap.flat_map(|step| &step.mentions).any(|one| one.is_install_script(&plan.pipeline.declared))
 }
 
-/// As `pip install poetry` does, before the project's own packages.
-fn installs_only_tools(install: &Mention) -> bool {
-    install.installs_only_helpers() || patterns::matches(&COMMANDS.manager_installs, &install.words)
-}
-
-/// The place of an install script that is the first thing that a job does, apart from installs.
-fn first_install_script(plan: &Plan, steps: &[&ReadStep]) -> Option<usize> {
-    let first = steps.iter().position(|step| !step.only_prints() && !step.only_installs())?;
-    matches!(&steps[first].mentions[..], [one] if one.is_install_script(&plan.pipeline.declared))
-        .then_some(first)
+/// Only in a Node job, since npm and its like can run again over their packages, while `uv venv` cannot.
+fn first_install_script(plan: &Plan, job: &ReadJob) -> Option<String> {
+    let first = job.running_steps().find(|step| !step.only_prints())?;
+    let is_script = matches!(&first.mentions[..], [one] if one.is_install_script(&plan.pipeline.declared));
+    (is_script && job.toolchain.keys().eq(["node"])).then(|| format!("{}:{}", job.id, first.label))
 }
 
 /// A command, with those of the package scripts that it starts.

@@ -10,6 +10,7 @@ use super::check::{self, Owner, steps_for};
 use super::jobs::{ReadJob, ReadStep, Shape, StepKind};
 use super::outdated::{self, Outdated};
 use super::{Plan, Project, pins};
+use crate::ecosystem::python;
 use crate::pipeline::{Condition, Step};
 use crate::record::Category;
 use crate::repo::paths;
@@ -97,8 +98,9 @@ fn chooses_versions(job: &ReadJob) -> bool {
 fn names_version(mention: &Mention) -> bool {
     static NAMES_VERSION: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(&COMMANDS.names_version).expect("a valid preset"));
-    let is_versioned =
-        |word: &Word| NAMES_VERSION.is_match(&word.text) && !COMMANDS.is_idle_package(&word.text);
+    let is_idle =
+        |word: &str| python::named_by(word).is_some_and(|name| any_wildcard(&COMMANDS.idle_packages, &name));
+    let is_versioned = |word: &Word| NAMES_VERSION.is_match(&word.text) && !is_idle(&word.text);
     patterns::matches(&COMMANDS.other_versions, &mention.words)
         || patterns::matches(&COMMANDS.adds_packages, &mention.words)
             && mention.words.iter().any(is_versioned)

@@ -5,7 +5,8 @@ use indexmap::IndexMap;
 use super::Plan;
 use super::jobs::ReadStep;
 use crate::ecosystem::python;
-use crate::tools::{COMMANDS, Mention, flags, patterns};
+use crate::text::any_wildcard;
+use crate::tools::{COMMANDS, Mention, patterns};
 
 /// The whole environment of a tool whose release a job names, with the tool first. `steps` end with the one that calls it.
 /// `None` for a test runner, and where the job installs anything in another way: the tool may then need the project's packages.
@@ -33,10 +34,10 @@ fn named_packages(install: &Mention) -> Option<IndexMap<String, String>> {
     patterns::matches(&COMMANDS.python_installs, &install.words).then_some(())?;
     let start = install.words.iter().position(|word| word.text == "install")? + 1;
     let mut all = IndexMap::new();
-    for word in flags::without(&install.words[start..], &COMMANDS.plain_pip_flags) {
+    for word in install.words[start..].iter().filter(|word| !COMMANDS.plain_pip_flags.contains(&word.text)) {
         let name = python::named_by(&word.text).filter(|_| !word.text.contains(['/', '@']))?;
-        if !COMMANDS.is_idle_package(&name) {
-            all.insert(name, word.text);
+        if !any_wildcard(&COMMANDS.idle_packages, &name) {
+            all.insert(name, word.text.clone());
         }
     }
     Some(all)

@@ -290,7 +290,7 @@ impl<'a> Environment<'a> {
         };
         // Another version of what the lock file holds is for one job of CI, and not for all checks.
         named.retain(|package, _| !is_locked || !is_listed(package));
-        named.retain(|package, _| !COMMANDS.is_idle_package(package));
+        named.retain(|package, _| !any_wildcard(&COMMANDS.idle_packages, package));
         for (program, package) in &self.tools {
             let is_there = match self.existing {
                 Some(name) => files.has(&format!("{name}/bin/{program}")) || which::which(program).is_ok(),

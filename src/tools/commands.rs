@@ -6,10 +6,8 @@ use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::patterns;
-use crate::ecosystem::python;
 use crate::shapes::Many;
 use crate::shell::Word;
-use crate::text::any_wildcard;
 
 pub static COMMANDS: LazyLock<Commands> =
     LazyLock::new(|| toml::from_str(include_str!("../../presets/commands.toml")).expect("a valid preset"));
@@ -118,11 +116,6 @@ impl Commands {
     /// Whether a command installs packages, here or as in `pnpm --dir web install`.
     pub fn is_install(&self, words: &[Word]) -> bool {
         patterns::matches(&self.installs, &super::flags::without(words, &self.folder_flags))
-    }
-
-    /// Whether a requirement, such as `uv==0.5`, is for a package that no check imports.
-    pub fn is_idle_package(&self, requirement: &str) -> bool {
-        python::named_by(requirement).is_some_and(|name| any_wildcard(&self.idle_packages, &name))
     }
 
     /// Why gate leaves a command to CI, if it does.

@@ -2,9 +2,9 @@
 
 use super::call::{Call, Place};
 use super::launchers::python_module;
+use super::patterns;
 use super::reader::{CommandReader, Home};
 use super::scripts::{Managed, Started};
-use super::{flags, patterns};
 use crate::ecosystem::Ecosystem;
 use crate::pipeline::Declaring;
 use crate::repo::paths;
@@ -43,10 +43,8 @@ impl Mention {
 
     /// For an install: whether it names only packages that no check imports, such as pip itself or an uploader.
     pub fn installs_only_helpers(&self) -> bool {
-        let words = flags::without(&self.words, &COMMANDS.plain_pip_flags);
-        let operands = words.iter().skip_while(|word| word.text != "install").skip(1);
-        let mut packages = operands.filter(|word| !word.is_flag()).peekable();
-        packages.peek().is_some() && packages.all(|word| COMMANDS.is_idle_package(&word.text))
+        let mut packages = self.packages().peekable();
+        packages.peek().is_some() && packages.all(|name| any_wildcard(&COMMANDS.idle_packages, name))
     }
 
     /// Whether it is a script or a target whose name says that it installs, as `make deps` and `sh bootstrap.sh` do.

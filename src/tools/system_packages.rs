@@ -11,7 +11,7 @@ impl Mention {
     }
 
     /// What a command such as `apt install` or `pip install` asks for.
-    fn packages(&self) -> impl Iterator<Item = &str> {
+    pub fn packages(&self) -> impl Iterator<Item = &str> {
         self.without_sudo().iter().filter(|word| !word.is_flag()).skip(2).map(|word| word.text.as_str())
     }
 

@@ -111,9 +111,8 @@ impl Installs {
             stamp.filter(|stamp| move_all(&kept.join(COPIES), workspace.folder(), &stamp.downloads).is_ok());
         // A package that is no longer asked for must be gone, as it would be in CI. pip replaces its copy of the project's
         // own code, which Yarn does not.
-        let is_code = changed.is_some_and(|changed| changed.iter().all(|input| is_only_code(plan, input)));
-        // A script may skip its work where it finds an environment.
-        let keeps_python = stamp.is_some() || is_code && group.install_script.is_none();
+        let keeps_python =
+            changed.is_some_and(|changed| changed.iter().all(|input| is_only_code(plan, input)));
         if stamp.is_none() {
             files::remove(&kept.join(COPIES))?;
             remove_packages(plan, workspace, keeps_python)?;
@@ -147,15 +146,10 @@ impl Installs {
             .then_some((exported, Reads { inputs: progress.stamp.inputs()?, ..Reads::default() }))
     }
 
-    /// Removes what an install script left last time, since CI starts it without that. False if nothing was left.
+    /// Removes the packages over which an install script has failed, since CI starts it without any. False if there were none.
     pub(super) fn start_over(&self, unit: &Unit, workspace: &Workspace) -> bool {
-        if !self.is_reused || !self.due.contains(&unit.id) || unit.only_installs() {
-            return false;
-        }
-        for (_, path) in locked(&self.progress).stamp.written.iter().filter(|(step, _)| *step == unit.id) {
-            remove_copy(&self.folder, path).ok();
-        }
-        remove_packages(&self.plan, workspace, false).is_ok()
+        let ran_over_packages = self.is_reused && self.due.contains(&unit.id) && !unit.only_installs();
+        ran_over_packages && remove_packages(&self.plan, workspace, false).is_ok()
     }
 
     /// What an install script read when it had everything to install. With the packages there, it reads less.
@@ -187,7 +181,7 @@ impl Installs {
         }
         // make may skip a target whose packages are there, and would then not write the target's other files.
         progress.is_spoilt |=
-            !unit.only_installs() && touched.iter().any(|one| is_beside_packages(namer, one));
+            !unit.only_installs() && touched.iter().any(|one| self.is_beside_modules(namer, one));
         match exported {
             Some(exported) if self.keep_written(unit, namer, touched, &mut progress.stamp).is_ok() => {
                 progress.stamp.exported.insert(unit.id.clone(), exported.clone());
@@ -204,6 +198,12 @@ impl Installs {
     fn is_scratch(&self, namer: &Namer, one: &Touched) -> bool {
         let name = namer.inner(one).unwrap_or(&one.path);
         Globs::new(&self.start.scratch.caches).is_ok_and(|caches| caches.matches(name))
+    }
+
+    fn is_beside_modules(&self, namer: &Namer, one: &Touched) -> bool {
+        let is_written = one.left.as_ref().is_some_and(|left| *left != one.before);
+        let is_in_modules = one.path.split('/').any(|part| part == "node_modules");
+        is_written && !is_in_modules && (namer.inner(one).is_some() || self.is_lasting(namer, one))
     }
 
     fn alters_packages(&self, namer: &Namer, one: &Touched) -> bool {
@@ -287,16 +287,9 @@ impl Installs {
     }
 }
 
-fn is_written(one: &Touched) -> bool {
-    one.left.as_ref().is_some_and(|left| *left != one.before)
-}
-
-fn is_beside_packages(namer: &Namer, one: &Touched) -> bool {
-    is_written(one) && namer.inner(one).is_some_and(|inner| !namer.is_package(inner))
-}
-
 fn alters_download(stamp: &Stamp, namer: &Namer, one: &Touched) -> bool {
-    is_written(one)
+    let is_written = one.left.as_ref().is_some_and(|left| *left != one.before);
+    is_written
         && namer.in_folder(one).is_some_and(|path| stamp.downloads.iter().any(|own| path.starts_with(own)))
 }
 
@@ -353,14 +346,6 @@ fn move_all(from: &Path, to: &Path, downloads: &IndexSet<PathBuf>) -> io::Result
         fs::rename(inside(from)?.join(name), inside(to)?.join(name))?;
     }
     Ok(())
-}
-
-/// Also removes the folders that this leaves empty, up to the home folder.
-fn remove_copy(from: &Path, path: &Path) -> io::Result<()> {
-    let folder = files::make_folder(from, path.parent().unwrap_or(Path::new("")))?;
-    files::remove(&folder.join(path.file_name().unwrap_or_default()))?;
-    let emptied = path.ancestors().skip(1).take_while(|folder| folder.components().count() > 1);
-    emptied.map(|folder| from.join(folder)).try_for_each(fs::remove_dir)
 }
 
 fn copy(from: &Path, to: &Path, path: &Path) -> io::Result<()> {

@@ -93,22 +93,3 @@ fn a_job_that_installs_again_starts_from_a_python_without_its_earlier_packages()
         repo.run("--no-cache").is("PASS");
     }
 }
-
-#[test]
-#[ignore = "needs real tools"]
-fn the_python_packages_of_an_install_script_are_kept_until_its_requirements_change() {
-    for (install, python, second) in [
-        ("pip install -r requirements.txt", "python", "already satisfied"),
-        // This one cannot run over its packages.
-        ("uv venv && uv pip install -r requirements.txt", ".venv/bin/python", "+ cowsay"),
-    ] {
-        let steps = ["pip install -U pip", "make install", &format!("{python} a.py")];
-        let repo = project(&workflow(&steps)).env("UV_OFFLINE", "0");
-        repo.write("Makefile", format!("install:\n\t{install}\n")).write("requirements.txt", "cowsay==6.1");
-        for round in 0..2 {
-            repo.write("a.py", format!("import cowsay # {round}")).run("").is("PASS");
-        }
-        has!(repo.sh("cat .gate/out/latest/logs/ci-make-install*"), second);
-        repo.write("requirements.txt", "six==1.16.0").run("").is("FAIL");
-    }
-}

@@ -200,38 +200,38 @@ test $(wc -l <node_modules/.cache/babel) = $(cat runs)";
 
 #[test]
 fn an_install_script_always_runs_and_finds_its_packages_while_they_are_current() {
-    let cases = [
-        ("node_modules", "true", "", "kept"),
-        ("node_modules", "true", "echo made >generated.js", "fresh"),
-        (".venv", "true", "touch .venv/pyvenv.cfg", "kept"),
-        (".venv", "npm install -g pnpm", "touch .venv/pyvenv.cfg", "kept"),
-    ];
-    for (folder, before, more, second) in cases {
-        let repo = with(&workflow(&[before, "sh install.sh", "sh test.sh"]));
+    let workflow = "on: pull_request
+jobs:
+  ci:
+    steps:
+      - { uses: actions/setup-node@v4, with: { node-version: '*' } }
+      - run: sh install.sh
+      - run: sh test.sh";
+    for (more, second) in [("", "kept"), ("echo made >generated.js", "fresh")] {
+        let repo = Repo::new();
         let install = format!(
-            "if [ -d {folder} ]; then echo kept; else echo fresh; mkdir {folder}; cp version.py {folder}; {more}\nfi"
+            "if [ -d node_modules ]; then echo kept; else echo fresh; mkdir node_modules; cp version node_modules; {more}\nfi"
         );
-        repo.tool("npm", "true").write("install.sh", install).write("version.py", "1");
-        repo.write("package.json", "{}").write("test.sh", format!("grep 1 {folder}/version.py")).commit();
-        let said = || repo.sh("cat $(ls -d .gate/out/runs/*/ | tail -n 1)logs/*-sh-install*");
+        repo.write(".github/workflows/ci.yml", workflow).write("install.sh", install).write("version", "1");
+        repo.write("package.json", "{}").write("test.sh", "grep 1 node_modules/version").commit();
+        let said = || repo.sh("cat $(ls -d .gate/out/runs/*/ | tail -n 1)logs/ci-sh-install*");
         repo.run("").is("PASS");
         has!(said(), "fresh");
-        repo.write("test.sh", format!("grep -q 1 {folder}/version.py")).run("").is("PASS");
+        repo.write("test.sh", "grep -q 1 node_modules/version").run("").is("PASS");
         has!(said(), second);
-        repo.write("version.py", "2").run("").is("FAIL");
+        repo.write("version", "2").run("").is("FAIL");
     }
 }
 
 #[test]
-fn an_install_script_that_cannot_run_over_what_it_left_starts_without_that() {
-    for install in
-        ["mkdir node_modules", "mkdir ~/sdk && mkdir ~/sdk/bin && touch ~/sdk/bin/a && mkdir node_modules"]
-    {
-        let repo = with(&workflow(&["sh install.sh", "sh test.sh"]));
-        repo.write("install.sh", install).write("package.json", "{}").commit();
-        for round in 0..3 {
-            repo.write("test.sh", format!("test -d node_modules # {round}")).run("").is("PASS");
-        }
+fn an_install_script_that_cannot_run_over_its_packages_starts_without_them() {
+    let steps =
+        "[{ uses: actions/setup-node@v4, with: { node-version: '*' } }, run: sh install.sh, run: sh test.sh]";
+    let repo = Repo::new();
+    repo.write(".github/workflows/ci.yml", format!("on: pull_request\njobs: {{ ci: {{ steps: {steps} }} }}"));
+    repo.write("install.sh", "mkdir node_modules").write("package.json", "{}").commit();
+    for round in 0..3 {
+        repo.write("test.sh", format!("test -d node_modules # {round}")).run("").is("PASS");
     }
 }
 
