@@ -84,21 +84,20 @@ function watchReads() {
 
 /** @type {import("node:inspector").Session | undefined} */
 let session;
-let countsCalls = false;
+let [hasReported, countsCalls] = [false, false];
 
 /**
  * Counting calls turns off V8's optimiser. Without counts V8 reports each function only once, which is enough for the
  * first test file of a process.
- * @param {boolean} needsCounts
  */
-function startCoverage(needsCounts) {
-  if (countsCalls) return;
+function startCoverage() {
+  if (session && countsCalls === hasReported) return;
   if (!session) {
     session = new (require("node:inspector").Session)();
     session.connect();
     session.post("Profiler.enable");
   }
-  countsCalls = needsCounts;
+  countsCalls = hasReported;
   session.post("Profiler.startPreciseCoverage", { callCount: countsCalls, detailed: false });
 }
 
@@ -106,6 +105,7 @@ function startCoverage(needsCounts) {
 function takeCoverage() {
   /** @type {Map<string, { ran: Set<string>, unrun: string[] }>} */
   const modules = new Map();
+  hasReported = true;
   session?.post("Profiler.takePreciseCoverage", (_, { result }) => {
     for (const script of result) {
       const [name, query] = script.url.split(/\?|%3F/);
@@ -127,7 +127,7 @@ function takeCoverage() {
 
 /** Records one test file. @param {string} test */
 function begin(test) {
-  startCoverage(session !== undefined);
+  startCoverage();
   watchReads();
   read = new Set();
   process.env[TEST_VARIABLE] = test;
@@ -253,7 +253,8 @@ function jestAdapter(usual) {
     if (isStopped) report("stopped");
     const start = performance.now();
     const running = usual(isStopped ? { ...settings, testNamePattern: "(?!)" } : settings, config, environment, runtime, test, ...rest);
-    return running.finally(end).then((result) => reportJestResult(test, result, start));
+    // The next test file's setup files run before the adapter does, so its coverage starts here.
+    return running.finally(end).finally(end && startCoverage).then((result) => reportJestResult(test, result, start));
   };
 }
 
@@ -293,7 +294,7 @@ function joinJest() {
       joinJestSequencer(loaded.default);
       changed.set(loaded, loaded);
     } else if (/\/jest-circus\/(build\/)?runner\.js$/.test(name)) {
-      if (request.records) startCoverage(true);
+      if (request.records) startCoverage();
       changed.set(loaded, jestAdapter(loaded.default ?? loaded));
     }
     return changed.get(loaded) ?? loaded;
