@@ -42,6 +42,7 @@ mod selection;
 mod settings;
 mod shards;
 mod supply;
+mod target;
 mod templates;
 mod testing;
 mod toolchains;
@@ -98,12 +99,14 @@ impl Plan {
     /// With its inputs, scope and vars, and nothing to run yet.
     fn with_settings(loaded: &Loaded, repo: Arc<Repo>, request: Request) -> Result<Self, Diagnostics> {
         let pipeline = loaded.pipeline.clone();
-        let context = settings::surroundings(&repo, &pipeline, &request).with([
+        let context = settings::surroundings(&repo, &pipeline, request.no_cache).with([
             ("folders", expr::Value::from_pairs(loaded.folders())),
             ("locked", expr::value_of(&loaded.locks.names())),
         ]);
         let context =
             Place { repo: repo.clone(), folder: String::new(), path: None, nested: vec![] }.enter(&context);
+        let target = target::find(&repo, &pipeline, request.base_in(&pipeline), &context)?;
+        let context = context.with(target.iter().map(|name| ("target_branch", name.as_str().into())));
         let inputs = settings::inputs(loaded, &request.set, &context)?;
         if let Some(word) = request.stray.first() {
             let help = "an input is written as `--NAME=VALUE`".to_owned();
@@ -146,6 +149,7 @@ impl Plan {
             units: Vec::new(),
             scope: decided.scope,
             no_change: decided.no_change,
+            target,
             pipeline,
             request,
             repo,

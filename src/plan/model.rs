@@ -114,6 +114,8 @@ pub struct Plan {
     pub scope: Scope,
     /// The change is empty, and the pipeline has a verdict for that.
     pub no_change: bool,
+    /// The branch that the change is to go into, if CI or the base names one.
+    pub target: Option<String>,
     /// What every expression sees.
     pub context: Context,
     pub inputs: IndexMap<String, serde_json::Value>,

@@ -15,13 +15,12 @@ use crate::text;
 /// The input that every pipeline takes.
 const TIMEOUT: &str = "timeout";
 
-pub(super) fn surroundings(repo: &Arc<Repo>, pipeline: &Pipeline, request: &Request) -> Context {
+pub(super) fn surroundings(repo: &Arc<Repo>, pipeline: &Pipeline, no_cache: bool) -> Context {
     let variables = std::env::vars_os()
         .map(|(name, value)| (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned()));
     let context = with_name(&Context::default(), "branch", repo, Repo::branch);
     let context = with_name(&context, "repository", repo, |repo| Ok(repo.name()?.unwrap_or_default()));
-    let base = request.base_in(pipeline).map(str::to_owned);
-    let context = with_name(&context, "target_branch", repo, move |repo| repo.target_branch(base.as_deref()));
+    let context = with_name(&context, "target_branch", repo, Repo::default_branch);
     with_name(&context, "default_branch", repo, Repo::default_branch).with([
         ("env", Value::from_pairs(variables)),
         ("root", repo.root.to_string_lossy().into()),
@@ -29,7 +28,7 @@ pub(super) fn surroundings(repo: &Arc<Repo>, pipeline: &Pipeline, request: &Requ
         ("paths", expr::value_of(&pipeline.paths)),
         ("on_base", false.into()),
         ("in_checkout", repo.is_checkout().into()),
-        ("no_cache", request.no_cache.into()),
+        ("no_cache", no_cache.into()),
     ])
 }
 
@@ -38,7 +37,7 @@ fn with_name(
     context: &Context,
     name: &'static str,
     repo: &Arc<Repo>,
-    find: impl Fn(&Repo) -> Result<String, RepoError> + Send + Sync + 'static,
+    find: fn(&Repo) -> Result<String, RepoError>,
 ) -> Context {
     let repo = repo.clone();
     context.with_lazy(name, move || match find(&repo) {

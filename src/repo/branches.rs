@@ -1,4 +1,4 @@
-//! The names of the current branch, its target and the default branch.
+//! The names of branches, such as the current and the default one.
 
 use super::error::RepoError;
 use super::git::Git;
@@ -48,27 +48,13 @@ impl Repo {
         Ok("main".to_owned())
     }
 
-    /// The branch that the change is to go into: the one that CI names, or `base` if that is another branch than the
-    /// current one, or else the default branch.
-    pub fn target_branch(&self, base: Option<&str>) -> Result<String, RepoError> {
-        if let Some(name) = ci::target_branch() {
-            return Ok(name);
-        }
-        if let Some((git, base)) = self.git_of_home().zip(base)
-            && let Some(full) = git.ask(&[
-                "rev-parse",
-                "--quiet",
-                "--verify",
-                "--symbolic-full-name",
-                "--end-of-options",
-                base,
-            ])?
-            && let Some(name) = re!("^refs/(?:heads|remotes/[^/]+)/(.+)$").captures(&full)
-            && name[1] != self.branch()?
-        {
-            return Ok(name[1].to_owned());
-        }
-        self.default_branch()
+    /// The branch that a name such as `origin/develop` or `@{u}` stands for, without its remote.
+    pub fn branch_named(&self, name: &str) -> Result<Option<String>, RepoError> {
+        let Some(git) = self.git_of_home() else { return Ok(None) };
+        let full =
+            git.ask(&["rev-parse", "--quiet", "--verify", "--symbolic-full-name", "--end-of-options", name])?;
+        Ok(full
+            .and_then(|full| Some(re!("^refs/(?:heads|remotes/[^/]+)/(.+)$").captures(&full)?[1].to_owned())))
     }
 
     fn git_of_home(&self) -> Option<Git> {

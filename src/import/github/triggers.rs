@@ -120,7 +120,7 @@ fn branch_list(patterns: &Node, subject: &str) -> Condition {
 }
 
 fn branch_pattern(pattern: &str, subject: &str) -> Condition {
-    if pattern == "**" || pattern == "*" && subject == "target_branch" {
+    if pattern == "**" {
         return ALWAYS;
     }
     if !pattern.contains(['*', '?', '+', '[']) {

@@ -22,8 +22,8 @@ pub fn open_workspace(plan: &Plan, group: &Group, tree: &Tree) -> Result<Workspa
     let key = if *tree == Tree::Working { group.key.clone() } else { format!("base of {}", group.key) };
     // CI's scripts look for the start of the change under the name of its target, or of the default branch.
     let start = plan.change().ok().and_then(|change| change.commit.clone());
-    let user = plan.repo.user();
-    let names = [user.target_branch(plan.request.base_in(&plan.pipeline))?, user.default_branch()?];
+    let mut names = vec![plan.repo.user().default_branch()?];
+    names.extend(plan.target.clone());
     let commit = start.or(plan.repo.head()?.map(|head| head.commit));
     let base = commit.as_deref().map(|commit| (&names[..], commit));
     let packages = if group.installs_packages { Packages::None } else { Packages::CopyOfUsers };

@@ -78,6 +78,7 @@ fn start_of(plan: &Plan, reuse: &Reuse, units: &[usize]) -> Result<Basis, Unkeye
             group.map(|group| (&group.services, &group.toolchain, &group.programs, &group.python))
         ),
     );
+    key.add("the target branch", format!("{:?}", plan.target));
     key.add("the sandbox's settings", format!("{:?}", plan.pipeline.sandbox));
     Ok(Basis::new(key, reads::scratch(plan)).with(inputs, &plan.repo, &reuse.known.states())?)
 }

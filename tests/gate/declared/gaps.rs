@@ -396,16 +396,30 @@ fn a_pull_request_gets_the_jobs_of_its_target() {
         workflow(&[&check]).replace("on: pull_request", &on).replace("ci.yml", &format!("{target}.yml"))
     };
     let repo = with(&(job("main") + &job("develop")));
-    repo.branch().write("a.txt", "").sh("git branch develop; git update-ref refs/remotes/up/develop HEAD");
-    for (base, target) in
-        [("develop", "develop"), ("up/develop", "develop"), ("HEAD", "main"), ("develop~0", "main")]
-    {
+    repo.branch()
+        .write("a.txt", "")
+        .sh("git branch develop; git branch other; git update-ref refs/remotes/up/develop HEAD");
+    for (base, target) in [
+        ("develop", "develop"),
+        ("up/develop", "develop"),
+        ("HEAD", "main"),
+        ("other", "main"),
+        ("develop~0", "main"),
+    ] {
         repo.run(&format!("--no-cache --base {base}")).is("PASS");
         assert_eq!(repo.sh("cat $SIDE/trace; rm $SIDE/trace").trim(), target, "{base}");
     }
     let repo = repo.env("GITHUB_BASE_REF", "develop");
     repo.run("--no-cache").is("PASS");
     assert_eq!(repo.trace(), ["develop"]);
+}
+
+#[test]
+fn a_job_s_result_is_not_reused_for_another_target() {
+    let repo = with(&workflow(&["sh check.sh"]));
+    repo.write("check.sh", "test $GITHUB_BASE_REF != release").branch().sh("git branch release");
+    repo.write("a.txt", "").run("").is("PASS");
+    repo.env("GITHUB_BASE_REF", "release").run("").is("FAIL");
 }
 
 #[test]

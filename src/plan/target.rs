@@ -1,0 +1,28 @@
+//! Which branch a change is to go into.
+
+use crate::expr::Context;
+use crate::pipeline::{Condition, Pipeline};
+use crate::repo::{Repo, RepoError, ci};
+
+/// `None` for the default branch. A base may be only something to compare with, such as a colleague's branch, so it counts
+/// only if a job is for it.
+pub(super) fn find(
+    repo: &Repo,
+    pipeline: &Pipeline,
+    base: Option<&str>,
+    context: &Context,
+) -> Result<Option<String>, RepoError> {
+    if let Some(named) = ci::target_branch() {
+        return Ok(Some(named));
+    }
+    let Some(base) = base.filter(|_| !pipeline.jobs.is_empty()) else { return Ok(None) };
+    let Some(branch) = repo.branch_named(base)? else { return Ok(None) };
+    let there = context.with([("target_branch", branch.as_str().into())]);
+    let has_job = pipeline.jobs.values().any(|job| is_off(&job.when, context) && !is_off(&job.when, &there));
+    Ok(has_job.then_some(branch))
+}
+
+/// The rest of a condition may need what is not known yet.
+fn is_off(condition: &Option<Condition>, context: &Context) -> bool {
+    matches!(Condition::holds(condition, true, context), Ok(false))
+}
