@@ -106,9 +106,8 @@ pub fn collapse(variants: Vec<Variant>) -> Vec<Job> {
     let mut jobs = Vec::new();
     for groups in by_job.into_values() {
         let mut own: Vec<Job> = Vec::new();
-        // Entries with other labels may still do the same, as when a key only names the entry.
         for mut job in groups.into_values().flat_map(representatives) {
-            let Some(same) = own.iter_mut().find(|known| does_the_same(known, &job)) else {
+            let Some(same) = own.iter_mut().find(|known| stands_for(known, &job)) else {
                 own.push(job);
                 continue;
             };
@@ -123,6 +122,15 @@ pub fn collapse(variants: Vec<Variant>) -> Vec<Job> {
         jobs.extend(own);
     }
     jobs
+}
+
+/// Entries with different labels may do the same, as `Python 3.10` and `Python 3.11` do. With labels such as `lint` and
+/// `test` the toolchain may choose the check, as it can in tox.
+fn stands_for(one: &Job, other: &Job) -> bool {
+    let without_numbers =
+        |job: &Job| job.label.replace(|letter: char| letter.is_ascii_digit() || letter == '.', "");
+    does_the_same(one, other)
+        && (one.toolchain == other.toolchain || without_numbers(one) == without_numbers(other))
 }
 
 fn does_the_same(one: &Job, other: &Job) -> bool {

@@ -454,7 +454,8 @@ jobs:
 
 #[test]
 fn a_key_that_only_names_an_entry_does_not_keep_it_apart() {
-    let mut entries = ["{ name: New, python: '3.11', db: 16 }", "{ name: Old, python: '3.9', db: 13 }"];
+    let mut entries =
+        ["{ name: Python 3.11, python: '3.11', db: 16 }", "{ name: Python 3.9, python: '3.9', db: 13 }"];
     for _ in 0..2 {
         let jobs = jobs(&format!(
             "
@@ -471,6 +472,13 @@ jobs:
         has!(jobs["test"]["services"], "postgres:16");
         entries.reverse();
     }
+    let by_toolchain = "
+on: pull_request
+jobs:
+  tox:
+    strategy: { matrix: { include: [{ name: lint, py: '3.10' }, { name: test, py: '3.11' }] } }
+    steps: [{ uses: actions/setup-python@v5, with: { python-version: '${{ matrix.py }}' } }, run: tox]";
+    assert_eq!(names(&jobs(by_toolchain)), ["tox-lint", "tox-test"]);
 }
 
 #[test]
