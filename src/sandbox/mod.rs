@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 pub use boundary::{Boundary, PortRedirect, isolate};
 pub use settings::SandboxSettings;
-pub use workspace::{Carrying, Packages, Tree, Workspace};
+pub use workspace::{Carrying, Packages, TEMP, Tree, Workspace};
 
 use crate::os;
 use crate::process::Isolation;

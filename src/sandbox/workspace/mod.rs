@@ -40,7 +40,7 @@ use crate::repo::globs::Globs;
 use crate::repo::{Repo, RepoError, files, paths};
 
 const HOME: &str = "home";
-const TEMP: &str = "tmp";
+pub const TEMP: &str = "tmp";
 const KEPT: &str = "kept";
 /// In the state folder: the last run was seen to leave the copies of packages alone.
 const PACKAGES_UNWRITTEN: &str = "packages-unwritten";

@@ -20,8 +20,8 @@ use crate::os::locked;
 use crate::plan::{Group, Plan, Unit};
 use crate::repo::globs::Globs;
 use crate::repo::{files, paths};
-use crate::sandbox::{PREFIX, Tree, Workspace};
-use crate::text;
+use crate::sandbox::{PREFIX, TEMP, Tree, Workspace};
+use crate::text::{self, re};
 use crate::tools::COMMANDS;
 
 const STAMP: &str = "installs-5.json";
@@ -87,7 +87,10 @@ impl Installs {
             .map(|unit| unit.id.clone())
             .collect();
         let mut key = Key::default();
-        key.add("its job", format!("{:?}", (&group.toolchain, &group.programs, &group.python, &due)));
+        key.add(
+            "its job",
+            format!("{:?}", (&group.toolchain, &group.programs, &group.python, &due, &plan.target)),
+        );
         key.add("the programs on PATH", format!("{:?}", installers_on_path()));
         for unit in &members {
             let step = &unit.step;
@@ -149,7 +152,10 @@ impl Installs {
     /// Removes the packages over which an install script has failed, since CI starts it without any. False if there were none.
     pub(super) fn start_over(&self, unit: &Unit, workspace: &Workspace) -> bool {
         let ran_over_packages = self.is_reused && self.due.contains(&unit.id) && !unit.only_installs();
-        ran_over_packages && remove_packages(&self.plan, workspace, false).is_ok()
+        let remove_downloads =
+            || locked(&self.progress).stamp.downloads.iter().try_for_each(|path| remove(&self.folder, path));
+        ran_over_packages
+            && remove_downloads().and_then(|()| remove_packages(&self.plan, workspace, false)).is_ok()
     }
 
     /// What an install script read when it had everything to install. With the packages there, it reads less.
@@ -179,9 +185,10 @@ impl Installs {
             progress.is_spoilt |= is_altered;
             return;
         }
-        // make may skip a target whose packages are there, and would then not write the target's other files.
-        progress.is_spoilt |=
-            !unit.only_installs() && touched.iter().any(|one| self.is_beside_modules(namer, one));
+        // make may skip a target whose packages are there, and would then not do the rest of what the target does.
+        let does_more = exported.is_some_and(|exported| *exported != Exported::default())
+            || touched.iter().any(|one| self.is_beside_modules(namer, one));
+        progress.is_spoilt |= !unit.only_installs() && does_more;
         match exported {
             Some(exported) if self.keep_written(unit, namer, touched, &mut progress.stamp).is_ok() => {
                 progress.stamp.exported.insert(unit.id.clone(), exported.clone());
@@ -203,7 +210,11 @@ impl Installs {
     fn is_beside_modules(&self, namer: &Namer, one: &Touched) -> bool {
         let is_written = one.left.as_ref().is_some_and(|left| *left != one.before);
         let is_in_modules = one.path.split('/').any(|part| part == "node_modules");
-        is_written && !is_in_modules && (namer.inner(one).is_some() || self.is_lasting(namer, one))
+        let is_temporary =
+            namer.in_folder(one).is_some_and(|path| path.starts_with(TEMP)) && !self.is_scratch(namer, one);
+        is_written
+            && !is_in_modules
+            && (namer.inner(one).is_some() || is_temporary || self.is_lasting(namer, one))
     }
 
     fn alters_packages(&self, namer: &Namer, one: &Touched) -> bool {
@@ -213,8 +224,7 @@ impl Installs {
         // A tool may keep its own files among the packages, under a name with a dot.
         let is_added = one.before == Found::Absent
             && one.left.as_ref().is_some_and(|left| *left != Found::Absent)
-            && ["node_modules", "site-packages", "bin"].contains(&paths::name(paths::parent(&one.path)))
-            && !paths::name(&one.path).starts_with('.');
+            && re!(r"/((node_modules|site-packages)(/[^./][^/]*)+|bin/[^./][^/]*)$").is_match(&one.path);
         (is_altered || is_replaced || is_added) && self.is_lasting(namer, one) && !self.is_scratch(namer, one)
     }
 
@@ -346,6 +356,11 @@ fn move_all(from: &Path, to: &Path, downloads: &IndexSet<PathBuf>) -> io::Result
         fs::rename(inside(from)?.join(name), inside(to)?.join(name))?;
     }
     Ok(())
+}
+
+fn remove(from: &Path, path: &Path) -> io::Result<()> {
+    let folder = files::make_folder(from, path.parent().unwrap_or(Path::new("")))?;
+    files::remove(&folder.join(path.file_name().unwrap_or_default()))
 }
 
 fn copy(from: &Path, to: &Path, path: &Path) -> io::Result<()> {

@@ -22,7 +22,7 @@ pub const FILES: [(&str, &str); 4] =
 const NO_FOLDER: &str = "/gate-job";
 
 /// What one step wrote to the job's files, or what all have so far.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Exported {
     pub env: IndexMap<String, String>,
     /// The latest first.

@@ -8,7 +8,7 @@ fn project() -> Repo {
     let test = "\n--- test.sh\necho test >>$SIDE/trace; cat generated.txt node_modules/package; test -d data || exit; grep -q good a.txt";
     let files = "\n--- .gitignore\nnode_modules\n--- list.txt\none\n--- a.txt\ngood\n--- b.txt";
     let repo = with(&[test, files, &workflow(&["npm install", "sh test.sh"])].concat());
-    repo.tool("npm", "echo install >>$SIDE/trace; mkdir -p data node_modules; cp list.txt node_modules/package; echo made >generated.txt");
+    repo.tool("npm", "echo install >>$SIDE/trace; mkdir -p data node_modules/lib; cp list.txt node_modules/package; echo made >generated.txt");
     repo
 }
 
@@ -66,10 +66,12 @@ fn what_an_install_wrote_is_put_back_in_its_turn() {
 
 #[test]
 fn packages_that_a_later_step_changed_are_installed_again() {
-    let repo = project();
-    repo.edit("test.sh", "grep", "echo other >node_modules/package; grep");
-    assert_eq!(ran(&repo, "", "PASS"), "install test");
-    assert_eq!(ran(repo.write("a.txt", "good too"), "", "PASS"), "install test");
+    for file in ["package", "lib/generated.js"] {
+        let repo = project();
+        repo.edit("test.sh", "grep", &format!("echo other >node_modules/{file}; grep"));
+        assert_eq!(ran(&repo, "", "PASS"), "install test");
+        assert_eq!(ran(repo.write("a.txt", "good too"), "", "PASS"), "install test");
+    }
 }
 
 #[test]
@@ -207,7 +209,12 @@ jobs:
       - { uses: actions/setup-node@v4, with: { node-version: '*' } }
       - run: sh install.sh
       - run: sh test.sh";
-    for (more, second) in [("", "kept"), ("echo made >generated.js", "fresh")] {
+    for (more, second) in [
+        ("", "kept"),
+        ("echo made >generated.js", "fresh"),
+        ("echo A=1 >>$GITHUB_ENV", "fresh"),
+        ("touch $RUNNER_TEMP/a", "fresh"),
+    ] {
         let repo = Repo::new();
         let install = format!(
             "if [ -d node_modules ]; then echo kept; else echo fresh; mkdir node_modules; cp version node_modules; {more}\nfi"
@@ -229,7 +236,9 @@ fn an_install_script_that_cannot_run_over_its_packages_starts_without_them() {
         "[{ uses: actions/setup-node@v4, with: { node-version: '*' } }, run: sh install.sh, run: sh test.sh]";
     let repo = Repo::new();
     repo.write(".github/workflows/ci.yml", format!("on: pull_request\njobs: {{ ci: {{ steps: {steps} }} }}"));
-    repo.write("install.sh", "mkdir node_modules").write("package.json", "{}").commit();
+    repo.write("install.sh", "mkdir -p ~/.cache && mkdir node_modules ~/.cache/sdk")
+        .write("package.json", "{}")
+        .commit();
     for round in 0..3 {
         repo.write("test.sh", format!("test -d node_modules # {round}")).run("").is("PASS");
     }
