@@ -59,6 +59,10 @@ fn nested_message(table: &str) -> Option<String> {
     Some(serde_json::from_str(&found[1]).unwrap_or_else(|_| found[1].trim_matches('"').to_owned()))
 }
 
+fn unescaped(text: &str) -> String {
+    text.replace("\\#", "#").replace("\\\\", "\\")
+}
+
 fn is_uncaught(name: &str) -> bool {
     re!(r"^\w*Error( \[\w+\])?: ").is_match(name)
 }
@@ -112,7 +116,7 @@ fn record(parsed: &mut Parsed, source: &Source, point: Point) {
     };
     let printed = point.printed.text();
     if field(&block, "exitCode").is_some() && !printed.is_empty() {
-        case.message = printed.lines().find(|line| is_uncaught(line)).map(str::to_owned).or(case.message);
+        case.message = printed.lines().rfind(|line| is_uncaught(line)).map(str::to_owned).or(case.message);
         case.text = printed;
     }
     // AVA follows a file's uncaught error with a point for its exit.
@@ -184,8 +188,7 @@ fn read(source: &Source) -> Reading {
             let (ok, skipped) = (found.get(1).is_none(), found.get(3).map(|_| group(&found, 4).to_owned()));
             seen += u64::from(indent == 0);
             unclosed.push((indent, !ok && skipped.is_none()));
-            let name =
-                Some(found[2].replace("\\#", "#").replace("\\\\", "\\")).filter(|name| !name.is_empty());
+            let name = Some(unescaped(&found[2])).filter(|name| !name.is_empty());
             let subtests_failed = (!children.is_empty()).then(|| children.iter().any(|(_, failed)| *failed));
             let point = Point {
                 ok,
@@ -214,7 +217,7 @@ fn read(source: &Source) -> Reading {
         {
             match last.as_mut().filter(|point| !point.ok && !point.has_yaml) {
                 Some(point) => point.diagnostics.push(&format!("{}{comment}", " ".repeat(point.indent + 2))),
-                None => printed.push(comment),
+                None => printed.push(&unescaped(comment)),
             }
         }
     })?;

@@ -11,8 +11,13 @@ use super::{Fix, Run, Status, StepResult, store};
 /// Holds the folders whose installs have not finished. Its time is that of the last install.
 const FILE: &str = "unfinished-installs.json";
 
-/// A run may add caches beside them, such as `node_modules/.vite` and `__pycache__`.
-const PACKAGES: [&str; 2] = ["node_modules/[!.]*", "*venv/lib/*/site-packages/*.dist-info"];
+/// The packages, and their managers' records. A run may add caches beside them, such as `node_modules/.vite` and `__pycache__`.
+const PACKAGES: [&str; 4] = [
+    "node_modules/[!.]*",
+    "node_modules/.p*.json",
+    "node_modules/.modules.yaml",
+    "*venv/lib/*/site-packages/*.dist-info",
+];
 
 fn file(root: &Path) -> PathBuf {
     root.join(store::OUT).join(FILE)

@@ -2,10 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::Value;
+
 use super::is_uncached;
+use crate::ecosystem::Files;
 use crate::plan::Plan;
 use crate::record::StepResult;
 use crate::repo::paths;
+use crate::text::re;
 
 /// The folders of the projects in which one of these steps missed a package.
 pub fn incomplete_projects(plan: &Plan, asking: &[StepResult]) -> Vec<String> {
@@ -21,14 +25,47 @@ fn lacks_only_its_tool(plan: &Plan, id: &str) -> bool {
     supply.is_some_and(|it| it.package.is_some() && !it.comes_with_project && is_uncached(plan, it))
 }
 
-/// A package that leads out of the repository, as after `npm link`. An install would remove the link.
-pub(super) fn linked_package(root: &Path, folder: &str) -> Option<PathBuf> {
-    let (root, mut candidates) = (root.canonicalize().ok()?, Vec::new());
-    let start = glob::Pattern::escape(&root.join(folder).to_string_lossy());
-    for pattern in ["node_modules", "node_modules/*", "node_modules/@*/*"] {
-        candidates.extend(glob::glob(&format!("{start}/{pattern}")).ok()?.flatten());
+/// A link that the install in a folder would remove, such as one from `npm link`.
+pub(super) fn linked_package(plan: &Plan, folder: &str) -> Option<PathBuf> {
+    let root = plan.repo.root.canonicalize().ok()?;
+    for project in &plan.projects {
+        if project.manifest.install.as_ref().is_none_or(|install| install.folder != folder) {
+            continue;
+        }
+        let manifest =
+            Files { repo: &plan.repo, folder: &project.dir }.json("package.json").unwrap_or_default();
+        let modules = root.join(&project.dir).join("node_modules");
+        if let Some(link) = own_link(&root, &modules, &manifest) {
+            return Some(link.strip_prefix(&root).ok()?.to_owned());
+        }
     }
-    let link =
-        candidates.iter().find(|path| path.canonicalize().is_ok_and(|real| !real.starts_with(&root)))?;
-    Some(link.strip_prefix(&root).ok()?.to_owned())
+    None
+}
+
+/// One that leads out of the repository, unless the package manager made it for its store or for the manifest.
+fn own_link(root: &Path, modules: &Path, manifest: &Value) -> Option<PathBuf> {
+    if !modules.canonicalize().ok()?.starts_with(root) {
+        return Some(modules.to_owned());
+    }
+    let start = glob::Pattern::escape(&modules.to_string_lossy());
+    for path in ["*", "@*/*"].iter().flat_map(|end| glob::glob(&format!("{start}/{end}"))).flatten().flatten()
+    {
+        let Ok(real) = path.canonicalize() else { continue };
+        let is_in_store = real.iter().any(|part| part == "node_modules");
+        if !real.starts_with(root)
+            && !is_in_store
+            && !is_listed_by_path(manifest, path.strip_prefix(modules).ok()?.to_str()?)
+        {
+            return Some(path);
+        }
+    }
+    None
+}
+
+fn is_listed_by_path(manifest: &Value, name: &str) -> bool {
+    let lists = ["dependencies", "devDependencies", "optionalDependencies"];
+    lists
+        .iter()
+        .filter_map(|list| manifest[list][name].as_str())
+        .any(|source| re!(r"^(file:|link:|portal:|\.\./)").is_match(source))
 }

@@ -200,7 +200,7 @@ impl Lacking {
 
     fn add_unless_linked(&mut self, plan: &Plan, mut jobs: Vec<Job>, users: &[&Unit]) {
         let install = jobs.last().filter(|job| job.fills == Some("node_modules"));
-        if let Some(link) = install.and_then(|job| again::linked_package(&plan.repo.root, &job.folder)) {
+        if let Some(link) = install.and_then(|job| again::linked_package(plan, &job.folder)) {
             jobs.pop();
             let link = link.display();
             self.by_hand

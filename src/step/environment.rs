@@ -99,9 +99,16 @@ fn package_of<'a>(job: &'a Job, module: &str) -> Option<&'a String> {
     let path = unit.path(plan, unit.folder()).filter(|_| ecosystem == Some(Ecosystem::Python))?;
     let python = which::which_in("python3", Some(path), &plan.repo.root).ok()?;
     listed.find(|package| {
-        ["", "py"].iter().any(|start| format!("-{package}-").contains(&format!("-{start}{module}-")))
-            && installed::version("pip", package, Some(&python), &[]).is_none()
+        may_provide(package, module) && installed::version("pip", package, Some(&python), &[]).is_none()
     })
+}
+
+/// By their names alone, as psycopg2-binary has `psycopg2` and django-cors-headers has `corsheaders`.
+fn may_provide(package: &str, module: &str) -> bool {
+    let (whole, own) = (package.replace('-', ""), module.replace('-', ""));
+    let rest = whole.split_once(&own).map(|(before, after)| format!("{before}{after}"));
+    format!("-{package}-").contains(&format!("-{module}-"))
+        || rest.is_some_and(|rest| COMMANDS.package_affixes.contains(&rest))
 }
 
 /// For a command that passed: a task runner says that it ran nothing.

@@ -96,6 +96,8 @@ pub struct Commands {
     pub no_engine: String,
     /// A regular expression for an import that fails, with the package's `name`.
     pub missing_import: String,
+    /// What the name of a Python package may have before or after that of its module.
+    pub package_affixes: Many<String>,
     /// A regular expression for the total of a coverage report, whose groups count missed statements and branches.
     pub missed_statements: String,
     /// A regular expression for all that a task runner prints when it has run no command.

@@ -280,7 +280,9 @@ fn tap_with_an_open_brace_is_cut_short() {
 fn a_file_that_node_cannot_load_has_the_error_that_comes_before_it() {
     let file = |number: u8, error: &str| {
         let block = "  ---\n  exitCode: 1\n  error: 'test failed'\n  ...";
-        format!("# {error}\n# Subtest: {number}.js\nnot ok {number} - {number}.js\n{block}\n")
+        format!(
+            "# Error: handled\n# {error}\n# Subtest: {number}.js\nnot ok {number} - {number}.js\n{block}\n"
+        )
     };
     let errors = ["Error: Cannot find module 'a'", "SyntaxError: Unexpected token"];
     let run = reported("tap", &format!("{}{}1..2\n", file(1, errors[0]), file(2, errors[1])));

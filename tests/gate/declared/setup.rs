@@ -260,6 +260,24 @@ fn setup_installs_again_the_packages_of_which_a_run_missed_one() {
 }
 
 #[test]
+fn only_a_link_that_the_user_made_keeps_setup_from_installing() {
+    let manifest = r#"{ "workspaces": ["a"], "scripts": { "test": "vitest" }, "dependencies": { "ms": "2", "near": "file:../near" } }"#;
+    for (link, target, installs) in [
+        ("node_modules/near", "near", true),
+        ("node_modules/b", "store/node_modules/b", true),
+        ("a/node_modules/b", "near", false),
+    ] {
+        let repo = with(&format!(
+            "\n--- package.json\n{manifest}\n--- a/package.json\n{{}}\n--- a.test.js\n--- .gitignore\nnode_modules"
+        ));
+        repo.tool("vitest", "echo \"Cannot find package 'ms'\"; exit 1").tool("npm", "true");
+        repo.sh(&format!("mkdir -p node_modules a/node_modules ../{target}; ln -s $PWD/../{target} {link}"));
+        repo.run("").is("BLOCKED");
+        assert_eq!(repo.gate("setup --yes").stdout.contains("$ npm install"), installs, "{link}");
+    }
+}
+
+#[test]
 fn a_missing_tool_that_is_not_the_project_s_is_no_reason_to_install_its_packages_again() {
     let manifest = r#"{ "scripts": { "lint": "oxlint" }, "dependencies": { "ms": "2" } }"#;
     let repo = with(&format!("\n--- package.json\n{manifest}\n--- a.js\n--- .gitignore\nnode_modules"));
@@ -376,6 +394,12 @@ fn a_module_is_missing_if_a_listed_package_of_a_longer_name_is_not_installed() {
         .script(".venv/bin/pytest", "echo \"No module named 'yaml'\"; exit 2");
     has!(repo.run("").is("BLOCKED").reasons(), "the package pyyaml is in the manifest");
     repo.write(".venv/lib/python3/site-packages/PyYAML-6.dist-info/METADATA", "").run("").is("FAIL");
+    for (package, module) in
+        [("djangorestframework", "rest_framework"), ("GitPython", "git"), ("psycopg2-binary", "psycopg2")]
+    {
+        repo.script(".venv/bin/pytest", &format!("echo \"No module named '{module}'\"; exit 2"));
+        repo.write("requirements.txt", package).run("").is("BLOCKED");
+    }
     repo.write("requirements.txt", "configparser");
     repo.script(".venv/bin/pytest", "echo \"No module named 'config'\"; exit 2").run("").is("FAIL");
 }
