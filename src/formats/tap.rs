@@ -67,6 +67,13 @@ fn is_uncaught(name: &str) -> bool {
     re!(r"^\w*Error( \[\w+\])?: ").is_match(name)
 }
 
+/// The last error that a file printed, and the text from the three lines before it, in which Node gives its place.
+fn fatal_error(printed: &str) -> Option<(String, String)> {
+    let lines: Vec<&str> = printed.lines().collect();
+    let at = lines.iter().rposition(|line| is_uncaught(line))?;
+    Some((lines[at].to_owned(), lines[at.saturating_sub(3)..].join("\n")))
+}
+
 /// vitest's outermost suite is the file.
 fn by_title(source: &Source, within: &[String], name: String) -> Case {
     let title = within.iter().cloned().chain([name]).collect::<Vec<_>>().join(" > ");
@@ -114,10 +121,10 @@ fn record(parsed: &mut Parsed, source: &Source, point: Point) {
         Some(stack) => format!("{}\n{stack}", case.message.as_deref().unwrap_or_default()),
         None => block.clone(),
     };
-    let printed = point.printed.text();
-    if field(&block, "exitCode").is_some() && !printed.is_empty() {
-        case.message = printed.lines().rfind(|line| is_uncaught(line)).map(str::to_owned).or(case.message);
-        case.text = printed;
+    if field(&block, "exitCode").is_some()
+        && let Some((message, text)) = fatal_error(&point.printed.text())
+    {
+        (case.message, case.text) = (Some(message), text);
     }
     // AVA follows a file's uncaught error with a point for its exit.
     if let Some(exit) = re!(r"^(.+) exited with a non-zero exit code: [0-9]+$").captures(&case.name) {

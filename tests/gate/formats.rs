@@ -281,7 +281,7 @@ fn a_file_that_node_cannot_load_has_the_error_that_comes_before_it() {
     let file = |number: u8, error: &str| {
         let block = "  ---\n  exitCode: 1\n  error: 'test failed'\n  ...";
         format!(
-            "# Error: handled\n# {error}\n# Subtest: {number}.js\nnot ok {number} - {number}.js\n{block}\n"
+            "# Error: handled\n# a.js:1\n# code\n# ^\n# {error}\n# Subtest: {number}.js\nnot ok {number} - {number}.js\n{block}\n"
         )
     };
     let errors = ["Error: Cannot find module 'a'", "SyntaxError: Unexpected token"];
@@ -289,6 +289,7 @@ fn a_file_that_node_cannot_load_has_the_error_that_comes_before_it() {
     let messages: Vec<_> =
         run.record["findings"].as_array().unwrap().iter().map(|it| &it["message"]).collect();
     assert_eq!(messages, errors);
+    assert!(!run.record["findings"].to_string().contains("handled"));
 }
 
 #[test]
