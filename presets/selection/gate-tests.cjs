@@ -84,20 +84,23 @@ function watchReads() {
 
 /** @type {import("node:inspector").Session | undefined} */
 let session;
-let [hasReported, countsCalls] = [false, false];
+let countsCalls = false;
+let hasBegun = false;
+let isOnlyFile = false;
 
 /**
- * Counting calls turns off V8's optimiser. Without counts V8 reports each function only once, which is enough for the
- * first test file of a process.
+ * Counting calls turns off V8's optimiser. Without counts V8 reports each function only once, which is enough where a
+ * process runs one test file.
+ * @param {boolean} needsCounts
  */
-function startCoverage() {
-  if (session && countsCalls === hasReported) return;
+function startCoverage(needsCounts) {
+  if (session && (countsCalls || !needsCounts)) return;
   if (!session) {
     session = new (require("node:inspector").Session)();
     session.connect();
     session.post("Profiler.enable");
   }
-  countsCalls = hasReported;
+  countsCalls = needsCounts;
   session.post("Profiler.startPreciseCoverage", { callCount: countsCalls, detailed: false });
 }
 
@@ -105,7 +108,6 @@ function startCoverage() {
 function takeCoverage() {
   /** @type {Map<string, { ran: Set<string>, unrun: string[] }>} */
   const modules = new Map();
-  hasReported = true;
   session?.post("Profiler.takePreciseCoverage", (_, { result }) => {
     for (const script of result) {
       const [name, query] = script.url.split(/\?|%3F/);
@@ -127,7 +129,8 @@ function takeCoverage() {
 
 /** Records one test file. @param {string} test */
 function begin(test) {
-  startCoverage();
+  startCoverage(hasBegun);
+  hasBegun = true;
   watchReads();
   read = new Set();
   process.env[TEST_VARIABLE] = test;
@@ -230,7 +233,9 @@ function joinJestSequencer({ prototype }) {
       report("measures_coverage");
       request.skip = [];
     }
-    return choose(usual.call(this, tests), (/** @type {any} */ test) => test.path);
+    const chosen = choose(usual.call(this, tests), (/** @type {any} */ test) => test.path);
+    isOnlyFile = chosen.length === 1;
+    return chosen;
   };
 }
 
@@ -253,8 +258,7 @@ function jestAdapter(usual) {
     if (isStopped) report("stopped");
     const start = performance.now();
     const running = usual(isStopped ? { ...settings, testNamePattern: "(?!)" } : settings, config, environment, runtime, test, ...rest);
-    // The next test file's setup files run before the adapter does, so its coverage starts here.
-    return running.finally(end).finally(end && startCoverage).then((result) => reportJestResult(test, result, start));
+    return running.finally(end).then((result) => reportJestResult(test, result, start));
   };
 }
 
@@ -294,7 +298,7 @@ function joinJest() {
       joinJestSequencer(loaded.default);
       changed.set(loaded, loaded);
     } else if (/\/jest-circus\/(build\/)?runner\.js$/.test(name)) {
-      if (request.records) startCoverage();
+      if (request.records) startCoverage(!isOnlyFile);
       changed.set(loaded, jestAdapter(loaded.default ?? loaded));
     }
     return changed.get(loaded) ?? loaded;
