@@ -415,6 +415,29 @@ fn a_pull_request_gets_the_jobs_of_its_target() {
 }
 
 #[test]
+fn a_base_is_the_target_only_if_a_condition_names_it() {
+    let for_main =
+        workflow(&["false"]).replace("on: pull_request", "on: { pull_request: { branches: [main] } }");
+    for (filter, condition, base, verdict) in [
+        ("branches: [main, develop]", "true", "develop", "PASS"),
+        ("", "github.base_ref == 'develop'", "develop", "PASS"),
+        ("branches-ignore: [main]", "true", "develop", "FAIL"),
+        ("branches: ['*']", "github.base_ref != ''", "develop", "FAIL"),
+        ("branches: ['release/*']", "true", "up/release/1", "FAIL"),
+    ] {
+        let repo = with(&for_main);
+        let steps = format!("[{{ run: sh check.sh, if: \"{condition}\" }}]");
+        let other =
+            format!("on: {{ pull_request: {{ {filter} }} }}\njobs: {{ other: {{ steps: {steps} }} }}");
+        repo.write(".github/workflows/other.yml", other).write("check.sh", "").commit();
+        repo.sh(
+            "git branch develop; git checkout -qb release/1; git update-ref refs/remotes/up/release/1 HEAD",
+        );
+        repo.write("a.txt", "").run(&format!("--base {base}")).is(verdict);
+    }
+}
+
+#[test]
 fn a_job_s_result_is_not_reused_for_another_target() {
     let repo = with(&workflow(&["sh check.sh"]));
     repo.write("check.sh", "test $GITHUB_BASE_REF != release").branch().sh("git branch release");
