@@ -68,6 +68,8 @@ struct Progress {
     stamp: Stamp,
     /// Of the install steps, and of the steps before them, which may write what they read.
     reads: Reads,
+    /// The files and folders that were not there until this run put copies back.
+    put_back: Vec<PathBuf>,
     is_spoilt: bool,
 }
 
@@ -138,24 +140,28 @@ impl Installs {
 
     /// Puts back what an install step wrote last time. If it need not run, gives what it exported and what it had read.
     pub(super) fn reuse(&self, unit: &Unit) -> Option<(Exported, Reads)> {
-        let progress = locked(&self.progress);
+        let progress = &mut *locked(&self.progress);
         // An earlier step of this run may have changed the packages, as `rm -rf node_modules` does.
         let is_current = self.is_reused && !progress.is_spoilt;
         let exported = progress.stamp.exported.get(&unit.id).filter(|_| is_current)?.clone();
         for (_, path) in progress.stamp.written.iter().filter(|(step, _)| *step == unit.id) {
+            let absent = path.ancestors().take_while(|it| Found::at(&self.folder.join(it)) == Found::Absent);
+            progress.put_back.extend(absent.last().map(Path::to_owned));
             copy(&self.kept.join(COPIES), &self.folder, path).ok()?;
         }
         unit.only_installs()
             .then_some((exported, Reads { inputs: progress.stamp.inputs()?, ..Reads::default() }))
     }
 
-    /// Removes the packages over which an install script has failed, since CI starts it without any. False if there were none.
+    /// Removes what an install script left last time, since CI starts it without that. False if nothing was left.
     pub(super) fn start_over(&self, unit: &Unit, workspace: &Workspace) -> bool {
-        let ran_over_packages = self.is_reused && self.due.contains(&unit.id) && !unit.only_installs();
-        let remove_downloads =
-            || locked(&self.progress).stamp.downloads.iter().try_for_each(|path| remove(&self.folder, path));
-        ran_over_packages
-            && remove_downloads().and_then(|()| remove_packages(&self.plan, workspace, false)).is_ok()
+        if !self.is_reused || !self.due.contains(&unit.id) || unit.only_installs() {
+            return false;
+        }
+        let progress = locked(&self.progress);
+        let mut left = progress.stamp.downloads.iter().chain(&progress.put_back);
+        left.all(|path| remove(&self.folder, path).is_ok())
+            && remove_packages(&self.plan, workspace, false).is_ok()
     }
 
     /// What an install script read when it had everything to install. With the packages there, it reads less.
@@ -275,7 +281,7 @@ impl Installs {
 
     /// Writes the stamp, if the packages are as the install steps left them. Unobserved, that cannot be known.
     pub(super) fn close(self) -> Option<()> {
-        let Progress { mut stamp, reads, is_spoilt } = self.progress.into_inner().ok()?;
+        let Progress { mut stamp, reads, is_spoilt, .. } = self.progress.into_inner().ok()?;
         if is_spoilt || stamp.exported.len() < self.due.len() || !observe::can_confine() {
             return None;
         }

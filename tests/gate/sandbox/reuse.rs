@@ -236,9 +236,12 @@ fn an_install_script_that_cannot_run_over_its_packages_starts_without_them() {
         "[{ uses: actions/setup-node@v4, with: { node-version: '*' } }, run: sh install.sh, run: sh test.sh]";
     let repo = Repo::new();
     repo.write(".github/workflows/ci.yml", format!("on: pull_request\njobs: {{ ci: {{ steps: {steps} }} }}"));
-    repo.write("install.sh", "mkdir -p ~/.cache && mkdir node_modules ~/.cache/sdk")
-        .write("package.json", "{}")
-        .commit();
+    repo.write(
+        "install.sh",
+        "mkdir -p ~/.cache && mkdir node_modules ~/.cache/sdk ~/.sdk && touch ~/.sdk/tool",
+    )
+    .write("package.json", "{}")
+    .commit();
     for round in 0..3 {
         repo.write("test.sh", format!("test -d node_modules # {round}")).run("").is("PASS");
     }
