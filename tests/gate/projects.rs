@@ -121,12 +121,13 @@ fn text_in_a_python_manifest_that_is_no_requirement_is_passed_over() {
 #[test]
 fn a_module_called_setup_is_no_project() {
     let repo = Repo::new();
-    repo.write("pyproject.toml", "").write("config/logging/setup.py", "def setup(): pass");
+    repo.write("pyproject.toml", "").write("config/logging/setup.py", "from log import setup_logging");
+    repo.write("old/setup.py", "from distutils.core import Extension, setup");
     repo.write("plugin/setup.py", "from setuptools import setup")
         .write("tool/requirements.txt", "")
         .write("tool/a.py", "");
     let plan = repo.gate("plan --format json").json();
     let folders: Vec<_> =
         plan["projects"].as_array().unwrap().iter().map(|project| &project["dir"]).collect();
-    assert_eq!(folders, [".", "plugin", "tool"]);
+    assert_eq!(folders, [".", "old", "plugin", "tool"]);
 }
