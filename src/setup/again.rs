@@ -29,13 +29,14 @@ fn lacks_only_its_tool(plan: &Plan, id: &str) -> bool {
 pub(super) fn linked_package(plan: &Plan, folder: &str) -> Option<PathBuf> {
     let root = plan.repo.root.canonicalize().ok()?;
     for project in &plan.projects {
-        if project.manifest.install.as_ref().is_none_or(|install| install.folder != folder) {
+        let Some(install) = project.manifest.install.as_ref().filter(|it| it.folder == folder) else {
             continue;
-        }
+        };
+        let has_store = install.command.first().is_some_and(|manager| manager != "npm");
         let manifest =
             Files { repo: &plan.repo, folder: &project.dir }.json("package.json").unwrap_or_default();
         let modules = root.join(&project.dir).join("node_modules");
-        if let Some(link) = own_link(&root, &modules, &manifest) {
+        if let Some(link) = own_link(&root, &modules, &manifest, has_store) {
             return Some(link.strip_prefix(&root).ok()?.to_owned());
         }
     }
@@ -43,7 +44,7 @@ pub(super) fn linked_package(plan: &Plan, folder: &str) -> Option<PathBuf> {
 }
 
 /// One that leads out of the repository, unless the package manager made it for its store or for the manifest.
-fn own_link(root: &Path, modules: &Path, manifest: &Value) -> Option<PathBuf> {
+fn own_link(root: &Path, modules: &Path, manifest: &Value, has_store: bool) -> Option<PathBuf> {
     if !modules.canonicalize().ok()?.starts_with(root) {
         return Some(modules.to_owned());
     }
@@ -51,7 +52,7 @@ fn own_link(root: &Path, modules: &Path, manifest: &Value) -> Option<PathBuf> {
     for path in ["*", "@*/*"].iter().flat_map(|end| glob::glob(&format!("{start}/{end}"))).flatten().flatten()
     {
         let Ok(real) = path.canonicalize() else { continue };
-        let is_in_store = real.iter().any(|part| part == "node_modules");
+        let is_in_store = has_store && real.iter().any(|part| part == "node_modules");
         if !real.starts_with(root)
             && !is_in_store
             && !is_listed_by_path(manifest, path.strip_prefix(modules).ok()?.to_str()?)

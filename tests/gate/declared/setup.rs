@@ -262,18 +262,20 @@ fn setup_installs_again_the_packages_of_which_a_run_missed_one() {
 #[test]
 fn only_a_link_that_the_user_made_keeps_setup_from_installing() {
     let manifest = r#"{ "workspaces": ["a"], "scripts": { "test": "vitest" }, "dependencies": { "ms": "2", "near": "file:../near" } }"#;
-    for (link, target, installs) in [
-        ("node_modules/near", "near", true),
-        ("node_modules/b", "store/node_modules/b", true),
-        ("a/node_modules/b", "near", false),
+    for (lock, link, target, installs) in [
+        ("package-lock.json", "node_modules/near", "near", true),
+        ("pnpm-lock.yaml", "node_modules/b", "store/node_modules/b", true),
+        ("package-lock.json", "node_modules/b", "app/node_modules/b", false),
+        ("package-lock.json", "a/node_modules/b", "near", false),
     ] {
         let repo = with(&format!(
             "\n--- package.json\n{manifest}\n--- a/package.json\n{{}}\n--- a.test.js\n--- .gitignore\nnode_modules"
         ));
         repo.tool("vitest", "echo \"Cannot find package 'ms'\"; exit 1").tool("npm", "true");
+        repo.tool("pnpm", "true").write(lock, "{}");
         repo.sh(&format!("mkdir -p node_modules a/node_modules ../{target}; ln -s $PWD/../{target} {link}"));
         repo.run("").is("BLOCKED");
-        assert_eq!(repo.gate("setup --yes").stdout.contains("$ npm install"), installs, "{link}");
+        assert_eq!(repo.gate("setup --yes").stdout.contains("npm install"), installs, "{link}");
     }
 }
 
