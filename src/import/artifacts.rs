@@ -135,7 +135,9 @@ fn sources<'a>(jobs: &[Job], uploads: &'a [End], download: &End) -> Vec<&'a End>
     }
     // A receiver cannot start without the files of each job that it names.
     let runs_with_it = |giver: &Job| {
-        !giver.suite && !giver.only_if_checks && (giver.when.is_none() || giver.when == receiver.when)
+        let is_implied =
+            giver.when.is_none() || giver.when == receiver.when || receiver.needs.contains(&giver.id);
+        !giver.suite && !giver.only_if_checks && is_implied
     };
     let Ok(pattern) = Globs::new(std::slice::from_ref(wanted)) else { return Vec::new() };
     let is_wanted = |upload: &End| pattern.matches(&upload.transfer.artifact);

@@ -123,7 +123,7 @@ true",
 fn a_download_by_pattern_gets_the_files_of_the_matrix_entries_that_run() {
     let files = "
 --- .github/workflows/ci.yml
-on: pull_request
+on: { pull_request: { branches: [main] } }
 jobs:
   test:
     strategy: { matrix: { suite: [api, web] } }
@@ -133,6 +133,7 @@ jobs:
         with: { name: 'cov-${{ matrix.suite }}', path: '${{ github.workspace }}/.cov/*' }
   floor:
     needs: test
+    if: github.head_ref != 'docs'
     steps:
       - { uses: actions/download-artifact@v4, with: { pattern: '{cov,junit}-*', path: all, merge-multiple: true } }
       - { uses: actions/download-artifact@v4, with: { path: each } }
