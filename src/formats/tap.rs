@@ -67,11 +67,14 @@ fn is_uncaught(name: &str) -> bool {
     re!(r"^\w*Error( \[\w+\])?: ").is_match(name)
 }
 
-/// The last error that a file printed, and the text from the three lines before it, in which Node gives its place.
+/// The message and text of what ended a file. Node starts an uncaught error with its place, that line and a caret.
 fn fatal_error(printed: &str) -> Option<(String, String)> {
-    let lines: Vec<&str> = printed.lines().collect();
-    let at = lines.iter().rposition(|line| is_uncaught(line))?;
-    Some((lines[at].to_owned(), lines[at.saturating_sub(3)..].join("\n")))
+    let lines: Vec<&str> = printed.lines().filter(|line| !line.trim().is_empty()).collect();
+    let place = lines.iter().rposition(|line| re!(r"^(node:\S+|\S.*\.[cm]?[jt]sx?):[0-9]+$").is_match(line));
+    let fatal = &lines[place.unwrap_or(0)..];
+    let thrown = place.and_then(|_| fatal.get(3));
+    let message = fatal.iter().find(|line| is_uncaught(line)).or(thrown).or(fatal.last())?;
+    Some((message.to_string(), fatal.join("\n")))
 }
 
 /// vitest's outermost suite is the file.

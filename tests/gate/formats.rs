@@ -284,8 +284,9 @@ fn a_file_that_node_cannot_load_has_the_error_that_comes_before_it() {
             "# Error: handled\n# a.js:1\n# code\n# ^\n# {error}\n# Subtest: {number}.js\nnot ok {number} - {number}.js\n{block}\n"
         )
     };
-    let errors = ["Error: Cannot find module 'a'", "SyntaxError: Unexpected token"];
-    let run = reported("tap", &format!("{}{}1..2\n", file(1, errors[0]), file(2, errors[1])));
+    let errors = ["no config", "Error: Cannot find module 'a'", "DATABASE_URL is not set"];
+    let exit = file(1, errors[0]).replace("# Error: handled\n# a.js:1\n# code\n# ^\n", "");
+    let run = reported("tap", &format!("{exit}{}{}1..3\n", file(2, errors[1]), file(3, errors[2])));
     let messages: Vec<_> =
         run.record["findings"].as_array().unwrap().iter().map(|it| &it["message"]).collect();
     assert_eq!(messages, errors);
