@@ -193,12 +193,6 @@ impl<'a> Environment<'a> {
     /// The project itself, with the extras and groups that its checks need.
     fn own_packages(&self, files: Files, extras: &mut IndexSet<String>) -> Vec<String> {
         let data = files.toml("pyproject.toml").unwrap_or_default();
-        let for_development = |table: &serde_json::Value| {
-            files::keys(table)
-                .filter(|name| FOR_DEVELOPMENT.contains(&name.as_str()))
-                .cloned()
-                .collect::<Vec<_>>()
-        };
         let value = |flag: String| flag.split_once('=').map(|(_, value)| value.to_owned());
         let mut groups: Vec<String> = self.asked(&["--group"]).into_iter().filter_map(value).collect();
         extras.extend(self.asked(&["--extra"]).into_iter().filter_map(value));
@@ -220,8 +214,9 @@ impl<'a> Environment<'a> {
             .any(|(_, arguments)| arguments.iter().any(|word| word == "-r" || word.contains('[')));
         let mut arguments = Vec::new();
         if !is_told && groups.is_empty() && extras.is_empty() {
-            extras.extend(for_development(&data["project"]["optional-dependencies"]));
-            groups.extend(for_development(&data["dependency-groups"]));
+            let optional = files::keys(&data["project"]["optional-dependencies"]);
+            extras.extend(optional.filter(|name| FOR_DEVELOPMENT.contains(&name.as_str())).cloned());
+            groups.extend(FOR_DEVELOPMENT.map(str::to_owned));
             let usual = python::requirement_files(files)
                 .into_iter()
                 .filter(|file| !file.contains("doc") && !file.contains("prod"));
@@ -240,6 +235,11 @@ impl<'a> Environment<'a> {
                 groups.extend(entry["include-group"].as_str().map(str::to_owned));
             }
             seen.insert(group);
+        }
+        if seen.contains("dev") {
+            arguments.extend(
+                files::strings(&data["tool"]["uv"]["dev-dependencies"]).into_iter().map(str::to_owned),
+            );
         }
         if files.has("setup.py") || !data["project"].is_null() || !data["build-system"].is_null() {
             let extras = Vec::from_iter(extras.iter().map(String::as_str)).join(",");

@@ -160,6 +160,11 @@ dependency-groups = { dev = ['ruff'], docs = ['sphinx'] }";
         let repo = with(&[manifest, &workflow(&[&format!("uv sync {flags}"), "uv run ruff check"])].concat());
         has!(repo.spies(&["uv"]).refused("setup"), installed);
     }
+    let older = manifest.replace("dependency-groups = {", "tool.uv.dev-dependencies = ['six'] # ");
+    for install in ["uv sync", "uv sync --dev --all-extras", "uv sync --all-groups"] {
+        let repo = with(&[&older[..], &workflow(&[install, "uv run ruff check"])].concat());
+        has!(repo.spies(&["uv"]).refused("setup"), "python six -e");
+    }
 }
 
 #[test]
