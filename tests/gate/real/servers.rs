@@ -65,6 +65,14 @@ fn mysql_and_mariadb_take_the_images_settings() {
 
 #[test]
 #[ignore = "needs real tools"]
+fn mysql_accepts_a_first_login_without_encryption() {
+    let service = "{ image = 'mysql:8', env = { MYSQL_USER = 'u', MYSQL_PASSWORD = 'secret' } }";
+    let command = "MYSQL_PWD=secret mysql --no-defaults --ssl-mode=DISABLED -h 127.0.0.1 -u u -Ne 'select 1'";
+    assert_eq!(answer(&job("mysql", service, command)), "1");
+}
+
+#[test]
+#[ignore = "needs real tools"]
 fn the_developers_server_keeps_its_port_and_is_not_touched() {
     for server in ["redis", "valkey"] {
         let own = TcpListener::bind("127.0.0.1:0").unwrap();
