@@ -87,7 +87,7 @@ pub struct JobStep {
     pub name: Option<String>,
     /// The variables that it sets itself, which win over those from earlier steps.
     pub own_env: Vec<String>,
-    /// gate skipped something before it, so a failure may be gate's fault.
+    /// gate skipped something before it or substituted a server, so a failure may be gate's fault.
     pub follows_gap: bool,
     /// gate skips something after it, which may be what judges its result.
     pub precedes_gap: bool,

@@ -145,6 +145,12 @@ pub fn is_available(spec: &ServiceSpec) -> Result<(), Unverified> {
     Err(spec.missing())
 }
 
+/// Whether another product would run in place of the image, as MariaDB may for `mysql`, or PostgreSQL for `postgis/postgis`.
+pub fn is_substituted(spec: &ServiceSpec, wanted: &ServiceUse) -> bool {
+    let name = image_name(&wanted.image);
+    native::find_server(spec, name).is_some_and(|server| !native::is_named_after(&server, name))
+}
+
 /// Starts a server, and blocks until it is ready.
 pub fn start(
     spec: &ServiceSpec,
@@ -159,8 +165,9 @@ pub fn start(
         let mut watchdog = native::start(spec, wanted, &server, port)?;
         wait_until(&mut watchdog, wanted, cancelled, &|watchdog| ready.is_match(&watchdog.log()))?;
         let is_exact = name == wanted.image && native::is_named_after(&server, name);
+        let real = server.canonicalize()?;
         let note =
-            (!is_exact).then(|| format!("{} ran in place of the image {}", server.display(), wanted.image));
+            (!is_exact).then(|| format!("{} ran in place of the image {}", real.display(), wanted.image));
         return Ok(RunningService { port, usual_port, note, _watchdog: watchdog });
     }
     let (Some(in_container), Some(engine)) = (&spec.container, container::find_engine()) else {

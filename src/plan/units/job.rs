@@ -10,7 +10,7 @@ use crate::plan::groups::JobStep;
 use crate::plan::jobs::{ReadJob, ReadStep, Shape, StepKind, shell_of};
 use crate::plan::unit::with_shared_env;
 use crate::plan::{Gate, Supply, Unit, compose};
-use crate::record::SkipKind;
+use crate::record::{Category, SkipKind};
 use crate::sandbox::services;
 use crate::shapes::Short;
 use crate::text::any_wildcard;
@@ -39,6 +39,10 @@ impl Maker<'_> {
         }
         let known = &self.plan.pipeline.services;
         let lacks_service = job.services.iter().any(|service| services::find(known, service).is_none());
+        let has_substitute = job.is_ci()
+            && job.services.iter().any(|service| {
+                services::find(known, service).is_some_and(|spec| services::is_substituted(spec, service))
+            });
         let lacks_files = !job.job.receives.iter().all(|name| gives_same_files(jobs, name));
         // Where gate cannot confine, this is most likely not the system that the job was written for.
         let mut follows_gap = job.is_ci() && (lacks_service || lacks_files || !crate::process::can_confine());
@@ -54,12 +58,14 @@ impl Maker<'_> {
             let installs = (job.is_ci() || job.hosts_steps) && step.only_installs();
             let frozen = step.mentions.iter().flat_map(|one| frozen_installs(self.plan, one));
             let lock_files: Vec<String> = frozen.map(|(manager, _)| manager.to_owned()).collect();
+            let may_use_server =
+                !matches!(self.plan.category(step.stage.as_deref()), Some(Category::Lint | Category::Type));
             unit.in_job = Some(JobStep {
                 job: index,
                 job_id: job.id.clone(),
                 name: step.step.name.clone(),
                 own_env: step.step.env.keys().cloned().collect(),
-                follows_gap: follows_gap && !job.hosts_steps,
+                follows_gap: (follows_gap || has_substitute && may_use_server) && !job.hosts_steps,
                 precedes_gap: job.steps[position + 1..].iter().any(ReadStep::leaves_gap),
                 calls: step.mentions.iter().filter_map(|one| one.call.clone()).collect(),
                 is_plain: matches!(step.kind, StepKind::Plain(_)),

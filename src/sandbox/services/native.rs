@@ -8,15 +8,17 @@ use std::process::Command;
 
 use super::watchdog::{self, Watchdog};
 use super::{ServiceSpec, ServiceUse};
+use crate::repo::paths;
 use crate::sandbox::programs;
 
 /// The user and group `nobody`, for servers that refuse to run as root.
 const NOBODY: u32 = 65534;
 
-/// Whether the program is the image's own, as `mariadbd` is for `mariadb`.
+/// Whether the program is the image's own, as `mariadbd` is for `mariadb`. MariaDB also installs a link called `mysqld`.
 pub(super) fn is_named_after(program: &Path, image: &str) -> bool {
-    let name = image.rsplit('/').next().unwrap_or(image);
-    program.file_name().is_some_and(|own| own.to_string_lossy().starts_with(name))
+    let Ok(real) = program.canonicalize() else { return false };
+    let (own, name) = (real.file_name().unwrap_or_default().to_string_lossy(), paths::name(image));
+    own.starts_with(name) || name.starts_with(own.trim_end_matches('d'))
 }
 
 pub(super) fn find_server(spec: &ServiceSpec, image: &str) -> Option<PathBuf> {
@@ -25,9 +27,8 @@ pub(super) fn find_server(spec: &ServiceSpec, image: &str) -> Option<PathBuf> {
         // The newest version sorts last.
         folders.extend(programs::matching_folders(pattern).into_iter().rev());
     }
-    let mut names: Vec<&String> = spec.programs.iter().collect();
-    names.sort_by_key(|name| !is_named_after(Path::new(name), image));
-    names.into_iter().find_map(|name| programs::find(name, &folders))
+    let places = spec.programs.iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name)));
+    places.filter(|path| programs::is_program(path)).min_by_key(|path| !is_named_after(path, image))
 }
 
 pub(super) fn start(

@@ -145,7 +145,7 @@ pub async fn compare_after_gap(job: &Job, group: &GroupRun, outcome: &mut Outcom
     let Some((change, commit)) = change.and_then(|change| Some((change, change.commit.as_deref()?))) else {
         return leave_to_ci(
             outcome,
-            "it fails after a step that gate does not run, and there is no base to compare with",
+            "it fails in a job that gate cannot run in full, and there is no base to compare with",
         );
     };
     let own = Failure::of(outcome, &end_of_log(job, &job.tag));
@@ -156,7 +156,7 @@ pub async fn compare_after_gap(job: &Job, group: &GroupRun, outcome: &mut Outcom
     if change.files.is_empty() || change.is_merged {
         return leave_to_ci(
             outcome,
-            "it fails after a step that gate does not run, and there is no change to blame",
+            "it fails in a job that gate cannot run in full, and there is no change to blame",
         );
     }
     if remembered.is_some_and(|before| own.is_within(&before, change)) {
@@ -190,7 +190,7 @@ pub async fn compare_after_gap(job: &Job, group: &GroupRun, outcome: &mut Outcom
                 )
             }
             None => {
-                "it fails after a step that gate does not run, and fails in another way on the base".into()
+                "it fails in a job that gate cannot run in full, and fails in another way on the base".into()
             }
         };
         Unverified::new(reason, format!("compare {} with {}", job.log_name(""), job.log_name(TAG)))
@@ -198,7 +198,7 @@ pub async fn compare_after_gap(job: &Job, group: &GroupRun, outcome: &mut Outcom
     }
 }
 
-const FAILS_ON_BASE: &str = "it fails on the base too, after a step that gate does not run";
+const FAILS_ON_BASE: &str = "it fails on the base too, in a job that gate cannot run in full";
 
 fn memo_name(job: &Job, commit: &str) -> Option<String> {
     let basis = reuse::basis_of(job.plan(), job.runner.reuse.as_ref()?, job.unit).ok()?;

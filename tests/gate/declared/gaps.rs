@@ -520,6 +520,27 @@ jobs: { ci: { services: { db: { image: 'postgres:16' } }, steps: [{ run: sh test
 }
 
 #[test]
+fn a_failure_on_another_product_s_server_counts_only_if_the_base_passes() {
+    for (image, verdict) in [("mysql:8", "BLOCKED"), ("mariadb:11", "FAIL")] {
+        let repo = with(&format!(
+            "\n--- .github/workflows/ci.yml\non: pull_request
+jobs: {{ ci: {{ services: {{ db: {{ image: '{image}' }} }}, steps: [{{ run: sh test.sh }}] }} }}
+--- .gate/stack.toml
+extends = 'gate:stack'
+[services.mysql]
+programs = ['mysql-fake', 'mariadb-fake']
+run = 'echo ready for connections; exec sleep 60'
+--- test.sh
+false"
+        ));
+        repo.tool("mariadb-fake", "")
+            .sh("cd $(dirname $(command -v mariadb-fake)); ln -s mariadb-fake mysql-fake");
+        repo.run("").is(verdict);
+        repo.write("test.sh", "true").branch().write("test.sh", "false").run("").is("FAIL");
+    }
+}
+
+#[test]
 fn a_coverage_floor_that_the_base_misses_too_is_unverified_if_the_change_adds_untested_code() {
     let report = |all: u32, missed: u32| {
         format!(
